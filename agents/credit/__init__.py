@@ -1,0 +1,1 @@
+"""EFCA and advantages: pure functions on numbers and text."""

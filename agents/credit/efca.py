@@ -1,0 +1,127 @@
+"""EFCA (Huo et al. 2026): a weight for each step, from the world's feedback text alone.
+
+K = 5 and eta = 0.3 follow a second-hand account of the paper. The other defaults are this project's, as are two
+rules: the window includes the step itself and acts once it is full, and a negative match beats a positive one.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from agents.episode import Episode
+from agents.records import require
+
+
+@dataclass(frozen=True)
+class Patterns:
+    """Regular expressions that mark a world's feedback as progress or as failure. Case is ignored."""
+
+    positive: tuple[str, ...]
+    negative: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Efca:
+    alpha: float = 1.0
+    beta: float = 1.0
+    strength: float = 0.5
+    """The paper's lambda. 0 switches EFCA off."""
+    eta: float = 0.3
+    window: int = 5
+    """The paper's K."""
+    failures: int | None = None
+    """Failures in a row that give a history credit of -1; None means `window`."""
+    min_weight: float = 0.1
+    max_weight: float = 2.0
+    gamma: float = 1.0
+    novel_only: bool = False
+    """Give +1 only the first time that a line of feedback occurs in an episode."""
+
+    def __post_init__(self) -> None:
+        require(min(self.alpha, self.beta, self.strength, self.eta) >= 0, "EFCA's constants cannot be negative.")
+        require(self.window >= 1, "EFCA's window must be at least 1.")
+        require(self.failures is None or self.failures >= 1, "EFCA's failures must be at least 1.")
+        require(0 <= self.min_weight <= self.max_weight, "EFCA needs 0 <= min_weight <= max_weight.")
+        require(0 < self.gamma <= 1, "gamma must be above 0 and at most 1.")
+
+
+@dataclass(frozen=True)
+class Match:
+    """The pattern that matched a step's feedback, and the characters it matched."""
+
+    pattern: str
+    start: int
+    end: int
+
+
+@dataclass(frozen=True)
+class Credit:
+    feedback: int
+    history: float
+    score: float
+    weight: float
+    match: Match | None
+    window: tuple[int, ...]
+    """The latest feedback credits, this step's last."""
+
+
+def feedback_credit(text: str, patterns: Patterns) -> tuple[int, Match | None]:
+    for value, group in ((-1, patterns.negative), (1, patterns.positive)):
+        for pattern in group:
+            if found := re.search(pattern, text, re.IGNORECASE):
+                return value, Match(pattern, *found.span())
+    return 0, None
+
+
+def history_credit(feedbacks: Sequence[int], efca: Efca) -> float:
+    """The history credit of the last step in `feedbacks`."""
+    run = efca.failures or efca.window
+    if len(feedbacks) >= run and max(feedbacks[-run:]) < 0:
+        return -1.0
+    if len(feedbacks) >= efca.window and max(feedbacks[-efca.window :]) <= 0:
+        return -efca.eta
+    return 0.0
+
+
+def step_credits(observations: Sequence[str], patterns: Patterns, efca: Efca) -> list[Credit]:
+    """One Credit for each observation. None depends on a later step, so they can be shown live."""
+    feedbacks: list[int] = []
+    credits = []
+    for t, text in enumerate(observations):
+        feedback, match = feedback_credit(text, patterns)
+        if efca.novel_only and feedback > 0 and text in observations[:t]:
+            feedback = 0
+        feedbacks.append(feedback)
+        history = history_credit(feedbacks, efca)
+        score = efca.alpha * feedback + efca.beta * history
+        weight = min(max(1 + efca.strength * score, efca.min_weight), efca.max_weight)
+        credits.append(Credit(feedback, history, score, weight, match, tuple(feedbacks[-efca.window :])))
+    return credits
+
+
+def discounted_returns(rewards: Sequence[float], gamma: float) -> list[float]:
+    """G_t = sum over k >= t of gamma^(k-t) r_k."""
+    returns = [0.0]
+    for reward in reversed(rewards):
+        returns.append(reward + gamma * returns[-1])
+    return returns[:0:-1]
+
+
+@dataclass(frozen=True)
+class Overlay:
+    """EFCA on an episode: an item in each list for each of its `moves`."""
+
+    credits: list[Credit]
+    returns: list[float]
+
+    @property
+    def reweighted(self) -> list[float]:
+        return [credit.weight * plain for credit, plain in zip(self.credits, self.returns, strict=True)]
+
+
+def overlay(episode: Episode, patterns: Patterns, efca: Efca) -> Overlay:
+    moves = episode.moves
+    return Overlay(
+        step_credits([move.observation for move in moves], patterns, efca),
+        discounted_returns([move.reward for move in moves], efca.gamma),
+    )

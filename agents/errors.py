@@ -1,0 +1,16 @@
+"""The one exception that is shown to users without a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class UserError(Exception):
+    """A mistake that the user can put right. The message names the cause."""
+
+
+def unknown(what: str, name: str, known: Iterable[str]) -> UserError:
+    """The error for a name that is not among `known`, with the likeliest intended one."""
+    names = list(known)
+    close = difflib.get_close_matches(name, names, n=1)
+    hint = f"Did you mean {close[0]!r}?" if close else f"Choose from: {', '.join(names)}."
+    return UserError(f"Unknown {what} {name!r}. {hint}")

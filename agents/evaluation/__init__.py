@@ -1,0 +1,1 @@
+"""Scores a player on a world's tasks, with an interval."""

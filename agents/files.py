@@ -1,0 +1,53 @@
+"""Where the shipped assets are, and how files are read and safely written."""
+
+import codecs
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from agents.errors import UserError
+
+_PACKAGE = Path(__file__).resolve().parent
+# A checkout keeps the assets beside the package; a wheel carries them inside it.
+ASSETS = _PACKAGE / "_assets" if (_PACKAGE / "_assets").is_dir() else _PACKAGE.parent / "assets"
+
+
+def read_text(path: Path) -> str:
+    """A user's text file: UTF-8, or UTF-16 with a byte-order mark."""
+    try:
+        data = path.read_bytes()
+        return data.decode("utf-16" if data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig")
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise UserError(f"{path} is not UTF-8 text (byte {error.start}). Save it as UTF-8.") from error
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """The JSON object that a file holds."""
+    try:
+        value = json.loads(read_text(path))
+    except json.JSONDecodeError as error:
+        raise UserError(f"{path} is not valid JSON: {error.msg} at line {error.lineno}.") from error
+    if not isinstance(value, dict):
+        raise UserError(f"{path} should hold a JSON object.")
+    return value
+
+
+def write_atomically(path: Path, text: str) -> None:
+    """Replace a file so that a reader, or a crash, sees the old text or the new and never a part."""
+    scratch = path.with_name(f".{path.name}.{os.getpid()}")
+    with scratch.open("w", encoding="utf-8") as file:
+        file.write(text)
+        file.flush()
+        os.fsync(file.fileno())
+    scratch.replace(path)
+
+
+def check_format(found: object, supported: int, what: object) -> None:
+    """Refuse stored data that a later release wrote."""
+    if not isinstance(found, int):
+        raise UserError(f"{what} has no format version, so AGILE Playground did not write it.")
+    if found > supported:
+        raise UserError(f"{what} has format {found}, but this release reads up to {supported}. Upgrade to open it.")

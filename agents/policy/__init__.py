@@ -1,0 +1,1 @@
+"""Loading models, and sampling and scoring on token ids. Only `request` and `spec` work without torch."""

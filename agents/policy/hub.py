@@ -1,0 +1,49 @@
+"""Finds a model's files: in a folder, in the local cache, or by downloading them."""
+
+import contextlib
+import io
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from huggingface_hub import snapshot_download
+from tqdm.auto import tqdm
+
+from agents.errors import UserError
+
+Progress = Callable[[str], None]
+# Weights are safetensors only: the other formats can run code when they are loaded.
+_WANTED = ["*.json", "model*.safetensors", "*.txt", "*.model", "*.jinja"]
+_UNWANTED = ["onnx/*", "openvino/*", "runs/*"]
+
+
+def fetch(name: str, revision: str | None, progress: Progress | None = None) -> Path:
+    """The folder that holds a model. Nothing goes over the network when the cache has it whole."""
+    if Path(name).is_dir():
+        return Path(name)
+    options: dict[str, Any] = {"revision": revision, "allow_patterns": _WANTED, "ignore_patterns": _UNWANTED}
+    with contextlib.suppress(OSError, ValueError):
+        folder = Path(snapshot_download(name, local_files_only=True, **options))
+        if all((folder / file).exists() for file in ("config.json", "tokenizer.json", "model.safetensors")):
+            return folder
+    try:
+        return Path(snapshot_download(name, tqdm_class=progress and _reporter(name, progress), **options))
+    except Exception as error:  # The hub's client lets its HTTP library's errors through.
+        reason = (str(error).strip() or type(error).__name__).splitlines()[0]
+        raise UserError(
+            f"Cannot get the model {name}: it is not a folder, is not in the cache, and could not be downloaded "
+            f"({reason}). Check the name and the network, or name a folder that holds the model."
+        ) from error
+
+
+def _reporter(name: str, progress: Progress) -> Any:
+    class Reporter(tqdm):  # type: ignore[type-arg]
+        def __init__(self, *args: Any, **options: Any) -> None:
+            options.pop("name", None)
+            super().__init__(*args, **options | {"file": io.StringIO(), "disable": False})
+
+        def display(self, *args: Any, **options: Any) -> None:
+            if self.unit == "B" and self.total:
+                progress(f"Downloading {name}: {self.n / 1e6:.0f} of {self.total / 1e6:.0f} MB")
+
+    return Reporter

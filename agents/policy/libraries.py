@@ -1,0 +1,35 @@
+"""Makes it safe to import and use the model libraries."""
+
+import contextlib
+import logging
+import sys
+import threading
+from collections.abc import Iterator
+from typing import Any, cast
+
+_lock = threading.RLock()
+
+
+@contextlib.contextmanager
+def loading() -> Iterator[None]:
+    """Import the libraries and build models inside this. Neither is safe in two threads at once."""
+    with _lock:
+        if "bitsandbytes" not in sys.modules:
+            _import_bitsandbytes()
+        from transformers.utils.logging import disable_progress_bar
+
+        disable_progress_bar()
+        yield
+
+
+def _import_bitsandbytes() -> None:
+    """On a CPU with AVX512-BF16 this import fetches code from the Hub, unless it cannot import `kernels`."""
+    logging.getLogger("bitsandbytes.backends.cpu.ops").setLevel(logging.ERROR)
+    modules = cast(dict[str, Any], sys.modules)
+    kernels, modules["kernels"] = modules.get("kernels"), None
+    try:
+        import bitsandbytes  # noqa: F401
+    finally:
+        del modules["kernels"]
+        if kernels is not None:
+            modules["kernels"] = kernels

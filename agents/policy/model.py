@@ -1,0 +1,51 @@
+"""A loaded language model, seen as a function from token ids to logits."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from agents.episode import ModelSpec
+from agents.policy.attention import Layout
+
+
+class LanguageModel:
+    def __init__(self, spec: ModelSpec, network: Any, tokenizer: Any) -> None:
+        self.spec = spec
+        self.network = network
+        self._tokenizer = tokenizer
+        self._head = network.get_output_embeddings()
+        self.device: torch.device = self._head.weight.device
+        self.end_ids = frozenset(tokenizer.all_special_ids)
+        config = network.config
+        # Attention here is always over the whole context, which a sliding window equals only up to its width.
+        self.context_limit: int = getattr(config, "sliding_window", None) or config.max_position_embeddings
+        self.encode = functools.lru_cache(maxsize=20_000)(self._encode)
+
+    def _encode(self, text: str, first: bool = False) -> tuple[int, ...]:
+        """Text that looks like a special token stays text. The first piece of a context gets the start token."""
+        return tuple(self._tokenizer.encode(text, add_special_tokens=first, split_special_tokens=True))
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return str(self._tokenizer.decode(ids, skip_special_tokens=True, clean_up_tokenization_spaces=False))
+
+    def hidden(self, layout: Layout) -> Tensor:
+        """The last layer's state for each token of the layout."""
+        ids, positions = (torch.tensor([row], device=self.device) for row in (layout.ids, layout.positions))
+        output = self.network.get_decoder()(input_ids=ids, position_ids=positions, use_cache=False, layout=layout)
+        states: Tensor = output.last_hidden_state[0]
+        return states
+
+    def logprobs(self, hidden: Tensor, allowed: Sequence[int] | None, temperature: float) -> Tensor:
+        """The next token's log-probabilities, renormalised over `allowed`, whose rows alone are projected.
+
+        Sampling and training both come here, so they cannot disagree. Temperature 0 is scored as 1.
+        """
+        weight = self._head.weight
+        if allowed is None:
+            logits = (hidden @ weight.T).float()
+        else:
+            logits = hidden.float() @ weight[list(allowed)].float().T
+        return torch.log_softmax(logits / (temperature or 1.0), dim=-1)

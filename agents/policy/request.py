@@ -1,0 +1,27 @@
+"""What the executor asks of a model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from agents.episode import Sample
+
+
+class CacheSlot:
+    """Where a sampler leaves an episode's key-value cache between turns. Losing it costs only time."""
+
+    prefix: object = None
+
+
+@dataclass(frozen=True)
+class NeedTokens:
+    """A request for one line of text, to follow the earlier turns and then `prompt`."""
+
+    history: Sequence[Sample]
+    prompt: str
+    cache: CacheSlot
+    options: tuple[str, ...] | None = None
+    """The lines that may be written, or None for free text. One without a newline at its end opens free text."""
+    temperature: float = 1.0
+    seed: str = ""
+    max_tokens: int = 96
+    """The limit on free text."""

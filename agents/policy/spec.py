@@ -1,0 +1,59 @@
+"""Turns a user's choice of model and adapter into a ModelSpec."""
+
+from pathlib import Path
+from typing import Any
+
+from agents.episode import ModelSpec, Quantization
+from agents.errors import UserError
+from agents.files import ASSETS, check_format, read_json
+
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+DEFAULT_REVISION = "12fd25f77366fa6b3b4b768ec3050bf629380bac"
+STARTER = "starter"
+ADAPTER_WEIGHTS = "adapter_model.safetensors"
+ADAPTER_CONFIG = "adapter_config.json"
+ADAPTER_NOTE = "playground.json"
+ADAPTER_FORMAT = 1
+
+
+def adapter_folder(adapter: str) -> Path:
+    return ASSETS / "starter" if adapter == STARTER else Path(adapter)
+
+
+def resolve(
+    model: str | None = None, adapter: str | None = None, quantization: Quantization | None = None
+) -> ModelSpec:
+    """Fill in what was left out. `adapter` is a folder, "starter" or "none".
+
+    With nothing named, this is the default model with the starter. An adapter brings the base model, revision and
+    quantisation that it was trained on.
+    """
+    if adapter is None:
+        adapter = STARTER if model in (None, DEFAULT_MODEL) else "none"
+    if model is not None and Path(model).expanduser().is_dir():
+        model = str(Path(model).expanduser().resolve())
+    base, revision, note = DEFAULT_MODEL, None, {}
+    if adapter != "none":
+        adapter = adapter if adapter == STARTER else str(Path(adapter).expanduser().resolve())
+        config, note = _read_adapter(adapter_folder(adapter))
+        base, revision = config.get("base_model_name_or_path") or base, config.get("revision")
+    if model not in (None, base):
+        revision = None
+    model = model or base
+    return ModelSpec(
+        model=model,
+        revision=revision or (DEFAULT_REVISION if model == DEFAULT_MODEL else None),
+        adapter=None if adapter == "none" else adapter,
+        quantization=quantization or ("nf4" if note.get("quantization") == "nf4" else "none"),
+    )
+
+
+def _read_adapter(folder: Path) -> tuple[dict[str, Any], dict[str, Any]]:
+    for name in (ADAPTER_CONFIG, ADAPTER_WEIGHTS):
+        if not (folder / name).is_file():
+            raise UserError(f"{folder} is not an adapter: it has no {name}. Name a folder, 'starter' or 'none'.")
+    note = {}
+    if (folder / ADAPTER_NOTE).exists():  # An adapter made elsewhere has none.
+        note = read_json(folder / ADAPTER_NOTE)
+        check_format(note.get("format"), ADAPTER_FORMAT, folder)
+    return read_json(folder / ADAPTER_CONFIG), note

@@ -1,0 +1,21 @@
+"""Reads the filters that narrow a world's tasks."""
+
+from collections.abc import Mapping, Sequence
+
+from agents.errors import unknown
+
+
+def check_keys(where: Mapping[str, str], known: Sequence[str]) -> None:
+    for key in where:
+        if key not in known:
+            raise unknown("task filter", key, known)
+
+
+def selected(where: Mapping[str, str], key: str, known: Sequence[str], default: str = "any") -> list[str]:
+    """The comma-separated values of one filter. A value that is given twice is drawn twice as often."""
+    text = where.get(key, default)
+    values = list(known) if text == "any" else [value.strip() for value in text.split(",")]
+    for value in values:
+        if value not in known:
+            raise unknown(key, value, known)
+    return values
