@@ -51,7 +51,9 @@ class Executor:
         memory: Memory | None = None,
     ) -> Self:
         recalled = memory.recall(world.task) if memory else ()
-        return cls(world, Episode(world.task, world.opening, world.admissible(), settings, seed, model, recalled), memory)
+        return cls(
+            world, Episode(world.task, world.opening, world.admissible(), settings, seed, model, recalled), memory
+        )
 
     @property
     def unanswered(self) -> Advice | None:

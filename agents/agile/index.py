@@ -15,6 +15,9 @@ _BATCH = 1000
 class Embedder(Protocol):
     name: str
 
+    def load(self, progress: Callable[[str], None] | None = None) -> None:
+        """Get ready now rather than on first use."""
+
     def embed(self, texts: Sequence[str]) -> list[list[float]]: ...
 
 
@@ -55,7 +58,9 @@ class VectorIndex:
         client = chromadb.PersistentClient(self._folder, chromadb.Settings(anonymized_telemetry=False))
         # Each embedder has its own collection, so vectors from two of them are never compared.
         name = "by-" + hashlib.sha256(self._embedder.name.encode()).hexdigest()[:16]
-        return client.get_or_create_collection(name, configuration={"hnsw": {"space": "cosine"}}, embedding_function=None)
+        return client.get_or_create_collection(
+            name, configuration={"hnsw": {"space": "cosine"}}, embedding_function=None
+        )
 
     def update(self, scope: str, texts: Mapping[int, str]) -> None:
         """Make the index hold exactly these entries for a scope, embedding only those that it lacks."""

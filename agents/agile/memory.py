@@ -38,7 +38,7 @@ class Entry:
 
 
 class MemoryBank:
-    """Entries are embedded by their question. A lesson names a place, which would match tasks that only deliver there."""
+    """Entries are embedded by their question: a lesson names a place, and would match tasks that deliver there."""
 
     def __init__(self, folder: Path, embedder: Embedder) -> None:
         self._database = Database(folder / "entries.sqlite", _MIGRATIONS)
@@ -54,9 +54,6 @@ class MemoryBank:
 
     def add_lesson(self, entry: int, lesson: str) -> None:
         self._database.write("UPDATE entries SET lesson = ? WHERE id = ?", (lesson, entry))
-
-    def delete(self, entry: int) -> None:
-        self._database.write("DELETE FROM entries WHERE id = ?", (entry,))
 
     def entries(self, scope: str | None = None) -> list[Entry]:
         """Newest first."""

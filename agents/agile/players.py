@@ -68,6 +68,9 @@ class RandomPlayer:
         ]
 
 
+SCRIPTED: dict[str, Player] = {"expert": ExpertPlayer(), "random": RandomPlayer()}
+
+
 def informed_expert(executor: Executor) -> Expert:
     """An expert that has been shown what the episode has shown so far, whoever played it."""
     expert = executor.world.expert()
@@ -81,8 +84,8 @@ def informed_expert(executor: Executor) -> Expert:
     return expert
 
 
-def let_expert_answer(executor: Executor, question: str) -> None:
-    episode = executor.episode
+def let_expert_answer(executor: Executor) -> None:
+    episode, question = executor.episode, executor.unanswered.question if executor.unanswered else ""
     rng = Random(f"advice/{episode.task.id}/{episode.seed}/{len(episode.steps)}")
     executor.answer(executor.world.advise(question, rng), "expert")
 
@@ -94,7 +97,7 @@ def play_out(executors: Sequence[Executor], player: Player, between_turns: Calla
         turns = []
         for executor, need in needs:
             if isinstance(need, NeedAdvice):
-                let_expert_answer(executor, need.question)
+                let_expert_answer(executor)
             else:
                 turns.append((executor, need))
         for (executor, _), sample in zip(turns, player.respond(turns), strict=True):

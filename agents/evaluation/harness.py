@@ -32,11 +32,15 @@ def play_tasks(
 ) -> list[Episode]:
     """One episode for each task. `progress` is told between turns how many have ended."""
     episodes: list[Episode] = []
+
+    def report() -> None:
+        progress(sum(episode.ending is not None for episode in episodes))
+
     for start in range(0, len(task_ids), _SIDE_BY_SIDE):
         executors = [
             Executor.start(world, with_spare_steps(settings, world, spare_steps), seed, player.spec)
             for world in map(source.open, task_ids[start : start + _SIDE_BY_SIDE])
         ]
         episodes += [executor.episode for executor in executors]
-        play_out(executors, player, lambda: progress(sum(episode.ending is not None for episode in episodes)))
+        play_out(executors, player, report)
     return episodes

@@ -44,8 +44,5 @@ class LanguageModel:
         Sampling and training both come here, so they cannot disagree. Temperature 0 is scored as 1.
         """
         weight = self._head.weight
-        if allowed is None:
-            logits = (hidden @ weight.T).float()
-        else:
-            logits = hidden.float() @ weight[list(allowed)].float().T
-        return torch.log_softmax(logits / (temperature or 1.0), dim=-1)
+        logits = hidden @ weight.T if allowed is None else hidden.float() @ weight[list(allowed)].float().T
+        return torch.log_softmax(logits.float() / (temperature or 1.0), dim=-1)

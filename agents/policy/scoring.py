@@ -33,7 +33,9 @@ def score(model: LanguageModel, episodes: Sequence[Sequence[Sample]], temperatur
         points.append([(position - 1, ids[position], allowed) for position, allowed in chosen])
         sequences.append(ids[: chosen[-1][0]])  # What follows the last choice cannot affect any.
     tree = Tree(sequences, model.device)
-    flat = [(path[at], token, allowed) for path, row in zip(tree.nodes, points, strict=True) for at, token, allowed in row]
+    flat = [
+        (path[at], token, allowed) for path, row in zip(tree.nodes, points, strict=True) for at, token, allowed in row
+    ]
     states = model.hidden(tree)[[node for node, _, _ in flat]].unbind()
 
     logprobs = {

@@ -43,7 +43,7 @@ class Learner:
         return load_for_training(spec, rank=self.settings.rank, unpack=self.settings.unpack)
 
     def worlds(self, iteration: int) -> list[World]:
-        """The training tasks of an iteration. They depend on the seed and its number alone, so a run resumes exactly."""
+        """An iteration's tasks. They depend on the seed and its number alone, so a run resumes exactly."""
         stream = itertools.cycle(self.source.task_ids("train", self.settings.seed))
         count = self.settings.tasks
         return [self.source.open(task) for task in itertools.islice(stream, (iteration - 1) * count, iteration * count)]

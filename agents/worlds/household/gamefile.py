@@ -82,7 +82,7 @@ def _type(name: str) -> str:
 
 
 def _receptacles(facts: Facts, names: dict[str, str]) -> tuple[Receptacle, ...]:
-    types = {entity: kind for entity, kind in facts["receptacletype"]}
+    types = {row[0]: row[1] for row in facts["receptacletype"]}
     openable = {entity for (entity,) in facts["openable"]}
     accepts = defaultdict(set)
     for receptacle_type, thing_type in facts["cancontain"]:

@@ -65,6 +65,10 @@ def task_id(size: str, room: str, kind: str, home: int, split: str, number: int)
     return f"{size}-{room}-{kind}-home{home}-{split}{number}"
 
 
+def rooms_for(kind: str) -> list[str]:
+    return [name for name, room in CATALOGUE.rooms.items() if kind in room.kinds]
+
+
 class GeneratedTasks:
     default_split = "test"
 
@@ -74,7 +78,7 @@ class GeneratedTasks:
         check_keys(where, ["size", "room", "kind", "home"])
         self._sizes = selected(where, "size", list(SIZES), default="small")
         rooms, kinds = selected(where, "room", list(CATALOGUE.rooms)), selected(where, "kind", KINDS)
-        self._rooms = {kind: [room for room in rooms if kind in CATALOGUE.rooms[room].kinds] for kind in kinds}
+        self._rooms = {kind: [room for room in rooms if room in rooms_for(kind)] for kind in kinds}
         self._kinds = [kind for kind in kinds if self._rooms[kind]]
         if not self._kinds:
             raise UserError(f"There is no {' or '.join(kinds)} task in a {' or '.join(rooms)}.")

@@ -1,0 +1,54 @@
+"""The command line. Commands import what they need when they run, so that `--help` and model-free play start fast."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from agents.errors import UserError
+from playground.cli import episodes, training
+from playground.cli.options import Home
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.command("play")(episodes.play)
+app.command("eval")(episodes.evaluate)
+app.command("warm-start")(training.warm_start)
+app.command("train")(training.train)
+
+
+@app.callback(invoke_without_command=True)
+def serve(
+    context: typer.Context,
+    home: Home = None,
+    port: Annotated[int, typer.Option(min=1, max=65535, help="The port on 127.0.0.1.")] = 7860,
+    no_browser: Annotated[bool, typer.Option("--no-browser", help="Do not open a browser.")] = False,
+) -> None:
+    """AGILE Playground. With no command, serves the app."""
+    context.obj = home
+    if context.invoked_subcommand is None:
+        from playground.ui.app import serve as serve_app
+        from playground.workspace import Workspace
+
+        serve_app(Workspace(home), port, open_browser=not no_browser)
+
+
+@app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
+def test(context: typer.Context, home: Home = None) -> None:
+    """Run the tests, which use workspaces of their own. Other arguments go to pytest."""
+    import subprocess
+
+    root = Path(__file__).resolve().parents[2]
+    if not (root / "tests").is_dir():
+        raise UserError("The tests come with the source only. Run `python launch.py test` in a clone.")
+    raise typer.Exit(subprocess.call([sys.executable, "-m", "pytest", *context.args], cwd=root))
+
+
+def main() -> None:
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    try:
+        app(prog_name="agile-playground")
+    except UserError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,1 @@
+"""The browser interface: a module for each tab, with HTML and figures as pure functions."""

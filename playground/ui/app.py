@@ -1,0 +1,76 @@
+"""Puts the tabs on one page and serves it on the loopback address."""
+
+import contextlib
+import threading
+
+import gradio as gr
+
+from agents.errors import UserError
+from agents.files import ASSETS
+from agents.policy.spec import resolve
+from playground.ui.common import EVENT, escape
+from playground.ui.memory_tab import build_memory_tab
+from playground.ui.play_tab import PlayTab
+from playground.ui.train_tab import TrainTab
+from playground.workspace import Workspace
+from playground.workspace.models import Models
+
+
+def build_page(workspace: Workspace, models: Models) -> gr.Blocks:
+    def banner() -> str:
+        return (
+            f'<div class="banner"><h1>AGILE Playground</h1><span id="model-status">{escape(models.status)}</span></div>'
+        )
+
+    with gr.Blocks(title="AGILE Playground", analytics_enabled=False, fill_width=True) as page:
+        header = gr.HTML(banner(), padding=False)
+        gr.on([page.load, gr.Timer(1).tick], banner, None, header, **EVENT)
+        with gr.Tabs() as tabs:
+            with gr.Tab("Play", id="play"):
+                play = PlayTab(workspace, models)
+            with gr.Tab("Train", id="train"):
+                train = TrainTab(workspace)
+            with gr.Tab("Memory", id="memory") as memory:
+                build_memory_tab(workspace, memory)
+        play.connect(page)
+        train.connect(page, tabs, play)
+    return page
+
+
+def serve(workspace: Workspace, port: int, open_browser: bool) -> None:
+    models = Models(training=lambda: workspace.jobs.active() is not None)
+    page = build_page(workspace, models)
+    try:
+        page.launch(
+            server_name="127.0.0.1",
+            server_port=port,
+            inbrowser=open_browser,
+            share=False,
+            quiet=True,
+            prevent_thread_lock=True,
+            ssr_mode=False,
+            run_history=False,
+            footer_links=[],
+            # System fonts: the default theme fetches its own from the internet.
+            theme=gr.themes.Base(font=["system-ui", "sans-serif"], font_mono=["ui-monospace", "monospace"]),
+            css_paths=ASSETS / "app.css",
+        )
+    except OSError as error:
+        raise UserError(
+            f"Cannot listen on port {port}; is the app running already? Choose another with --port."
+        ) from error
+    print(f"AGILE Playground is at http://127.0.0.1:{port} (workspace: {workspace.home}). Ctrl-C stops it.", flush=True)
+    threading.Thread(target=_preload, args=(workspace, models), daemon=True).start()
+    page.block_thread()
+
+
+def _preload(workspace: Workspace, models: Models) -> None:
+    """Fetch the default model and the embedder while the person looks around. A failure shows again on first use."""
+    with contextlib.suppress(UserError):
+        models.load(resolve()).result()
+        ready = models.status
+        try:
+            workspace.embedder.load(models.report)
+        finally:
+            if workspace.embedder.name in models.status:
+                models.report(ready)

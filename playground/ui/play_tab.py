@@ -1,0 +1,239 @@
+"""The Play tab: watch an agent, act in its place, answer its questions, and see each step's credit."""
+
+import concurrent.futures
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import gradio as gr
+
+from agents.credit.efca import overlay
+from agents.errors import UserError
+from playground.ui import figures, transcript
+from playground.ui.common import EVENT, escape, friendly_errors
+from playground.ui.efca_form import EfcaForm
+from playground.ui.setup_form import SetupForm, first_setup
+from playground.workspace import Workspace
+from playground.workspace.models import Models
+from playground.workspace.session import Session, Tab, Tabs
+from playground.workspace.setup import Setup
+
+Values = dict[Any, Any]
+Updates = Iterator[Values]
+
+# A tab's name lives in its sessionStorage, so a refresh finds its episode again and a new tab gets its own.
+_TAB_NAME = "() => (sessionStorage.agileTab ??= Date.now() + '-' + Math.random().toString(36).slice(2))"
+_CLICK_COMMAND = """element.addEventListener('click', event => {
+    if (event.target.tagName === 'BUTTON') trigger('click', {command: event.target.textContent});
+});"""
+
+
+class PlayTab:
+    def __init__(self, workspace: Workspace, models: Models) -> None:
+        self._tabs = Tabs(workspace, models)
+        self._name = gr.Textbox(visible=False)
+        with gr.Row():
+            with gr.Column(scale=2, min_width=260):
+                self._form = SetupForm(workspace)
+            with gr.Column(scale=5, min_width=480):
+                self._lay_out_episode()
+            with gr.Column(scale=3, min_width=400):
+                self._chart = gr.Plot(show_label=False, elem_id="credit-chart")
+                self._efca = EfcaForm()
+        self._buttons = [self._step, self._run, self._pause, self._ask]
+        self._credit_views = [self._transcript, self._chart]
+        self._views = [self._heading, self._commands, self._context, self._desk, self._question, *self._credit_views]
+        self.inputs = {self._name, *self._form.fields.values()}
+        self.outputs = [*self._views, *self._buttons, *self._form.outputs, self._action, self._answer]
+
+    def _lay_out_episode(self) -> None:
+        self._heading = gr.HTML(padding=False)
+        with gr.Row():
+            self._step = gr.Button("Step", min_width=70)
+            self._run = gr.Button("Run", variant="primary", min_width=70)
+            self._pause = gr.Button("Pause", interactive=False, min_width=70)
+            self._reset = gr.Button("Reset", min_width=70)
+            self._ask = gr.Button("Make it ask", min_width=130)
+        self._transcript = gr.HTML(padding=False)
+        with gr.Column(visible=False, elem_id="advice-desk") as self._desk:
+            self._question = gr.HTML(padding=False)
+            self._answer = gr.Textbox(label="Your advice", placeholder="In your own words", max_lines=1)
+            with gr.Row():
+                self._send = gr.Button("Answer", variant="primary")
+                self._delegate = gr.Button("Let the expert answer")
+                self._decline = gr.Button("Decline")
+        self._action = gr.Textbox(
+            label="Your action", placeholder="Type a command, or click one below", max_lines=1, submit_btn="Act"
+        )
+        self._commands: Any = gr.HTML(padding=False, js_on_load=_CLICK_COMMAND)
+        with gr.Accordion("The exact text that the model reads", open=False):
+            self._context = gr.HTML(padding=False)
+
+    def connect(self, page: gr.Blocks) -> None:
+        def on(triggers: list[Any], handler: Callable[..., Any], *more: Any, **options: Any) -> None:
+            gr.on(triggers, handler, self.inputs | set(more), self.outputs, **EVENT | options)
+
+        sliders = list(self._efca.fields.values())
+        named = page.load(None, None, self._name, js=_TAB_NAME)
+        on([named.then], self._open, *sliders)
+        on([self._reset.click, *self._form.task_events()], self._restart, trigger_mode="always_last")
+        on([self._form.next.click], self._next_task)
+        on([self._form.find.click, self._form.data.submit], self._find_games)
+        on([self._step.click], self._step_once)
+        on([self._run.click], self._start_running)
+        on([self._pause.click], self._stop_running)
+        on([self._ask.click], self._make_it_ask)
+        on([self._action.submit], self._typed_action, self._action)
+        on([self._commands.click], self._clicked_action)
+        on([self._send.click, self._answer.submit], self._send_answer, self._answer)
+        on([self._delegate.click], self._let_expert_answer)
+        on([self._decline.click], self._decline_to_answer)
+        changes = [slider.change for slider in sliders]
+        gr.on(changes, self._recolour, {self._name, *sliders}, self._credit_views, trigger_mode="always_last", **EVENT)
+
+    def switch(self, values: Values, change: Callable[[Setup], Setup], with_games: bool = False) -> Updates:
+        """Start an episode with the form's setup, as changed by `change`."""
+        tab = self._tabs.get(values[self._name])
+        with friendly_errors():
+            setup = change(self._form.read(values))
+            yield self._form.show(setup, with_games)
+            if setup.world == "household" or setup.game:
+                yield {self._heading: '<div class="heading"><h2>Starting…</h2><p>Looking in memory</p></div>'}
+                tab.start(setup)
+        yield self._draw(tab)
+
+    def _open(self, values: Values) -> Updates:
+        tab = self._tabs.get(values[self._name])
+        tab.efca = self._efca.read(values)
+        with friendly_errors():
+            tab.restore()
+        if tab.session:
+            tab.session.running = False
+            yield self._form.show(tab.session.setup, with_games=True) | self._draw(tab)
+        else:
+            yield from self.switch(values, lambda _: first_setup())
+
+    def _restart(self, values: Values) -> Updates:
+        yield from self.switch(values, lambda setup: setup)
+
+    def _next_task(self, values: Values) -> Updates:
+        yield from self.switch(values, Setup.next_task)
+
+    def _find_games(self, values: Values) -> Updates:
+        yield from self.switch(values, lambda setup: replace(setup, game=setup.games()[0]), with_games=True)
+
+    def _step_once(self, values: Values) -> Updates:
+        yield from self._do(values, self._turn)
+
+    def _make_it_ask(self, values: Values) -> Updates:
+        yield from self._do(values, lambda session: self._turn(session, must_ask=True))
+
+    def _start_running(self, values: Values) -> Updates:
+        def start(session: Session) -> Iterator[None]:
+            session.running = True
+            yield from self._go_on(session)
+
+        yield from self._do(values, start)
+
+    def _stop_running(self, values: Values) -> Values:
+        tab = self._tabs.get(values[self._name])
+        if tab.session:
+            tab.session.running = False
+        return self._draw(tab)
+
+    def _typed_action(self, values: Values) -> Updates:
+        yield from self._do(values, lambda session: session.act(values[self._action]), clear=self._action)
+
+    def _clicked_action(self, values: Values, event: gr.EventData) -> Updates:
+        yield from self._do(values, lambda session: session.act(str(event.command)))
+
+    def _send_answer(self, values: Values) -> Updates:
+        def answer(session: Session) -> Iterator[None]:
+            if not (values[self._answer] or "").strip():
+                raise UserError("Type your advice first, or press Decline.")
+            session.answer(values[self._answer])
+            return self._go_on(session)
+
+        yield from self._do(values, answer, clear=self._answer)
+
+    def _let_expert_answer(self, values: Values) -> Updates:
+        def answer(session: Session) -> Iterator[None]:
+            session.let_expert_answer()
+            return self._go_on(session)
+
+        yield from self._do(values, answer)
+
+    def _decline_to_answer(self, values: Values) -> Updates:
+        def decline(session: Session) -> Iterator[None]:
+            session.answer("")
+            return self._go_on(session)
+
+        yield from self._do(values, decline)
+
+    def _do(self, values: Values, work: Callable[[Session], Iterator[None] | None], clear: Any = None) -> Updates:
+        """Work on the tab's episode, redrawing whenever the work yields. `clear` is emptied once it has been taken."""
+        tab = self._tabs.get(values[self._name])
+        with friendly_errors():
+            tab.restore()
+            if not (tab.session and tab.session.executor.episode.steps):
+                # Until the first step, the form's latest choices count without a Reset.
+                setup = self._form.read(values)
+                if not tab.session or tab.session.setup != setup:
+                    tab.start(setup)
+            assert tab.session
+            rest = work(tab.session)
+            if clear:
+                yield {clear: ""}
+            for _ in rest or ():
+                yield self._draw(tab)
+        yield self._draw(tab)
+
+    def _go_on(self, session: Session) -> Iterator[None]:
+        """Reflect on advice that has just come, and play on while Run is on."""
+        executor = session.executor
+        while executor.unreflected or (session.running and not executor.episode.ending and not executor.unanswered):
+            yield
+            yield from self._turn(session)
+
+    def _turn(self, session: Session, must_ask: bool = False) -> Iterator[None]:
+        try:
+            loading = session.loading()
+            if loading and not loading.done():
+                gr.Info("The model is still loading. It will move as soon as it is ready.", duration=4)
+                yield
+                concurrent.futures.wait([loading])
+            session.advance(must_ask)
+        except Exception:
+            session.running = False
+            raise
+
+    def _recolour(self, values: Values) -> Any:
+        tab = self._tabs.get(values[self._name])
+        with friendly_errors():
+            tab.efca = self._efca.read(values)
+            tab.restore()
+        return {view: update for view, update in self._draw(tab).items() if view in self._credit_views} or gr.skip()
+
+    def _draw(self, tab: Tab) -> Values:
+        session = tab.session
+        if session is None:
+            return {self._heading: '<div class="heading"><h2>Pick a task</h2></div>'}
+        executor = session.executor
+        episode = replace(executor.episode, steps=list(executor.episode.steps))  # Another event may be adding a step.
+        credit = overlay(episode, executor.world.patterns, tab.efca)
+        question = executor.unanswered
+        playing = session.running and not episode.ending and not question
+        idle = not (playing or episode.ending or question)
+        return {
+            self._heading: transcript.heading(episode, session.setup.player),
+            self._transcript: transcript.transcript(episode, credit, session.setup.memory),
+            self._chart: figures.credit(episode, credit),
+            self._commands: "" if question else transcript.commands(episode),
+            self._context: transcript.context(executor.world, episode),
+            self._desk: gr.update(visible=question is not None),
+            self._question: f"<h3>The agent asks you: {escape(question.question)}</h3>" if question else "",
+            self._step: gr.update(interactive=idle),
+            self._run: gr.update(interactive=idle),
+            self._pause: gr.update(interactive=playing),
+            self._ask: gr.update(interactive=idle and executor.may_ask and episode.model is not None),
+        }

@@ -1,0 +1,102 @@
+"""The controls that choose a task and an agent. They read and show a Setup."""
+
+import contextlib
+import os
+from dataclasses import asdict, replace
+from typing import Any
+
+import gradio as gr
+
+from agents.errors import UserError
+from agents.policy.spec import STARTER
+from agents.records import build
+from agents.worlds.household.catalogue import CATALOGUE
+from agents.worlds.household.generator import SIZES
+from playground.ui.transcript import adapter_label
+from playground.workspace import Workspace
+from playground.workspace.setup import Setup
+
+_KINDS = {
+    "place": "Place",
+    "two": "Place two",
+    "light": "Look at in light",
+    "clean": "Clean and place",
+    "heat": "Heat and place",
+    "cool": "Cool and place",
+}
+
+
+def first_setup() -> Setup:
+    return Setup(data=os.environ.get("ALFWORLD_DATA", ""))
+
+
+def _kinds(room: str) -> list[tuple[str, str]]:
+    return [(_KINDS[kind], kind) for kind in CATALOGUE.rooms[room].kinds]
+
+
+class SetupForm:
+    """Each control is an attribute with the name of its field in Setup."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        first = first_setup()
+        worlds = [("Generated household", "household"), ("Official ALFWorld", "alfworld")]
+        self.world = gr.Radio(worlds, value=first.world, label="World")
+        with gr.Group() as self._generated:
+            with gr.Row():
+                self.size = gr.Dropdown(list(SIZES), value=first.size, label="Size", min_width=90)
+                self.room = gr.Dropdown(list(CATALOGUE.rooms), value=first.room, label="Room", min_width=90)
+            self.kind = gr.Dropdown(_kinds(first.room), value=first.kind, label="Task type", allow_custom_value=True)
+            with gr.Row():
+                self.home = gr.Number(first.home, label="Home", precision=0, min_width=90)
+                self.number = gr.Number(first.number, label="Task number", precision=0, min_width=90)
+        with gr.Group(visible=False) as self._official:
+            self.data = gr.Textbox(first.data, label="Folder of games", max_lines=1, placeholder="…/json_2.1.1")
+            self.find = gr.Button("Find games")
+            self.game = gr.Dropdown([], label="Game", info="Type to search.", allow_custom_value=True)
+        self.next = gr.Button("Next task")
+        with gr.Accordion("Agent", open=True):
+            players = [("Model", "model"), ("Scripted expert", "expert"), ("Random script", "random")]
+            self.player = gr.Dropdown(players, value=first.player, label="Player")
+            self.adapter = gr.Dropdown(self._adapters(), value=first.adapter, label="Adapter", allow_custom_value=True)
+            self.memory = gr.Checkbox(first.memory, label="Use memory")
+            self.advice_limit = gr.Slider(0, 5, first.advice_limit, step=1, label="Questions it may ask")
+        with gr.Accordion("Model and sampling", open=False):
+            self.model = gr.Textbox(label="Base model", max_lines=1, info="A Hub id or folder. Empty: the adapter's.")
+            weights = [("Plain", "none"), ("4-bit (NF4)", "nf4")]
+            self.quantization = gr.Radio(weights, value=first.quantization, label="Weights")
+            modes = [("Choose a valid command", "choose"), ("Write freely", "write")]
+            self.mode = gr.Radio(modes, value=first.mode, label="Acting")
+            self.temperature = gr.Slider(0, 2, first.temperature, step=0.1, label="Temperature")
+            self.max_steps = gr.Slider(1, 100, first.max_steps, step=1, label="Step limit")
+            self.seed = gr.Textbox(label="Seed", max_lines=1, info="Empty: a new one for each episode.")
+        self.fields: dict[str, Any] = {name: getattr(self, name) for name in asdict(first)}
+        self.outputs = [*self.fields.values(), self._generated, self._official]
+
+    def task_events(self) -> list[Any]:
+        pickers = [self.world, self.size, self.room, self.kind, self.game]
+        return [picker.input for picker in pickers] + [self.home.submit, self.number.submit]
+
+    def read(self, values: dict[Any, Any]) -> Setup:
+        data = {name: values[control] for name, control in self.fields.items()}
+        # Windows copies a path with quotation marks around it.
+        data |= {name: (data[name] or "").strip().strip('"') for name in ("data", "model", "seed")}
+        setup = build(Setup, data | {"adapter": data["adapter"] or "none"})
+        return setup if setup.kind in CATALOGUE.rooms[setup.room].kinds else replace(setup, kind="place")
+
+    def show(self, setup: Setup, with_games: bool = False) -> dict[Any, Any]:
+        """Updates that make the controls show a setup. Listing the games reads all of their files."""
+        updates = {self.fields[name]: gr.update(value=value) for name, value in asdict(setup).items()}
+        updates[self.kind]["choices"] = _kinds(setup.room)
+        updates[self.adapter]["choices"] = self._adapters()
+        if with_games and setup.world == "alfworld":
+            with contextlib.suppress(UserError):
+                updates[self.game]["choices"] = setup.games()
+        return updates | {
+            self._generated: gr.update(visible=setup.world == "household"),
+            self._official: gr.update(visible=setup.world == "alfworld"),
+        }
+
+    def _adapters(self) -> list[tuple[str, str]]:
+        trained = [str(adapter) for run in self._workspace.jobs.runs() if (adapter := run.adapter())]
+        return [("Starter", STARTER), ("None (untuned)", "none"), *((adapter_label(path), path) for path in trained)]

@@ -1,0 +1,136 @@
+"""An episode as HTML, coloured by EFCA's weights."""
+
+from pathlib import Path
+
+from rapidfuzz import fuzz, process
+
+from agents.agile import prompts
+from agents.credit.efca import Credit, Overlay
+from agents.episode import Advice, Episode, Step
+from agents.worlds.protocol import World
+from playground.ui.common import escape
+
+ACTORS = {"model": "model", "person": "you", "expert": "scripted expert", "random": "random script"}
+_SIGNS = {1: ("up", "+"), 0: ("flat", "0"), -1: ("down", "−")}
+
+
+def heading(episode: Episode, player: str) -> str:
+    who = ACTORS[player]
+    if spec := episode.model:
+        adapter = adapter_label(spec.adapter) if spec.adapter else "no adapter"
+        weights = "4-bit" if spec.quantization == "nf4" else "plain"
+        who = f"{Path(spec.model).name} with {adapter}, {weights} weights, {episode.settings.mode} mode"
+    return (
+        f'<div class="heading"><h2>{escape(episode.task.goal)}</h2>'
+        f"<p>{escape(episode.task.id)} · {escape(who)} · seed {episode.seed} · "
+        f"step {len(episode.moves)} of {episode.settings.max_steps}</p></div>"
+    )
+
+
+def adapter_label(adapter: str) -> str:
+    path = Path(adapter)
+    return f"{path.parent.parent.name}/{path.name}" if path.parent.name == "adapters" else path.name
+
+
+def transcript(episode: Episode, credit: Overlay, remembers: bool) -> str:
+    parts = [f'<div class="opening">{escape(episode.observation)}</div>']
+    parts += [
+        f'<div class="card recalled"><b>Retrieved from memory</b> {escape(entry.text)} '
+        f"<small>similarity {entry.similarity:.2f}</small></div>"
+        for entry in episode.recalled
+    ]
+    index, valid = 0, episode.admissible
+    for step in episode.steps:
+        if step.advice:
+            parts.append(_advice(step.advice, remembers))
+        else:
+            returns = (credit.returns[index], credit.reweighted[index]) if episode.ending else None
+            parts.append(_move(index + 1, step, valid, credit.credits[index], returns))
+            index, valid = index + 1, step.admissible
+    if episode.ending:
+        parts.append(_outcome(episode, credit))
+    # The outer box is a reversed column, which keeps the newest step in view.
+    return f'<div class="transcript"><div>{"".join(parts)}</div></div>'
+
+
+def commands(episode: Episode) -> str:
+    valid = () if episode.ending else episode.steps[-1].admissible if episode.steps else episode.admissible
+    return f'<div class="commands">{"".join(f"<button>{escape(command)}</button>" for command in valid)}</div>'
+
+
+def context(world: World, episode: Episode) -> str:
+    """Exactly the text that the model has read and written, and will read next."""
+    turns = "".join(f"{escape(turn.prompt)}<b>{escape(turn.text)}</b>" for turn in episode.samples)
+    return f'<pre class="context">{turns}{escape(prompts.unread_text(world, episode))}</pre>'
+
+
+def _move(number: int, step: Step, valid: tuple[str, ...], credit: Credit, returns: tuple[float, float] | None) -> str:
+    text, matched = escape(step.observation), "no pattern matches"
+    if match := credit.match:
+        before, words, after = (
+            escape(step.observation[part])
+            for part in (slice(match.start), slice(match.start, match.end), slice(match.end, None))
+        )
+        text = f'{before}<mark class="{_SIGNS[credit.feedback][0]}">{words}</mark>{after}'
+        matched = f"pattern: {escape(match.pattern)}"
+    hint = ""
+    if step.action.strip() not in valid and (
+        nearest := process.extractOne(step.action, valid, scorer=fuzz.ratio, processor=str.lower)
+    ):
+        hint = f'<div class="hint">Not a valid command here. The nearest is <code>{escape(nearest[0])}</code></div>'
+    window = "".join(f'<i class="{_SIGNS[value][0]}">{_SIGNS[value][1]}</i>' for value in credit.window)
+    figures = [
+        f'<span title="{matched}">feedback <b>{_signed(credit.feedback)}</b></span>',
+        f'<span>history <b>{_signed(credit.history)}</b> <span class="window">{window}</span></span>',
+        f'<span>weight <b class="weight">{credit.weight:.2f}</b></span>',
+    ]
+    if returns:
+        figures.append(
+            f'<span class="returns">return <b>{returns[0]:.2f}</b> → reweighted <b>{returns[1]:.2f}</b></span>'
+        )
+    colour, strength = "var(--up)" if credit.weight >= 1 else "var(--down)", min(abs(credit.weight - 1), 1)
+    return (
+        f'<div class="card step" style="background:color-mix(in srgb, {colour} {strength * 45:.0f}%, transparent)">'
+        f'<div><small>{number}</small> <code class="action">{escape(step.action)}</code> '
+        f'<small class="actor">{ACTORS[step.actor]}</small></div>'
+        f'<div class="observation">{text}</div>{hint}<div class="credit">{"".join(figures)}</div></div>'
+    )
+
+
+def _signed(value: float) -> str:
+    return f"{value:+g}".replace("-", "−") if value else "0"
+
+
+def _advice(advice: Advice, remembers: bool) -> str:
+    lines = [f"<b>The agent asks</b> {escape(advice.question)}"]
+    if advice.answer == "":
+        lines.append("<b>Declined</b>")
+    elif advice.answer:
+        lines.append(f"<b>Advice from {ACTORS[advice.adviser or 'person']}</b> {escape(advice.answer)}")
+    if advice.reflection:
+        if not remembers:
+            fate = "Memory is off, so nothing is stored."
+        elif advice.lesson:
+            fate = "Lesson stored in memory."
+        else:
+            fate = (
+                "No lesson stored: this does not name a place that the advice gave. The advice is kept word for word."
+            )
+        lines.append(
+            f'<b>Reflection</b> <span class="lesson">{escape(advice.reflection.text.strip())}</span> '
+            f"<small>{fate}</small>"
+        )
+    return f'<div class="card advice">{"".join(f"<div>{line}</div>" for line in lines)}</div>'
+
+
+def _outcome(episode: Episode, credit: Overlay) -> str:
+    steps = len(episode.moves)
+    text = f"<b>Won in {steps} steps.</b>" if episode.success else f"<b>Lost: {episode.ending}.</b>"
+    if episode.success:
+        plain, reweighted = (sum(values) / steps for values in (credit.returns, credit.reweighted))
+        text += f" Mean return {plain:.2f}; reweighted by EFCA {reweighted:.2f}."
+    else:
+        text += " Every return is 0, so EFCA's weights change nothing in this episode."
+    if episode.requests:
+        text += f" Advice cost {episode.advice_paid:g}, for a total score of {episode.total_score:g}."
+    return f'<div class="card outcome {"won" if episode.success else "lost"}">{text}</div>'

@@ -1,0 +1,88 @@
+"""Tabs, jobs and the HTML, without a browser."""
+
+from dataclasses import replace
+
+import pytest
+
+from agents.credit.efca import Efca, overlay
+from agents.errors import UserError
+from agents.training.settings import load_settings
+from playground.ui import run_view, transcript
+from playground.workspace import Workspace
+from playground.workspace.models import Models
+from playground.workspace.session import Tabs
+from playground.workspace.setup import Setup
+from tests.helpers import WordEmbedder, start
+
+EXPERT = Setup(player="expert")
+
+
+def open_app(home):
+    return Tabs(Workspace(home, WordEmbedder()), Models(training=lambda: False))
+
+
+def test_a_waiting_question_survives_a_restart(tmp_path):
+    tab = open_app(tmp_path).get("one")
+    tab.start(EXPERT)
+    tab.session.advance()
+    again = open_app(tmp_path).get("one")
+    again.restore()
+    assert again.session.executor.unanswered == tab.session.executor.unanswered is not None
+    again.session.answer("the fridge")
+    assert Workspace(tmp_path).memory.entries()[0].answer == "the fridge"
+
+
+def test_a_failed_start_keeps_the_episode(tmp_path):
+    tab = open_app(tmp_path).get("one")
+    tab.start(EXPERT)
+    tab.session.act("look")
+    with pytest.raises(UserError, match="not an adapter"):
+        tab.start(Setup(adapter=str(tmp_path)))
+    assert len(tab.session.executor.episode.steps) == 1
+
+
+def test_a_tab_keeps_its_model_while_others_load_theirs(tmp_path, tiny):
+    tabs = open_app(tmp_path)
+    setup = Setup(model=tiny, adapter="none", advice_limit=0, seed="1")
+    tabs.get("alone").start(setup)
+    tabs.get("disturbed").start(setup)
+    for _ in range(3):
+        tabs.get("alone").session.advance()
+    tabs.get("disturbed").session.advance()
+    tabs.get("other").start(replace(setup, quantization="nf4", number=5))
+    for name in ("other", "disturbed", "other", "disturbed"):
+        tabs.get(name).session.advance()
+    assert tabs.get("disturbed").session.executor.episode == tabs.get("alone").session.executor.episode
+
+
+def test_a_second_start_makes_no_second_run(tmp_path, tiny):
+    jobs, settings = Workspace(tmp_path).jobs, load_settings("cpu-quick", None, [f"model={tiny}"])
+    jobs.create(settings)
+    with pytest.raises(UserError, match="still going"):
+        jobs.create(settings)
+    assert len(jobs.runs()) == 1
+
+
+def test_loading_an_adapter_moves_play_into_its_home():
+    settings = load_settings("cpu-quick", None, ["seed=7"])
+    setup = Setup(world="alfworld", room="lounge", kind="light").after_training("folder", settings)
+    assert setup.open_world().task.id == "small-kitchen-place-home7-test0"
+    assert (setup.adapter, setup.quantization) == ("folder", "nf4")
+
+
+def test_a_command_in_the_other_grammar_gets_a_hint():
+    executor = start()
+    for action in ("go to countertop 1", "go to diningtable 1", "go to sinkbasin 1"):
+        executor.act(action, "person")
+        for take in [command for command in executor.world.admissible() if command.startswith("take")][:1]:
+            executor.act(take, "person")
+    executor.act(f"put {executor.world.held} in/on sinkbasin 1", "person")
+    page = transcript.transcript(executor.episode, overlay(executor.episode, executor.world.patterns, Efca()), True)
+    assert f"The nearest is <code>move {executor.world.held} to sinkbasin 1</code>" in page
+    assert '<mark class="down">Nothing happens</mark>' in page
+
+
+@pytest.mark.parametrize(("success", "words"), [(0, "easier tasks"), (1, "harder tasks"), (0.5, "temperature")])
+def test_a_run_without_a_signal_says_what_to_change(success, words):
+    assert words in run_view.no_signal_warning([{"signal": 0, "success": success}])
+    assert run_view.no_signal_warning([{"signal": 0.25, "success": success}]) is None
