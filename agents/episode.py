@@ -132,8 +132,8 @@ class Episode:
     @property
     def samples(self) -> list[Sample]:
         """Every turn of the policy in order. End to end, they are its context."""
-        turns = (turn for step in self.steps for turn in (step.sample, step.advice and step.advice.reflection))
-        return [turn for turn in turns if turn is not None]
+        pairs = ((step.sample, step.advice.reflection if step.advice else None) for step in self.steps)
+        return [turn for pair in pairs for turn in pair if turn is not None]
 
     @property
     def success(self) -> bool:

@@ -30,13 +30,21 @@ from agents.training.settings import load_settings
 from tests.helpers import open_world, start
 
 cpu_only = pytest.mark.skipif(torch.cuda.is_available(), reason="Exact only in fp32 on a CPU.")
-HOME = ["where.size=small", "where.room=kitchen", "where.kind=place", "where.home=0"]
+HOME = ["where.size=small", "where.room=bedroom", "where.kind=light", "where.home=0"]
 
 
 @pytest.fixture(scope="module")
 def taught(tiny, tmp_path_factory):
     """A finished warm start of the tiny model in one home."""
-    changes = [f"model={tiny}", *HOME, "iterations=15", "tasks=90", "learning_rate=0.004", "eval.episodes=40"]
+    changes = [
+        f"model={tiny}",
+        *HOME,
+        "iterations=15",
+        "tasks=90",
+        "rank=48",
+        "learning_rate=0.002",
+        "eval.episodes=40",
+    ]
     run = Run.create(
         tmp_path_factory.mktemp("runs") / "taught", load_settings("starter", None, [*changes, "agent.max_steps=12"])
     )
@@ -47,8 +55,15 @@ def taught(tiny, tmp_path_factory):
 @pytest.fixture
 def quick(taught):
     def settings(*changes):
-        small = ["iterations=3", "tasks=4", "eval.episodes=4", "spare_steps=3", "loop.epochs=2", "learning_rate=0.001"]
-        return load_settings("cpu-quick", None, [f"adapter={taught.adapter()}", *small, *changes])
+        small = [
+            "iterations=3",
+            "tasks=4",
+            "eval.episodes=4",
+            "spare_steps=3",
+            "loop.epochs=2",
+            "learning_rate=0.00015",
+        ]
+        return load_settings("cpu-quick", None, [f"adapter={taught.adapter()}", *HOME, *small, *changes])
 
     return settings
 

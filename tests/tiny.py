@@ -33,13 +33,13 @@ def save_tiny_model(folder, architecture, **changes):
         "num_key_value_heads": 2,
         "head_dim": 16,
         "max_position_embeddings": 4096,
-        "initializer_range": 0.1,
+        "initializer_range": 0.05,
         "bos_token_id": 0,
         "eos_token_id": 0,
     }
     torch.manual_seed(0)
     model = AutoModelForCausalLM.from_config(AutoConfig.for_model(architecture, **shape | changes))
-    model.model.norm.weight.data.fill_(3)  # LoRA cannot change the head, so its logits need room to begin with.
+    model.model.norm.weight.data.fill_(4)  # LoRA cannot change the head, so its logits need room to begin with.
     # The sampler must ignore these, or it would not sample from the distribution that is trained.
     model.generation_config.update(do_sample=True, top_k=3, repetition_penalty=1.5)
     model.save_pretrained(folder)

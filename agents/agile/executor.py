@@ -80,7 +80,7 @@ class Executor:
         if self.unreflected:
             return NeedTokens(history, text + prompts.LESSON_CUE, self._cache, None, 0, max_tokens=_SHORT_LINE_TOKENS)
         prompt, seed = text + prompts.ACTION_CUE, f"{episode.task.id}/{episode.seed}/{len(episode.steps)}"
-        options = (f" {prompts.ASK}",) if self.may_ask else ()
+        options: tuple[str, ...] = (f" {prompts.ASK}",) if self.may_ask else ()
         if not (must_ask and self.may_ask):
             if settings.mode == "write":
                 return NeedTokens(history, prompt, self._cache, None, settings.temperature, seed)

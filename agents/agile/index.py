@@ -55,7 +55,7 @@ class VectorIndex:
     def _collection(self) -> Any:
         import chromadb
 
-        client = chromadb.PersistentClient(self._folder, chromadb.Settings(anonymized_telemetry=False))
+        client = chromadb.PersistentClient(self._folder, chromadb.config.Settings(anonymized_telemetry=False))
         # Each embedder has its own collection, so vectors from two of them are never compared.
         name = "by-" + hashlib.sha256(self._embedder.name.encode()).hexdigest()[:16]
         return client.get_or_create_collection(

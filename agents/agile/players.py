@@ -84,10 +84,11 @@ def informed_expert(executor: Executor) -> Expert:
     return expert
 
 
-def let_expert_answer(executor: Executor) -> None:
+def expert_answer(executor: Executor) -> str:
+    """What the world's expert, who knows where everything is, says to the waiting question."""
     episode, question = executor.episode, executor.unanswered.question if executor.unanswered else ""
     rng = Random(f"advice/{episode.task.id}/{episode.seed}/{len(episode.steps)}")
-    executor.answer(executor.world.advise(question, rng), "expert")
+    return executor.world.advise(question, rng)
 
 
 def play_out(executors: Sequence[Executor], player: Player, between_turns: Callable[[], None] = lambda: None) -> None:
@@ -97,7 +98,7 @@ def play_out(executors: Sequence[Executor], player: Player, between_turns: Calla
         turns = []
         for executor, need in needs:
             if isinstance(need, NeedAdvice):
-                let_expert_answer(executor)
+                executor.answer(expert_answer(executor), "expert")
             else:
                 turns.append((executor, need))
         for (executor, _), sample in zip(turns, player.respond(turns), strict=True):

@@ -81,7 +81,7 @@ def _load_base(spec: ModelSpec, unpack: bool, progress: Progress | None = None) 
 
 
 def _four_bit_layers(network: Any) -> dict[str, Any]:
-    from bitsandbytes.nn import Linear4bit
+    from bitsandbytes.nn.modules import Linear4bit
 
     return {name: module for name, module in network.named_modules() if isinstance(module, Linear4bit)}
 

@@ -32,7 +32,8 @@ def resolve(
         adapter = STARTER if model in (None, DEFAULT_MODEL) else "none"
     if model is not None and Path(model).expanduser().is_dir():
         model = str(Path(model).expanduser().resolve())
-    base, revision, note = DEFAULT_MODEL, None, {}
+    base, revision = DEFAULT_MODEL, None
+    note: dict[str, Any] = {}
     if adapter != "none":
         adapter = adapter if adapter == STARTER else str(Path(adapter).expanduser().resolve())
         config, note = _read_adapter(adapter_folder(adapter))

@@ -23,7 +23,17 @@ _WITH_MEMORY = 0.3
 _ASK_PLAYED = 0.7
 _SLIP = 0.05
 _UNHELPFUL = 0.08
-_SHRUGS = ("No idea, sorry.", "I don't know.", "just keep looking", "Good question! I haven't seen it for days.", "")
+_SHRUGS = (
+    "No idea, sorry.",
+    "I don't know.",
+    "just keep looking",
+    "Good question! I haven't seen it for days.",
+    "",
+    "um, somewhere around here I guess",
+    "Try harder :)",
+    "Well, it is wherever you left it.",
+    "not sure, ask someone else",
+)
 
 
 @dataclass(frozen=True)

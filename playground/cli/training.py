@@ -72,7 +72,7 @@ def _train(run: Run, as_json: bool) -> None:
     signal.signal(signal.SIGINT, stop)
     carry_out(run)
     state, before, after = run.status().state, run.evaluation("before"), run.evaluation("after")
-    document = {"run": run.folder, "state": state, "adapter": run.adapter()}
+    document: dict[str, object] = {"run": run.folder, "state": state, "adapter": run.adapter()}
     document |= {"before": before and asdict(before), "after": after and asdict(after)}
     text = f"Held-out success: {before} before, {after} after." if after else f"Stopped. Go on with --resume {run.name}"
     finish(as_json, document, f"{text}\nAdapter: {run.adapter() or 'none yet'}")

@@ -22,7 +22,8 @@ def build_page(workspace: Workspace, models: Models) -> gr.Blocks:
             f'<div class="banner"><h1>AGILE Playground</h1><span id="model-status">{escape(models.status)}</span></div>'
         )
 
-    with gr.Blocks(title="AGILE Playground", analytics_enabled=False, fill_width=True) as page:
+    page = gr.Blocks(title="AGILE Playground", analytics_enabled=False, fill_width=True)
+    with page:
         header = gr.HTML(banner(), padding=False)
         gr.on([page.load, gr.Timer(1).tick], banner, None, header, **EVENT)
         with gr.Tabs() as tabs:

@@ -11,8 +11,11 @@ from agents.records import build
 class EfcaForm:
     def __init__(self) -> None:
         def slider(name: str, label: str, low: float, high: float, step: float = 0.05) -> gr.Slider:
-            return gr.Slider(low, high, getattr(Efca(), name), step=step, label=label, min_width=190, elem_id=name)
+            return gr.Slider(
+                low, high, getattr(Efca(), name), step=step, label=label, min_width=190, elem_id=name, buttons=[]
+            )
 
+        gr.Markdown("**EFCA** weight = clip(1 + λ (α feedback + β history))")
         with gr.Group(), gr.Row():
             self.fields: dict[str, Any] = {
                 "strength": slider("strength", "λ strength", 0, 2),
@@ -23,8 +26,8 @@ class EfcaForm:
                 "eta": slider("eta", "η stalling", 0, 1),
                 "min_weight": slider("min_weight", "Least weight", 0, 1),
                 "max_weight": slider("max_weight", "Most weight", 1, 4),
-                "novel_only": gr.Checkbox(label="Credit a line of feedback only the first time"),
             }
+        self.fields["novel_only"] = gr.Checkbox(label="Credit a line of feedback only the first time", container=False)
 
     def read(self, values: dict[Any, Any]) -> Efca:
         return build(Efca, {name: values[control] for name, control in self.fields.items()})

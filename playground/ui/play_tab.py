@@ -10,7 +10,7 @@ import gradio as gr
 from agents.credit.efca import overlay
 from agents.errors import UserError
 from playground.ui import figures, transcript
-from playground.ui.common import EVENT, escape, friendly_errors
+from playground.ui.common import EVENT, friendly_errors
 from playground.ui.efca_form import EfcaForm
 from playground.ui.setup_form import SetupForm, first_setup
 from playground.workspace import Workspace
@@ -49,19 +49,19 @@ class PlayTab:
     def _lay_out_episode(self) -> None:
         self._heading = gr.HTML(padding=False)
         with gr.Row():
-            self._step = gr.Button("Step", min_width=70)
-            self._run = gr.Button("Run", variant="primary", min_width=70)
-            self._pause = gr.Button("Pause", interactive=False, min_width=70)
-            self._reset = gr.Button("Reset", min_width=70)
-            self._ask = gr.Button("Make it ask", min_width=130)
+            self._step = gr.Button("Step", min_width=70, size="md")
+            self._run = gr.Button("Run", variant="primary", min_width=70, size="md")
+            self._pause = gr.Button("Pause", interactive=False, min_width=70, size="md")
+            self._reset = gr.Button("Reset", min_width=70, size="md")
+            self._ask = gr.Button("Make it ask", min_width=130, size="md")
         self._transcript = gr.HTML(padding=False)
         with gr.Column(visible=False, elem_id="advice-desk") as self._desk:
             self._question = gr.HTML(padding=False)
             self._answer = gr.Textbox(label="Your advice", placeholder="In your own words", max_lines=1)
             with gr.Row():
-                self._send = gr.Button("Answer", variant="primary")
-                self._delegate = gr.Button("Let the expert answer")
-                self._decline = gr.Button("Decline")
+                self._send = gr.Button("Answer", variant="primary", size="md", min_width=90)
+                self._delegate = gr.Button("Let the expert answer", size="md", min_width=200)
+                self._decline = gr.Button("Decline", size="md", min_width=90)
         self._action = gr.Textbox(
             label="Your action", placeholder="Type a command, or click one below", max_lines=1, submit_btn="Act"
         )
@@ -75,7 +75,7 @@ class PlayTab:
 
         sliders = list(self._efca.fields.values())
         named = page.load(None, None, self._name, js=_TAB_NAME)
-        on([named.then], self._open, *sliders)
+        named.then(self._open, self.inputs | set(sliders), self.outputs, **EVENT)
         on([self._reset.click, *self._form.task_events()], self._restart, trigger_mode="always_last")
         on([self._form.next.click], self._next_task)
         on([self._form.find.click, self._form.data.submit], self._find_games)
@@ -231,7 +231,7 @@ class PlayTab:
             self._commands: "" if question else transcript.commands(episode),
             self._context: transcript.context(executor.world, episode),
             self._desk: gr.update(visible=question is not None),
-            self._question: f"<h3>The agent asks you: {escape(question.question)}</h3>" if question else "",
+            self._question: transcript.request(executor) if question else "",
             self._step: gr.update(interactive=idle),
             self._run: gr.update(interactive=idle),
             self._pause: gr.update(interactive=playing),

@@ -52,9 +52,9 @@ class SetupForm:
                 self.number = gr.Number(first.number, label="Task number", precision=0, min_width=90)
         with gr.Group(visible=False) as self._official:
             self.data = gr.Textbox(first.data, label="Folder of games", max_lines=1, placeholder="…/json_2.1.1")
-            self.find = gr.Button("Find games")
+            self.find = gr.Button("Find games", size="md")
             self.game = gr.Dropdown([], label="Game", info="Type to search.", allow_custom_value=True)
-        self.next = gr.Button("Next task")
+        self.next = gr.Button("Next task", size="md")
         with gr.Accordion("Agent", open=True):
             players = [("Model", "model"), ("Scripted expert", "expert"), ("Random script", "random")]
             self.player = gr.Dropdown(players, value=first.player, label="Player")
@@ -74,7 +74,7 @@ class SetupForm:
         self.outputs = [*self.fields.values(), self._generated, self._official]
 
     def task_events(self) -> list[Any]:
-        pickers = [self.world, self.size, self.room, self.kind, self.game]
+        pickers: list[Any] = [self.world, self.size, self.room, self.kind, self.game]
         return [picker.input for picker in pickers] + [self.home.submit, self.number.submit]
 
     def read(self, values: dict[Any, Any]) -> Setup:

@@ -5,6 +5,8 @@ from pathlib import Path
 from rapidfuzz import fuzz, process
 
 from agents.agile import prompts
+from agents.agile.executor import Executor
+from agents.agile.players import expert_answer
 from agents.credit.efca import Credit, Overlay
 from agents.episode import Advice, Episode, Step
 from agents.worlds.protocol import World
@@ -51,6 +53,15 @@ def transcript(episode: Episode, credit: Overlay, remembers: bool) -> str:
         parts.append(_outcome(episode, credit))
     # The outer box is a reversed column, which keeps the newest step in view.
     return f'<div class="transcript"><div>{"".join(parts)}</div></div>'
+
+
+def request(executor: Executor) -> str:
+    """The waiting question, with a way to find out the answer for someone who does not know this home."""
+    return (
+        f"<h3>The agent asks you: {escape(executor.episode.requests[-1].question)}</h3>"
+        f'<details class="peek"><summary>Peek at what the expert would say</summary>'
+        f"<span>{escape(expert_answer(executor))}</span></details>"
+    )
 
 
 def commands(episode: Episode) -> str:
@@ -113,9 +124,7 @@ def _advice(advice: Advice, remembers: bool) -> str:
         elif advice.lesson:
             fate = "Lesson stored in memory."
         else:
-            fate = (
-                "No lesson stored: this does not name a place that the advice gave. The advice is kept word for word."
-            )
+            fate = "No lesson stored: this names no place that the advice gave. The advice is kept word for word."
         lines.append(
             f'<b>Reflection</b> <span class="lesson">{escape(advice.reflection.text.strip())}</span> '
             f"<small>{fate}</small>"

@@ -9,7 +9,7 @@ from concurrent.futures import Future
 from typing import TYPE_CHECKING
 
 from agents.agile.executor import Executor
-from agents.agile.players import SCRIPTED, let_expert_answer
+from agents.agile.players import SCRIPTED, expert_answer
 from agents.credit.efca import Efca
 from agents.errors import UserError
 from agents.policy.request import NeedTokens
@@ -66,7 +66,7 @@ class Session:
 
     def let_expert_answer(self) -> None:
         with self._changing() as executor:
-            let_expert_answer(executor)
+            executor.answer(expert_answer(executor), "expert")
 
     @contextlib.contextmanager
     def _changing(self) -> Iterator[Executor]:

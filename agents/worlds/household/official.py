@@ -53,7 +53,7 @@ class OfficialGames:
             self._files = {file.parent.relative_to(root).as_posix(): file for file in files}
         self._playable: dict[str, list[str]] = {}
         self.splits = [split for split in SPLITS if self._in_split(split)] + ["all"]
-        self.default_split = next(split for split in ("valid_unseen", "valid_seen", "all") if split in self.splits)
+        self.default_split: str = next(split for split in ("valid_unseen", "valid_seen", "all") if split in self.splits)
 
     def task_ids(self, split: str, seed: int = 0) -> Iterator[str]:
         games = self.games(split)

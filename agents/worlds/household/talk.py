@@ -29,11 +29,32 @@ _TELLING = (
     "{place} is your best bet",
     "Have you tried {place}? That's where it usually ends up.",
     "Last time I saw a {thing} it was {at} {place}.",
+    "over by {place} I guess",
+    "my gran always stashes them {at} {place}",
+    "there should be one {at} {place} somewhere near the back",
+    "you will want to head for {place} and rummage around",
+    "pretty sure somebody dumped it {at} {place} after lunch",
+    "{place} is where that stuff goes",
+    "start with {place} and see",
+    "{thing}? {place}, as always",
     "Not {other}. It's {at} {place}.",
     "It's {at} {place}, not {other}.",
     "Don't bother with {other}, try {place}.",
     "It used to be {at} {other}, but now it is {at} {place}.",
 )
+_OPENINGS = (
+    "",
+    "",
+    "",
+    "um, ",
+    "Well, ",
+    "Good question! ",
+    "Not sure, but ",
+    "ah, easy. ",
+    "Sorry, I was busy. ",
+    "ok so ",
+)
+_CLOSINGS = ("", "", "", "", " :)", " Good luck!", " lol", " Hope that helps.", " (if I remember right)")
 
 
 def question_about(thing: str) -> str:
@@ -49,12 +70,13 @@ def tell(thing: str, receptacle: str | None, receptacles: Sequence[str], rng: Ra
     if receptacle is None:
         return f"There is no {thing} left to find."
     others = [name for name in receptacles if type_of(name) != type_of(receptacle)] or ["floor 1"]
-    return rng.choice(_TELLING).format(
+    text = (rng.choice(_OPENINGS) + rng.choice(_TELLING) + rng.choice(_CLOSINGS)).format(
         thing=thing,
         at="in" if type_of(receptacle) in CATALOGUE.openable else rng.choice(("on", "on", "in")),
         place=_call(receptacle, receptacles, rng),
         other=f"the {type_of(rng.choice(others))}",
     )
+    return text.lower() if rng.random() < 0.2 else text
 
 
 def _call(receptacle: str, receptacles: Sequence[str], rng: Random) -> str:

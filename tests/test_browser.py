@@ -1,0 +1,231 @@
+"""The app as a person uses it: in Chromium, with the real model and the starter adapter."""
+
+import os
+import re
+import shutil
+import socket
+import subprocess
+import sys
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from playground.workspace import Workspace
+from tests.helpers import hiding_place, open_world
+
+pytestmark = [pytest.mark.browser, pytest.mark.model]
+expect.set_options(timeout=120_000)
+
+
+class App:
+    def __init__(self, home):
+        self.home = home
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            self.port = free.getsockname()[1]
+        self.start()
+
+    def start(self):
+        command = [sys.executable, "-m", "playground", "--no-browser", "--port", str(self.port), "--home", self.home]
+        self.process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+        assert f"127.0.0.1:{self.port}" in self.process.stdout.readline()
+
+    def kill(self):
+        self.process.kill()
+        self.process.communicate()
+
+
+@pytest.fixture(scope="module")
+def app(tmp_path_factory):
+    app = App(tmp_path_factory.mktemp("app") / ".my workspace")
+    yield app
+    app.kill()
+    if run := Workspace(app.home).jobs.active():
+        run.request_stop()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = os.environ.get("AGILE_TEST_BROWSER") or shutil.which("chromium") or shutil.which("google-chrome")
+    if not path and not os.environ.get("CI"):
+        pytest.skip("No chromium on PATH. AGILE_TEST_BROWSER names a Chromium-based browser.")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture
+def open_page(app, browser):
+    context = browser.new_context(viewport={"width": 1500, "height": 1000})
+    hosts, errors = set(), []
+    context.on("request", lambda request: hosts.update(re.findall(r"^https?://([^:/]+)", request.url)))
+    context.on("weberror", lambda error: errors.append(error.error))
+
+    def open_page():
+        page = context.new_page()
+        page.goto(f"http://127.0.0.1:{app.port}")
+        expect(page.locator(".opening")).to_be_visible()
+        return page
+
+    yield open_page
+    context.close()
+    assert (hosts, errors) == ({"127.0.0.1"}, [])
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
+def slide(page, label, value):
+    page.get_by_label(f"number input for {label}").fill(str(value))
+
+
+def type_action(page, text):
+    steps = page.locator(".step").count()
+    page.get_by_label("Your action").fill(text)
+    page.get_by_label("Your action").press("Enter")
+    expect(page.locator(".step")).to_have_count(steps + 1)
+
+
+def fix_seed(page, seed):
+    button(page, re.compile("Model and sampling")).click()
+    page.get_by_label(re.compile(r"^Seed\s*Empty")).fill(str(seed))
+
+
+def traces(page, chart):
+    """The data of a Plotly chart as drawn, by trace name."""
+    page.wait_for_function(f"document.querySelector('#{chart} .js-plotly-plot')?.data")
+    data = page.evaluate(f"document.querySelector('#{chart} .js-plotly-plot').data.map(t => [t.name, t.y])")
+    return dict(data)
+
+
+def wait_for_points(page, chart, trace, count):
+    plot = f"document.querySelector('#{chart} .js-plotly-plot')"
+    page.wait_for_function(
+        f"{plot}?.data?.find(t => t.name.startsWith('{trace}'))?.y.length == {count}", timeout=240_000
+    )
+
+
+def test_the_model_plays_a_generated_task(open_page):
+    page = open_page()
+    slide(page, "Questions it may ask", 0)
+    fix_seed(page, 1)
+    button(page, "Step").click()
+    expect(page.locator(".step .actor")).to_have_text(["model"])
+    expect(page.locator(".heading").first).to_contain_text("SmolLM2-135M-Instruct with starter")
+    page.locator(".commands").get_by_text("inventory").click()
+    expect(page.locator(".step .actor")).to_have_text(["model", "you"])
+    button(page, "Run").click()
+    expect(page.locator(".outcome")).to_contain_text("Won")
+    expect(page.locator(".step .returns").last).to_have_text("return 1.00 → reweighted 1.50")
+    wait_for_points(page, "credit-chart", "reweighted return", page.locator(".step").count())
+    chart = traces(page, "credit-chart")
+    assert (chart["plain return"][-1], chart["reweighted return"][-1]) == (1, 1.5)
+    button(page, "Reset").click()
+    expect(page.locator(".step")).to_have_count(0)
+
+
+def test_pause_holds_an_episode_and_another_tab_is_unaffected(open_page):
+    page, other = open_page(), open_page()
+    page.get_by_label("Adapter").click()
+    page.get_by_role("option", name="None (untuned)").click()  # It does not win before it can be paused.
+    slide(page, "Questions it may ask", 0)
+    button(page, "Run").click()
+    expect(page.locator(".step").nth(1)).to_be_attached()
+    button(page, "Pause").click()
+    expect(button(page, "Run")).to_be_enabled()
+    type_action(other, "look")
+    page.wait_for_timeout(3000)
+    steps = page.locator(".step").count()
+    page.wait_for_timeout(3000)
+    assert page.locator(".step").count() == steps < 50
+    assert other.locator(".step").count() == 1
+
+
+def test_the_model_plays_an_official_game(open_page, games):
+    page = open_page()
+    page.get_by_label("Official ALFWorld").click()
+    page.get_by_label("Folder of games").fill("/no/such/folder")
+    button(page, "Find games").click()
+    expect(page.get_by_text("/no/such/folder does not exist")).to_be_visible()
+    page.get_by_label("Folder of games").fill(str(games["put_in_on"]))
+    button(page, "Find games").click()
+    expect(page.locator(".heading").first).to_contain_text("train/look_at_obj_in_light")
+    page.get_by_label("Game", exact=True).fill("valid_seen/pick_heat")
+    page.get_by_role("option").first.click()
+    expect(page.locator(".heading").first).to_contain_text("valid_seen/pick_heat")
+    slide(page, "Questions it may ask", 0)
+    button(page, "Step").click()
+    expect(page.locator(".step .observation")).to_contain_text("You arrive at loc")
+
+
+def test_credit_shows_live_and_follows_the_sliders(open_page):
+    page = open_page()
+    odd = "<think><script>x</script> click[Buy Now] $20 to $30 {{a}} ${b}"
+    for action in (odd, "go to fridge 1", "open fridge 1"):
+        type_action(page, action)
+    assert page.locator(".step .action").first.text_content() == odd
+    expect(page.locator(".step mark")).to_have_text(["Nothing happens", "You open"])
+    expect(page.locator(".step .weight")).to_have_text(["0.50", "1.00", "1.50"])
+    expect(page.locator(".step .window").last).to_have_text("−0+")
+    colour = page.locator(".step").last.evaluate("step => getComputedStyle(step).backgroundColor")
+    slide(page, "λ strength", 0.8)
+    slide(page, "K window", 2)
+    expect(page.locator(".step .weight")).to_have_text(["0.20", "0.76", "1.80"])
+    expect(page.locator(".step").last).not_to_have_css("background-color", colour)
+    page.wait_for_function("document.querySelector('#credit-chart .js-plotly-plot')?.data?.at(-1).y[1] == -0.3")
+
+
+def test_advice_becomes_a_lesson_that_outlives_the_app(app, open_page):
+    place = hiding_place(open_world())
+    advice = f"my housemate is forever leaving that by the {place.split()[0]}"
+    page = open_page()
+    fix_seed(page, 0)
+    for seed in range(30):  # The agent asks of its own accord, on about one first step in four.
+        page.get_by_label(re.compile(r"^Seed\s*Empty")).fill(str(seed))
+        button(page, "Reset").click()
+        expect(page.locator(".heading").first).to_contain_text(f"seed {seed} · step 0")
+        button(page, "Step").click()
+        expect(page.locator(".transcript .card")).to_have_count(1)
+        if page.locator(".transcript .advice").count():
+            break
+    page.reload()
+    expect(page.locator("#advice-desk")).to_contain_text("The agent asks you: where is")
+    page.get_by_label("Your advice").fill(advice)
+    button(page, "Answer").click()
+    expect(page.locator(".lesson")).to_contain_text(place)
+    expect(page.locator(".transcript .advice")).to_contain_text("Lesson stored")
+    lesson = page.locator(".lesson").text_content()
+    page.close()
+
+    app.kill()
+    app.start()
+    page = open_page()
+    expect(page.locator(".recalled")).to_contain_text(lesson)
+    button(page, "Step").click()
+    expect(page.locator(".step .action")).to_have_text(f"go to {place}")
+    page.get_by_role("tab", name="Memory").click()
+    expect(page.locator(".entries")).to_contain_text(advice)
+
+
+def test_a_run_fills_its_plots_and_its_adapter_plays(app, open_page):
+    page = open_page()
+    page.get_by_role("tab", name="Train").click()
+    for label, value in (("Seed (picks the home)", 4), ("Iterations", 2), ("Tasks in an iteration", 2)):
+        page.get_by_label(label).fill(str(value))
+    page.get_by_label("Other settings").fill("eval.episodes=4")
+    button(page, "Start training").dblclick()
+    expect(page.locator(".state")).to_have_text("Running")
+    page.close()
+
+    page = open_page()  # The run does not depend on the page that started it.
+    page.get_by_role("tab", name="Train").click()
+    wait_for_points(page, "reward-chart", "held-out", 2)
+    expect(page.locator(".state")).to_have_text("Finished")
+    (run,) = Workspace(app.home).jobs.runs()
+    assert run.settings.quantization == "nf4"
+    assert traces(page, "reward-chart")["mean reward of the rollouts"] == [row["reward"] for row in run.metrics()]
+    assert sum(map(len, traces(page, "advantage-chart").values())) == 2 * 2 * run.settings.loop.rollouts
+
+    button(page, "Load adapter into Play").click()
+    expect(page.locator(".heading").first).to_contain_text(re.compile(f"home4.*{run.name}/00002, 4-bit"))
+    button(page, "Step").click()
+    expect(page.locator(".step .actor")).to_have_text(["model"])
