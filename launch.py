@@ -109,6 +109,9 @@ class Environment:
         build, reason = (build, "AGILE_TORCH is set") if build else choose_build(query_driver())
         say("[1/3] Preparing " + self.folder)
         self.create()
+        for name in os.listdir(self.folder):  # Whether this install succeeds or not, earlier stamps no longer hold.
+            if name.startswith(("playground-app-", "playground-test-")):
+                os.remove(os.path.join(self.folder, name))
         try:
             say("[2/3] Installing PyTorch, {} build ({})".format(build, reason))
             self.install_torch(build)
@@ -117,9 +120,6 @@ class Environment:
         except SetupError:
             os.remove(self.unfinished)  # pip ended by itself, so what it has installed is whole.
             raise
-        for name in os.listdir(self.folder):  # Stamps of other requirements no longer hold.
-            if name.startswith(("playground-app-", "playground-test-")):
-                os.remove(os.path.join(self.folder, name))
         for installed in {"", extra}:
             touch(self.stamp(installed))
         os.remove(self.unfinished)
@@ -152,7 +152,7 @@ class Environment:
             except SetupError:
                 if commands is attempts[-1]:
                     raise
-                say("That source does not have it. Trying the next.")
+                say("That source does not have it or cannot be reached. Trying the next.")
         touch(chosen)
 
     def run(self, arguments: "list[str]") -> None:
@@ -189,7 +189,8 @@ def main(arguments: "list[str]") -> int:
         say("AGILE Playground needs Python {}.{} or later, but this is Python {}.{}.".format(*OLDEST_PYTHON + found))
         return 2
     environment = Environment(os.path.dirname(os.path.abspath(__file__)))
-    words = arguments[2:] if arguments[:1] == ["--home"] else arguments
+    words = [part for word in arguments for part in word.split("=", 1)]
+    words = words[2:] if words[:1] == ["--home"] else words
     try:
         environment.ensure("test" if words[:1] == ["test"] else "")
     except (SetupError, OSError, sqlite3.Error) as error:

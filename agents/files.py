@@ -1,13 +1,16 @@
 """Where the shipped assets are, and how files are read and safely written."""
 
 import codecs
+import contextlib
 import json
 import os
+import time
 from pathlib import Path
 from typing import Any
 
 from agents.errors import UserError
 
+_REPLACE_RETRIES = 20
 _PACKAGE = Path(__file__).resolve().parent
 # A checkout keeps the assets beside the package; a wheel carries them inside it.
 ASSETS = _PACKAGE / "_assets" if (_PACKAGE / "_assets").is_dir() else _PACKAGE.parent / "assets"
@@ -42,6 +45,11 @@ def write_atomically(path: Path, text: str) -> None:
         file.write(text)
         file.flush()
         os.fsync(file.fileno())
+    for _ in range(_REPLACE_RETRIES):
+        with contextlib.suppress(PermissionError):  # Windows refuses while a reader has the file open.
+            scratch.replace(path)
+            return
+        time.sleep(0.05)
     scratch.replace(path)
 
 

@@ -38,6 +38,8 @@ def test_the_advice_cycle(bank):
     executor.answer("  the\nrefrigerator ", "person")
     assert (bank.entries()[0].answer, bank.entries()[0].lesson) == ("  the\nrefrigerator ", None)
     assert executor.need().prompt == "Advice: the refrigerator\nLesson:"
+    with pytest.raises(UserError, match="reflect"):
+        executor.act("look", "person")
     write(executor, "Look for the mug at fridge 1.")
     assert bank.entries()[0].lesson == "Look for the mug at fridge 1."
     need = executor.need()  # Asking used no step, and the one question is spent.
@@ -104,8 +106,9 @@ def test_recall_keeps_to_the_home_and_takes_the_newest_lesson(bank):
     ]:
         bank.add_lesson(bank.store(task, question, "there", "person"), lesson)
         bank.recall(task)
-    bank.store(TASK, "where is the mug?", "no idea", "person")
     assert [entry.text for entry in bank.recall(TASK)] == ["new"]
+    bank.store(TASK, "where is the mug?", "Sorry, with the plates", "person")
+    assert [entry.text for entry in bank.recall(TASK)] == ["where is the mug? Sorry, with the plates", "new"]
 
 
 def test_the_index_is_kept_and_is_rebuilt_for_another_embedder(tmp_path, bank):

@@ -111,6 +111,9 @@ def test_the_model_plays_a_generated_task(open_page):
     button(page, "Step").click()
     expect(page.locator(".step .actor")).to_have_text(["model"])
     expect(page.locator(".heading").first).to_contain_text("SmolLM2-135M-Instruct with starter")
+    page.get_by_label("Room", exact=True).click()  # Opening a list and leaving it picks no new task.
+    page.locator(".opening").click()
+    page.wait_for_timeout(1000)
     page.locator(".commands").get_by_text("inventory").click()
     expect(page.locator(".step .actor")).to_have_text(["model", "you"])
     button(page, "Run").click()

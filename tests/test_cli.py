@@ -91,3 +91,8 @@ def test_settings_stack_up(tmp_path):
 def test_a_bad_setting_is_named(override, message):
     with pytest.raises(UserError, match=message):
         load_settings("cpu-quick", None, [override])
+
+
+def test_a_presets_filters_can_be_removed():
+    assert load_settings("cpu-quick", None, ["where={}"]).where == {}
+    assert load_settings("cpu-quick", None, ["where.home=null"]).where.keys() == {"size", "room", "kind"}

@@ -107,5 +107,6 @@ def test_senseless_constants_are_refused():
 
 def test_summary_and_interval():
     assert wilson(8, 10) == approx((0.4902, 0.9433), abs=1e-4)
+    assert (wilson(0, 7)[0], wilson(134, 134)[1]) == (0, 1)
     summary = summarise([episode([ASK, ASK, GOOD], 1), episode([BAD], 0)])
     assert (summary.success, summary.advice_rate, summary.total_score) == approx((0.5, 0.5, 0.2))

@@ -116,3 +116,15 @@ def test_a_dead_network_is_named_and_the_next_try_works(clone):
         installs(clone)
     (clone / "pip").unlink()
     assert len(installs(clone)) == 2
+
+
+@posix_only
+def test_a_failed_change_of_build_is_repaired(clone, monkeypatch):
+    installs(clone)
+    with monkeypatch.context() as patch:
+        patch.setenv("AGILE_TORCH", "cu130")
+        (clone / "pip").write_text('[ "$3" = uninstall ]')
+        with pytest.raises(launch.SetupError):
+            installs(clone)
+    (clone / "pip").unlink()
+    assert launch.TORCH in installs(clone)[0]

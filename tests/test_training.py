@@ -199,7 +199,9 @@ def test_a_run_that_fails_says_why(quick, tmp_path):
 def test_the_commands_report_a_run(cli, tiny, tmp_path):
     (tmp_path / "mine.toml").write_text("iterations = 1\ntasks = 2\n[eval]\nepisodes = 2\n[agent]\nmax_steps = 3\n")
     first = cli("warm-start", tmp_path / "mine.toml", "--set", f"model={tiny}", "--json")
-    second = cli("train", tmp_path / "mine.toml", "--set", f"adapter={first['adapter']}", "--json")
+    second = cli(
+        "train", tmp_path / "mine.toml", "--preset", "cpu-quick", "--set", f"adapter={first['adapter']}", "--json"
+    )
     assert json.loads((Path(second["adapter"]) / "playground.json").read_text())["quantization"] == "nf4"
     for moment in ("before", "after"):
         assert second[moment].keys() >= {"episodes", "success", "score", "advice_rate", "total_score", "interval"}
@@ -212,3 +214,12 @@ def test_training_needs_no_package_of_the_app(quick, tmp_path):
     script += "runpy.run_module('agents.training', run_name='__main__')"
     subprocess.run([sys.executable, "-c", script, run.folder], check=True)
     assert run.status().state == "finished"
+
+
+def test_loop_runs_on_official_games(quick, games, tmp_path):
+    changes = ["world=alfworld", f"data={games['put_in_on']}", "where={}", "eval.split=valid_seen", "iterations=1"]
+    run = Run.create(tmp_path / "run", quick(*changes))
+    carry_out(run)
+    lines = (run.folder / "rollouts" / "00001.jsonl").read_text().splitlines()
+    assert {json.loads(line)["task"]["id"].split("/")[0] for line in lines} == {"train"}
+    assert run.evaluation("after").episodes == 4

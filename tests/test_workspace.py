@@ -86,3 +86,11 @@ def test_a_command_in_the_other_grammar_gets_a_hint():
 def test_a_run_without_a_signal_says_what_to_change(success, words):
     assert words in run_view.no_signal_warning([{"signal": 0, "success": success}])
     assert run_view.no_signal_warning([{"signal": 0.25, "success": success}]) is None
+
+
+def test_a_damaged_run_does_not_block_the_next(tmp_path, tiny):
+    jobs, settings = Workspace(tmp_path).jobs, load_settings("cpu-quick", None, [f"model={tiny}"])
+    damaged = jobs.create(settings)
+    (damaged.folder / "status.json").unlink()
+    assert jobs.create(settings).name != damaged.name
+    assert damaged.status().state == "crashed"

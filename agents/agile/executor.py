@@ -108,6 +108,8 @@ class Executor:
             raise UserError(f"This episode is over ({episode.ending}).")
         if self.unanswered:
             raise UserError("The agent is waiting for advice. Answer or decline first.")
+        if self.unreflected:
+            raise UserError("The agent has yet to reflect on the advice. Let it take that turn first.")
         outcome = self.world.step(action)
         episode.steps.append(Step(actor, action, outcome.observation, self.world.admissible(), outcome.reward, sample))
         if outcome.won or len(episode.moves) >= episode.settings.max_steps:

@@ -63,10 +63,14 @@ class MemoryBank:
     def recall(self, task: Task) -> tuple[Recalled, ...]:
         """The entries of the task's scope that are nearest to its goal.
 
-        Of several answers to one question only one is a candidate: the newest that gave a lesson, or else the newest.
+        A lesson supersedes the earlier answers to its question. A later answer that gave no lesson may be a
+        correction or a shrug, so it is recalled beside the lesson.
         """
-        ranked = sorted(self.entries(task.scope), key=lambda entry: (entry.lesson is not None, entry.id))
-        current = {entry.id: entry for entry in {entry.question: entry for entry in ranked}.values()}
+        newest: dict[tuple[str, bool], Entry] = {}
+        for entry in self.entries(task.scope):
+            if (entry.question, True) not in newest:
+                newest.setdefault((entry.question, entry.lesson is not None), entry)
+        current = {entry.id: entry for entry in newest.values()}
         if not current:
             return ()
         with self._index_lock:
@@ -74,6 +78,6 @@ class MemoryBank:
             nearest = self._index.nearest(task.scope, task.goal, RECALL_COUNT)
         return tuple(
             Recalled(id, as_remembered(current[id].question, current[id].answer, current[id].lesson), similarity)
-            for id, similarity in nearest
+            for id, similarity in sorted(nearest, key=lambda found: (round(found[1], 4), found[0]), reverse=True)
             if similarity >= MIN_SIMILARITY
         )

@@ -14,7 +14,7 @@ def wilson(wins: int, trials: int) -> tuple[float, float]:
     """The 95% Wilson interval for a success rate."""
     centre = (wins + _Z**2 / 2) / (trials + _Z**2)
     half = _Z * math.sqrt(wins * (trials - wins) / trials + _Z**2 / 4) / (trials + _Z**2)
-    return max(0.0, centre - half), min(1.0, centre + half)
+    return centre - half if wins else 0.0, centre + half if wins < trials else 1.0  # Exact at the ends.
 
 
 @dataclass(frozen=True)

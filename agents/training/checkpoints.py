@@ -43,7 +43,6 @@ def export_adapter(model: LanguageModel, folder: Path, quantization: str, dtype:
     """Write an adapter that plain peft can load, with the base model and quantisation that it was trained on."""
     config = model.network.peft_config["default"].to_dict()
     config |= {"base_model_name_or_path": model.spec.model, "revision": model.spec.revision, "inference_mode": True}
-    config["target_modules"] = {name.rpartition(".")[2] for name in config["target_modules"]}
     with _whole(folder) as scratch:
         _save_weights(model, scratch, dtype)
         (scratch / ADAPTER_CONFIG).write_text(json.dumps(config, indent=2, default=sorted) + "\n")

@@ -74,7 +74,8 @@ class Run:
 
     def status(self) -> Status:
         try:
-            with self.lock().acquire(timeout=0):
+            # Readers take turns, or one would mistake another for the trainer.
+            with FileLock(self.folder / "lock-readers"), self.lock().acquire(timeout=0):
                 status = self._written_status()
         except Timeout:
             return self._written_status()
@@ -83,7 +84,10 @@ class Run:
         return status
 
     def _written_status(self) -> Status:
-        return build(Status, read_json(self.folder / "status.json"))
+        try:
+            return build(Status, read_json(self.folder / "status.json"))
+        except UserError as error:  # One damaged run must not block the others.
+            return Status("crashed", str(error))
 
     def set_status(self, state: State, detail: str = "") -> None:
         _write_status(self.folder, state, detail)

@@ -100,9 +100,14 @@ def preset_files() -> dict[str, Path]:
     return {file.stem: file for file in sorted((ASSETS / "presets").glob("*.toml"))}
 
 
-def load_settings(preset: str | None, file: Path | None = None, overrides: Sequence[str] = ()) -> Settings:
-    """A preset, then a TOML file, then KEY=VALUE overrides, each on top of the last."""
-    data: dict[str, Any] = {}
+def load_settings(
+    preset: str | None, file: Path | None = None, overrides: Sequence[str] = (), method: str = "loop"
+) -> Settings:
+    """A preset, then a TOML file, then KEY=VALUE overrides, each on top of the last.
+
+    An empty table empties a table, and `null` gives a setting its default back.
+    """
+    data: dict[str, Any] = {"method": method}
     presets = preset_files()
     if preset is not None and preset not in presets:
         raise unknown("preset", preset, presets)
@@ -132,7 +137,9 @@ def _parse_override(override: str) -> dict[str, Any]:
 
 def _merge(data: dict[str, Any], changes: dict[str, Any]) -> None:
     for key, value in changes.items():
-        if isinstance(value, dict) and isinstance(data.get(key), dict):
+        if value is None:
+            data.pop(key, None)
+        elif value and isinstance(value, dict) and isinstance(data.setdefault(key, {}), dict):
             _merge(data[key], value)
         else:
             data[key] = value

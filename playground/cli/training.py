@@ -14,7 +14,9 @@ from agents.training.settings import load_settings
 from playground.cli.options import Home, Json, finish, progress
 from playground.workspace import Workspace
 
-File = Annotated[Path | None, typer.Argument(metavar="[FILE.toml]", help="Settings, on top of the preset.")]
+File = Annotated[
+    Path | None, typer.Argument(metavar="[FILE.toml]", help="Settings, on top of --preset if that is given.")
+]
 Preset = Annotated[str | None, typer.Option(metavar="P", help="A name from assets/presets.")]
 Overrides = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change one setting.")]
 Resume = Annotated[str | None, typer.Option(metavar="RUN", help="Go on with a run, given by name or folder.")]
@@ -50,7 +52,8 @@ def _open(
     workspace: Workspace, method: str, file: Path | None, preset: str | None, overrides: list[str], resume: str | None
 ) -> Run:
     if resume is None:
-        settings = load_settings(preset or {"imitation": "starter", "loop": "cpu-quick"}[method], file, overrides)
+        preset = preset or (None if file else {"imitation": "starter", "loop": "cpu-quick"}[method])
+        settings = load_settings(preset, file, overrides, method)
         if settings.method != method:
             other = "train" if settings.method == "loop" else "warm-start"
             raise UserError(f"These settings have method = {settings.method!r}. Use the `{other}` command for them.")

@@ -76,7 +76,8 @@ class PlayTab:
         sliders = list(self._efca.fields.values())
         named = page.load(None, None, self._name, js=_TAB_NAME)
         named.then(self._open, self.inputs | set(sliders), self.outputs, **EVENT)
-        on([self._reset.click, *self._form.task_events()], self._restart, trigger_mode="always_last")
+        on([self._reset.click], self._restart)
+        on(self._form.task_events(), self._pick_task, trigger_mode="always_last")
         on([self._form.next.click], self._next_task)
         on([self._form.find.click, self._form.data.submit], self._find_games)
         on([self._step.click], self._step_once)
@@ -115,6 +116,14 @@ class PlayTab:
 
     def _restart(self, values: Values) -> Updates:
         yield from self.switch(values, lambda setup: setup)
+
+    def _pick_task(self, values: Values) -> Updates:
+        """A dropdown also reports input when it only loses the focus, which must not end the episode."""
+        session = self._tabs.get(values[self._name]).session
+        if session and self._form.shows_task_of(session.setup, values):
+            yield self._form.show_world(session.setup)
+        else:
+            yield from self._restart(values)
 
     def _next_task(self, values: Values) -> Updates:
         yield from self.switch(values, Setup.next_task)
@@ -228,7 +237,7 @@ class PlayTab:
             self._heading: transcript.heading(episode, session.setup.player),
             self._transcript: transcript.transcript(episode, credit, session.setup.memory),
             self._chart: figures.credit(episode, credit),
-            self._commands: "" if question else transcript.commands(episode),
+            self._commands: "" if question or executor.unreflected else transcript.commands(episode),
             self._context: transcript.context(executor.world, episode),
             self._desk: gr.update(visible=question is not None),
             self._question: transcript.request(executor) if question else "",

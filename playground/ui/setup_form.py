@@ -77,6 +77,10 @@ class SetupForm:
         pickers: list[Any] = [self.world, self.size, self.room, self.kind, self.game]
         return [picker.input for picker in pickers] + [self.home.submit, self.number.submit]
 
+    def shows_task_of(self, setup: Setup, values: dict[Any, Any]) -> bool:
+        names = ("world", "size", "room", "kind", "home", "number", "game")
+        return all(values[self.fields[name]] == getattr(setup, name) for name in names)
+
     def read(self, values: dict[Any, Any]) -> Setup:
         data = {name: values[control] for name, control in self.fields.items()}
         # Windows copies a path with quotation marks around it.
@@ -92,7 +96,10 @@ class SetupForm:
         if with_games and setup.world == "alfworld":
             with contextlib.suppress(UserError):
                 updates[self.game]["choices"] = setup.games()
-        return updates | {
+        return updates | self.show_world(setup)
+
+    def show_world(self, setup: Setup) -> dict[Any, Any]:
+        return {
             self._generated: gr.update(visible=setup.world == "household"),
             self._official: gr.update(visible=setup.world == "alfworld"),
         }

@@ -67,7 +67,7 @@ class TrainTab:
         fields = list(self._fields.values())
         views = [self._drawn, self._summary, self._reward, self._advantages, self._weights]
         views += [self._stop, self._resume, self._load]
-        self._preset.input(_preset_values, self._preset, fields, **EVENT)
+        self._preset.change(_preset_values, self._preset, fields, **EVENT)
         page.load(self._list_runs, None, self._run, **EVENT)
         self._start.click(self._start_run, {self._preset, self._more, *fields}, self._run, **EVENT)
         self._stop.click(self._stop_run, self._run, **EVENT)

@@ -9,8 +9,12 @@ from agents.worlds.household.scene import number_of, type_of
 
 _ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth", "tenth")
 _NUMBERS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
-_CLAUSE_END = re.compile(r"[,;.!?\n]| - |\b(?:but|instead)\b|(?=\b(?:not|rather than)\b)(?<!\bdo )")
-_DENIAL = re.compile(r"\b(?:not|never|nothing|forget|skip|avoid|dont|isnt|wont|rather than|used to)\b|n['’]t\b")
+_NOT_A_DENIAL = re.compile(r"\b(?:why not|why don['’]?t|(?:don['’]?t|do not) forget|not sure)\b")
+_CLAUSE_END = re.compile(r"[,;.!?\n]| - |\bbut\b|(?=\b(?:rather than|instead of|except)\b)|(?<! is )(?=\bnot\b)")
+_DENIAL = re.compile(
+    r"\b(?:not|never|nothing|empty|forget|skip|avoid|except|dont|isnt|wont|rather than|instead of|used to)\b"
+    r"|n['’]t\b|\bno \w+ [io]n\b"
+)
 
 _TELLING = (
     "The {thing} is {at} {place}.",
@@ -105,7 +109,7 @@ def places_in(text: str, receptacles: Sequence[str]) -> list[str]:
         rf"(?: ?(?:number |#)?(\d{{1,4}}|{'|'.join(_NUMBERS)}))?\b"
     )
     found = []
-    for clause in _CLAUSE_END.split(text.lower()):
+    for clause in _CLAUSE_END.split(_NOT_A_DENIAL.sub("", text.lower())):
         if words and not _DENIAL.search(clause):
             for ordinal, word, number in mention.findall(clause):
                 wanted = _value(number or ordinal)
