@@ -87,7 +87,7 @@ def type_action(page, text):
 
 def fix_seed(page, seed):
     button(page, re.compile("Model and sampling")).click()
-    page.get_by_label(re.compile(r"^Seed\s*Empty")).fill(str(seed))
+    page.get_by_placeholder("A new one for each episode").fill(str(seed))
 
 
 def traces(page, chart):
@@ -152,8 +152,9 @@ def test_the_model_plays_an_official_game(open_page, games):
     page.get_by_label("Folder of games").fill(str(games["put_in_on"]))
     button(page, "Find games").click()
     expect(page.locator(".heading").first).to_contain_text("train/look_at_obj_in_light")
-    page.get_by_label("Game", exact=True).fill("valid_seen/pick_heat")
-    page.get_by_role("option").first.click()
+    page.get_by_label("Game", exact=True).fill("")
+    page.keyboard.type("valid_seen/pick_heat")
+    page.get_by_role("option", name="valid_seen/pick_heat").first.click()
     expect(page.locator(".heading").first).to_contain_text("valid_seen/pick_heat")
     slide(page, "Questions it may ask", 0)
     button(page, "Step").click()
@@ -183,7 +184,7 @@ def test_advice_becomes_a_lesson_that_outlives_the_app(app, open_page):
     page = open_page()
     fix_seed(page, 0)
     for seed in range(30):  # The agent asks of its own accord, on about one first step in four.
-        page.get_by_label(re.compile(r"^Seed\s*Empty")).fill(str(seed))
+        page.get_by_placeholder("A new one for each episode").fill(str(seed))
         button(page, "Reset").click()
         expect(page.locator(".heading").first).to_contain_text(f"seed {seed} · step 0")
         button(page, "Step").click()

@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that `--help` and model-free play start fast."""
 
+import io
 import os
 import sys
 from pathlib import Path
@@ -47,6 +48,8 @@ def test(context: typer.Context, home: Home = None) -> None:
 
 def main() -> None:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A console may lack the characters of a user's text.
     try:
         app(prog_name="agile-playground")
     except UserError as error:

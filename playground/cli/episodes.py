@@ -69,7 +69,7 @@ def play(
         executor = Executor.start(game, settings, seed, player.spec)
         play_out([executor], player)
     else:
-        lines = [line for line in read_text(actions).splitlines() if line.strip()]
+        lines = [line for line in read_text(actions).replace("\N{NO-BREAK SPACE}", " ").splitlines() if line.strip()]
         executor = Executor.start(game, AgentSettings(max_steps=max_steps or len(lines) + 1), seed)
         for played, line in enumerate(lines):
             if executor.episode.ending:

@@ -69,7 +69,7 @@ class SetupForm:
             self.mode = gr.Radio(modes, value=first.mode, label="Acting")
             self.temperature = gr.Slider(0, 2, first.temperature, step=0.1, label="Temperature")
             self.max_steps = gr.Slider(1, 100, first.max_steps, step=1, label="Step limit")
-            self.seed = gr.Textbox(label="Seed", max_lines=1, info="Empty: a new one for each episode.")
+            self.seed = gr.Textbox(label="Seed", max_lines=1, placeholder="A new one for each episode")
         self.fields: dict[str, Any] = {name: getattr(self, name) for name in asdict(first)}
         self.outputs = [*self.fields.values(), self._generated, self._official]
 

@@ -24,7 +24,7 @@ _FIELDS = {
     "efca.strength": "EFCA λ (0 is off)",
 }
 _ABOUT = (
-    "**cpu-quick** moves the starter into a home that it has never seen, with one step to spare in each task. "
+    "**cpu-quick** moves the starter into a home that it has never seen, with no step to spare in each task. "
     "LOOP on 4-bit weights teaches it where this home keeps things. A run goes on if you close the page."
 )
 

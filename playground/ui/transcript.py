@@ -66,7 +66,8 @@ def request(executor: Executor) -> str:
 
 def commands(episode: Episode) -> str:
     valid = () if episode.ending else episode.steps[-1].admissible if episode.steps else episode.admissible
-    return f'<div class="commands">{"".join(f"<button>{escape(command)}</button>" for command in valid)}</div>'
+    ordered = sorted(valid, key=lambda command: command.startswith("go to"))  # A large room has dozens of these.
+    return f'<div class="commands">{"".join(f"<button>{escape(command)}</button>" for command in ordered)}</div>'
 
 
 def context(world: World, episode: Episode) -> str:
