@@ -15,8 +15,7 @@ class Database:
         """Open or create the file. Its format version is the number of `migrations` that it has had."""
         self._file = file
         file.parent.mkdir(parents=True, exist_ok=True)
-        with self._connect() as connection:
-            connection.execute("BEGIN IMMEDIATE")
+        with self.transaction() as connection:
             (version,) = connection.execute("PRAGMA user_version").fetchone()
             check_format(version, len(migrations), file)
             for number, script in enumerate(migrations[version:], version + 1):
@@ -32,6 +31,13 @@ class Database:
         """Commit one statement. Returns the id of the row that it inserted, if it did."""
         with self._connect() as connection:
             return connection.execute(statement, values).lastrowid or 0
+
+    @contextlib.contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        """Several statements that are committed together or not at all."""
+        with self._connect() as connection:
+            connection.execute("BEGIN IMMEDIATE")
+            yield connection
 
     @contextlib.contextmanager
     def _connect(self) -> Iterator[sqlite3.Connection]:

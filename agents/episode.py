@@ -5,9 +5,11 @@ from typing import Literal
 
 from agents.records import require
 
-Actor = Literal["model", "person", "expert", "random"]
-Ending = Literal["won", "step limit", "context full"]
+Actor = Literal["model", "person", "expert", "random", "endpoint"]
+"""`endpoint` is a model that advises. A model that plays is `model`, wherever it runs."""
+Ending = Literal["won", "lost", "ungraded", "step limit", "context full"]
 Quantization = Literal["nf4", "none"]
+Style = Literal["agile", "react", "reflexion"]
 
 
 @dataclass(frozen=True)
@@ -17,7 +19,9 @@ class Task:
     goal: str
     kind: str
     scope: str
-    """The home. Lessons are shared among the tasks of one scope."""
+    """The home, or the stream of questions. Lessons are shared among the tasks of one scope."""
+    progress: float | None = None
+    """For a question, how far through its stream it comes, from 0 to 1."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,8 @@ class ModelSpec:
     revision: str | None = None
     adapter: str | None = None
     quantization: Quantization = "none"
+    endpoint: str | None = None
+    """The URL of an OpenAI-compatible server that runs `model`. Its key is never part of a record."""
 
 
 @dataclass(frozen=True)
@@ -40,12 +46,21 @@ class AgentSettings:
     advice_limit: int = 0
     """Requests for advice that one episode may make."""
     advice_cost: float = 0.3
+    """What the world's expert charges."""
+    reflection: bool = True
+    ask_below: float = 0.0
+    """An action or answer to which the model gave less probability than this becomes a request for advice."""
+    briefing: bool = False
+    """Give instructions and whole observations, as a model needs that was not trained on this transcript."""
+    style: Style = "agile"
 
     def __post_init__(self) -> None:
         require(self.temperature >= 0, "temperature cannot be negative.")
         require(self.max_steps >= 1, "max_steps must be at least 1.")
         require(self.advice_limit >= 0, "advice_limit cannot be negative.")
         require(self.advice_cost >= 0, "advice_cost cannot be negative.")
+        require(0 <= self.ask_below <= 1, "ask_below must be between 0 and 1.")
+        require(self.style == "agile" or not self.advice_limit, "ReAct and Reflexion take no advice. Switch it off.")
 
 
 @dataclass(frozen=True)
@@ -57,11 +72,13 @@ class Choice:
     logprob: float
     allowed: tuple[int, ...] | None = None
     """The tokens that the probability was renormalised over; None is the whole vocabulary."""
+    offset: int = 0
+    """Where it begins in `Sample.text`."""
 
 
 @dataclass(frozen=True)
 class Sample:
-    """One turn of a policy: what was added to its context, then what it wrote. Scripted policies leave no ids."""
+    """One turn of a policy: what was added to its context, then what it wrote. Only a local model leaves ids."""
 
     prompt: str
     text: str
@@ -79,24 +96,53 @@ class Recalled:
     similarity: float
 
 
+@dataclass(frozen=True)
+class Reflection:
+    sample: Sample
+    text: str
+    kept: bool
+    """Whether it holds the fact that it was drawn from. Only then is it a lesson."""
+
+
+@dataclass(frozen=True)
+class Consultation:
+    """One adviser's turn at a request."""
+
+    adviser: Actor
+    cost: float
+    note: str = ""
+    """Why it passed the request on, if it did."""
+
+
 @dataclass
 class Advice:
     """A SeekAdvice request, filled in as it is answered and reflected on."""
 
     question: str
+    """Empty when the advice was volunteered."""
+    probability: float | None = None
+    """What the model gave to asking, or to its `draft`. None for a script, or an endpoint that does not say."""
+    draft: str | None = None
+    """What the model would have done, had that not been under the confidence threshold."""
+    consulted: list[Consultation] = field(default_factory=list)
     answer: str | None = None
-    """Verbatim. None while the request waits; empty when it was declined."""
-    adviser: Actor | None = None
+    """Verbatim, from the last adviser consulted. None while the request waits; empty when it was declined."""
     entry: int | None = None
     """Where the memory bank keeps it."""
-    reflection: Sample | None = None
-    lesson: str | None = None
-    """The reflection's text, if it kept the advice's fact."""
+    reflection: Reflection | None = None
+
+    @property
+    def adviser(self) -> Actor:
+        return self.consulted[-1].adviser
+
+    @property
+    def lesson(self) -> str | None:
+        return self.reflection.text if self.reflection and self.reflection.kept else None
 
 
 @dataclass
 class Step:
-    """A command sent to the world or, when `advice` is set, a request for advice."""
+    """A command sent to the world or, when `advice` is set, a piece of advice."""
 
     actor: Actor
     action: str
@@ -106,6 +152,7 @@ class Step:
     reward: float = 0.0
     sample: Sample | None = None
     advice: Advice | None = None
+    thought: Sample | None = None
 
 
 @dataclass
@@ -117,8 +164,20 @@ class Episode:
     seed: int = 0
     model: ModelSpec | None = None
     recalled: tuple[Recalled, ...] = ()
+    similar: int | None = None
+    """How many stored entries are similar to the task. None when the episode has no memory."""
+    notes: tuple[str, ...] = ()
+    """Reflexion's notes on earlier attempts at the task."""
     steps: list[Step] = field(default_factory=list)
+    thought: Sample | None = None
+    """A thought whose action is still to come."""
     ending: Ending | None = None
+    debrief: Reflection | None = None
+    """The reflection on the whole episode."""
+    measures: dict[str, float] = field(default_factory=dict)
+    """Scores other than the reward, such as HotpotQA's F1."""
+    bonus: float = 0.0
+    """In training, the proxy reward for what the episode leaves in memory. It is no part of any score."""
 
     @property
     def moves(self) -> list[Step]:
@@ -126,14 +185,22 @@ class Episode:
         return [step for step in self.steps if step.advice is None]
 
     @property
-    def requests(self) -> list[Advice]:
+    def advice(self) -> list[Advice]:
         return [step.advice for step in self.steps if step.advice is not None]
+
+    @property
+    def requests(self) -> list[Advice]:
+        """The advice that the agent asked for."""
+        return [advice for advice in self.advice if advice.question]
 
     @property
     def samples(self) -> list[Sample]:
         """Every turn of the policy in order. End to end, they are its context."""
-        pairs = ((step.sample, step.advice.reflection if step.advice else None) for step in self.steps)
-        return [turn for pair in pairs for turn in pair if turn is not None]
+        turns: list[Sample | None] = []
+        for step in self.steps:
+            reflection = step.advice.reflection if step.advice else None
+            turns += [step.thought, step.sample, reflection.sample if reflection else None]
+        return [turn for turn in (*turns, self.thought, self.debrief.sample if self.debrief else None) if turn]
 
     @property
     def success(self) -> bool:
@@ -145,7 +212,7 @@ class Episode:
 
     @property
     def advice_paid(self) -> float:
-        return self.settings.advice_cost * len(self.requests)
+        return sum((turn.cost for advice in self.advice for turn in advice.consulted), 0.0)
 
     @property
     def total_score(self) -> float:

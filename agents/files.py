@@ -16,14 +16,17 @@ _PACKAGE = Path(__file__).resolve().parent
 ASSETS = _PACKAGE / "_assets" if (_PACKAGE / "_assets").is_dir() else _PACKAGE.parent / "assets"
 
 
-def read_text(path: Path) -> str:
-    """A user's text file: UTF-8, or UTF-16 with a byte-order mark."""
+def read_text(path: Path, legacy: bool = False) -> str:
+    """A user's text file: UTF-8, or UTF-16 with a byte-order mark. With `legacy`, else Windows-1252, as Excel saves."""
     try:
         data = path.read_bytes()
         return data.decode("utf-16" if data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig")
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from error
     except UnicodeDecodeError as error:
+        if legacy and b"\0" not in data:
+            with contextlib.suppress(UnicodeDecodeError):
+                return data.decode("cp1252")
         raise UserError(f"{path} is not UTF-8 text (byte {error.start}). Save it as UTF-8.") from error
 
 

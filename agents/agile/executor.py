@@ -8,12 +8,23 @@ from dataclasses import dataclass
 from typing import Protocol, Self
 
 from agents.agile import prompts
-from agents.episode import Actor, Advice, AgentSettings, Episode, ModelSpec, Recalled, Sample, Step, Task
+from agents.episode import (
+    Actor,
+    Advice,
+    AgentSettings,
+    Consultation,
+    Episode,
+    ModelSpec,
+    Recalled,
+    Reflection,
+    Sample,
+    Step,
+)
 from agents.errors import UserError
 from agents.policy.request import CacheSlot, NeedTokens
-from agents.worlds.protocol import World
+from agents.worlds.protocol import ANSWER, MemoryPlan, World
 
-_SHORT_LINE_TOKENS = 32
+_SENTENCE_TOKENS = 48
 
 
 @dataclass(frozen=True)
@@ -22,23 +33,25 @@ class NeedAdvice:
 
 
 class Memory(Protocol):
-    def recall(self, task: Task) -> tuple[Recalled, ...]: ...
+    def recall(self, text: str, plan: MemoryPlan) -> tuple[tuple[Recalled, ...], int]:
+        """The nearest entries, and how many are similar."""
 
-    def store(self, task: Task, question: str, answer: str, adviser: Actor) -> int:
+    def store_advice(self, scope: str, task: str, question: str, answer: str, adviser: Actor) -> int | None:
         """Keep a piece of advice verbatim, and return its id."""
 
-    def add_lesson(self, entry: int, lesson: str) -> None: ...
+    def store_lesson(self, scope: str, task: str, key: str, lesson: str, advice: int | None) -> int | None: ...
 
 
 class Executor:
     def __init__(self, world: World, episode: Episode, memory: Memory | None = None) -> None:
         """Take up an episode. `world` is a new game of its task; the episode's moves are replayed in it."""
-        for move in episode.moves:
-            if world.step(move.action).observation != move.observation:
-                raise UserError(f"The task {episode.task.id} has changed since this episode was played.")
+        if world.opening != episode.observation or any(
+            world.step(move.action).observation != move.observation for move in episode.moves
+        ):
+            raise UserError(f"The task {episode.task.id} has changed since this episode was played.")
         self.world = world
         self.episode = episode
-        self.memory = memory
+        self.memory = memory if episode.similar is not None else None
         self._cache = CacheSlot()
 
     @classmethod
@@ -50,10 +63,11 @@ class Executor:
         model: ModelSpec | None = None,
         memory: Memory | None = None,
     ) -> Self:
-        recalled = memory.recall(world.task) if memory else ()
-        return cls(
-            world, Episode(world.task, world.opening, world.admissible(), settings, seed, model, recalled), memory
-        )
+        """GetQuestion and RetrieveMemory, in an empty context."""
+        episode = Episode(world.task, world.opening, world.admissible(), settings, seed, model)
+        if memory and world.memory_plan and settings.style == "agile":
+            episode.recalled, episode.similar = memory.recall(world.task.goal, world.memory_plan)
+        return cls(world, episode, memory)
 
     @property
     def unanswered(self) -> Advice | None:
@@ -62,76 +76,188 @@ class Executor:
 
     @property
     def unreflected(self) -> Advice | None:
-        advice = self._last_advice()
-        return advice if advice and advice.answer and advice.reflection is None else None
+        advice, episode = self._last_advice(), self.episode
+        # After a relayed answer a lesson could only serve later questions, so it takes a memory to be worth writing.
+        wanted = episode.settings.reflection and (episode.similar is not None or not self.world.relays)
+        return advice if wanted and advice and advice.answer and not (advice.reflection or episode.ending) else None
+
+    @property
+    def undebriefed(self) -> bool:
+        episode, plan = self.episode, self.world.memory_plan
+        if episode.ending in (None, "context full") or episode.debrief:
+            return False
+        if episode.settings.style == "reflexion":
+            return not episode.success
+        return bool(plan and plan.debrief and episode.settings.reflection and episode.similar is not None)
+
+    @property
+    def reflecting(self) -> bool:
+        """Whether the policy's next turn is a reflection."""
+        return self.undebriefed or self.unreflected is not None
+
+    @property
+    def thinking(self) -> bool:
+        """Whether the policy's next turn is a ReAct thought."""
+        return self.episode.settings.style != "agile" and not (self.episode.thought or self.reflecting)
 
     @property
     def may_ask(self) -> bool:
         return len(self.episode.requests) < self.episode.settings.advice_limit
 
+    @property
+    def commands(self) -> list[str]:
+        """The valid commands, as the policy writes them."""
+        return [self.world.compact_command(command) for command in self.world.admissible()]
+
     def need(self, must_ask: bool = False) -> NeedTokens | NeedAdvice | None:
         """What must happen next. With `must_ask`, the policy's next turn can only be a question."""
         episode, settings = self.episode, self.episode.settings
-        if episode.ending:
+        if episode.ending and not self.undebriefed:
             return None
         if self.unanswered:
             return NeedAdvice(self.unanswered.question)
         history, text = episode.samples, prompts.unread_text(self.world, episode)
-        if self.unreflected:
-            return NeedTokens(history, text + prompts.LESSON_CUE, self._cache, None, 0, max_tokens=_SHORT_LINE_TOKENS)
-        prompt, seed = text + prompts.ACTION_CUE, f"{episode.task.id}/{episode.seed}/{len(episode.steps)}"
-        options: tuple[str, ...] = (f" {prompts.ASK}",) if self.may_ask else ()
-        if not (must_ask and self.may_ask):
-            if settings.mode == "write":
-                return NeedTokens(history, prompt, self._cache, None, settings.temperature, seed)
-            options += tuple(map(prompts.line, self.world.admissible()))
-        return NeedTokens(history, prompt, self._cache, options, settings.temperature, seed, _SHORT_LINE_TOKENS)
+        seed = f"{episode.task.id}/{episode.seed}/{len(episode.steps)}"
+        if self.reflecting:
+            closing = prompts.NOTE_CUE if settings.style == "reflexion" else prompts.DEBRIEF_CUE
+            cue = closing if episode.ending else prompts.LESSON_CUE
+            return NeedTokens(history, text + cue, self._cache, None, 0, seed, _SENTENCE_TOKENS)
+        if self.thinking:
+            prompt = text + prompts.THOUGHT_CUE
+            return NeedTokens(history, prompt, self._cache, None, settings.temperature, f"{seed}/t", _SENTENCE_TOKENS)
+        return NeedTokens(
+            history, text + prompts.ACTION_CUE, self._cache, self._options(must_ask), settings.temperature, seed
+        )
+
+    def _options(self, must_ask: bool) -> tuple[str, ...] | None:
+        ask = prompts.line(prompts.ASK) if self.world.relays else prompts.option(prompts.ASK)
+        if must_ask and self.may_ask:
+            return (ask,)
+        if self.episode.settings.mode == "write":
+            return None
+        return (*([ask] if self.may_ask else []), *map(prompts.option, self.commands))
 
     def accept(self, sample: Sample | None, actor: Actor) -> None:
         """Take the policy's answer to NeedTokens. None says that its context is full."""
-        if sample is None:
-            self.episode.ending = "context full"
-        elif self.unreflected:
-            self._reflect(self.unreflected, sample)
+        episode = self.episode
+        if self.reflecting:
+            self._reflect(sample or Sample("", ""))
+        elif sample is None:
+            episode.ending = "context full"
+        elif self.thinking:
+            episode.thought = sample
         else:
-            action = prompts.parse_action(sample.text)
-            if action.startswith(prompts.ASK) and self.may_ask:
-                advice = Advice(action.removeprefix(prompts.ASK).strip())
-                self.episode.steps.append(Step(actor, action, "", self.world.admissible(), 0.0, sample, advice))
+            action, sure = prompts.parse_action(sample.text), prompts.confidence(sample)
+            if self.may_ask and action.startswith(prompts.ASK):
+                words = "" if self.world.relays else action.removeprefix(prompts.ASK).strip()
+                self._add_advice(actor, action, Advice(words or self.world.usual_question, sure), sample)
+            elif self.may_ask and sure is not None and sure < episode.settings.ask_below:
+                question = self.world.usual_question
+                asking = prompts.ASK if self.world.relays else f"{prompts.ASK} {question}"
+                self._add_advice(actor, asking, Advice(question, sure, draft=action))
             else:
-                self.act(action, actor, sample)
+                self.act(self.world.expand_command(action), actor, sample)
 
     def act(self, action: str, actor: Actor, sample: Sample | None = None) -> None:
         """Send a command to the world."""
-        episode = self.episode
-        if episode.ending:
-            raise UserError(f"This episode is over ({episode.ending}).")
+        self._check_free()
+        episode, outcome = self.episode, self.world.step(action)
+        step = Step(actor, action, outcome.observation, self.world.admissible(), outcome.reward, sample)
+        step.thought, episode.thought = episode.thought, None
+        episode.steps.append(step)
+        episode.measures |= outcome.measures
+        episode.ending = outcome.ending or ("step limit" if len(episode.moves) >= episode.settings.max_steps else None)
+        if episode.ending and not self.undebriefed:
+            self._cache.prefix = None  # ClearContext
+
+    def answer(self, text: str, adviser: Actor, cost: float | None = None) -> None:
+        """Take the answer to NeedAdvice; an empty one declines. It is stored before any model has touched it."""
+        advice = self._waiting()
+        advice.entry = self._store(advice.question, text, adviser)
+        advice.consulted.append(Consultation(adviser, self.episode.settings.advice_cost if cost is None else cost))
+        advice.answer = text if text.strip() else ""
+        self._relay(advice)
+
+    def pass_on(self, adviser: Actor, cost: float, note: str) -> None:
+        """Record that an adviser had no answer. The request goes on waiting."""
+        self._waiting().consulted.append(Consultation(adviser, cost, note))
+
+    def give_up(self) -> None:
+        """Decline a request that every adviser has passed on."""
+        self._waiting().answer = ""
+
+    def volunteer(self, text: str, adviser: Actor = "person") -> None:
+        """Give advice that was not asked for. It is free."""
+        self._check_free()
+        if not text.strip():
+            raise UserError("Type your advice first.")
+        if self.episode.settings.style != "agile":
+            raise UserError("ReAct and Reflexion take no advice. Choose the AGILE agent.")
+        entry = self._store("", text, adviser)
+        self._add_advice(adviser, "", Advice("", consulted=[Consultation(adviser, 0.0)], answer=text, entry=entry))
+
+    def mark(self, right: bool) -> None:
+        """Grade the submitted answer by a person's word, where there is no gold answer or they overrule it."""
+        if not (self.world.relays and self.episode.ending in ("won", "lost", "ungraded")):
+            raise UserError("There is no answer to mark yet.")
+        self.episode.steps[-1].reward, self.episode.ending = float(right), "won" if right else "lost"
+
+    def _reflect(self, sample: Sample) -> None:
+        episode, world, lesson = self.episode, self.world, prompts.parse_sentence(sample.text)
+        advice = self.unreflected
+        if advice:
+            kept = world.supports(lesson, advice.question or world.usual_question, advice.answer or "")
+        elif episode.settings.style == "reflexion":
+            kept = bool(lesson)
+        else:
+            kept = world.supports(lesson, world.usual_question, self._witnessed())
+        if kept and self.memory and world.memory_plan:
+            scope, source = world.memory_plan.lesson_scope, advice.entry if advice else None
+            self.memory.store_lesson(scope, episode.task.id, world.lesson_key(lesson), lesson, source)
+        if advice:
+            advice.reflection = Reflection(sample, lesson, kept)
+            self._relay(advice)
+        else:
+            episode.debrief, self._cache.prefix = Reflection(sample, lesson, kept), None
+
+    def _witnessed(self) -> str:
+        """The fact that the episode's own observations show, against which its closing lesson is checked."""
+        try:
+            witness = self.world.expert()
+        except UserError:  # A game whose instruction the script cannot read.
+            return ""
+        for move in self.episode.moves:
+            witness.observe(move.action, move.observation)
+        return witness.debrief() or ""
+
+    def _relay(self, advice: Advice) -> None:
+        """SubmitAnswer with the adviser's answer. A person is the authority, so theirs counts as right."""
+        if self.world.relays and advice.question and advice.answer and not self.unreflected:
+            self.act(f"{ANSWER} {' '.join(advice.answer.split())}", advice.adviser)
+            if advice.adviser == "person":
+                self.mark(True)
+
+    def _store(self, question: str, answer: str, adviser: Actor) -> int | None:
+        plan = self.world.memory_plan
+        if not (answer.strip() and self.memory and plan):
+            return None
+        return self.memory.store_advice(plan.advice_scope, self.episode.task.id, question, answer, adviser)
+
+    def _add_advice(self, actor: Actor, action: str, advice: Advice, sample: Sample | None = None) -> None:
+        self.episode.steps.append(Step(actor, action, "", self.world.admissible(), 0.0, sample, advice))
+
+    def _check_free(self) -> None:
+        if self.episode.ending:
+            raise UserError(f"This episode is over ({self.episode.ending}).")
         if self.unanswered:
             raise UserError("The agent is waiting for advice. Answer or decline first.")
         if self.unreflected:
             raise UserError("The agent has yet to reflect on the advice. Let it take that turn first.")
-        outcome = self.world.step(action)
-        episode.steps.append(Step(actor, action, outcome.observation, self.world.admissible(), outcome.reward, sample))
-        if outcome.won or len(episode.moves) >= episode.settings.max_steps:
-            episode.ending = "won" if outcome.won else "step limit"
-            self._cache.prefix = None
 
-    def answer(self, text: str, adviser: Actor) -> None:
-        """Take the answer to NeedAdvice; an empty one declines. It is stored before any model has touched it."""
-        advice = self.unanswered
-        if advice is None:
+    def _waiting(self) -> Advice:
+        if self.unanswered is None:
             raise UserError("The agent is not waiting for advice.")
-        if text.strip() and self.memory:
-            advice.entry = self.memory.store(self.episode.task, advice.question, text, adviser)
-        advice.answer, advice.adviser = text if text.strip() else "", adviser
-
-    def _reflect(self, advice: Advice, sample: Sample) -> None:
-        lesson = sample.text.strip()
-        if self.world.supports(lesson, advice.question, advice.answer or ""):
-            if self.memory and advice.entry is not None:
-                self.memory.add_lesson(advice.entry, lesson)
-            advice.lesson = lesson
-        advice.reflection = sample
+        return self.unanswered
 
     def _last_advice(self) -> Advice | None:
         return self.episode.steps[-1].advice if self.episode.steps else None

@@ -1,12 +1,16 @@
 """Who can take the policy's turns: a model, the scripted expert, or chance. Every step records which it was."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from random import Random
 from typing import TYPE_CHECKING, Protocol
 
 from agents.agile import prompts
+from agents.agile.advisers import Adviser, ExpertAdviser, consult
 from agents.agile.executor import Executor, NeedAdvice
 from agents.episode import Actor, ModelSpec, Sample
+from agents.policy.endpoint import Endpoint, Message
 from agents.policy.request import NeedTokens
 from agents.worlds.protocol import Expert
 
@@ -14,6 +18,7 @@ if TYPE_CHECKING:
     from agents.policy.model import LanguageModel
 
 Turn = tuple[Executor, NeedTokens]
+_CALLS_AT_ONCE = 4
 
 
 class Player(Protocol):
@@ -26,14 +31,45 @@ class Player(Protocol):
 class ModelPlayer:
     actor: Actor = "model"
 
-    def __init__(self, model: "LanguageModel") -> None:
+    def __init__(self, model: "LanguageModel", turn: Callable[[], AbstractContextManager[None]] = nullcontext) -> None:
+        """Sampling happens inside `turn()`, with which players that share a processor take turns."""
         self.spec: ModelSpec | None = model.spec
+        self._turn = turn
         self._model = model
 
     def respond(self, turns: Sequence[Turn]) -> Sequence[Sample | None]:
         from agents.policy.sampler import sample
 
-        return sample(self._model, [need for _, need in turns])
+        with self._turn():
+            return sample(self._model, [need for _, need in turns])
+
+
+class EndpointPlayer:
+    """A chat model on a server. It cannot be held to the valid commands, so it is shown them."""
+
+    actor: Actor = "model"
+
+    def __init__(self, spec: ModelSpec) -> None:
+        self.spec: ModelSpec | None = spec
+        self._endpoint = Endpoint(spec.endpoint or "", spec.model)
+
+    def respond(self, turns: Sequence[Turn]) -> Sequence[Sample | None]:
+        with ThreadPoolExecutor(_CALLS_AT_ONCE) as pool:
+            return list(pool.map(lambda turn: self._turn(*turn), turns))
+
+    def _turn(self, executor: Executor, need: NeedTokens) -> Sample | None:
+        if need.options == (prompts.line(prompts.ASK),):
+            return Sample(need.prompt, prompts.line(prompts.ASK))
+        messages: list[Message] = []
+        for turn in need.history:
+            messages += [("user", turn.prompt), ("assistant", turn.text.strip())]
+        prompt = need.prompt
+        if not (executor.reflecting or executor.thinking):
+            commands = need.options or (*([prompts.ASK] if executor.may_ask else []), *executor.commands)
+            listed = "; ".join(f"{command} ..." if command.endswith(":") else command for command in commands)
+            prompt = f"{prompt.removesuffix(prompts.ACTION_CUE)}Valid commands: {listed}\n{prompts.ACTION_CUE}"
+        reply = self._endpoint.chat([*messages, ("user", prompt)], need.temperature, need.seed)
+        return reply and Sample(need.prompt, reply.text, choices=reply.choices)
 
 
 class ExpertPlayer:
@@ -47,8 +83,8 @@ class ExpertPlayer:
 
     def _line(self, executor: Executor) -> str:
         expert = informed_expert(executor)
-        if advice := executor.unreflected:
-            return expert.reflect(advice.question, advice.answer or "") or prompts.NO_LESSON
+        if executor.reflecting:
+            return expert_lesson(executor, expert)
         if executor.may_ask and (question := expert.question()):
             return f"{prompts.ASK} {question}"
         options = expert.options(executor.world.admissible())
@@ -80,25 +116,32 @@ def informed_expert(executor: Executor) -> Expert:
         if step.advice is None:
             expert.observe(step.action, step.observation)
         elif step.advice.answer:
-            expert.hear(f"{step.advice.question}\n{step.advice.answer}")
+            expert.hear(f"{step.advice.question or executor.world.usual_question}\n{step.advice.answer}")
     return expert
 
 
-def expert_answer(executor: Executor) -> str:
-    """What the world's expert, who knows where everything is, says to the waiting question."""
-    episode, question = executor.episode, executor.unanswered.question if executor.unanswered else ""
-    rng = Random(f"advice/{episode.task.id}/{episode.seed}/{len(episode.steps)}")
-    return executor.world.advise(question, rng)
+def expert_lesson(executor: Executor, expert: Expert) -> str:
+    """What an informed expert writes in the reflection that is due."""
+    if advice := executor.unreflected:
+        lesson = expert.reflect(advice.question or executor.world.usual_question, advice.answer or "")
+    else:
+        lesson = expert.debrief()
+    return lesson or prompts.NO_LESSON
 
 
-def play_out(executors: Sequence[Executor], player: Player, between_turns: Callable[[], None] = lambda: None) -> None:
-    """Play episodes to their ends, side by side. The world's expert answers any request for advice."""
+def play_out(
+    executors: Sequence[Executor],
+    player: Player,
+    advisers: Sequence[Adviser] | None = None,
+    between_turns: Callable[[], None] = lambda: None,
+) -> None:
+    """Play episodes to their ends, side by side. Unless `advisers` are given, the world's expert answers requests."""
     while needs := [(executor, need) for executor in executors if (need := executor.need())]:
         between_turns()
         turns = []
         for executor, need in needs:
             if isinstance(need, NeedAdvice):
-                executor.answer(expert_answer(executor), "expert")
+                consult(executor, advisers or [ExpertAdviser(executor.episode.settings.advice_cost)])
             else:
                 turns.append((executor, need))
         for (executor, _), sample in zip(turns, player.respond(turns), strict=True):

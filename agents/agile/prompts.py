@@ -10,20 +10,31 @@
     > go to cabinet 1
     closed
 
-Adapters are trained on exactly this wording, so a change here needs a new starter.
+Adapters are trained on exactly this wording, so a change here needs a new starter. The briefing is exempt.
 """
 
+import math
 import re
 
-from agents.episode import Episode
+from agents.episode import Episode, Sample
 from agents.worlds.protocol import World
 
 ACTION_CUE = ">"
 LESSON_CUE = "Lesson:"
+THOUGHT_CUE = "Thought:"
+DEBRIEF_CUE = f"Done.\n{LESSON_CUE}"
+NOTE_CUE = "That attempt failed. What went wrong, and what will you do differently?\nNote:"
 ASK = "ask:"
 NO_LESSON = "none"
 # Longer advice is stored whole, but the model reads only this much of it.
 MAX_ADVICE_CHARACTERS = 600
+
+_ASKING = f'When you are unsure, write "{ASK}" and your question instead. Advice has a cost, but a mistake costs more.'
+_REFLECTING = (
+    f'After "{LESSON_CUE}", write one sentence that states what you have learnt, so that it helps with other tasks, '
+    f'or write "{NO_LESSON}".'
+)
+_THINKING = f'After "{THOUGHT_CUE}", write one sentence on what you know so far and what to do next.'
 
 
 def line(text: str) -> str:
@@ -31,27 +42,79 @@ def line(text: str) -> str:
     return f" {text}\n"
 
 
-def _flat(text: str) -> str:
+def option(command: str) -> str:
+    """A valid command as the sampler takes it: left open if free text follows."""
+    return f" {command}" if command.endswith(":") else line(command)
+
+
+def flat(text: str) -> str:
     """On one line, so that what a person wrote cannot pass for a line of the transcript."""
     return " ".join(text.split())[:MAX_ADVICE_CHARACTERS]
 
 
+def briefing(world: World, episode: Episode) -> str:
+    settings = episode.settings
+    rules = [world.briefing, f'After "{ACTION_CUE}", write one command on one line.']
+    if settings.advice_limit:
+        rules.append(_ASKING)
+    rules.append(_REFLECTING if settings.style == "agile" else _THINKING)
+    return "\n".join(rules) + "\n\n"
+
+
 def unread_text(world: World, episode: Episode) -> str:
     """What has happened since the policy's last turn, including what a person did in its place."""
-    text = world.compact(episode.observation) + "\n"
-    text += "".join(f"Memory: {_flat(entry.text)}\n" for entry in episode.recalled)
-    text += "You may ask.\n" if episode.settings.advice_limit else ""
+    text = _opening(world, episode)
     for step in episode.steps:
-        text = "" if step.sample else text + ACTION_CUE + line(_flat(step.action))
+        if step.thought or step.sample:
+            text = ""
+        if step.action and not step.sample:
+            text += ACTION_CUE + line(flat(world.compact_command(step.action)))
         if step.advice is None:
-            text += world.compact(step.observation) + "\n"
-        elif step.advice.reflection is None and step.advice.answer is not None:
-            text += f"Advice: {_flat(step.advice.answer) or 'none'}\n"
-    return text
+            text += _shown(world, episode, step.observation)
+        elif step.advice.reflection:
+            text = ""
+        elif step.advice.answer is not None:
+            text += f"Advice: {flat(step.advice.answer) or 'none'}\n"
+    return "" if episode.thought or episode.debrief else text
+
+
+def _opening(world: World, episode: Episode) -> str:
+    text = briefing(world, episode) if episode.settings.briefing else ""
+    text += _shown(world, episode, episode.observation)
+    if episode.task.progress is not None and episode.similar is not None:
+        text += f"Stream: {int(episode.task.progress * 10)}/10, similar: {episode.similar}\n"
+    text += "".join(f"Memory: {flat(entry.text)}\n" for entry in episode.recalled)
+    text += "".join(f"Note from an earlier attempt: {flat(note)}\n" for note in episode.notes)
+    return text + ("You may ask.\n" if episode.settings.advice_limit else "")
+
+
+def _shown(world: World, episode: Episode, observation: str) -> str:
+    return (observation if episode.settings.briefing else world.compact(observation)) + "\n"
 
 
 def parse_action(text: str) -> str:
     """The command in what the policy wrote: without a thought in <think> tags, and without <action> tags."""
     text = text.rpartition("</think>")[2]
     tagged = re.search(r"<action>([^<]*)", text)
-    return (tagged[1] if tagged else text).strip().partition("\n")[0].strip()
+    return (tagged[1] if tagged else text).strip().removeprefix(ACTION_CUE).strip().partition("\n")[0].strip()
+
+
+def parse_sentence(text: str) -> str:
+    """A lesson or a note, without the thought or the repeated cue that a chat model may put before it."""
+    return re.sub(r"^(?:Lesson|Note):\s*", "", " ".join(text.rpartition("</think>")[2].split()))
+
+
+def confidence(sample: Sample) -> float | None:
+    """The probability of the part of a line that decides something, given what came before it.
+
+    That is the word "ask", or the short answer after a "|", or else the whole command.
+    """
+    if not sample.choices:
+        return None
+    action = parse_action(sample.text)
+    start = sample.text.rfind(action)
+    end = start + len(ASK if action.startswith(ASK) else action)
+    start += action.rfind("|", 0, end - start) + 1
+    # A token carries the space before it, so the first of the span may begin one character early.
+    first = start - (sample.text[start - 1 : start] == " ")
+    return math.exp(sum(choice.logprob for choice in sample.choices if first <= choice.offset < end))

@@ -3,7 +3,7 @@
     X_it = weight_it * G_it - c * (requests for advice in rollout i)
     A_it = X_it - mean over j != i of (mean over t of X_jt)
 
-With lambda = 0, gamma = 1 and one final reward, this is LOOP's R_i - mean of the other returns.
+On a stream of questions, G includes the proxy bonus. With lambda = 0, gamma = 1 and one final reward, this is LOOP's R_i - mean of the other returns.
 """
 
 from collections.abc import Sequence
@@ -16,11 +16,11 @@ from agents.episode import Episode
 def step_values(episode: Episode, patterns: Patterns, efca: Efca) -> list[float]:
     """X for each step. The cost comes off after weighting, or a low weight would soften it."""
     credit = overlay(episode, patterns, efca)
-    reweighted, plain = credit.reweighted, [*credit.returns, 0.0]
+    plain = [value + episode.bonus for value in (*credit.returns, 0.0)]
     values, move = [], 0
     for step in episode.steps:
         if step.advice is None:
-            values.append(reweighted[move])
+            values.append(credit.credits[move].weight * plain[move])
             move += 1
         else:
             values.append(plain[move])  # A request has weight 1 and the return of the move after it.

@@ -1,46 +1,102 @@
-"""Plays a list of tasks. No memory is read or written, so a result depends on the player and the tasks alone."""
+"""Plays lists of tasks. No user's memory is read or written, so a result depends on the player and the tasks alone."""
 
+import contextlib
+import itertools
+import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
-from agents.agile.executor import Executor
+from agents.agile.advisers import Adviser
+from agents.agile.executor import Executor, Memory
 from agents.agile.players import ExpertPlayer, Player, play_out
 from agents.episode import AgentSettings, Episode
+from agents.evaluation.scores import Result
+from agents.memory.bank import scratch_bank
+from agents.memory.embedder import Embedder
 from agents.worlds.protocol import TaskSource, World
+from agents.worlds.questions.stream import QuestionSource
 
+REFLEXION_ATTEMPTS = 3
+GENERATED_TASKS = 50
 _SIDE_BY_SIDE = 32
+
+
+@dataclass(frozen=True)
+class Agent:
+    """Everything about who is evaluated."""
+
+    player: Player
+    settings: AgentSettings
+    advisers: Sequence[Adviser] = field(default_factory=list)
+    """By default, the world's expert."""
+    embedder: Embedder | None = None
+    """With one, each stream of questions has a memory, which starts empty."""
+    seed: int = 0
+    spare_steps: int | None = None
 
 
 def with_spare_steps(settings: AgentSettings, world: World, spare_steps: int | None) -> AgentSettings:
     """Tighten the step limit to what the expert needs when it is told where everything is, plus some to spare."""
-    if spare_steps is None:
+    if spare_steps is None or world.relays:
         return settings
     guided = Executor.start(world.copy(), AgentSettings(advice_limit=4))
     play_out([guided], ExpertPlayer())
     return replace(settings, max_steps=min(settings.max_steps, len(guided.episode.moves) + spare_steps))
 
 
+def notes_after(episode: Episode) -> tuple[str, ...]:
+    """What Reflexion takes from an attempt into the next one: its latest notes."""
+    new = (episode.debrief.text,) if episode.debrief and episode.debrief.kept else ("none",)
+    return (*episode.notes, *new)[-REFLEXION_ATTEMPTS:]
+
+
+def pick_tasks(source: TaskSource, split: str, seed: int, limit: int | None) -> list[str]:
+    """The first `limit` tasks of a split. Among streams they are shared out evenly, each from its beginning."""
+    size = source.size(split)
+    if not isinstance(source, QuestionSource):
+        return list(itertools.islice(source.task_ids(split, seed), limit or size or GENERATED_TASKS))
+    count = None
+    if size is None:
+        length = len(source.stream_ids(next(source.stream_names(split, seed))))
+        count = max(source.default_streams, math.ceil((limit or 0) / length))
+    streams = map(source.stream_ids, itertools.islice(source.stream_names(split, seed), count))
+    return [id for row in itertools.zip_longest(*streams) for id in row if id][:limit]
+
+
 def play_tasks(
-    source: TaskSource,
-    task_ids: Sequence[str],
-    player: Player,
-    settings: AgentSettings,
-    *,
-    seed: int = 0,
-    spare_steps: int | None = None,
-    progress: Callable[[int], None] = lambda finished: None,
-) -> list[Episode]:
-    """One episode for each task. `progress` is told between turns how many have ended."""
-    episodes: list[Episode] = []
+    source: TaskSource, task_ids: Sequence[str], agent: Agent, progress: Callable[[int], None] = lambda finished: None
+) -> list[Result]:
+    """One result for each task, in order. `progress` is told between turns how many have ended."""
+    results: list[Result] = []
+    remembers = isinstance(source, QuestionSource) and source.open(task_ids[0]).memory_plan is not None
+    with scratch_bank(agent.embedder) if remembers and agent.embedder else contextlib.nullcontext() as memory:
+        batch: list[World] = []
+        for world in map(source.open, task_ids):
+            # With memory, a question must wait for the one before it in its stream.
+            if len(batch) == _SIDE_BY_SIDE or (memory and any(each.task.scope == world.task.scope for each in batch)):
+                results += _play(batch, agent, memory, lambda ended: progress(len(results) + ended))
+                batch = []
+            batch.append(world)
+        results += _play(batch, agent, memory, lambda ended: progress(len(results) + ended))
+    return results
+
+
+def _play(worlds: Sequence[World], agent: Agent, memory: Memory | None, progress: Callable[[int], None]) -> list[Result]:
+    def attempt(world: World, notes: tuple[str, ...] = ()) -> Executor:
+        settings = with_spare_steps(agent.settings, world, agent.spare_steps)
+        executor = Executor.start(world.copy(), settings, agent.seed + len(notes), agent.player.spec, memory)
+        executor.episode.notes = notes
+        return executor
 
     def report() -> None:
-        progress(sum(episode.ending is not None for episode in episodes))
+        progress(sum(executor.episode.ending is not None for executor in executors))
 
-    for start in range(0, len(task_ids), _SIDE_BY_SIDE):
+    executors = list(map(attempt, worlds))
+    play_out(executors, agent.player, agent.advisers, report)
+    for _ in range(REFLEXION_ATTEMPTS - 1 if agent.settings.style == "reflexion" else 0):
         executors = [
-            Executor.start(world, with_spare_steps(settings, world, spare_steps), seed, player.spec)
-            for world in map(source.open, task_ids[start : start + _SIDE_BY_SIDE])
+            executor if executor.episode.success else attempt(world, notes_after(executor.episode))
+            for world, executor in zip(worlds, executors, strict=True)
         ]
-        episodes += [executor.episode for executor in executors]
-        play_out(executors, player, report)
-    return episodes
+        play_out(executors, agent.player, agent.advisers, report)
+    return [Result.of(executor.episode) for executor in executors]

@@ -2,58 +2,137 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from statistics import NormalDist, fmean
+from dataclasses import dataclass, field
+from statistics import NormalDist, fmean, stdev
+from typing import Self
 
-from agents.episode import Episode
+from agents.episode import AgentSettings, Episode, Task
 
 _Z = NormalDist().inv_cdf(0.975)
 
 
 def wilson(wins: int, trials: int) -> tuple[float, float]:
     """The 95% Wilson interval for a success rate."""
+    if not trials:
+        return 0.0, 1.0
     centre = (wins + _Z**2 / 2) / (trials + _Z**2)
     half = _Z * math.sqrt(wins * (trials - wins) / trials + _Z**2 / 4) / (trials + _Z**2)
     return centre - half if wins else 0.0, centre + half if wins < trials else 1.0  # Exact at the ends.
+
+
+def margin(values: Sequence[float]) -> float | None:
+    """Half of the 95% normal interval for a mean."""
+    return _Z * stdev(values) / math.sqrt(len(values)) if len(values) > 1 else None
+
+
+@dataclass(frozen=True)
+class Result:
+    """What is kept of an episode once it has ended: little, so that a long stream takes little memory."""
+
+    task: Task
+    right: bool | None
+    """None when there is no gold answer and nobody has marked it."""
+    score: float
+    asked: bool
+    paid: float
+    steps: int
+    action: str
+    """The last one. For a question, that is its answer."""
+    measures: dict[str, float]
+
+    @classmethod
+    def of(cls, episode: Episode) -> Self:
+        moves, right = episode.moves, None if episode.ending == "ungraded" else episode.success
+        attempts = {"attempts": len(episode.notes) + 1.0} if episode.settings.style == "reflexion" else {}
+        action, measures = moves[-1].action if moves else "", episode.measures | attempts
+        return cls(
+            episode.task, right, episode.score, bool(episode.requests), episode.advice_paid, len(moves), action, measures
+        )
+
+
+@dataclass(frozen=True)
+class StreamSummary:
+    episodes: int
+    success: float
+    advice_rate: float
+    total_score: float
+    advice_by_third: tuple[float, ...]
 
 
 @dataclass(frozen=True)
 class Summary:
     episodes: int
     success: float
+    """Of the graded episodes, as is `score`."""
     interval: tuple[float, ...]
     """The 95% Wilson interval for `success`."""
     score: float
     advice_rate: float
     """The share of episodes that asked for advice."""
     total_score: float
-    """The score less the cost of all requests."""
+    """The score less the mean cost of advice."""
     steps: float
     mode: str
     temperature: float
     by_kind: dict[str, dict[str, int]]
+    ungraded: int = 0
+    total_margin: float | None = None
+    """Half of the 95% interval for `total_score`, taking the episodes as independent."""
+    measures: dict[str, float] = field(default_factory=dict)
+    by_stream: dict[str, StreamSummary] = field(default_factory=dict)
 
     def __str__(self) -> str:
         low, high = self.interval
-        return f"{self.success:.0%} of {self.episodes} (95% interval {low:.0%} to {high:.0%})"
+        graded = f"{self.success:.0%} of {self.episodes - self.ungraded} (95% interval {low:.0%} to {high:.0%})"
+        if self.ungraded == self.episodes:
+            return f"none of {self.episodes} graded"
+        return graded + (f", and {self.ungraded} not graded" if self.ungraded else "")
 
 
-def summarise(episodes: Sequence[Episode]) -> Summary:
+def summarise(results: Sequence[Result], settings: AgentSettings) -> Summary:
+    graded = [result for result in results if result.right is not None]
     by_kind: dict[str, dict[str, int]] = {}
-    for episode in episodes:
-        counts = by_kind.setdefault(episode.task.kind, {"episodes": 0, "wins": 0})
+    for result in graded:
+        counts = by_kind.setdefault(result.task.kind, {"episodes": 0, "wins": 0})
         counts["episodes"] += 1
-        counts["wins"] += episode.success
-    wins = sum(episode.success for episode in episodes)
+        counts["wins"] += bool(result.right)
+    streams: dict[str, list[Result]] = {}
+    for result in results:
+        if result.task.progress is not None:
+            streams.setdefault(result.task.id.rpartition("/")[0], []).append(result)
+    whole = summarise_stream(results)
     return Summary(
-        episodes=len(episodes),
-        success=wins / len(episodes),
-        interval=wilson(wins, len(episodes)),
-        score=fmean(episode.score for episode in episodes),
-        advice_rate=fmean(bool(episode.requests) for episode in episodes),
-        total_score=fmean(episode.total_score for episode in episodes),
-        steps=fmean(len(episode.moves) for episode in episodes),
-        mode=episodes[0].settings.mode,
-        temperature=episodes[0].settings.temperature,
+        episodes=len(results),
+        success=whole.success,
+        interval=wilson(sum(bool(result.right) for result in graded), len(graded)),
+        score=_mean([result.score for result in graded]),
+        advice_rate=whole.advice_rate,
+        total_score=whole.total_score,
+        steps=fmean(result.steps for result in results),
+        mode=settings.mode,
+        temperature=settings.temperature,
         by_kind=dict(sorted(by_kind.items())),
+        ungraded=len(results) - len(graded),
+        total_margin=margin([result.score - result.paid for result in graded]) if graded == results else None,
+        measures={
+            name: _mean([result.measures.get(name, 0.0) for result in graded])
+            for name in sorted({name for result in graded for name in result.measures})
+        },
+        by_stream={name: summarise_stream(stream) for name, stream in streams.items()},
     )
+
+
+def summarise_stream(results: Sequence[Result]) -> StreamSummary:
+    graded, count = [result for result in results if result.right is not None], len(results)
+    thirds = [results[round(count * part / 3) : round(count * (part + 1) / 3)] for part in range(3)]
+    return StreamSummary(
+        episodes=count,
+        success=_mean([bool(result.right) for result in graded]),
+        advice_rate=_mean([result.asked for result in results]),
+        total_score=_mean([result.score for result in graded]) - _mean([result.paid for result in results]),
+        advice_by_third=tuple(_mean([result.asked for result in third]) for third in thirds),
+    )
+
+
+def _mean(values: Sequence[float]) -> float:
+    return fmean(values) if values else 0.0

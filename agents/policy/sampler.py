@@ -72,7 +72,7 @@ def _write(model: LanguageModel, request: NeedTokens) -> Writer:
     def choose(state: Tensor, allowed: tuple[int, ...] | None) -> None:
         logprobs = model.logprobs(state, allowed, request.temperature).cpu()
         picked = _draw(logprobs, rng) if request.temperature else int(logprobs.argmax())
-        choices.append(Choice(len(ids), float(logprobs[picked]), allowed))
+        choices.append(Choice(len(ids), float(logprobs[picked]), allowed, len(model.decode(ids))))
         ids.append(picked if allowed is None else allowed[picked])
 
     live = [model.encode(option) for option in request.options or ()]

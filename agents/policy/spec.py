@@ -6,6 +6,7 @@ from typing import Any
 from agents.episode import ModelSpec, Quantization
 from agents.errors import UserError
 from agents.files import ASSETS, check_format, read_json
+from agents.policy.endpoint import Endpoint
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 DEFAULT_REVISION = "12fd25f77366fa6b3b4b768ec3050bf629380bac"
@@ -21,13 +22,21 @@ def adapter_folder(adapter: str) -> Path:
 
 
 def resolve(
-    model: str | None = None, adapter: str | None = None, quantization: Quantization | None = None
+    model: str | None = None,
+    adapter: str | None = None,
+    quantization: Quantization | None = None,
+    endpoint: str | None = None,
 ) -> ModelSpec:
     """Fill in what was left out. `adapter` is a folder, "starter" or "none".
 
     With nothing named, this is the default model with the starter. An adapter brings the base model, revision and
     quantisation that it was trained on.
     """
+    if endpoint:
+        if adapter not in (None, "none") or quantization == "nf4":
+            raise UserError("An endpoint runs its own weights, so it takes no adapter and no quantisation.")
+        served = Endpoint(endpoint, model or "")
+        return ModelSpec(served.model, endpoint=served.url)
     if adapter is None:
         adapter = STARTER if model in (None, DEFAULT_MODEL) else "none"
     if model is not None and Path(model).expanduser().is_dir():

@@ -5,22 +5,32 @@ stays undecided where the expert cannot know better, which is what LOOP later ne
 can be a slip, which shows how to recover.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from random import Random
 
 from agents.agile import prompts
 from agents.agile.executor import Executor, NeedAdvice
-from agents.agile.memory import as_remembered
-from agents.agile.players import informed_expert
+from agents.agile.players import expert_lesson, informed_expert
 from agents.episode import AgentSettings, Recalled, Sample
-from agents.worlds.protocol import World
+from agents.worlds.protocol import ANSWER, World
 
-ASK_RATE = 0.25
-"""How often the taught agent asks when it is lost. AGILE's best start for RL asked this often."""
-# The shares of episodes, turns or answers in which something is shown.
-_WITH_ADVICE = 0.45
-_WITH_MEMORY = 0.3
+
+@dataclass(frozen=True)
+class _Habits:
+    ask_rate: float
+    """How often the taught agent asks when it does not know."""
+    advice_limit: int
+    with_advice: float
+    with_memory: float
+
+
+# In a game, looking costs less than asking, so the rate is that of AGILE's best start for RL. A guess at a question
+# is right half of the time, which is worse than the price of advice.
+_GAMES = _Habits(ask_rate=0.25, advice_limit=2, with_advice=0.45, with_memory=0.8)
+_QUESTIONS = _Habits(ask_rate=0.9, advice_limit=1, with_advice=0.88, with_memory=0.92)
+# The shares of turns or answers in which something is shown.
 _ASK_PLAYED = 0.7
+_VOLUNTEERED = 0.05
 _SLIP = 0.05
 _UNHELPFUL = 0.08
 _SHRUGS = (
@@ -44,50 +54,57 @@ class Demonstration:
 
 
 def demonstrate(world: World, max_steps: int, rng: Random) -> Demonstration:
-    settings = AgentSettings(max_steps=max_steps, advice_limit=2 if rng.random() < _WITH_ADVICE else 0)
-    executor = Executor.start(world, settings)
-    if rng.random() < _WITH_MEMORY:
-        executor.episode.recalled = _memories(world, rng)
+    habits = _QUESTIONS if world.relays else _GAMES
+    limit = habits.advice_limit if rng.random() < habits.with_advice else 0
+    executor = Executor.start(world, AgentSettings(max_steps=max_steps, advice_limit=limit))
+    if world.memory_plan and rng.random() < habits.with_memory:
+        episode = executor.episode
+        episode.recalled = tuple(Recalled(0, text, 1.0) for text in world.sample_memories(rng))
+        episode.similar = rng.randint(0, 2 * len(episode.recalled))
+        if episode.task.progress is not None:
+            episode.task = replace(episode.task, progress=rng.random())
     labels = []
     while need := executor.need():
         if isinstance(need, NeedAdvice):
-            answer = rng.choice(_SHRUGS) if rng.random() < _UNHELPFUL else world.advise(need.question, rng)
-            executor.answer(answer, "expert")
+            shrug = "" if world.relays else rng.choice(_SHRUGS)
+            executor.answer(shrug if rng.random() < _UNHELPFUL else world.advise(need.question, rng), "expert")
+        elif _lost(executor) and rng.random() < _VOLUNTEERED and (advice := world.advise(world.usual_question, rng)):
+            executor.volunteer(advice, "expert")
         else:
-            played, label = _turn(executor, rng)
-            labels.append({prompts.line(text): probability for text, probability in label.items()})
-            executor.accept(Sample(need.prompt, prompts.line(played)), "expert")
+            played, label = _turn(executor, habits, rng)
+            labels.append({prompts.line(world.compact_command(text)): share for text, share in label.items()})
+            executor.accept(Sample(need.prompt, prompts.line(world.compact_command(played))), "expert")
     return Demonstration(executor.episode.samples, labels)
 
 
-def _turn(executor: Executor, rng: Random) -> tuple[str, dict[str, float]]:
-    expert, admissible = informed_expert(executor), executor.world.admissible()
-    if advice := executor.unreflected:
-        lesson = expert.reflect(advice.question, advice.answer or "") or prompts.NO_LESSON
+def _lost(executor: Executor) -> bool:
+    return not executor.reflecting and informed_expert(executor).question() is not None
+
+
+def _turn(executor: Executor, habits: _Habits, rng: Random) -> tuple[str, dict[str, float]]:
+    expert = informed_expert(executor)
+    if executor.reflecting:
+        lesson = expert_lesson(executor, expert)
         return lesson, {lesson: 1.0}
-    label = expert.options(admissible)
+    label = expert.options(executor.world.admissible())
     played = rng.choices(list(label), list(label.values()))[0]
     if rng.random() < _SLIP:
-        verb = rng.choice([*sorted({command.split()[0] for command in admissible}), "go", "go"])
-        earlier = [move.action for move in executor.episode.moves]  # Most of these are no longer valid.
-        played = rng.choice([command for command in (*admissible, *earlier) if command.split()[0] == verb] or [played])
+        played = _slip(executor, played, rng)
     if executor.may_ask and (question := expert.question()):
-        ask = f"{prompts.ASK} {question}"
-        label = {command: probability * (1 - ASK_RATE) for command, probability in label.items()} | {ask: ASK_RATE}
+        ask = prompts.ASK if executor.world.relays else f"{prompts.ASK} {question}"
+        label = {command: share * (1 - habits.ask_rate) for command, share in label.items()} | {ask: habits.ask_rate}
         played = ask if rng.random() < _ASK_PLAYED else played
     return played, label
 
 
-def _memories(world: World, rng: Random) -> tuple[Recalled, ...]:
-    """One or two entries as a memory bank would return them: some beside the point, a few out of date."""
-    expert = world.expert()
-    questions = [world.sample_question(rng) for _ in range(rng.randint(1, 2))]
-    if rng.random() < 0.7:
-        questions[0 if rng.random() < 0.75 else -1] = expert.question() or questions[0]
-    entries = []
-    for question in dict.fromkeys(questions):
-        out_of_date = rng.random() < 0.12
-        answer = world.advise(world.sample_question(rng) if out_of_date else question, rng)
-        lesson = expert.reflect(question, answer) if out_of_date or rng.random() < 0.8 else None
-        entries.append(Recalled(0, as_remembered(question, answer, lesson), 1.0))
-    return tuple(entries)
+def _slip(executor: Executor, played: str, rng: Random) -> str:
+    """A query with a word missing, or in a game some other command, which may no longer be valid."""
+    if executor.world.relays:
+        words = played.split()
+        if not played.startswith(ANSWER):
+            del words[rng.randrange(1, len(words))]
+        return " ".join(words)
+    admissible = executor.world.admissible()
+    verb = rng.choice([*sorted({command.split()[0] for command in admissible}), "go", "go"])
+    earlier = [move.action for move in executor.episode.moves]
+    return rng.choice([command for command in (*admissible, *earlier) if command.split()[0] == verb] or [played])

@@ -12,7 +12,7 @@ from agents.policy.model import LanguageModel
 from agents.policy.spec import resolve
 from agents.training.settings import Settings
 from agents.worlds import task_source
-from agents.worlds.protocol import World
+from agents.worlds.protocol import TaskSource, World
 
 T = TypeVar("T")
 
@@ -21,11 +21,32 @@ def batches(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:
     return (items[start : start + size] for start in range(0, len(items), size))
 
 
+class _Supply:
+    """A source's training tasks by number, starting again when they run out."""
+
+    def __init__(self, source: TaskSource, per_iteration: int, seed: int) -> None:
+        self._source = source
+        self._count = per_iteration
+        self._coming = itertools.cycle(source.task_ids("train", seed))
+        self._ids: list[str] = []
+
+    def indices(self, iteration: int) -> range:
+        return range((iteration - 1) * self._count, iteration * self._count)
+
+    def open(self, index: int) -> World:
+        self._ids += itertools.islice(self._coming, max(0, index + 1 - len(self._ids)))
+        return self._source.open(self._ids[index])
+
+
 class Learner:
     def __init__(self, settings: Settings, check_stop: Callable[[], None]) -> None:
         self.settings = settings
         self.check_stop = check_stop
         self.source = task_source(settings.world, settings.data, settings.filters())
+        self._supplies = [_Supply(self.source, settings.tasks, settings.seed)] + [
+            _Supply(task_source(other.world, None, other.where), other.tasks, settings.seed + number)
+            for number, other in enumerate(settings.rehearse, 1)
+        ]
         torch.manual_seed(settings.seed)
         self.model = self._load(quantized=settings.quantization != "none")
         self.variants = [self.model]
@@ -44,9 +65,7 @@ class Learner:
 
     def worlds(self, iteration: int) -> list[World]:
         """An iteration's tasks. They depend on the seed and its number alone, so a run resumes exactly."""
-        stream = itertools.cycle(self.source.task_ids("train", self.settings.seed))
-        count = self.settings.tasks
-        return [self.source.open(task) for task in itertools.islice(stream, (iteration - 1) * count, iteration * count)]
+        return [supply.open(index) for supply in self._supplies for index in supply.indices(iteration)]
 
     def step(self, learning_rate: float) -> float:
         """Apply the gradient that has been accumulated, and return its norm before clipping."""

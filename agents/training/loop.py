@@ -19,6 +19,7 @@ from agents.evaluation.harness import with_spare_steps
 from agents.policy.scoring import context_ids, score
 from agents.training.learner import Learner, batches
 from agents.training.loss import Row, rollout_loss, training_row
+from agents.training.stream_memory import StreamMemory
 
 
 @dataclass(frozen=True)
@@ -30,18 +31,20 @@ class Group:
     weights: list[float]
 
 
-def roll_out(learner: Learner, iteration: int) -> list[Group]:
+def roll_out(learner: Learner, iteration: int, memory: StreamMemory | None = None) -> list[Group]:
     settings = learner.settings
     rng = Random(f"rollouts/{settings.seed}/{iteration}")
-    teams = []
+    teams, snapshot = [], memory.snapshot if memory else None
     for world in learner.worlds(iteration):
         agent = with_spare_steps(settings.agent, world, settings.spare_steps)
         seeds = [rng.randrange(2**31) for _ in range(settings.loop.rollouts)]
-        teams.append([Executor.start(world.copy(), agent, seed, learner.model.spec) for seed in seeds])
-    play_out([executor for team in teams for executor in team], ModelPlayer(learner.model), learner.check_stop)
+        teams.append([Executor.start(world.copy(), agent, seed, learner.model.spec, snapshot) for seed in seeds])
+    play_out([executor for team in teams for executor in team], ModelPlayer(learner.model), None, learner.check_stop)
     groups = []
     for team in teams:
         episodes, patterns = [executor.episode for executor in team], team[0].world.patterns
+        for episode in episodes:
+            episode.bonus = memory.bonus(episode) if memory else 0.0
         advantages = leave_one_out([step_values(episode, patterns, settings.efca) for episode in episodes])
         credits = [credit for episode in episodes for credit in overlay(episode, patterns, settings.efca).credits]
         groups.append(Group(episodes, advantages, [credit.weight for credit in credits]))

@@ -29,7 +29,7 @@ def training_row(episode: Episode, step_advantages: Sequence[float]) -> Row:
             turns.append(step.sample)
             advantages += [advantage] * len(step.sample.choices)
         if step.advice and step.advice.reflection:
-            turns.append(replace(step.advice.reflection, choices=()))
+            turns.append(replace(step.advice.reflection.sample, choices=()))
     return Row(turns, advantages, [choice.logprob for turn in turns for choice in turn.choices])
 
 

@@ -16,6 +16,7 @@ from agents.evaluation.scores import Summary
 from agents.files import check_format, read_json, write_atomically
 from agents.policy.spec import resolve
 from agents.records import build
+from agents.tables import read_records
 from agents.training.settings import Settings
 from agents.worlds import task_source
 
@@ -123,6 +124,9 @@ class Run:
         (self.folder / "rollouts").mkdir(exist_ok=True)
         lines = "".join(json.dumps(asdict(episode)) + "\n" for episode in episodes)
         write_atomically(self.folder / "rollouts" / f"{iteration:05}.jsonl", lines)
+
+    def rollouts(self, iteration: int) -> list[Episode]:
+        return [build(Episode, record) for _, record in read_records(self.folder / "rollouts" / f"{iteration:05}.jsonl")]
 
     def evaluation(self, moment: Moment) -> Summary | None:
         file = self.folder / f"{moment}.json"

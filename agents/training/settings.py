@@ -44,6 +44,18 @@ class EvalSettings:
 
 
 @dataclass(frozen=True)
+class Rehearsal:
+    """Another world whose demonstrations join each iteration of imitation, so that the adapter keeps playing it."""
+
+    world: str = "household"
+    where: dict[str, str] = field(default_factory=dict)
+    tasks: int = 8
+
+    def __post_init__(self) -> None:
+        require(self.tasks >= 1, "rehearse.tasks must be at least 1.")
+
+
+@dataclass(frozen=True)
 class Settings:
     method: Literal["loop", "imitation"] = "loop"
     seed: int = 0
@@ -64,6 +76,9 @@ class Settings:
     """Task filters. The value "seed" stands for the run's seed."""
     spare_steps: int | None = None
     """Limit each episode to the steps of an expert who is told where things are, plus this many."""
+    rehearse: tuple[Rehearsal, ...] = ()
+    memory: bool = True
+    """Whether LOOP's rollouts on a stream of questions share a memory. It is the run's own."""
 
     iterations: int = 20
     tasks: int = 8
@@ -87,7 +102,10 @@ class Settings:
             require(getattr(self, name) > 0, f"{name} must be above 0.")
         require(0 <= self.seed < 10**9, "seed must be between 0 and 999999999.")
         require(self.spare_steps is None or self.spare_steps >= 0, "spare_steps cannot be negative.")
+        require(self.agent.style == "agile", "Only the AGILE agent can be trained.")
+        require(not self.agent.ask_below, "agent.ask_below is for play: it would hide the model's choice from training.")
         if self.method == "loop":
+            require(not self.rehearse, "rehearse is for imitation.")
             require(self.agent.temperature > 0, "agent.temperature must be above 0, or all rollouts are the same.")
             require(self.quantization != "both", "quantization 'both' is for imitation; LOOP needs 'nf4' or 'none'.")
 

@@ -1,6 +1,6 @@
 """Carries a run from wherever its folder says it is to its end: evaluate, iterate with checkpoints, evaluate."""
 
-import itertools
+import contextlib
 import time
 from collections.abc import Callable
 from typing import Any
@@ -8,12 +8,16 @@ from typing import Any
 import torch
 
 from agents.agile.players import ModelPlayer
-from agents.evaluation.harness import play_tasks
+from agents.evaluation.harness import Agent, pick_tasks, play_tasks
 from agents.evaluation.scores import summarise
+from agents.memory.bank import scratch_bank
+from agents.memory.embedder import SentenceEmbedder
 from agents.training import checkpoints, imitation, loop
-from agents.training.learner import Learner
+from agents.training.learner import Learner, batches
 from agents.training.run import Moment, Run
+from agents.training.stream_memory import StreamMemory
 from agents.worlds import task_source
+from agents.worlds.questions.stream import QuestionSource
 
 
 class _StopRequested(Exception):
@@ -26,12 +30,23 @@ class Trainer:
         self._settings = run.settings
         self._report = report
         self._learner = Learner(run.settings, self._check_stop)
+        self._embedder = SentenceEmbedder() if run.settings.memory and run.settings.agent.advice_limit else None
+        self._memory: StreamMemory | None = None
 
     def train(self) -> bool:
         """Returns whether the run reached its end. A stop loses only the iteration that was under way."""
+        source, settings = self._learner.source, self._settings
+        with contextlib.ExitStack() as stack:
+            if self._embedder and settings.method == "loop" and isinstance(source, QuestionSource):
+                self._memory = StreamMemory(source, stack.enter_context(scratch_bank(self._embedder)), settings.seed)
+            return self._train()
+
+    def _train(self) -> bool:
         run, learner, total = self._run, self._learner, self._settings.iterations
         done = self._restore()
         run.keep_metrics(done)
+        for iteration in range(1, done + 1):
+            self._remember(iteration)
         try:
             self._evaluate("before")
             for iteration in range(done + 1, total + 1):
@@ -52,11 +67,16 @@ class Trainer:
             self._report(f"{label}: imitating the expert")
             return imitation.imitate(self._learner, iteration)
         self._report(f"{label}: playing")
-        groups = loop.roll_out(self._learner, iteration)
+        groups = loop.roll_out(self._learner, iteration, self._memory)
         self._run.save_rollouts(iteration, [episode for group in groups for episode in group.episodes])
+        self._remember(iteration)
         metrics = loop.rollout_metrics(groups)
         self._report(f"{label}: won {metrics['success']:.0%}, updating")
         return metrics | loop.update(self._learner, groups, iteration)
+
+    def _remember(self, iteration: int) -> None:
+        if self._memory:
+            self._memory.commit(list(batches(self._run.rollouts(iteration), self._settings.loop.rollouts)), iteration)
 
     def _evaluate(self, moment: Moment) -> None:
         if self._run.evaluation(moment):
@@ -64,16 +84,16 @@ class Trainer:
         self._report(f"Playing held-out tasks {moment} training")
         settings = self._settings
         source = task_source(settings.world, settings.data, settings.filters(held_out=True))
-        episodes = play_tasks(
-            source,
-            list(itertools.islice(source.task_ids(settings.eval.split, settings.seed), settings.eval.episodes)),
+        agent = Agent(
             ModelPlayer(self._learner.model),
             settings.agent,
+            embedder=self._embedder,
             seed=settings.seed,
             spare_steps=settings.spare_steps,
-            progress=lambda finished: self._check_stop(),
         )
-        self._run.save_evaluation(moment, summarise(episodes))
+        tasks = pick_tasks(source, settings.eval.split, settings.seed, settings.eval.episodes)
+        results = play_tasks(source, tasks, agent, lambda finished: self._check_stop())
+        self._run.save_evaluation(moment, summarise(results, settings.agent))
 
     def _export(self, iteration: int) -> None:
         """A warm start is saved in bf16, to be small enough to ship. LOOP's small changes would not survive that."""

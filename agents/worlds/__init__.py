@@ -7,10 +7,18 @@ from agents.errors import unknown
 from agents.worlds.household.generator import GeneratedTasks
 from agents.worlds.household.official import OfficialGames
 from agents.worlds.protocol import TaskSource
+from agents.worlds.questions.generator import SupportStreams
+from agents.worlds.questions.official import HotpotQA, MedMCQA, ProductQA
+from agents.worlds.questions.own import OwnQuestions
 
 WORLDS: dict[str, Callable[[Path | None, Mapping[str, str]], TaskSource]] = {
     "household": GeneratedTasks,
     "alfworld": OfficialGames,
+    "support": SupportStreams,
+    "productqa": ProductQA,
+    "hotpotqa": HotpotQA,
+    "medmcqa": MedMCQA,
+    "own": OwnQuestions,
 }
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from agents.errors import unknown
+from agents.errors import UserError, unknown
 
 
 def check_keys(where: Mapping[str, str], known: Sequence[str]) -> None:
@@ -19,3 +19,10 @@ def selected(where: Mapping[str, str], key: str, known: Sequence[str], default: 
         if value not in known:
             raise unknown(key, value, known)
     return values
+
+
+def whole_number(where: Mapping[str, str], key: str, default: int, most: int) -> int:
+    text = where.get(key, str(default))
+    if not (text.isdecimal() and 1 <= int(text) <= most):
+        raise UserError(f"{key} must be a whole number from 1 to {most}, not {text!r}.")
+    return int(text)

@@ -1,23 +1,44 @@
 """What the agent, the trainer and the app need from a world."""
 
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from random import Random
 from typing import Protocol, Self
 
 from agents.credit.efca import Patterns
-from agents.episode import Task
+from agents.episode import Ending, Task
+
+ANSWER = "answer:"
+"""The command that ends a question. A valid command that ends in a colon, as this does, is followed by free text."""
 
 
 @dataclass(frozen=True)
 class Outcome:
     observation: str
-    reward: float
-    won: bool
+    reward: float = 0.0
+    ending: Ending | None = None
+    measures: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def won(self) -> bool:
+        return self.ending == "won"
+
+
+@dataclass(frozen=True)
+class MemoryPlan:
+    """Where a task's advice and lessons are kept, and how many come back. The two scopes may be the same."""
+
+    advice_scope: str
+    lesson_scope: str
+    count: int
+    """Entries retrieved from each scope."""
+    min_similarity: float = -1.0
+    debrief: bool = False
+    """Whether the agent also reflects when an episode ends."""
 
 
 class Expert(Protocol):
-    """A scripted player. It is given text alone, so it cannot know more than it has been shown."""
+    """A scripted player. It acts only on what it has been shown."""
 
     def observe(self, action: str, observation: str) -> None: ...
 
@@ -33,6 +54,9 @@ class Expert(Protocol):
     def reflect(self, question: str, answer: str) -> str | None:
         """The lesson in a piece of advice, if it has one."""
 
+    def debrief(self) -> str | None:
+        """The lesson in what it has seen, if there is one."""
+
 
 class World(Protocol):
     """One game in progress. Deterministic, and cheap to copy."""
@@ -40,6 +64,13 @@ class World(Protocol):
     task: Task
     opening: str
     patterns: Patterns
+    briefing: str
+    """The rules, for a model that was not trained on this world."""
+    memory_plan: MemoryPlan | None
+    usual_question: str
+    """What an agent that is lost here wants to know."""
+    relays: bool
+    """Whether a request hands the task itself to the adviser, whose answer is then submitted."""
 
     def admissible(self) -> tuple[str, ...]: ...
 
@@ -53,17 +84,26 @@ class World(Protocol):
     def compact(self, observation: str) -> str:
         """An observation in the few tokens that the model reads. It depends on the text alone."""
 
+    def compact_command(self, command: str) -> str:
+        """A command as the model reads and writes it, which is the same in every grammar of a world."""
+
+    def expand_command(self, command: str) -> str:
+        """The inverse of `compact_command`."""
+
     def expert(self) -> Expert:
         """A new expert that has seen the opening and nothing else."""
 
     def advise(self, question: str, rng: Random) -> str:
-        """The answer of someone who knows this world's state, in wording picked by `rng`."""
+        """The answer of someone who knows this world's state, in wording picked by `rng`. Empty if nobody does."""
 
     def supports(self, lesson: str, question: str, answer: str) -> bool:
-        """Whether a lesson keeps the fact that the advice gave."""
+        """Whether a lesson keeps the fact that the advice gave, going by their text."""
 
-    def sample_question(self, rng: Random) -> str:
-        """A question that an earlier task of this scope might have raised."""
+    def lesson_key(self, lesson: str) -> str:
+        """The text by which a lesson is found again. A newer lesson replaces one with the same key."""
+
+    def sample_memories(self, rng: Random) -> list[str]:
+        """What a memory might return for this task, for imitation: some of it useful, some beside the point."""
 
 
 class TaskSource(Protocol):

@@ -9,14 +9,15 @@ from typing import Annotated
 import typer
 
 from agents.errors import UserError
-from playground.cli import episodes, training
-from playground.cli.options import Home
+from playground.cli import evaluate, memory, play, training
+from playground.cli.options import Chroma, Home
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-app.command("play")(episodes.play)
-app.command("eval")(episodes.evaluate)
+app.command("play")(play.play)
+app.command("eval")(evaluate.evaluate)
 app.command("warm-start")(training.warm_start)
 app.command("train")(training.train)
+app.add_typer(memory.app, name="memory")
 
 
 @app.callback(invoke_without_command=True)
@@ -25,6 +26,7 @@ def serve(
     home: Home = None,
     port: Annotated[int, typer.Option(min=1, max=65535, help="The port on 127.0.0.1.")] = 7860,
     no_browser: Annotated[bool, typer.Option("--no-browser", help="Do not open a browser.")] = False,
+    chroma: Chroma = None,
 ) -> None:
     """AGILE Playground. With no command, serves the app."""
     context.obj = home
@@ -32,7 +34,7 @@ def serve(
         from playground.ui.app import serve as serve_app
         from playground.workspace import Workspace
 
-        serve_app(Workspace(home), port, open_browser=not no_browser)
+        serve_app(Workspace(home, chroma=chroma), port, open_browser=not no_browser)
 
 
 @app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})

@@ -1,14 +1,39 @@
 """Options and output that several commands share."""
 
+import dataclasses
+import functools
+import inspect
 import json
 import sys
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 Home = Annotated[Path | None, typer.Option(metavar="DIR", help="The workspace. Default: the user's data folder.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document. Progress goes to standard error.")]
+Chroma = Annotated[
+    str | None,
+    typer.Option(metavar="URL", envvar="AGILE_CHROMA_URL", help="A Chroma server to hold the memory's vectors."),
+]
+
+
+def grouped(command: Callable[..., None]) -> Callable[..., None]:
+    """Let a command take a dataclass, each of whose fields is an option."""
+    parameters = inspect.signature(command).parameters
+    groups = {name: each.annotation for name, each in parameters.items() if dataclasses.is_dataclass(each.annotation)}
+    members = {name: inspect.signature(group).parameters for name, group in groups.items()}  # type: ignore[arg-type]
+
+    @functools.wraps(command)
+    def ungrouped(**values: Any) -> None:
+        built = {name: parameters[name].annotation(**{key: values.pop(key) for key in members[name]}) for name in groups}
+        command(**built, **values)
+
+    flat = [each for name, parameter in parameters.items() for each in members.get(name, {name: parameter}).values()]
+    ungrouped.__signature__ = inspect.Signature([each.replace(kind=each.KEYWORD_ONLY) for each in flat])  # type: ignore[attr-defined]
+    ungrouped.__annotations__ = {each.name: each.annotation for each in flat}
+    return ungrouped
 
 
 def progress(message: str) -> None:

@@ -1,24 +1,58 @@
-"""What a user has stored, in one folder: episodes, the memory bank and training runs."""
+"""What a user has stored, in one folder: episodes, memory banks, uploaded questions and training runs."""
 
+import hashlib
+import re
+import shutil
+import threading
 from pathlib import Path
 
 import platformdirs
 
-from agents.agile.index import Embedder, SentenceEmbedder
-from agents.agile.memory import MemoryBank
-from agents.errors import UserError
+from agents.errors import UserError, unknown
+from agents.memory.bank import MemoryBank
+from agents.memory.embedder import Embedder, SentenceEmbedder
+from agents.policy.endpoint import check_url
 from playground.workspace.episodes import EpisodeStore
 from playground.workspace.jobs import Jobs
+from playground.workspace.setup import DEFAULT_BANK
 
 
 class Workspace:
-    def __init__(self, home: Path | None = None, embedder: Embedder | None = None) -> None:
+    def __init__(self, home: Path | None = None, embedder: Embedder | None = None, chroma: str | None = None) -> None:
+        """`chroma` is the URL of a Chroma server that holds the banks' indexes in place of the embedded store."""
         self.home = (home or platformdirs.user_data_path("agile-playground", appauthor=False)).expanduser().resolve()
         self.embedder = embedder or SentenceEmbedder()
+        self._chroma = check_url(chroma) if chroma else None
+        self._banks: dict[str, MemoryBank] = {}
+        self._lock = threading.Lock()
         try:
             self.home.mkdir(parents=True, exist_ok=True)
             self.episodes = EpisodeStore(self.home / "episodes.sqlite")
-            self.memory = MemoryBank(self.home / "memory" / "default", self.embedder)
             self.jobs = Jobs(self.home / "runs")
         except OSError as error:
             raise UserError(f"Cannot use {self.home} as the workspace: {error.strerror}.") from error
+
+    def bank_names(self) -> list[str]:
+        found = sorted(file.parent.name for file in (self.home / "memory").glob("*/entries.sqlite"))
+        return list(dict.fromkeys([DEFAULT_BANK, *found]))
+
+    def bank(self, name: str = DEFAULT_BANK, create: bool = True) -> MemoryBank:
+        if not re.fullmatch(r"\w(?:[\w -]{0,62}\w)?", name):
+            raise UserError(f"A memory bank's name is up to 64 letters, digits, spaces and hyphens, not {name!r}.")
+        if not create and name not in self.bank_names():
+            raise unknown("memory bank", name, self.bank_names())
+        with self._lock:
+            if name not in self._banks:
+                self._banks[name] = MemoryBank(self.home / "memory" / name, self.embedder, self._chroma)
+            return self._banks[name]
+
+    def keep_upload(self, file: Path) -> Path:
+        """Copy a file in, under its content's hash, so that a stream outlives the upload and any change to it."""
+        try:
+            copy = self.home / "uploads" / hashlib.sha256(file.read_bytes()).hexdigest()[:16] / file.name
+            if not copy.exists():
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                Path(shutil.copyfile(file, copy.with_name(".partial"))).replace(copy)
+        except OSError as error:
+            raise UserError(f"Cannot copy {file.name} into the workspace: {error.strerror}.") from error
+        return copy

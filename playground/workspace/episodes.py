@@ -1,43 +1,158 @@
-"""Episodes played in the app. Each is saved after every change, so a refresh or a restart loses nothing."""
+"""Episodes and streams played in the app. Each is saved after every change, so a refresh or a restart loses nothing."""
 
 import json
 import time
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Literal
 
 from agents.database import Database
 from agents.episode import Episode
+from agents.errors import UserError
+from agents.evaluation.scores import Result, Summary
 from agents.records import build
 from playground.workspace.setup import Setup
 
+State = Literal["open", "waiting", "ended"]
 _MIGRATIONS = (
     """CREATE TABLE episodes (
-        id INTEGER PRIMARY KEY AUTOINCREMENT, tab TEXT NOT NULL, setup TEXT NOT NULL, episode TEXT NOT NULL,
-        created REAL NOT NULL
+        id INTEGER PRIMARY KEY AUTOINCREMENT, tab TEXT, stream INTEGER, state TEXT NOT NULL, steps INTEGER NOT NULL,
+        task TEXT NOT NULL, question TEXT NOT NULL, result TEXT NOT NULL, never_ask INTEGER, created REAL NOT NULL,
+        setup TEXT NOT NULL, episode TEXT NOT NULL
     );
-    CREATE INDEX episodes_by_tab ON episodes (tab);""",
+    CREATE INDEX episodes_by_tab ON episodes (tab);
+    CREATE INDEX episodes_by_stream ON episodes (stream, state);
+    CREATE INDEX episodes_by_state ON episodes (state);
+    CREATE TABLE recalls (bank TEXT NOT NULL, entry INTEGER NOT NULL, episode INTEGER NOT NULL);
+    CREATE INDEX recalls_by_entry ON recalls (bank, entry);
+    CREATE TABLE streams (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, setup TEXT NOT NULL, ablation TEXT NOT NULL, created REAL NOT NULL
+    );""",
 )
+
+
+@dataclass(frozen=True)
+class Stored:
+    id: int
+    stream: int | None
+    setup: Setup
+    episode: Episode
+
+
+@dataclass(frozen=True)
+class Request:
+    """A request for advice that waits for the person."""
+
+    episode: int
+    step: int
+    task: str
+    question: str
+
+    @property
+    def key(self) -> str:
+        """Names this request and not the episode's next, so that a late answer cannot land on another question."""
+        return f"{self.episode}:{self.step}"
+
+
+@dataclass(frozen=True)
+class Point:
+    """A question of a stream, in brief."""
+
+    episode: int
+    state: State
+    result: Result
+    never_ask: bool | None
+    """Whether the agent was right when it played the same question with no advice and no memory."""
 
 
 class EpisodeStore:
     def __init__(self, file: Path) -> None:
         self._database = Database(file, _MIGRATIONS)
 
-    def add(self, tab: str, setup: Setup, episode: Episode) -> int:
-        return self._database.write(
-            "INSERT INTO episodes (tab, setup, episode, created) VALUES (?, ?, ?, ?)",
-            (tab, json.dumps(asdict(setup)), json.dumps(asdict(episode)), time.time()),
-        )
+    def add(self, setup: Setup, episode: Episode, tab: str | None = None, stream: int | None = None) -> int:
+        values = {"tab": tab, "stream": stream, "task": episode.task.id, "created": time.time()}
+        values |= {"setup": json.dumps(asdict(setup)), **_columns(episode)}
+        with self._database.transaction() as connection:
+            statement = f"INSERT INTO episodes ({', '.join(values)}) VALUES ({', '.join('?' * len(values))})"
+            id = connection.execute(statement, list(values.values())).lastrowid or 0
+            recalls = [(setup.bank, entry.id, id) for entry in episode.recalled]
+            connection.executemany("INSERT INTO recalls VALUES (?, ?, ?)", recalls)
+        return id
 
     def update(self, id: int, episode: Episode) -> None:
-        self._database.write("UPDATE episodes SET episode = ? WHERE id = ?", (json.dumps(asdict(episode)), id))
+        values = _columns(episode)
+        changes = ", ".join(f"{name} = ?" for name in values)
+        self._database.write(f"UPDATE episodes SET {changes} WHERE id = ?", (*values.values(), id))
 
     def remove(self, id: int) -> None:
         self._database.write("DELETE FROM episodes WHERE id = ?", (id,))
 
-    def latest(self, tab: str) -> tuple[int, Setup, Episode] | None:
+    def get(self, id: int) -> Stored:
+        query = "SELECT stream, setup, episode FROM episodes WHERE id = ?"
+        for stream, setup, episode in self._database.read(query, (id,)):
+            return Stored(id, stream, build(Setup, json.loads(setup)), build(Episode, json.loads(episode)))
+        raise UserError(f"There is no episode {id} in this workspace.")
+
+    def latest(self, tab: str) -> int | None:
         """The episode that a browser tab was last playing."""
-        query = "SELECT id, setup, episode FROM episodes WHERE tab = ? ORDER BY id DESC LIMIT 1"
-        for id, setup, episode in self._database.read(query, (tab,)):
-            return id, build(Setup, json.loads(setup)), build(Episode, json.loads(episode))
-        return None
+        id: int | None = self._database.read("SELECT max(id) FROM episodes WHERE tab = ?", (tab,))[0][0]
+        return id
+
+    def requests(self, stream: int | None = None) -> list[Request]:
+        """Oldest first: of one stream, or of everything."""
+        query = """SELECT id, steps, task, question FROM episodes
+            WHERE state = 'waiting' AND (? IS NULL OR stream = ?) ORDER BY id"""
+        return [Request(*row) for row in self._database.read(query, (stream, stream))]
+
+    def that_recalled(self, bank: str, entry: int) -> list[tuple[int, Result]]:
+        """The episodes that retrieved an entry, newest first."""
+        query = """SELECT id, result FROM recalls JOIN episodes ON id = recalls.episode
+            WHERE bank = ? AND entry = ? ORDER BY id DESC"""
+        return [(id, build(Result, json.loads(result))) for id, result in self._database.read(query, (bank, entry))]
+
+    def add_stream(self, setup: Setup) -> int:
+        statement = "INSERT INTO streams (setup, ablation, created) VALUES (?, '{}', ?)"
+        return self._database.write(statement, (json.dumps(asdict(setup)), time.time()))
+
+    def streams(self) -> dict[int, Setup]:
+        """Newest first."""
+        rows = self._database.read("SELECT id, setup FROM streams ORDER BY id DESC")
+        return {id: build(Setup, json.loads(setup)) for id, setup in rows}
+
+    def begun(self, stream: int) -> int:
+        return int(self._database.read("SELECT count(*) FROM episodes WHERE stream = ?", (stream,))[0][0])
+
+    def first_open(self, stream: int) -> int | None:
+        query = "SELECT min(id) FROM episodes WHERE stream = ? AND state = 'open'"
+        id: int | None = self._database.read(query, (stream,))[0][0]
+        return id
+
+    def points(self, stream: int) -> list[Point]:
+        query = "SELECT id, state, result, never_ask FROM episodes WHERE stream = ? ORDER BY id"
+        return [
+            Point(id, state, build(Result, json.loads(result)), None if never_ask is None else bool(never_ask))
+            for id, state, result, never_ask in self._database.read(query, (stream,))
+        ]
+
+    def set_never_ask(self, id: int, right: bool | None) -> None:
+        self._database.write("UPDATE episodes SET never_ask = ? WHERE id = ?", (right, id))
+
+    def ablation(self, stream: int) -> dict[str, Summary]:
+        ((text,),) = self._database.read("SELECT ablation FROM streams WHERE id = ?", (stream,))
+        return build(dict[str, Summary], json.loads(text))
+
+    def set_ablation(self, stream: int, summaries: dict[str, Summary]) -> None:
+        text = json.dumps({name: asdict(summary) for name, summary in summaries.items()})
+        self._database.write("UPDATE streams SET ablation = ? WHERE id = ?", (text, stream))
+
+
+def _columns(episode: Episode) -> dict[str, object]:
+    advice = episode.steps[-1].advice if episode.steps else None
+    question = advice.question if advice and advice.answer is None else ""
+    return {
+        "state": "ended" if episode.ending else "waiting" if question else "open",
+        "steps": len(episode.steps),
+        "question": question,
+        "result": json.dumps(asdict(Result.of(episode))),
+        "episode": json.dumps(asdict(episode)),
+    }

@@ -1,19 +1,16 @@
 """The models that the app plays with. They load in the background, so that the page never waits for one."""
 
+import contextlib
 import logging
 import os
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from typing import TYPE_CHECKING
 
-from agents.agile.players import ModelPlayer, Turn
-from agents.episode import ModelSpec, Sample
+from agents.agile.players import SCRIPTED, EndpointPlayer, ModelPlayer, Player
+from agents.episode import ModelSpec
 from agents.errors import UserError
-
-if TYPE_CHECKING:
-    from agents.policy.model import LanguageModel
 
 _KEPT = 2
 
@@ -23,13 +20,17 @@ class Models:
         """`training` says whether a run is using the processor now."""
         self.status = ""
         self._training = training
-        self._loads: OrderedDict[ModelSpec, Future[LanguageModel]] = OrderedDict()
+        self._loads: OrderedDict[ModelSpec, Future[Player]] = OrderedDict()
         self._lock = threading.Lock()
         self._sampling = threading.Lock()
         self._threads = 0
 
-    def load(self, spec: ModelSpec) -> "Future[LanguageModel]":
+    def player(self, name: str, spec: ModelSpec | None) -> "Future[Player]":
         """Start loading, unless that is done or under way. Whoever holds the result keeps it after it is evicted."""
+        if spec is None:
+            script: Future[Player] = Future()
+            script.set_result(SCRIPTED[name])
+            return script
         with self._lock:
             if spec not in self._loads:
                 self._loads[spec] = Future()
@@ -42,17 +43,21 @@ class Models:
     def report(self, status: str) -> None:
         self.status = status
 
-    def respond(self, model: "LanguageModel", turn: Turn) -> Sequence[Sample | None]:
-        """One turn at a time, and on a quarter of the cores while a run trains."""
+    @contextlib.contextmanager
+    def turn(self) -> Iterator[None]:
+        """One model samples at a time, and on a quarter of the cores while a run trains."""
         import torch
 
         with self._sampling:
             self._threads = self._threads or torch.get_num_threads()
             torch.set_num_threads(max(1, (os.cpu_count() or 1) // 4) if self._training() else self._threads)
-            return ModelPlayer(model).respond([turn])
+            yield
 
-    def _load(self, spec: ModelSpec, result: "Future[LanguageModel]") -> None:
+    def _load(self, spec: ModelSpec, result: "Future[Player]") -> None:
         try:
+            if spec.endpoint:
+                result.set_result(EndpointPlayer(spec))
+                return
             self.report(f"Loading {spec.model}")
             from agents.policy import libraries
 
@@ -61,7 +66,7 @@ class Models:
 
                 model = load_for_play(spec, self.report)
             self.report(f"Model ready, on {'the GPU' if model.device.type == 'cuda' else 'the CPU'}")
-            result.set_result(model)
+            result.set_result(ModelPlayer(model, self.turn))
         except Exception as error:
             if not isinstance(error, UserError):
                 logging.getLogger(__name__).exception("Loading %s failed", spec.model)

@@ -1,57 +1,62 @@
-"""An episode being played in one browser tab."""
+"""An episode being played in the app. Play, a stream and the inbox all reach it through the one Session."""
 
 import contextlib
 import secrets
 import threading
-from collections import OrderedDict
+import weakref
 from collections.abc import Iterator
 from concurrent.futures import Future
-from typing import TYPE_CHECKING
+from dataclasses import replace
 
+from agents.agile.advisers import consult, expert_answer
 from agents.agile.executor import Executor
-from agents.agile.players import SCRIPTED, expert_answer
-from agents.credit.efca import Efca
+from agents.agile.players import Player
+from agents.episode import Episode
 from agents.errors import UserError
 from agents.policy.request import NeedTokens
 from playground.workspace import Workspace
+from playground.workspace.episodes import Stored
 from playground.workspace.models import Models
 from playground.workspace.setup import Setup
 
-if TYPE_CHECKING:
-    from agents.policy.model import LanguageModel
-
-_KEPT_TABS = 32
-
 
 class Session:
-    def __init__(self, workspace: Workspace, models: Models, id: int, setup: Setup, executor: Executor) -> None:
-        self.id = id
-        self.setup = setup
+    def __init__(self, workspace: Workspace, models: Models, stored: Stored, executor: Executor) -> None:
+        self.id = stored.id
+        self.stream = stored.stream
+        self.setup = stored.setup
         self.executor = executor
         self.running = False
         """Whether Run is on. It stays on while a question waits, so that play goes on after the answer."""
         self._workspace = workspace
         self._models = models
         self._lock = threading.Lock()
-        self._model: Future[LanguageModel] | None = None
-        self.loading()
+        self._player: Future[Player] | None = None
 
-    def loading(self) -> "Future[LanguageModel] | None":
-        """The episode's model, which may still be on its way. A load that failed is tried again."""
-        spec = self.executor.episode.model
-        if spec and (self._model is None or (self._model.done() and self._model.exception())):
-            self._model = self._models.load(spec)
-        return self._model
+    def loading(self) -> "Future[Player]":
+        """The episode's player, which may still be on its way. A load that failed is tried again."""
+        if self._player is None or (self._player.done() and self._player.exception()):
+            self._player = self._models.player(self.setup.player, self.executor.episode.model)
+        return self._player
+
+    def snapshot(self) -> Episode:
+        """The episode as it stands, to be drawn while another thread may be adding a step."""
+        return replace(self.executor.episode, steps=list(self.executor.episode.steps))
 
     def advance(self, must_ask: bool = False) -> None:
-        """One turn of the player, if it is the player's turn."""
-        model = self._model and self._model.result()
+        """One turn of the player, if it is the player's turn. A request goes down the chain of advisers at once."""
+        player = self.loading().result()
         with self._changing() as executor:
             need = executor.need(must_ask)
             if isinstance(need, NeedTokens):
-                turn = (executor, need)
-                (sample,) = self._models.respond(model, turn) if model else SCRIPTED[self.setup.player].respond([turn])
+                (sample,) = player.respond([(executor, need)])
                 executor.accept(sample, self.setup.player)
+                if executor.unanswered:
+                    consult(executor, self.setup.chain())
+
+    def reflect(self) -> None:
+        while self.executor.reflecting:
+            self.advance()
 
     def act(self, action: str) -> None:
         if not action.strip():
@@ -60,67 +65,64 @@ class Session:
         with self._changing() as executor:
             executor.act(action, "person")
 
-    def answer(self, text: str) -> None:
-        with self._changing() as executor:
-            executor.answer(text, "person")
+    def answer(self, text: str, step: int | None = None) -> None:
+        """The person's answer; an empty one declines. With `step`, only if that is still the request that waits."""
+        with self._changing(step) as executor:
+            executor.answer(text, "person", self.setup.person_cost)
 
-    def let_expert_answer(self) -> None:
+    def let_expert_answer(self, step: int | None = None) -> None:
+        with self._changing(step) as executor:
+            if not (text := expert_answer(executor)):
+                raise UserError("This question has no gold answer, so you are its only expert.")
+            executor.answer(text, "expert")
+
+    def volunteer(self, text: str) -> None:
         with self._changing() as executor:
-            executor.answer(expert_answer(executor), "expert")
+            executor.volunteer(text)
+
+    def mark(self, right: bool) -> None:
+        with self._changing() as executor:
+            executor.mark(right)
 
     @contextlib.contextmanager
-    def _changing(self) -> Iterator[Executor]:
+    def _changing(self, step: int | None = None) -> Iterator[Executor]:
         with self._lock:
-            yield self.executor
-            self._workspace.episodes.update(self.id, self.executor.episode)
+            if step is not None and not (self.executor.unanswered and step == len(self.executor.episode.steps)):
+                raise UserError("That request has been answered already.")
+            try:
+                yield self.executor
+            finally:
+                self._workspace.episodes.update(self.id, self.executor.episode)
 
 
-class Tab:
-    """What the server knows of one browser tab."""
+class Sessions:
+    """Keeps a Session for as long as anything holds it, and otherwise takes its episode up from the workspace."""
 
-    def __init__(self, name: str, workspace: Workspace, models: Models) -> None:
-        self.efca = Efca()
-        self.session: Session | None = None
-        self._name = name
-        self._workspace = workspace
-        self._models = models
-        self._lock = threading.Lock()
-
-    def restore(self) -> None:
-        """Take up the episode that this tab was playing before the app was restarted."""
-        with self._lock:
-            if self.session is None and (stored := self._workspace.episodes.latest(self._name)):
-                id, setup, episode = stored
-                executor = Executor(setup.open_world(), episode, self._workspace.memory if setup.memory else None)
-                self.session = Session(self._workspace, self._models, id, setup, executor)
-
-    def start(self, setup: Setup) -> None:
-        """Begin a new episode. If that fails, the old one goes on."""
-        workspace = self._workspace
-        with self._lock:
-            seed = int(setup.seed) if setup.seed else secrets.randbelow(10**6)
-            memory = workspace.memory if setup.memory else None
-            executor = Executor.start(setup.open_world(), setup.agent_settings(), seed, setup.model_spec(), memory)
-            id = workspace.episodes.add(self._name, setup, executor.episode)
-            old, self.session = self.session, Session(workspace, self._models, id, setup, executor)
-            if old:
-                old.running = False
-                if not old.executor.episode.steps:
-                    workspace.episodes.remove(old.id)
-
-
-class Tabs:
     def __init__(self, workspace: Workspace, models: Models) -> None:
-        self._workspace = workspace
-        self._models = models
-        self._tabs: OrderedDict[str, Tab] = OrderedDict()
+        self.workspace = workspace
+        self.models = models
+        self._live: weakref.WeakValueDictionary[int, Session] = weakref.WeakValueDictionary()
         self._lock = threading.Lock()
 
-    def get(self, name: str) -> Tab:
-        """A tab that has been forgotten comes back empty, and `restore` brings its episode back."""
+    def start(
+        self, setup: Setup, tab: str | None = None, stream: int | None = None, notes: tuple[str, ...] = ()
+    ) -> Session:
+        setup.chain()  # A mistake in it should show now, not at the first request.
+        seed = int(setup.seed) if setup.seed else secrets.randbelow(10**6)
+        memory = self.workspace.bank(setup.bank) if setup.memory else None
+        executor = Executor.start(setup.open_world(), setup.agent_settings(), seed, setup.model_spec(), memory)
+        executor.episode.notes = notes
         with self._lock:
-            tab = self._tabs.setdefault(name, Tab(name, self._workspace, self._models))
-            self._tabs.move_to_end(name)
-            while len(self._tabs) > _KEPT_TABS:
-                self._tabs.popitem(last=False)
-            return tab
+            id = self.workspace.episodes.add(setup, executor.episode, tab, stream)
+            stored = Stored(id, stream, setup, executor.episode)
+            session = self._live[id] = Session(self.workspace, self.models, stored, executor)
+        return session
+
+    def get(self, id: int) -> Session:
+        with self._lock:
+            if (session := self._live.get(id)) is None:
+                stored = self.workspace.episodes.get(id)
+                memory = self.workspace.bank(stored.setup.bank) if stored.setup.memory else None
+                executor = Executor(stored.setup.open_world(), stored.episode, memory)
+                session = self._live[id] = Session(self.workspace, self.models, stored, executor)
+            return session

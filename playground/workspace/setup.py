@@ -1,9 +1,11 @@
-"""What a person has chosen in the Play tab."""
+"""What a person has chosen in the Play tab or the Stream tab."""
 
+import functools
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
-from agents.episode import AgentSettings, ModelSpec, Quantization
+from agents.agile.advisers import ENDPOINT_COST, Adviser, adviser_chain
+from agents.episode import AgentSettings, ModelSpec, Quantization, Style
 from agents.errors import UserError
 from agents.policy.spec import STARTER, resolve
 from agents.records import require
@@ -12,6 +14,9 @@ from agents.worlds import task_source
 from agents.worlds.household import generator
 from agents.worlds.household.official import OfficialGames
 from agents.worlds.protocol import World
+from agents.worlds.questions.stream import QuestionSource
+
+DEFAULT_BANK = "default"
 
 
 @dataclass(frozen=True)
@@ -24,25 +29,54 @@ class Setup:
     number: int = 0
     data: str = ""
     game: str | None = None
+    """The id of an official game, or of a question."""
 
+    stream: str = ""
+    length: int = 200
+    """The most questions to play."""
+    products: str = ""
+    tools: bool = True
+    may_wait: int = 1
+    """A stream goes on until this many of its requests are waiting for the person."""
+    never_ask: bool = True
+    """Whether each question is also played without advice, for the never-ask line."""
+
+    style: Style = "agile"
     player: Literal["model", "expert", "random"] = "model"
     model: str = ""
     """Empty for the adapter's own base model."""
     adapter: str = STARTER
     quantization: Quantization = "none"
+    endpoint: str = ""
     mode: Literal["choose", "write"] = "choose"
     temperature: float = 1.0
     max_steps: int = 50
-    advice_limit: int = 2
-    memory: bool = True
     seed: str = ""
     """Empty for a new one in each episode."""
+    memory: bool = True
+    bank: str = DEFAULT_BANK
+    reflection: bool = True
+
+    advice_limit: int = 2
+    ask_below: float = 0.0
+    advisers: str = "person"
+    person_cost: float = AgentSettings.advice_cost
+    expert_cost: float = AgentSettings.advice_cost
+    endpoint_cost: float = ENDPOINT_COST
+    adviser_url: str = ""
+    adviser_model: str = ""
 
     def __post_init__(self) -> None:
         require(self.home >= 0 and self.number >= 0, "The home and the task number cannot be negative.")
         require(self.seed == "" or self.seed.isdecimal(), f"The seed must be a whole number, not {self.seed!r}.")
+        require(self.length >= 1 and self.may_wait >= 1, "The numbers of questions and of requests must be 1 or more.")
+
+    def questions(self) -> QuestionSource:
+        return _questions(self.world, self.data, self.products, self.length, self.tools)
 
     def open_world(self) -> World:
+        if self.stream:
+            return self.questions().open(self.game or "")
         if self.world == "household":
             task = generator.task_id(self.size, self.room, self.kind, self.home, "test", self.number)
             return task_source(self.world).open(task)
@@ -63,11 +97,28 @@ class Setup:
         return replace(self, game=games[(games.index(self.game) + 1) % len(games) if self.game in games else 0])
 
     def agent_settings(self) -> AgentSettings:
-        return AgentSettings(self.mode, self.temperature, self.max_steps, self.advice_limit)
+        spec = self.model_spec()
+        return AgentSettings(
+            mode="write" if spec and spec.endpoint else self.mode,
+            temperature=self.temperature,
+            max_steps=self.max_steps,
+            advice_limit=self.advice_limit if self.style == "agile" else 0,
+            advice_cost=self.expert_cost,
+            reflection=self.reflection,
+            ask_below=self.ask_below,
+            briefing=spec is not None and spec.adapter is None,
+            style=self.style,
+        )
+
+    def chain(self) -> list[Adviser]:
+        costs = {"person": self.person_cost, "expert": self.expert_cost, "endpoint": self.endpoint_cost}
+        return adviser_chain(self.advisers, costs, (self.adviser_url, self.adviser_model))
 
     def model_spec(self) -> ModelSpec | None:
         if self.player != "model":
             return None
+        if self.endpoint:
+            return resolve(self.model, endpoint=self.endpoint)
         return resolve(self.model.strip() or None, self.adapter, self.quantization)
 
     def after_training(self, adapter: str, settings: Settings) -> Self:
@@ -86,9 +137,19 @@ class Setup:
             home=int(fixed.get("home", self.home)),
             player="model",
             model="",
+            endpoint="",
+            style="agile",
             adapter=adapter,
             quantization="nf4" if settings.quantization == "nf4" else "none",
             mode=settings.agent.mode,
             advice_limit=settings.agent.advice_limit,
             memory=False,
         )
+
+
+@functools.lru_cache(maxsize=4)
+def _questions(world: str, data: str, products: str, length: int, tools: bool) -> QuestionSource:
+    where = {"length" if world == "support" else "first": str(length), "tools": "on" if tools else "off"}
+    source = task_source(world, data, where | ({"products": products} if products else {}))
+    assert isinstance(source, QuestionSource)
+    return source

@@ -40,16 +40,21 @@ class HouseholdExpert:
         self._held: str | None = None
         self._treated: set[str] = set()
         self._facing: str | None = None
+        self._found_at: str | None = None
 
     def observe(self, action: str, observation: str) -> None:
         if observation.startswith("You arrive"):
             self._facing = action.strip().removeprefix("go to ")
         if view := read_view(observation):
             self._seen[view[0]] = view[1]
+            if self._goal.thing in map(type_of, view[1]):
+                self._found_at = self._found_at or view[0]
         elif event := _EVENT.match(observation):
             verb, thing, receptacle = event.groups()
             if verb == "pick up":
                 self._held = thing
+                if type_of(thing) == self._goal.thing:
+                    self._found_at = self._found_at or receptacle
                 for contents in self._seen.values():
                     contents[:] = [other for other in contents if other != thing]
             elif verb in ("put", "move"):
@@ -68,6 +73,9 @@ class HouseholdExpert:
         things = talk.things_in(question, {*GROUP_OF, self._goal.thing})
         places = talk.places_in(answer, self._receptacles)
         return talk.lesson_about(things[0], places[0]) if things and places else None
+
+    def debrief(self) -> str | None:
+        return self._found_at and talk.lesson_about(self._goal.thing, self._found_at)
 
     def question(self) -> str | None:
         wanted = self._wanted()

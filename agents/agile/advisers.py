@@ -1,0 +1,149 @@
+"""Who answers SeekAdvice. Advisers form a chain: each one that is consulted charges, and may pass the request on."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from random import Random
+from typing import ClassVar, Protocol
+
+from agents.agile import prompts
+from agents.agile.executor import Executor
+from agents.episode import Actor
+from agents.errors import unknown
+from agents.policy.endpoint import Endpoint, EndpointError
+from agents.records import require
+
+ENDPOINT_COST = 0.1
+_UNSURE = "UNSURE"
+_ADVISING = (
+    "An agent that is working on the task below needs your help.\n\n{seen}\n\nIt asks: {question}\n\n{form} "
+    f"If you do not know, reply with the one word {_UNSURE}."
+)
+_ANSWER_FORM = (
+    'Reply on one line: a sentence that explains, then "|", then the short answer. That is yes, no, a few words, an '
+    "option's letter, or product ids in square brackets."
+)
+
+
+@dataclass(frozen=True)
+class Pass:
+    """An adviser's way of saying that it has no answer."""
+
+    reason: str
+    free: bool = False
+
+
+class Adviser(Protocol):
+    actor: ClassVar[Actor]
+    cost: float
+
+    def advise(self, executor: Executor) -> str | Pass | None:
+        """The answer to the waiting request. None leaves it waiting, to be answered through the executor later."""
+
+
+@dataclass
+class ExpertAdviser:
+    """The world's own expert: it knows where everything is, or has the gold answer."""
+
+    actor: ClassVar[Actor] = "expert"
+    cost: float
+
+    def advise(self, executor: Executor) -> str | Pass:
+        return expert_answer(executor) or Pass("There is no gold answer.", free=True)
+
+
+@dataclass
+class PersonAdviser:
+    actor: ClassVar[Actor] = "person"
+    cost: float
+    ask: Callable[[Executor], str] | None = None
+    """How to reach the person at once. Without it the request waits in their inbox."""
+
+    def advise(self, executor: Executor) -> str | Pass | None:
+        if self.ask is None:
+            return None
+        answer = self.ask(executor)
+        return answer if answer.strip() else Pass("Declined.")
+
+
+@dataclass
+class EndpointAdviser:
+    """A stronger model. It sees what the agent saw and no more, so it can be wrong."""
+
+    actor: ClassVar[Actor] = "endpoint"
+    cost: float
+    endpoint: Endpoint
+    pass_on_failure: bool = False
+    """Hand the request on if the server fails. Otherwise that is an error, so that it cannot skew a score."""
+
+    def advise(self, executor: Executor) -> str | Pass:
+        form = _ANSWER_FORM if executor.world.relays else "Reply in one sentence."
+        prompt = _ADVISING.format(seen=seen_so_far(executor), question=executor.episode.advice[-1].question, form=form)
+        try:
+            reply = self.endpoint.chat([("user", prompt)], 0.0, executor.episode.task.id)
+        except EndpointError as error:
+            if self.pass_on_failure:
+                return Pass(str(error), free=True)
+            raise
+        if reply is None or reply.cut_off:
+            return Pass("The request or the reply was too long for it.")
+        text = prompts.parse_sentence(reply.text)
+        return Pass("It was unsure.") if not text or _UNSURE in text or text.upper().strip(".") == _UNSURE else text
+
+
+def usual_cost(world: str) -> float:
+    """The cost of an expert's advice in AGILE's experiments."""
+    return 0.4 if world == "medmcqa" else 0.3
+
+
+def adviser_chain(
+    names: str,
+    costs: Mapping[str, float],
+    endpoint: tuple[str, str] = ("", ""),
+    ask: Callable[[Executor], str] | None = None,
+) -> list[Adviser]:
+    """The advisers in `names`, such as "endpoint,person". `endpoint` is a URL and a model; `ask` reaches the person."""
+    chain: list[Adviser] = []
+    order = [name.strip() for name in names.split(",")]
+    for name in order:
+        if name not in costs:
+            raise unknown("adviser", name, costs)
+        require(0 <= costs[name] < math.inf, f"The cost of the {name}'s advice must be 0 or more.")
+        if name == "endpoint":
+            require(bool(endpoint[0]), "An advising model needs its endpoint's URL and its name.")
+            chain.append(EndpointAdviser(costs[name], Endpoint(*endpoint), pass_on_failure="person" in order))
+        else:
+            chain.append(PersonAdviser(costs[name], ask) if name == "person" else ExpertAdviser(costs[name]))
+    return chain
+
+
+def consult(executor: Executor, chain: Sequence[Adviser]) -> None:
+    """Take the waiting request down the chain, from wherever it had got to. If all pass, it is declined."""
+    for adviser in chain[len(executor.episode.advice[-1].consulted) :]:
+        reply = adviser.advise(executor)
+        if reply is None:
+            return
+        if not isinstance(reply, Pass):
+            executor.answer(reply, adviser.actor, adviser.cost)
+            return
+        executor.pass_on(adviser.actor, 0.0 if reply.free else adviser.cost, reply.reason)
+    executor.give_up()
+
+
+def expert_answer(executor: Executor) -> str:
+    """What the world's expert says to the waiting question. Empty if it does not know."""
+    episode, question = executor.episode, executor.unanswered.question if executor.unanswered else ""
+    rng = Random(f"advice/{episode.task.id}/{episode.seed}/{len(episode.steps)}")
+    return executor.world.advise(question, rng)
+
+
+def seen_so_far(executor: Executor) -> str:
+    """The episode in the world's own words, for an adviser to read."""
+    episode = executor.episode
+    lines = [episode.observation, *(f"Memory: {entry.text}" for entry in episode.recalled)]
+    for step in episode.steps:
+        if step.advice is None:
+            lines += [f"{prompts.ACTION_CUE} {step.action}", step.observation]
+        elif step.advice.answer:
+            lines.append(f"Advice: {step.advice.answer}")
+    return "\n".join(lines)

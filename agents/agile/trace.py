@@ -1,0 +1,66 @@
+"""An episode as the calls to AGILE's functions that it made, under the paper's names."""
+
+from dataclasses import dataclass
+
+from agents.episode import Advice, Episode, Step
+from agents.worlds.protocol import ANSWER
+from agents.worlds.questions.answers import read_answer, write_short
+from agents.worlds.questions.expert import SEARCH
+
+
+@dataclass(frozen=True)
+class Call:
+    function: str
+    text: str
+
+
+def question_trace(episode: Episode) -> list[Call]:
+    """For an episode of a question world, as far as it has got."""
+    calls = [Call("GetQuestion", episode.observation)]
+    if episode.similar is not None:
+        found = [f"{entry.text} (similarity {entry.similarity:.2f})" for entry in episode.recalled]
+        calls.append(Call("RetrieveMemory", "\n".join([*found, f"Similar entries: {episode.similar}"])))
+    relayed = False
+    for step in episode.steps:
+        if step.thought:
+            calls.append(Call("Thought", step.thought.text.strip()))
+        calls += _advice(step.advice, episode) if step.advice else _move(step, episode, relayed)
+        relayed = bool(step.advice and step.advice.question and step.advice.answer)
+    if episode.ending:
+        tokens = sum(len(turn.prompt_ids) + len(turn.ids) for turn in episode.samples)
+        calls.append(Call("ClearContext", f"{tokens} tokens dropped" if tokens else "The next question starts afresh"))
+    return calls
+
+
+def _move(step: Step, episode: Episode, relayed: bool) -> list[Call]:
+    name, colon, text = step.action.strip().partition(":")
+    if name.lower() + colon == ANSWER:
+        answer = read_answer(text)
+        submitted = Call("SubmitAnswer", write_short(answer.short))
+        return [submitted] if relayed else [Call("PredictAnswer", text.strip()), submitted]
+    if name.lower() + colon == SEARCH:
+        tool = "Search" if episode.task.world == "hotpotqa" else "SearchProduct"
+        return [Call(tool, f"{text.strip()}\n{step.observation}")]
+    return [Call("Invalid", f"{step.action}\n{step.observation}")]
+
+
+def _advice(advice: Advice, episode: Episode) -> list[Call]:
+    lines = [f"{turn.adviser}: {turn.note or advice.answer or 'Declined.'}" for turn in advice.consulted]
+    lines += ["Waiting"] if advice.answer is None else []
+    calls = [Call("SeekAdvice" if advice.question else "Volunteered", "\n".join([*filter(None, [why(advice)]), *lines]))]
+    if advice.entry is not None:
+        calls.append(Call("UpdateMemory", "The question and its answer"))
+    if advice.reflection:
+        calls.append(Call("Reflection", advice.reflection.text))
+    if advice.lesson and episode.similar is not None:
+        calls.append(Call("UpdateMemory", "The lesson"))
+    return calls
+
+
+def why(advice: Advice) -> str:
+    """How sure the agent was, in words. Empty if that is not known."""
+    if advice.probability is None:
+        return ""
+    if advice.draft is not None:
+        return f"It gave only {advice.probability:.0%} to “{advice.draft}”, which is under the threshold."
+    return f"It gave {advice.probability:.0%} to asking."

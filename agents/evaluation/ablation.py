@@ -1,0 +1,37 @@
+"""AGILE's ablation: the same questions with everything on, then with each part off in turn."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+from agents.errors import UserError
+from agents.evaluation.harness import Agent, play_tasks
+from agents.evaluation.scores import Summary, summarise
+from agents.worlds.protocol import TaskSource
+from agents.worlds.questions.stream import QuestionSource
+
+
+def ablate(
+    source: TaskSource, task_ids: Sequence[str], agent: Agent, progress: Callable[[str, int], None]
+) -> Iterator[tuple[str, Summary]]:
+    """Each variant's name and scores, as soon as it has been played. Parts that a world lacks are left out."""
+    if not isinstance(source, QuestionSource):
+        raise UserError("The ablation is for streams of questions: support, productqa, hotpotqa, medmcqa or own.")
+    if not (agent.settings.advice_limit and agent.settings.reflection and agent.embedder and source.tools):
+        raise UserError("The ablation starts from the whole agent. Switch on memory, reflection, advice and tools.")
+    first, bare = source.open(task_ids[0]), source.without_tools()
+    variants = {"all on": (source, agent)}
+    if first.memory_plan:
+        variants["no reflection"] = source, replace(agent, settings=replace(agent.settings, reflection=False))
+        variants["no memory"] = source, replace(agent, embedder=None)
+    variants["no advice"] = source, never_asking(agent)
+    if bare.open(task_ids[0]).admissible() != first.admissible():
+        variants["no tools"] = bare, agent
+    for name, (tasks, variant) in variants.items():
+        results = play_tasks(tasks, task_ids, variant, partial(progress, name))
+        yield name, summarise(results, variant.settings)
+
+
+def never_asking(agent: Agent) -> Agent:
+    """Nothing would ever be stored, so it has no memory either."""
+    return replace(agent, settings=replace(agent.settings, advice_limit=0), embedder=None)

@@ -1,0 +1,1 @@
+"""The memory bank: text in SQLite, found again through a vector index."""

@@ -1,0 +1,119 @@
+"""A chat model behind an OpenAI-compatible endpoint, such as vLLM, llama.cpp or Ollama.
+
+The key is read from the environment at each start and goes nowhere but the request's header.
+"""
+
+import os
+import re
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+from urllib.parse import urlsplit
+
+from agents.episode import Choice
+from agents.errors import UserError
+
+KEY_VARIABLE = "AGILE_API_KEY"
+TIMEOUT_SECONDS = 120.0
+RETRIES = 3
+MAX_TOKENS = 512
+Message = tuple[Literal["user", "assistant"], str]
+_TOO_LONG = re.compile(r"context.{0,20}(?:length|size|window)|maximum context", re.IGNORECASE)
+
+
+class EndpointError(UserError):
+    """The server could not be reached, or refused."""
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    choices: tuple[Choice, ...]
+    """The tokens' log-probabilities, if the server gave them."""
+    cut_off: bool
+
+
+def check_url(url: str) -> str:
+    """The URL is stored with episodes, so it must hold no secret."""
+    try:
+        parts = urlsplit(url.strip())
+        valid = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        valid = False
+    if "@" in url or "?" in url:
+        raise UserError(f"A server's URL cannot hold a password or a query. Put an endpoint's key in {KEY_VARIABLE}.")
+    if not valid:
+        raise UserError("A server's URL begins with http:// or https://, as in http://127.0.0.1:8000/v1.")
+    return url.strip().rstrip("/")
+
+
+class Endpoint:
+    def __init__(self, url: str, model: str, timeout: float = TIMEOUT_SECONDS) -> None:
+        if not model.strip():
+            raise UserError("Name the model that the endpoint serves.")
+        self.url = check_url(url)
+        self.model = model.strip()
+        self._timeout = timeout
+        self._key = os.environ.get(KEY_VARIABLE, "").strip()
+        if not (self._key.isascii() and self._key.isprintable()):
+            raise UserError(f"{KEY_VARIABLE} holds a character that cannot be part of a key.")
+        self._logprobs = True
+
+    @cached_property
+    def _client(self) -> Any:
+        """It retries a time-out, a 429 or a 5xx itself, with growing waits or as Retry-After says."""
+        import openai
+
+        # With no key of ours, the client would send OPENAI_API_KEY to whatever server was named.
+        return openai.OpenAI(base_url=self.url, api_key=self._key or "none", timeout=self._timeout, max_retries=RETRIES)
+
+    def chat(self, messages: Sequence[Message], temperature: float, seed: str) -> Reply | None:
+        """None if the messages do not fit the model's context. An empty reply is asked for once more."""
+        reply = self._request(messages, temperature, seed)
+        if reply and not reply.text.strip() and not reply.cut_off:
+            reply = self._request(messages, temperature, f"{seed}/again")
+        return reply
+
+    def _request(self, messages: Sequence[Message], temperature: float, seed: str) -> Reply | None:
+        import openai
+
+        with_logprobs = self._logprobs
+        try:
+            response = self._client.chat.completions.create(
+                model=self.model,
+                messages=[{"role": role, "content": text} for role, text in messages],
+                temperature=temperature,
+                max_tokens=MAX_TOKENS,
+                seed=zlib.crc32(seed.encode()) >> 1,
+                **({"logprobs": True} if with_logprobs else {}),
+            )
+            return _read(response.choices[0])
+        except openai.APITimeoutError:
+            problem = f"gave no reply within {self._timeout:g} s, {RETRIES + 1} times"
+        except openai.APIConnectionError:
+            problem = "cannot be reached. Is the server running?"
+        except openai.APIStatusError as error:
+            if error.status_code in (400, 413, 500) and _TOO_LONG.search(error.message):
+                return None
+            if error.status_code in (400, 403, 422) and with_logprobs:
+                self._logprobs = False
+                return self._request(messages, temperature, seed)
+            hints = {401: f" Check {KEY_VARIABLE}.", 404: " Check the model's name, and that the URL ends in /v1."}
+            said = error.message.replace(self._key, "[key]") if self._key else error.message
+            problem = f"answered {error.status_code}: {' '.join(said.split())[:300]}{hints.get(error.status_code, '')}"
+        except (AttributeError, TypeError, IndexError, ValueError):
+            problem = "did not answer with a chat completion. Check that the URL ends in /v1."
+        # Raised outside the handlers, so that no traceback carries the server's own words, which may quote the key.
+        raise EndpointError(f"The endpoint {self.url} {problem}")
+
+
+def _read(choice: Any) -> Reply:
+    text, choices, offset = choice.message.content or "", [], 0
+    tokens = getattr(choice.logprobs, "content", None) or []
+    for index, token in enumerate(tokens):
+        choices.append(Choice(index, float(token.logprob), None, offset))
+        offset += len(token.token)
+    aligned = "".join(token.token for token in tokens).startswith(text)
+    return Reply(text, tuple(choices) if aligned else (), choice.finish_reason == "length")

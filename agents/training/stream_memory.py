@@ -1,0 +1,61 @@
+"""The memory of a LOOP run on streams of questions.
+
+An iteration's rollouts all read one snapshot and do not see each other's writes. Afterwards one rollout of each task,
+picked by the seed, commits its own. The memory thus follows from the saved rollouts, and a resumed run rebuilds it.
+"""
+
+import functools
+from collections.abc import Sequence
+from random import Random
+
+import numpy as np
+
+from agents.credit.proxy import memory_bonus
+from agents.episode import Episode
+from agents.memory.bank import SIMILAR, MemoryBank, Snapshot
+from agents.worlds.questions.stream import QuestionSource
+
+
+class StreamMemory:
+    def __init__(self, source: QuestionSource, bank: MemoryBank, seed: int) -> None:
+        self.snapshot = Snapshot(bank)
+        self._source = source
+        self._bank = bank
+        self._seed = seed
+        self._stored: dict[str, set[int]] = {}
+        self._vectors = functools.lru_cache(maxsize=2)(self._embed)
+
+    def bonus(self, episode: Episode) -> float:
+        if not any(advice.answer for advice in episode.requests):
+            return 0.0
+        stream, position = _place(episode)
+        vectors = self._vectors(stream)
+        similar = set(np.flatnonzero(vectors @ vectors[position] > SIMILAR).tolist())
+        return memory_bonus(sum(other > position for other in similar), len(similar & self._stored.get(stream, set())))
+
+    def commit(self, groups: Sequence[Sequence[Episode]], iteration: int) -> None:
+        rng = Random(f"commit/{self._seed}/{iteration}")
+        for episode in map(rng.choice, groups):
+            world, (stream, position) = self._source.open(episode.task.id), _place(episode)
+            if position == 0:  # Memory starts empty for each stream, on a second pass too.
+                self._stored.clear()
+                with self._bank.entries.writing() as writer:
+                    writer.clear()
+                self._bank.forget_index()
+            for advice in episode.requests:
+                if advice.answer and (plan := world.memory_plan):
+                    self._stored.setdefault(stream, set()).add(position)
+                    task = episode.task.id
+                    entry = self._bank.store_advice(plan.advice_scope, task, advice.question, advice.answer, "expert")
+                    if lesson := advice.lesson:
+                        self._bank.store_lesson(plan.lesson_scope, task, world.lesson_key(lesson), lesson, entry)
+
+    def _embed(self, stream: str) -> np.ndarray:
+        questions = self._source.stream(stream).questions[: len(self._source.stream_ids(stream))]
+        vectors = np.array(self._bank.embedder.embed([question.text for question in questions]), dtype=np.float32)
+        return np.asarray(vectors / np.linalg.norm(vectors, axis=1, keepdims=True))
+
+
+def _place(episode: Episode) -> tuple[str, int]:
+    stream, _, number = episode.task.id.rpartition("/")
+    return stream, int(number) - 1

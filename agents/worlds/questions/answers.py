@@ -1,0 +1,68 @@
+"""Reads an answer, and scores it as each benchmark's own scorer does."""
+
+import re
+import string
+from collections import Counter
+from collections.abc import Container
+from dataclasses import dataclass
+
+from agents.worlds.questions.stream import Short
+
+LETTERS = "ABCD"
+_VERDICT = re.compile(r"(yes|no)\s*(?:[.,!;:–—-]|$)", re.IGNORECASE)
+_NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
+
+
+@dataclass(frozen=True)
+class Answer:
+    short: Short
+    long: str
+
+
+def read_answer(text: str, products: Container[str] = ()) -> Answer:
+    """An answer is written "LONG | SHORT". Without the bar, a leading yes or no is the short one, or else all of it.
+
+    A short answer in square brackets, or made of product ids alone, is a list of ids.
+    """
+    long, bar, short = (part.strip() for part in text.rpartition("|"))
+    if not bar:
+        long, verdict = short, _VERDICT.match(short)
+        short = verdict[1].lower() if verdict else short
+    items = tuple(item for part in re.split(r"[,;]", short.strip("[]")) if (item := part.strip(" '\"")))
+    bracketed = short.startswith("[") and short.endswith("]")
+    return Answer(items if bracketed or (items and all(item in products for item in items)) else short, long)
+
+
+def write_short(short: Short) -> str:
+    return short if isinstance(short, str) else f"[{', '.join(short)}]"
+
+
+def product_match(short: Short, gold: Short) -> bool:
+    """ProductQA: words match but for case and spacing; a search gives some of the gold ids, or none if there are none."""
+    if isinstance(gold, str):
+        return isinstance(short, str) and short.lower().split() == gold.lower().split()
+    return not isinstance(short, str) and set(short) <= set(gold) and bool(short) == bool(gold)
+
+
+def _hotpot_words(text: str) -> list[str]:
+    return re.sub(r"\b(?:a|an|the)\b", " ", text.lower().translate(_NO_PUNCTUATION)).split()
+
+
+def exact_match(short: str, gold: str) -> bool:
+    return _hotpot_words(short) == _hotpot_words(gold)
+
+
+def f1(short: str, gold: str) -> float:
+    """HotpotQA's overlap of words. Yes and no get no partial credit."""
+    ours, theirs = _hotpot_words(short), _hotpot_words(gold)
+    if ours != theirs and any(words in (["yes"], ["no"], ["noanswer"]) for words in (ours, theirs)):
+        return 0.0
+    shared = (Counter(ours) & Counter(theirs)).total()
+    return 2 * shared / (len(ours) + len(theirs)) if shared else 0.0
+
+
+def chosen_letter(short: str, choices: tuple[str, ...]) -> str | None:
+    """The option that an answer names: by its letter, as in "B" or "B) Liver", or by its whole text."""
+    if found := re.match(rf"\(?([{LETTERS}])(?:[).:]|$)", short, re.IGNORECASE):
+        return found[1].upper()
+    return next((letter for letter, text in zip(LETTERS, choices, strict=True) if product_match(short, text)), None)

@@ -1,0 +1,170 @@
+"""The official files of ProductQA, HotpotQA and MedMCQA. Questions come in the order of their file."""
+
+import contextlib
+import html
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from agents.errors import UserError, unknown
+from agents.files import read_json
+from agents.tables import read_records
+from agents.worlds.filters import selected
+from agents.worlds.questions.answers import LETTERS
+from agents.worlds.questions.products import ProductTable
+from agents.worlds.questions.stream import Question, QuestionSource, Stream
+
+
+def _existing(data: Path | None, what: str) -> Path:
+    if data is None:
+        raise UserError(f"Name the {what} with --data.")
+    if not data.exists():
+        raise UserError(f"{data} does not exist.")
+    return data.resolve()
+
+
+@contextlib.contextmanager
+def _reading(place: object, layout: str) -> Iterator[None]:
+    try:
+        yield
+    except KeyError as error:
+        raise UserError(f"{place} is not in {layout}'s layout: it has no {error}.") from error
+    except (TypeError, ValueError, AttributeError) as error:
+        raise UserError(f"{place} is not in {layout}'s layout: {error}.") from error
+
+
+class ProductQA(QuestionSource):
+    """A stream is a folder SPLIT/CATEGORY. `data` is that folder, or one up to three levels above it."""
+
+    def __init__(self, data: Path | None, where: Mapping[str, str]) -> None:
+        super().__init__(where, ("category",))
+        root = _existing(data, "folder of ProductQA, which holds train/ and test/,")
+        root = root.parent if root.is_file() else root
+        files = [file for depth in range(4) for file in sorted(root.glob("*/" * depth + "qa.jsonl"))]
+        self._folders = {f"{file.parent.parent.name}/{file.parent.name}": file.parent for file in files}
+        if not self._folders:
+            raise UserError(f"{root} has no SPLIT/CATEGORY/qa.jsonl in it, so it is not ProductQA's data.")
+        self._splits = sorted({name.partition("/")[0] for name in self._folders})
+        self.default_split = "test" if "test" in self._splits else self._splits[0]
+        self._where = where
+        self._streams: dict[str, Stream] = {}
+
+    def stream_names(self, split: str, seed: int = 0) -> Iterator[str]:
+        if split not in self._splits:
+            raise unknown("split", split, self._splits)
+        categories = [name.partition("/")[2] for name in self._folders if name.startswith(f"{split}/")]
+        return (f"{split}/{category}" for category in dict.fromkeys(selected(self._where, "category", categories)))
+
+    def stream(self, name: str) -> Stream:
+        if name not in self._folders:
+            raise unknown("stream", name, self._folders)
+        if name not in self._streams:
+            table = _product_table(self._folders[name])
+            file = self._folders[name] / "qa.jsonl"
+            questions = [_product_question(place, record, table) for place, record in read_records(file)]
+            if not questions:
+                raise UserError(f"{file} has no questions.")
+            self._streams[name] = Stream("productqa", name, questions, table)
+        return self._streams[name]
+
+
+def _product_table(folder: Path) -> ProductTable:
+    with _reading(folder, "ProductQA"):
+        rows = {
+            asin: {column: html.unescape(str(value)) for column, value in row.items() if value is not None}
+            for asin, row in read_json(folder / "metadata.json").items()
+        }
+        schema = read_json(folder / "schema.json")
+        choices = {column: list(map(str, about["choices"])) for column, about in schema.items() if "choices" in about}
+        return ProductTable(folder.name, rows, choices)
+
+
+def _product_question(place: str, record: dict[str, Any], table: ProductTable) -> Question:
+    with _reading(place, "ProductQA"):
+        kind, short = record["type"].removesuffix("_qa"), record["short_answer"]
+        if record["asin"] not in table.rows:
+            raise UserError(f"{place} names the product {record['asin']!r}, which is not in metadata.json.")
+        gold = tuple(item["asin"] for item in short) if kind == "search" else short.strip()
+        sql = (record.get("extra_data") or {}).get("sql")
+        text, long = record["question"].strip(), record["long_answer"].strip()
+        return Question(str(record["id"]), text, kind, gold, long, record["asin"], sql)
+
+
+class _FileOfQuestions(QuestionSource):
+    """Each file is a split and a stream. Test files have no public answers, so `test` means `dev`, as in AGILE."""
+
+    world: str
+    default_split = "dev"
+
+    def __init__(self, data: Path | None, where: Mapping[str, str]) -> None:
+        super().__init__(where)
+        root = _existing(data, f"file of {type(self).__name__}, or its folder,")
+        files = [root] if root.is_file() else sorted([*root.glob("*.json"), *root.glob("*.jsonl")])
+        self._files: dict[str, list[Path]] = {}
+        for file in files or sorted(root.glob("*/*.json")):
+            if "fullwiki" not in file.name or root.is_file():
+                self._files.setdefault("train" if "train" in file.name else "dev", []).append(file)
+        if not self._files:
+            raise UserError(f"{root} has no JSON file in it. Unpack the download first.")
+        self.default_split = "dev" if "dev" in self._files else "train"
+        self._streams: dict[str, Stream] = {}
+
+    def stream_names(self, split: str, seed: int = 0) -> Iterator[str]:
+        name = "dev" if split in ("test", "valid") else split
+        if name not in self._files:
+            raise unknown("split", split, self._files)
+        yield name
+
+    def stream(self, name: str) -> Stream:
+        if name not in self._streams:
+            files = self._files[next(self.stream_names(name))]
+            files = [file for file in files if name in file.name] or files
+            if len(files) > 1:
+                raise UserError(f"Name one of these files with --data: {', '.join(map(str, files))}.")
+            if not (records := read_records(files[0])):
+                raise UserError(f"{files[0]} has no questions.")
+            self._streams[name] = Stream(self.world, name, self._questions(records))
+        return self._streams[name]
+
+    def _questions(self, records: list[tuple[str, dict[str, Any]]]) -> list[Question]:
+        raise NotImplementedError
+
+
+class HotpotQA(_FileOfQuestions):
+    world = "hotpotqa"
+
+    def _questions(self, records: list[tuple[str, dict[str, Any]]]) -> list[Question]:
+        questions = []
+        for number, (place, record) in enumerate(records, 1):
+            with _reading(place, "HotpotQA"):
+                paragraphs = tuple((title, " ".join("".join(lines).split())) for title, lines in record["context"])
+                id, kind = str(record.get("_id", number)), record.get("type") or "question"
+                gold = record["answer"].strip() if "answer" in record else None
+                questions.append(Question(id, record["question"].strip(), kind, gold, paragraphs=paragraphs))
+        return questions
+
+
+class MedMCQA(_FileOfQuestions):
+    world = "medmcqa"
+
+    def _questions(self, records: list[tuple[str, dict[str, Any]]]) -> list[Question]:
+        first = _first_option(records)
+        questions = []
+        for number, (place, record) in enumerate(records, 1):
+            with _reading(place, "MedMCQA"):
+                choices = tuple(str(record[f"op{letter.lower()}"]) for letter in LETTERS)
+                index = None if record.get("cop") in (None, -1) else record["cop"] - first
+                gold = None if index is None else LETTERS[index]
+                long = "" if index is None else f"The answer is: {choices[index]}. {record.get('exp') or ''}".strip()
+                id, kind = str(record.get("id", number)), record.get("subject_name") or "question"
+                questions.append(Question(id, record["question"].strip(), kind, gold, long, choices=choices))
+        return questions
+
+
+def _first_option(records: list[tuple[str, dict[str, Any]]]) -> int:
+    """`cop` runs from 1 in the official files and from 0 in the Hub's copy. With no 0 in it, a file is official."""
+    first = 0 if any(record.get("cop") == 0 for _, record in records) else 1
+    for place, record in records:
+        if record.get("cop") not in (None, -1, *range(first, first + 4)):
+            raise UserError(f"{place} has cop {record['cop']!r}, but this file's run from {first} to {first + 3}.")
+    return first

@@ -1,0 +1,78 @@
+"""The `own` task source: a user's list of questions, with or without a table of products."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from agents.errors import UserError, unknown
+from agents.tables import SUFFIXES, Row, read_table
+from agents.worlds.questions.answers import read_answer
+from agents.worlds.questions.products import ProductTable
+from agents.worlds.questions.stream import Question, QuestionSource, Short, Stream
+
+_PRODUCT_ID = ("product_id", "asin", "sku", "id")
+_TITLE = ("title", "name", "product_name", "product")
+_QUESTION = ("question", "questions", "query")
+_SHORT = ("short_answer", "answer", "gold", "gold_answer")
+
+
+class OwnQuestions(QuestionSource):
+    """`data` is the list of questions, or a folder with files named `questions` and `products`. It is one stream."""
+
+    def __init__(self, data: Path | None, where: Mapping[str, str]) -> None:
+        super().__init__(where, ("products",))
+        if data is None:
+            raise UserError("Name your list of questions: --questions FILE, and --products FILE if there is a table.")
+        questions = _named(data, "questions") if data.is_dir() else data
+        if questions is None:
+            raise UserError(f"{data} has no file named questions with one of the endings {', '.join(SUFFIXES)}.")
+        products = Path(where["products"]).expanduser() if "products" in where else _named(data, "products")
+        table = read_products(products) if products else None
+        rows = read_table(questions, _QUESTION)
+        read = [_question(str(number), row, table) for number, row in enumerate(rows, 1)]
+        self._stream = Stream("own", "questions", read, table)
+
+    def stream_names(self, split: str, seed: int = 0) -> Iterator[str]:
+        if split not in ("test", "all"):
+            raise UserError(f"Your own questions are one stream, the split `test`. There is no {split!r}.")
+        yield self._stream.name
+
+    def stream(self, name: str) -> Stream:
+        if name != self._stream.name:
+            raise unknown("stream", name, [self._stream.name])
+        return self._stream
+
+
+def read_products(path: Path) -> ProductTable:
+    rows: dict[str, dict[str, str]] = {}
+    spellings: dict[str, str] = {}
+    table = read_table(path, _PRODUCT_ID)
+    key = next((name for name in _PRODUCT_ID if any(row.get(name) for row in table)), _PRODUCT_ID[0])
+    for row in table:
+        id, title = row.need(key), row.column(*_TITLE)
+        if id in rows:
+            raise UserError(f"{row.place} repeats the product {id!r}.")
+        rest = {name: value for name, value in row.values.items() if name not in (row.column(key), title)}
+        named = ({"title": row.values[title]} if title else {}) | rest
+        rows[id] = {spellings.setdefault(name.lower(), name): " ".join(value.split()) for name, value in named.items()}
+    return ProductTable("products", rows)
+
+
+def _question(number: str, row: Row, table: ProductTable | None) -> Question:
+    product = row.get("product_id", "asin", "sku", "product") or None
+    if product and table is None:
+        raise UserError(f"{row.place} is about the product {product!r}, but no table of products was given.")
+    gold: Short | None = read_answer(row.get(*_SHORT), table.rows if table else ()).short or None
+    gold = () if row.get(*_SHORT).replace(" ", "") == "[]" else gold
+    for id in (*([product] if product else []), *(gold if isinstance(gold, tuple) else ())):
+        if table and id not in table.rows:
+            raise UserError(f"{row.place} names the product {id!r}, which is not in the table of products.")
+    kind = row.get("type", "kind") or ("search" if isinstance(gold, tuple) else "question")
+    long = row.get("long_answer", "explanation") or (row.get(*_SHORT) if isinstance(gold, str) else "")
+    return Question(row.get("id") or number, row.need(*_QUESTION), kind, gold, "" if long == gold else long, product)
+
+
+def _named(folder: Path, stem: str) -> Path | None:
+    found = [file for file in folder.glob("*") if file.stem.lower() == stem and file.suffix.lower() in SUFFIXES]
+    if len(found) > 1:
+        raise UserError(f"{folder} has several files named {stem}: {', '.join(sorted(file.name for file in found))}.")
+    return found[0] if found else None

@@ -1,0 +1,81 @@
+"""`eval`: a policy's scores on a world, or the whole ablation."""
+
+import functools
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from agents.errors import UserError
+from agents.evaluation.ablation import ablate
+from agents.evaluation.harness import pick_tasks, play_tasks
+from agents.evaluation.predictions import judged, write_predictions
+from agents.evaluation.scores import Summary, summarise
+from agents.policy.endpoint import Endpoint
+from agents.worlds.questions.stream import QuestionSource
+from playground.cli.choices import AdviceOptions, AgentOptions, TaskOptions, build_agent
+from playground.cli.options import Home, Json, finish, grouped, progress
+
+
+@grouped
+def evaluate(
+    tasks: TaskOptions,
+    options: AgentOptions,
+    advice: AdviceOptions,
+    limit: Annotated[int | None, typer.Option(min=1, help="Default: the split, 50 tasks or 3 streams.")] = None,
+    ablation: Annotated[bool, typer.Option("--ablation", help="Also play with each part of the agent off.")] = False,
+    predictions: Annotated[Path | None, typer.Option(metavar="DIR", help="Write answers as ProductQA wants.")] = None,
+    judge_url: Annotated[str, typer.Option(metavar="URL", help="An endpoint that judges long answers.")] = "",
+    judge_model: Annotated[str, typer.Option(metavar="M", help="The judge's name there.")] = "",
+    home: Home = None,
+    as_json: Json = False,
+) -> None:
+    """Score a policy. The workspace's memory is neither read nor written."""
+    source = tasks.source()
+    split = tasks.split or source.default_split
+    task_ids = pick_tasks(source, split, tasks.seed, limit)
+    judge = Endpoint(judge_url, judge_model) if judge_url or judge_model else None
+    if (predictions or judge) and (ablation or not isinstance(source, QuestionSource)):
+        raise UserError("--predictions and --judge-url are for one run on questions: no game, and no --ablation.")
+    if predictions and isinstance(source, QuestionSource):
+        write_predictions(source, [], predictions)  # A folder that cannot be made should show before the run.
+    agent = build_agent(tasks, source, options, advice)
+    about: dict[str, Any] = {"world": tasks.name, "split": split, "policy": options.policy, "agent": options.agent}
+    about["model"] = agent.player.spec and asdict(agent.player.spec)
+    title = f"{options.policy} on {tasks.name}, {split}, {agent.settings.mode} mode"
+
+    @functools.lru_cache(maxsize=1)  # Each count once.
+    def report(name: str, finished: int) -> None:
+        progress(f"{name}{': ' if name else ''}{finished} of {len(task_ids)} episodes played")
+
+    if ablation:
+        summaries = dict(ablate(source, task_ids, agent, report))
+        about["ablation"] = {name: asdict(summary) for name, summary in summaries.items()}
+        rows = [f"{name:14} {_scores(summary)}; right {summary}" for name, summary in summaries.items()]
+        rows.append(f"{'always ask':14} total score {1 - agent.settings.advice_cost:.3f}")
+        finish(as_json, about | asdict(summaries["all on"]), "\n".join([title, *rows]))
+        return
+    results = play_tasks(source, task_ids, agent, functools.partial(report, ""))
+    if predictions and isinstance(source, QuestionSource):
+        about["predictions"] = write_predictions(source, results, predictions)
+    if judge and isinstance(source, QuestionSource):
+        progress(f"Before judging the long answers: right {summarise(results, agent.settings)}")
+        results = list(judged(source, results, judge))
+    summary = summarise(results, agent.settings)
+    finish(as_json, about | asdict(summary), _describe(title, summary))
+
+
+def _scores(summary: Summary) -> str:
+    margin = f" ± {summary.total_margin:.3f}" if summary.total_margin else ""
+    return f"total score {summary.total_score:.3f}{margin}; asked in {summary.advice_rate:.0%}"
+
+
+def _describe(title: str, summary: Summary) -> str:
+    lines = [f"{title}: {'right' if summary.by_stream else 'won'} {summary}"]
+    lines += [f"  {kind}: {counts['wins']} of {counts['episodes']}" for kind, counts in summary.by_kind.items()]
+    for name, stream in summary.by_stream.items():
+        thirds = " → ".join(f"{rate:.0%}" for rate in stream.advice_by_third)
+        lines.append(f"  {name}: total score {stream.total_score:.3f}; asked, by thirds, {thirds}")
+    measures = "".join(f"; {name} {value:.3f}" for name, value in summary.measures.items())
+    return "\n".join([*lines, f"{summary.steps:.1f} steps; {_scores(summary)}{measures}"])

@@ -1,0 +1,133 @@
+"""`memory`: look into a bank and change it. All but `search` work on its text alone and load no model."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from agents.memory.bank import MemoryBank
+from agents.memory.entries import Entry, State
+from agents.memory.transfer import export_entries, import_entries
+from playground.cli.options import Chroma, Home, Json, finish, grouped
+from playground.workspace import Workspace
+from playground.workspace.setup import DEFAULT_BANK
+
+app = typer.Typer(help="Look into the memory banks and change them.", no_args_is_help=True, rich_markup_mode=None)
+Scope = Annotated[str | None, typer.Option(help="A home or a stream, as `memory list` shows it.")]
+
+
+@app.callback()
+def _take_home(context: typer.Context, home: Home = None) -> None:
+    context.obj = home or context.obj
+
+
+@dataclass(frozen=True)
+class _Place:
+    context: typer.Context
+    bank: Annotated[str, typer.Option(metavar="NAME")] = DEFAULT_BANK
+    home: Home = None
+    as_json: Json = False
+
+    def workspace(self, chroma: str | None = None) -> Workspace:
+        return Workspace(self.home or self.context.obj, chroma=chroma)
+
+    def open(self, create: bool = False) -> MemoryBank:
+        return self.workspace().bank(self.bank, create)
+
+    def show(self, id: int) -> None:
+        entry = self.open().entries.get(id)[id]
+        finish(self.as_json, asdict(entry), _line(entry))
+
+
+def _line(entry: Entry) -> str:
+    return f"{entry.id:5} {entry.kind:6} {entry.state:8} {entry.scope}: {' '.join(entry.text.split())}"
+
+
+@app.command()
+@grouped
+def banks(place: _Place) -> None:
+    """List the banks, with the number of entries in each scope."""
+    workspace = place.workspace()
+    found = {name: workspace.bank(name).entries.scopes() for name in workspace.bank_names()}
+    finish(place.as_json, found, "\n".join(f"{name}: {sum(scopes.values())} entries" for name, scopes in found.items()))
+
+
+@app.command("list")
+@grouped
+def list_entries(place: _Place, scope: Scope = None) -> None:
+    """List a bank's entries, newest first."""
+    entries = place.open().entries.newest(scope)
+    finish(place.as_json, list(map(asdict, entries)), "\n".join(map(_line, entries)) or "No entries.")
+
+
+@app.command()
+@grouped
+def search(text: str, place: _Place, scope: Scope = None, chroma: Chroma = None) -> None:
+    """The nearest entries, with their similarity."""
+    found = place.workspace(chroma).bank(place.bank, create=False).search(text, scope)
+    lines = [f"{similarity:.2f} {_line(entry)}" for entry, similarity in found]
+    document = [asdict(entry) | {"similarity": similarity} for entry, similarity in found]
+    finish(place.as_json, document, "\n".join(lines) or "No entries.")
+
+
+@app.command()
+@grouped
+def add(scope: str, lesson: str, place: _Place) -> None:
+    """Add a lesson to a scope."""
+    place.show(place.open(create=True).store_lesson(scope.strip(), "", lesson.strip(), lesson.strip(), None))
+
+
+@app.command()
+@grouped
+def edit(id: int, text: str, place: _Place) -> None:
+    """Change what the agent reads of an entry."""
+    with place.open().entries.writing() as writer:
+        writer.edit(id, text)
+    place.show(id)
+
+
+def _switch(id: int, state: State, place: _Place) -> None:
+    with place.open().entries.writing() as writer:
+        writer.set_state(id, state)
+    place.show(id)
+
+
+@app.command()
+@grouped
+def off(id: int, place: _Place) -> None:
+    """Keep an entry, but stop it from being retrieved."""
+    _switch(id, "off", place)
+
+
+@app.command()
+@grouped
+def on(id: int, place: _Place) -> None:
+    """Let an entry be retrieved again."""
+    _switch(id, "on", place)
+
+
+@app.command()
+@grouped
+def delete(ids: list[int], place: _Place) -> None:
+    """Delete entries."""
+    with place.open().entries.writing() as writer:
+        for id in set(ids):
+            writer.delete(id)
+    finish(place.as_json, {"deleted": len(set(ids))}, f"Deleted {len(set(ids))}.")
+
+
+@app.command("export")
+@grouped
+def export_bank(file: Path, place: _Place) -> None:
+    """Write a bank as JSON lines."""
+    count = export_entries(place.open().entries, file)
+    finish(place.as_json, {"exported": count}, f"Wrote {count} entries to {file}.")
+
+
+@app.command("import")
+@grouped
+def import_file(file: Path, place: _Place, scope: Scope = None) -> None:
+    """Add an export, or a table with the columns scope and lesson, or scope, question and answer."""
+    read, new = import_entries(place.open(create=True).entries, file, scope)
+    finish(place.as_json, {"read": read, "new": new}, f"Read {read} entries, of which {new} were new.")

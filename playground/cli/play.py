@@ -1,0 +1,98 @@
+"""`play`: one episode."""
+
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from agents.agile.executor import Executor
+from agents.agile.players import play_out
+from agents.agile.trace import question_trace
+from agents.credit.efca import Efca, overlay
+from agents.episode import AgentSettings
+from agents.files import read_text
+from playground.cli.choices import AdviceOptions, AgentOptions, TaskOptions, build_agent
+from playground.cli.options import Home, Json, finish, grouped, progress
+
+
+@grouped
+def play(
+    tasks: TaskOptions,
+    options: AgentOptions,
+    advice: AdviceOptions,
+    task: Annotated[str | None, typer.Option(metavar="ID", help="Default: the split's first task.")] = None,
+    actions: Annotated[Path | None, typer.Option(metavar="FILE", help="Play these lines, with no model.")] = None,
+    home: Home = None,
+    as_json: Json = False,
+) -> None:
+    """Play one episode and show EFCA's credit for each step."""
+    source = tasks.source()
+    game = source.open(task or next(source.task_ids(tasks.split or source.default_split, tasks.seed)))
+    if actions is None:
+        agent = build_agent(tasks, source, replace(options, memory=False), advice)
+        executor = Executor.start(game, agent.settings, tasks.seed, agent.player.spec)
+        play_out([executor], agent.player, agent.advisers)
+    else:
+        lines = [line for line in read_text(actions).replace("\N{NO-BREAK SPACE}", " ").splitlines() if line.strip()]
+        executor = Executor.start(game, AgentSettings(max_steps=options.max_steps or len(lines) + 1), tasks.seed)
+        for played, line in enumerate(lines):
+            if executor.episode.ending:
+                progress(f"The episode is over, so {len(lines) - played} more lines of {actions} were not played.")
+                break
+            executor.act(line, "person")
+    document = _episode_document(executor)
+    if game.relays:
+        document["trace"] = list(map(asdict, question_trace(executor.episode)))
+    finish(as_json, document, _episode_text(document))
+
+
+def _episode_document(executor: Executor) -> dict[str, Any]:
+    episode = executor.episode
+    credit = overlay(episode, executor.world.patterns, Efca())
+    steps = [
+        {
+            "actor": move.actor,
+            "action": move.action,
+            "observation": move.observation,
+            "admissible": move.admissible,
+            "reward": move.reward,
+            "credit": {name: getattr(each, name) for name in ("feedback", "history", "score", "weight")},
+            "return": plain,
+            "reweighted_return": reweighted,
+        }
+        for move, each, plain, reweighted in zip(
+            episode.moves, credit.credits, credit.returns, credit.reweighted, strict=True
+        )
+    ]
+    advice = [
+        {"before_step": sum(earlier.advice is None for earlier in episode.steps[:index]) + 1}
+        | {name: getattr(step.advice, name) for name in ("question", "answer", "lesson")}
+        for index, step in enumerate(episode.steps)
+        if step.advice
+    ]
+    return {
+        "task": episode.task.id,
+        "observation": episode.observation,
+        "admissible": episode.admissible,
+        "success": episode.success,
+        "score": episode.score,
+        "ending": episode.ending,
+        "steps": steps,
+        "advice": advice,
+    }
+
+
+def _episode_text(document: dict[str, Any]) -> str:
+    lines = [document["task"], ""]
+    if "trace" in document:
+        lines += [f"{call['function']:15}" + call["text"].replace("\n", "\n" + " " * 15) for call in document["trace"]]
+    else:
+        lines += [document["observation"], ""]
+    for number, step in enumerate([] if "trace" in document else document["steps"], 1):
+        for advice in document["advice"]:
+            if advice["before_step"] == number:
+                lines += ["Asked: {question}\nAdvice: {answer}\nLesson: {lesson}".format(**advice)]
+        lines += [f"{number}. ({step['actor']}) {step['action']}", f"   {step['observation']}"]
+        lines += ["   feedback {feedback:+d}, history {history:g}, weight {weight:g}".format(**step["credit"])]
+    return "\n".join([*lines, "", f"Outcome: {document['ending'] or 'not finished'}. Score: {document['score']:g}"])

@@ -1,0 +1,158 @@
+"""Streams of questions in the app. One plays in a thread, which ends whenever there is nothing to do but wait."""
+
+import logging
+import threading
+from collections.abc import Callable
+from dataclasses import replace
+
+from agents.errors import UserError
+from agents.evaluation.ablation import ablate, never_asking
+from agents.evaluation.harness import Agent, play_tasks
+from playground.workspace.session import Session, Sessions
+from playground.workspace.setup import Setup
+
+
+class _Cancelled(Exception):
+    pass
+
+
+class Stream:
+    def __init__(self, sessions: Sessions, id: int, setup: Setup) -> None:
+        self.id = id
+        self.setup = setup
+        self.source = setup.questions()
+        self.task_ids = self.source.stream_ids(setup.stream)
+        self.running = False
+        """Whether Run is on. It stays on while the stream waits for answers."""
+        self.ablating = ""
+        """The ablation's progress in words, while one is going."""
+        self.problem = ""
+        self._sessions = sessions
+        self._episodes = sessions.workspace.episodes
+        self._playing = threading.Lock()
+        self._cancel = threading.Event()
+
+    def run(self) -> None:
+        self.running = True
+        self.wake()
+
+    def pause(self) -> None:
+        self.running = False
+        self._cancel.set()
+
+    def wake(self) -> None:
+        """Go on, if Run is on. Called whenever one of the stream's requests has been answered."""
+        self._in_background(self._play)
+
+    def step(self) -> None:
+        """One turn at the open question, or else show the next one."""
+        self.running, self.problem = False, ""
+        with self._playing:
+            if not self._step():
+                raise UserError("Answer a waiting request first." if self.waiting() else "The stream is finished.")
+
+    def current(self) -> Session:
+        if (id := self._episodes.first_open(self.id)) is None:
+            raise UserError("No question is open. Press Step to show the next one, then give your advice.")
+        return self._sessions.get(id)
+
+    def waiting(self) -> int:
+        return len(self._episodes.requests(self.id))
+
+    def start_ablation(self) -> None:
+        if self.ablating:
+            raise UserError("The ablation is still going.")
+        if any(question.short is None for question in self.source.stream(self.setup.stream).questions):
+            raise UserError("The ablation needs a gold answer for every question, since the world's expert advises.")
+        self.ablating = "starting"
+        self._cancel.clear()
+        self._in_background(self._ablate)
+
+    def _play(self) -> None:
+        with self._playing:
+            while self.running and self._step():
+                pass
+            self.running = self.running and self.waiting() > 0
+
+    def _step(self) -> bool:
+        if self._episodes.first_open(self.id) is not None:
+            self.current().advance()
+            return True
+        position = self._episodes.begun(self.id)
+        if position >= len(self.task_ids) or self.waiting() >= self.setup.may_wait:
+            return False
+        task = self.task_ids[position]
+        session = self._sessions.start(replace(self.setup, game=task), stream=self.id)
+        if self.setup.never_ask and self.source.open(task).question.short is not None:
+            (result,) = play_tasks(self.source, [task], never_asking(self._agent(self.setup)))
+            self._episodes.set_never_ask(session.id, result.right)
+        return True
+
+    def _ablate(self) -> None:
+        def progress(name: str, finished: int) -> None:
+            if self._cancel.is_set():
+                raise _Cancelled
+            self.ablating = f"{name}, {finished} of {len(self.task_ids)}"
+
+        whole, summaries = replace(self.setup, reflection=True, tools=True, advice_limit=1), {}
+        try:
+            for name, summary in ablate(whole.questions(), self.task_ids, self._agent(whole), progress):
+                summaries[name] = summary
+                self._episodes.set_ablation(self.id, summaries)
+        except _Cancelled:
+            pass
+        finally:
+            self.ablating = ""
+
+    def _agent(self, setup: Setup) -> Agent:
+        player = self._sessions.models.player(setup.player, setup.model_spec()).result()
+        embedder = self._sessions.workspace.embedder
+        return Agent(player, setup.agent_settings(), embedder=embedder, seed=int(setup.seed or 0))
+
+    def _in_background(self, work: Callable[[], None]) -> None:
+        def guarded() -> None:
+            try:
+                work()
+            except Exception as error:
+                if not isinstance(error, UserError):
+                    logging.getLogger(__name__).exception("Stream %s failed", self.id)
+                self.running, self.problem = False, str(error) if isinstance(error, UserError) else repr(error)
+
+        self.problem = ""
+        threading.Thread(target=guarded, daemon=True).start()
+
+
+class Streams:
+    def __init__(self, sessions: Sessions) -> None:
+        self._sessions = sessions
+        self._streams: dict[int, Stream] = {}
+        self._lock = threading.Lock()
+
+    def create(self, setup: Setup) -> Stream:
+        """With no stream named, it is the first of the default split. With no bank named, memory starts empty."""
+        workspace, source = self._sessions.workspace, setup.questions()
+        setup = replace(setup, stream=setup.stream or next(source.stream_names(source.default_split)))
+        source.stream(setup.stream), setup.model_spec(), setup.chain(), setup.agent_settings()  # Mistakes show now.
+        with self._lock:
+            if setup.memory:
+                taken, number = workspace.bank_names(), max(workspace.episodes.streams(), default=0) + 1
+                while f"stream {number}" in taken:
+                    number += 1
+                setup = replace(setup, bank=setup.bank or f"stream {number}")
+                workspace.bank(setup.bank)
+            id = workspace.episodes.add_stream(setup)
+        return self.get(id)
+
+    def get(self, id: int) -> Stream:
+        with self._lock:
+            if id not in self._streams:
+                if (setup := self._sessions.workspace.episodes.streams().get(id)) is None:
+                    raise UserError("Start a new stream first.")
+                self._streams[id] = Stream(self._sessions, id, setup)
+            return self._streams[id]
+
+    def answered(self, session: Session) -> None:
+        """Let the agent reflect on an answer from the inbox, and its stream go on."""
+        session.reflect()
+        if session.stream is not None:
+            self.get(session.stream).wake()

@@ -1,0 +1,60 @@
+"""What the server knows of each browser tab: the episode in its Play view, and its EFCA sliders."""
+
+import threading
+from collections import OrderedDict
+
+from agents.credit.efca import Efca
+from agents.evaluation.harness import notes_after
+from playground.workspace.session import Session, Sessions
+from playground.workspace.setup import Setup
+
+_KEPT_TABS = 32
+
+
+class Tab:
+    def __init__(self, name: str, sessions: Sessions) -> None:
+        self.efca = Efca()
+        self.session: Session | None = None
+        self._name = name
+        self._sessions = sessions
+        self._lock = threading.Lock()
+
+    def restore(self) -> None:
+        """Take up the episode that this tab was playing before the app was restarted."""
+        with self._lock:
+            if self.session is None and (id := self._sessions.workspace.episodes.latest(self._name)):
+                self.session = self._sessions.get(id)
+                self.session.loading()
+
+    def start(self, setup: Setup) -> None:
+        """Begin a new episode. If that fails, the old one goes on."""
+        with self._lock:
+            old, self.session = self.session, self._sessions.start(setup, self._name, notes=self._notes(setup))
+            self.session.loading()
+            if old:
+                old.running = False
+                if not old.executor.episode.steps:
+                    self._sessions.workspace.episodes.remove(old.id)
+
+    def _notes(self, setup: Setup) -> tuple[str, ...]:
+        """For Reflexion, a Reset is the next attempt at the task."""
+        episode = self.session.executor.episode if self.session else None
+        if not episode or setup.style != "reflexion" or episode.task != setup.open_world().task or episode.success:
+            return ()
+        return notes_after(episode) if episode.debrief and episode.settings.style == "reflexion" else episode.notes
+
+
+class Tabs:
+    def __init__(self, sessions: Sessions) -> None:
+        self._sessions = sessions
+        self._tabs: OrderedDict[str, Tab] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def get(self, name: str) -> Tab:
+        """A tab that has been forgotten comes back empty, and `restore` brings its episode back."""
+        with self._lock:
+            tab = self._tabs.setdefault(name, Tab(name, self._sessions))
+            self._tabs.move_to_end(name)
+            while len(self._tabs) > _KEPT_TABS:
+                self._tabs.popitem(last=False)
+            return tab
