@@ -43,7 +43,7 @@ class Row:
 
 
 def read_table(path: Path, known: tuple[str, ...]) -> list[Row]:
-    """The rows that are not blank. The header is the first line with one of the `known` names; a title may precede it."""
+    """The rows that are not blank. The header is a line with one of the `known` names; a title may precede it."""
     suffix = path.suffix.lower()
     if suffix not in SUFFIXES:
         raise UserError(f"Cannot read {path} as a table. Save it as one of: {', '.join(SUFFIXES)}.")

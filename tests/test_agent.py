@@ -6,10 +6,10 @@ import sqlite3
 from dataclasses import asdict, replace
 
 import pytest
-
-from agents.agile.executor import Executor, NeedAdvice
 from agents.agile.index import SentenceEmbedder
 from agents.agile.memory import MemoryBank
+
+from agents.agile.executor import Executor, NeedAdvice
 from agents.agile.prompts import parse_action
 from agents.episode import Episode
 from agents.errors import UserError

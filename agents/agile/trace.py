@@ -47,7 +47,9 @@ def _move(step: Step, episode: Episode, relayed: bool) -> list[Call]:
 def _advice(advice: Advice, episode: Episode) -> list[Call]:
     lines = [f"{turn.adviser}: {turn.note or advice.answer or 'Declined.'}" for turn in advice.consulted]
     lines += ["Waiting"] if advice.answer is None else []
-    calls = [Call("SeekAdvice" if advice.question else "Volunteered", "\n".join([*filter(None, [why(advice)]), *lines]))]
+    calls = [
+        Call("SeekAdvice" if advice.question else "Volunteered", "\n".join([*filter(None, [why(advice)]), *lines]))
+    ]
     if advice.entry is not None:
         calls.append(Call("UpdateMemory", "The question and its answer"))
     if advice.reflection:

@@ -3,7 +3,8 @@
     X_it = weight_it * G_it - c * (requests for advice in rollout i)
     A_it = X_it - mean over j != i of (mean over t of X_jt)
 
-On a stream of questions, G includes the proxy bonus. With lambda = 0, gamma = 1 and one final reward, this is LOOP's R_i - mean of the other returns.
+On a stream of questions, G includes the proxy bonus.
+With lambda = 0, gamma = 1 and one final reward, this is LOOP's R_i - mean of the other returns.
 """
 
 from collections.abc import Sequence

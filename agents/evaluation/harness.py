@@ -68,20 +68,26 @@ def play_tasks(
 ) -> list[Result]:
     """One result for each task, in order. `progress` is told between turns how many have ended."""
     results: list[Result] = []
+
+    def report(ended: int) -> None:
+        progress(len(results) + ended)
+
     remembers = isinstance(source, QuestionSource) and source.open(task_ids[0]).memory_plan is not None
     with scratch_bank(agent.embedder) if remembers and agent.embedder else contextlib.nullcontext() as memory:
         batch: list[World] = []
         for world in map(source.open, task_ids):
             # With memory, a question must wait for the one before it in its stream.
             if len(batch) == _SIDE_BY_SIDE or (memory and any(each.task.scope == world.task.scope for each in batch)):
-                results += _play(batch, agent, memory, lambda ended: progress(len(results) + ended))
+                results += _play(batch, agent, memory, report)
                 batch = []
             batch.append(world)
-        results += _play(batch, agent, memory, lambda ended: progress(len(results) + ended))
+        results += _play(batch, agent, memory, report)
     return results
 
 
-def _play(worlds: Sequence[World], agent: Agent, memory: Memory | None, progress: Callable[[int], None]) -> list[Result]:
+def _play(
+    worlds: Sequence[World], agent: Agent, memory: Memory | None, progress: Callable[[int], None]
+) -> list[Result]:
     def attempt(world: World, notes: tuple[str, ...] = ()) -> Executor:
         settings = with_spare_steps(agent.settings, world, agent.spare_steps)
         executor = Executor.start(world.copy(), settings, agent.seed + len(notes), agent.player.spec, memory)

@@ -46,7 +46,14 @@ class Result:
         attempts = {"attempts": len(episode.notes) + 1.0} if episode.settings.style == "reflexion" else {}
         action, measures = moves[-1].action if moves else "", episode.measures | attempts
         return cls(
-            episode.task, right, episode.score, bool(episode.requests), episode.advice_paid, len(moves), action, measures
+            episode.task,
+            right,
+            episode.score,
+            bool(episode.requests),
+            episode.advice_paid,
+            len(moves),
+            action,
+            measures,
         )
 
 

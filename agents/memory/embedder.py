@@ -1,6 +1,5 @@
 """Turns text into vectors. The model loads on first use."""
 
-
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol

@@ -69,7 +69,7 @@ def advice_entry(scope: str, question: str, answer: str, adviser: str) -> Entry:
 
 
 def _gist(text: str) -> str:
-    """Equal for near-duplicates. Embeddings cannot decide that: "shelf 1" and "shelf 2" are all but the same to them."""
+    """Equal for near-duplicates. Embeddings cannot decide that: "shelf 1" and "shelf 2" look alike to them."""
     return " ".join(content_words(text)) or text
 
 

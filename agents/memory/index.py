@@ -81,7 +81,10 @@ class VectorIndex:
         if scope not in self._collections:
             name = hashlib.sha256(f"{self._bank}\n{self._embedder.name}\n{scope}".encode()).hexdigest()[:32]
             self._collections[scope] = self._client.get_or_create_collection(
-                f"agile-{name}", configuration={"hnsw": {"space": "cosine"}}, metadata={"change": 0}, embedding_function=None
+                f"agile-{name}",
+                configuration={"hnsw": {"space": "cosine"}},
+                metadata={"change": 0},
+                embedding_function=None,
             )
         return self._collections[scope]
 

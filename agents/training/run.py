@@ -126,7 +126,9 @@ class Run:
         write_atomically(self.folder / "rollouts" / f"{iteration:05}.jsonl", lines)
 
     def rollouts(self, iteration: int) -> list[Episode]:
-        return [build(Episode, record) for _, record in read_records(self.folder / "rollouts" / f"{iteration:05}.jsonl")]
+        return [
+            build(Episode, record) for _, record in read_records(self.folder / "rollouts" / f"{iteration:05}.jsonl")
+        ]
 
     def evaluation(self, moment: Moment) -> Summary | None:
         file = self.folder / f"{moment}.json"

@@ -103,7 +103,9 @@ class Settings:
         require(0 <= self.seed < 10**9, "seed must be between 0 and 999999999.")
         require(self.spare_steps is None or self.spare_steps >= 0, "spare_steps cannot be negative.")
         require(self.agent.style == "agile", "Only the AGILE agent can be trained.")
-        require(not self.agent.ask_below, "agent.ask_below is for play: it would hide the model's choice from training.")
+        require(
+            not self.agent.ask_below, "agent.ask_below is for play: it would hide the model's choice from training."
+        )
         if self.method == "loop":
             require(not self.rehearse, "rehearse is for imitation.")
             require(self.agent.temperature > 0, "agent.temperature must be above 0, or all rollouts are the same.")

@@ -116,7 +116,9 @@ def build_agent(tasks: TaskOptions, source: TaskSource, options: AgentOptions, a
 def _spec(options: AgentOptions) -> ModelSpec | None:
     if options.policy in SCRIPTED:
         if options.model or options.adapter or options.endpoint:
-            raise UserError(f"--policy {options.policy} is a script and uses no model. Leave out --model and --adapter.")
+            raise UserError(
+                f"--policy {options.policy} is a script and uses no model. Leave out --model and --adapter."
+            )
         return None
     if options.endpoint and options.mode == "choose":
         raise UserError("An endpoint cannot be held to the valid commands, so its mode is write.")
@@ -133,7 +135,9 @@ def _load(spec: ModelSpec) -> Player:
 
 def _ask_at_the_terminal(executor: Executor) -> str:
     advice = executor.episode.advice[-1]
-    progress(f"\n{seen_so_far(executor)}\nThe agent asks: {advice.question} {why(advice)}\nYour advice (none declines):")
+    progress(
+        f"\n{seen_so_far(executor)}\nThe agent asks: {advice.question} {why(advice)}\nYour advice (none declines):"
+    )
     if not (line := sys.stdin.readline()):
         raise UserError("Standard input ended while the agent was waiting for your advice.")
     return line.rstrip("\r\n")

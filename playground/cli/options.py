@@ -27,7 +27,9 @@ def grouped(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def ungrouped(**values: Any) -> None:
-        built = {name: parameters[name].annotation(**{key: values.pop(key) for key in members[name]}) for name in groups}
+        built = {
+            name: parameters[name].annotation(**{key: values.pop(key) for key in members[name]}) for name in groups
+        }
         command(**built, **values)
 
     flat = [each for name, parameter in parameters.items() for each in members.get(name, {name: parameter}).values()]

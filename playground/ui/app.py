@@ -9,33 +9,59 @@ from agents.errors import UserError
 from agents.files import ASSETS
 from agents.policy.spec import resolve
 from playground.ui.common import EVENT, escape
-from playground.ui.memory_tab import build_memory_tab
+from playground.ui.desk import Desk
+from playground.ui.memory_tab import MemoryTab
 from playground.ui.play_tab import PlayTab
+from playground.ui.stream_tab import StreamTab
 from playground.ui.train_tab import TrainTab
 from playground.workspace import Workspace
 from playground.workspace.models import Models
+from playground.workspace.session import Sessions
+from playground.workspace.streams import Streams
 
 
 def build_page(workspace: Workspace, models: Models) -> gr.Blocks:
+    sessions = Sessions(workspace, models)
+    streams = Streams(sessions)
+
     def banner() -> str:
-        return (
-            f'<div class="banner"><h1>AGILE Playground</h1><span id="model-status">{escape(models.status)}</span></div>'
-        )
+        count = len(workspace.episodes.requests())
+        waiting = f'<b id="waiting">{count} waiting in the Inbox</b> ' if count else ""
+        status = f'<span id="model-status">{escape(models.status)}</span>'
+        return f'<div class="banner"><h1>AGILE Playground</h1><span>{waiting}{status}</span></div>'
 
     page = gr.Blocks(title="AGILE Playground", analytics_enabled=False, fill_width=True)
     with page:
         header = gr.HTML(banner(), padding=False)
         gr.on([page.load, gr.Timer(1).tick], banner, None, header, **EVENT)
         with gr.Tabs() as tabs:
-            with gr.Tab("Play", id="play"):
-                play = PlayTab(workspace, models)
+            with gr.Tab("Play", id="play") as play_tab:
+                play = PlayTab(sessions)
+            with gr.Tab("Stream", id="stream") as stream_tab:
+                stream = StreamTab(sessions, streams)
+            with gr.Tab("Inbox", id="inbox") as inbox_tab:
+                inbox = Desk(sessions, streams)
+            with gr.Tab("Memory", id="memory") as memory_tab:
+                memory = MemoryTab(workspace)
             with gr.Tab("Train", id="train"):
                 train = TrainTab(workspace)
-            with gr.Tab("Memory", id="memory") as memory:
-                build_memory_tab(workspace, memory)
-        play.connect(page)
+        play.connect(page, play_tab)
+        stream.connect(page, stream_tab, _while_shown(tabs, stream_tab))
+        inbox.connect([inbox_tab.select, _while_shown(tabs, inbox_tab).tick])
+        memory.connect(memory_tab)
         train.connect(page, tabs, play)
     return page
+
+
+def _while_shown(tabs: gr.Tabs, tab: gr.Tab) -> gr.Timer:
+    """A timer that ticks only while a tab is the one on show."""
+
+    def switch(event: gr.SelectData) -> gr.Timer:
+        return gr.Timer(active=event.value == tab.label)
+
+    timer = gr.Timer(1, active=False)
+    tabs.select(switch, None, timer, **EVENT)
+    return timer
 
 
 def serve(workspace: Workspace, port: int, open_browser: bool) -> None:
@@ -68,7 +94,7 @@ def serve(workspace: Workspace, port: int, open_browser: bool) -> None:
 def _preload(workspace: Workspace, models: Models) -> None:
     """Fetch the default model and the embedder while the person looks around. A failure shows again on first use."""
     with contextlib.suppress(UserError):
-        models.load(resolve()).result()
+        models.player("model", resolve()).result()
         ready = models.status
         try:
             workspace.embedder.load(models.report)

@@ -1,17 +1,27 @@
-"""What the tabs share: escaping, and showing a user's mistake as a message."""
+"""What the tabs share: escaping, clickable HTML, downloads, and showing a user's mistake as a message."""
 
 import contextlib
+import functools
 import html
+import tempfile
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import gradio as gr
 
 from agents.errors import UserError
 
+Values = dict[Any, Any]
+"""Components with their values or updates."""
 # Events are the page's own business: they are no API, and they draw no spinner over a live transcript.
 EVENT: dict[str, Any] = {"api_visibility": "private", "show_progress": "hidden", "concurrency_limit": None}
 _TEMPLATE_SIGNS = str.maketrans({"{": "&#123;", "}": "&#125;", "$": "&#36;", "@": "&#64;"})
+_PICK = """for (const type of ['click', 'keydown']) element.addEventListener(type, event => {
+    const target = event.target.closest('[data-pick]');
+    if (target && (type === 'click' || (event.key === 'Enter' && target.tagName !== 'BUTTON')))
+        trigger('click', {pick: target.dataset.pick});
+});"""
 
 
 def escape(text: object) -> str:
@@ -26,3 +36,22 @@ def friendly_errors() -> Iterator[None]:
         yield
     except UserError as error:
         gr.Warning(escape(error), duration=15, title="That did not work")
+
+
+def problem(error: object) -> str:
+    return f'<div class="card lost">{escape(error)}</div>'
+
+
+def clickable() -> Any:
+    """HTML whose `click` event carries, as `pick`, the `data-pick` attribute of what was clicked."""
+    return gr.HTML(padding=False, js_on_load=_PICK)
+
+
+def download_folder() -> Path:
+    """A new folder that Gradio may serve from. It is removed when the app exits."""
+    return Path(tempfile.mkdtemp(dir=_downloads().name))
+
+
+@functools.cache
+def _downloads() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="agile-downloads-")

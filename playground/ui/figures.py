@@ -15,7 +15,7 @@ UP, DOWN, BLUE, VIOLET, GREY = "#14a38b", "#e8643c", "#3b82f6", "#8b5cf6", "#858
 Rows = Sequence[Mapping[str, Any]]
 
 
-def _figure(x: str, y: str, count: int, first: int = 1, height: int = 300) -> go.Figure:
+def axes(x: str, y: str, count: int, first: int = 1, height: int = 300) -> go.Figure:
     """Axes for `count` steps or iterations, in colours that suit a light or a dark page."""
     grid = {"gridcolor": "rgba(128,128,128,0.18)", "zerolinecolor": "rgba(128,128,128,0.5)", "automargin": True}
     steps = {"range": [first - 0.6, count + 0.6], "dtick": max(1, count // 10), "showgrid": False, "zeroline": False}
@@ -38,7 +38,7 @@ def _figure(x: str, y: str, count: int, first: int = 1, height: int = 300) -> go
 def credit(episode: Episode, overlay: Overlay) -> go.Figure:
     """Weights as bars that rise or fall from 1, the two signals below them, and returns once the episode has ended."""
     credits = overlay.credits
-    figure = _figure("step", "weight, return", max(len(credits), 5), height=400)
+    figure = axes("step", "weight, return", max(len(credits), 5), height=400)
     figure.update_layout(
         xaxis={"anchor": "y2"},
         yaxis={"domain": [0.32, 1], "range": [-0.1, max([2.0, *(each.weight for each in credits)]) + 0.1]},
@@ -81,7 +81,7 @@ def _line(figure: go.Figure, rows: Rows, key: str, name: str, colour: str, **opt
 
 
 def reward(rows: Rows, iterations: int, before: Summary | None, after: Summary | None) -> go.Figure:
-    figure = _figure("iteration", "reward", iterations + 1, first=0)
+    figure = axes("iteration", "reward", iterations + 1, first=0)
     _line(figure, rows, "reward", "mean reward of the rollouts", BLUE)
     held_out = [(x, summary) for x, summary in ((0, before), (iterations + 1, after)) if summary]
     figure.add_scatter(
@@ -100,7 +100,7 @@ def reward(rows: Rows, iterations: int, before: Summary | None, after: Summary |
 
 def advantages(rows: Rows, iterations: int) -> go.Figure:
     """A dot for each rollout, spread sideways so that equal ones can be told apart."""
-    figure, rng = _figure("iteration", "mean advantage of a rollout", iterations), Random(0)
+    figure, rng = axes("iteration", "mean advantage of a rollout", iterations), Random(0)
     dots = [
         (row["iteration"] + rng.uniform(-0.28, 0.28), advantage, won)
         for row in rows
@@ -114,7 +114,7 @@ def advantages(rows: Rows, iterations: int) -> go.Figure:
 
 def weights(rows: Rows, iterations: int) -> go.Figure:
     """Mean weight beside episode length: if both rise, the agent is farming positive feedback."""
-    figure = _figure("iteration", "mean EFCA weight", iterations)
+    figure = axes("iteration", "mean EFCA weight", iterations)
     figure.update_layout(
         yaxis2={"title": "steps", "overlaying": "y", "side": "right", "showgrid": False, "automargin": True}
     )
@@ -124,6 +124,6 @@ def weights(rows: Rows, iterations: int) -> go.Figure:
 
 
 def imitation_loss(rows: Rows, iterations: int) -> go.Figure:
-    figure = _figure("iteration", "divergence from the expert, a turn", iterations)
+    figure = axes("iteration", "divergence from the expert, a turn", iterations)
     _line(figure, rows, "loss", "loss", BLUE)
     return figure.update_yaxes(type="log")

@@ -1,34 +1,171 @@
-"""The Memory tab: everything that the agent has been told."""
+"""The Memory tab: everything that the agent has been told, and the means to change it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
 
 import gradio as gr
 
-from agents.agile.memory import Entry
-from playground.ui.common import EVENT, escape
-from playground.ui.transcript import ACTORS
+from agents.credit.efca import Efca, overlay
+from agents.errors import UserError
+from agents.memory.bank import MemoryBank
+from agents.memory.transfer import export_entries, import_entries
+from agents.tables import SUFFIXES
+from agents.worlds.household.world import PATTERNS
+from playground.ui import memory_view, stream_view, transcript
+from playground.ui.agent_form import typed
+from playground.ui.common import EVENT, Values, clickable, download_folder, friendly_errors
 from playground.workspace import Workspace
+from playground.workspace.setup import DEFAULT_BANK
 
-_SHOWN = 500
-
-
-def entries_table(entries: Sequence[Entry]) -> str:
-    if not entries:
-        return '<p class="note">Memory is empty. Answer one of the agent’s questions in Play, and it will be here.</p>'
-    rows = [
-        (entry.scope, entry.question, entry.answer, ACTORS[entry.adviser], entry.lesson or "none")
-        for entry in entries[:_SHOWN]
-    ]
-    head = "".join(
-        f"<th>{name}</th>" for name in ("Home and room", "Question", "Advice, word for word", "From", "Lesson")
-    )
-    body = "".join(f"<tr>{''.join(f'<td>{escape(cell)}</td>' for cell in row)}</tr>" for row in rows)
-    note = (
-        f"The newest {len(rows)} of {len(entries)} entries. An episode retrieves only those of its own home and room."
-    )
-    return f'<p class="note">{note}</p><table class="entries"><tr>{head}</tr>{body}</table>'
+_PAGE = 100
+_MAPPED = 500
 
 
-def build_memory_tab(workspace: Workspace, tab: gr.Tab) -> None:
-    table = gr.HTML(padding=False)
-    tab.select(lambda: entries_table(workspace.memory.entries()), None, table, **EVENT)
+class MemoryTab:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._picked = gr.State(None)
+        """The bank and the id of the entry on show."""
+        with gr.Row():
+            about = "Type a new name to make one."
+            self._bank = gr.Dropdown([], label="Bank", info=about, allow_custom_value=True)
+            about = "A home, a stream or a product. An episode retrieves only from its own."
+            self._scope = gr.Dropdown([("All", "")], label="Scope", info=about, allow_custom_value=True, scale=2)
+            about = "By meaning, among the entries that are on."
+            self._query = gr.Textbox(label="Search", info=about, max_lines=1, submit_btn=True, scale=2)
+            self._page = gr.Number(1, label="Page", info=f"{_PAGE} entries each.", precision=0, scale=0, min_width=130)
+        with gr.Row():
+            with gr.Column(scale=3):
+                self._table = clickable()
+                self._lesson = gr.Textbox(label="New lesson, for this scope", max_lines=1, submit_btn="Add")
+                with gr.Row():
+                    self._draw_map = gr.Button("Draw the map", size="md")
+                    self._import = gr.UploadButton("Import", file_types=list(SUFFIXES), size="md")
+                    self._export = gr.Button("Export", size="md")
+                self._file = gr.File(visible=False, label="Exported bank", interactive=False)
+            with gr.Column(scale=2):
+                self._lay_out_entry()
+                self._map = gr.Plot(show_label=False, visible=False, elem_id="memory-map")
+
+    def _lay_out_entry(self) -> None:
+        with gr.Column(visible=False) as self._editor:
+            self._detail = clickable()
+            self._text = gr.Textbox(label="What the agent reads")
+            with gr.Row():
+                self._save = gr.Button("Save", variant="primary", size="md", min_width=80)
+                self._switch = gr.Button("Switch off", size="md", min_width=110)
+                self._delete = gr.Button("Delete", variant="stop", size="md", min_width=80)
+            self._episode = gr.HTML(padding=False)
+
+    def connect(self, tab: gr.Tab) -> None:
+        inputs: set[Any] = {self._bank, self._scope, self._query, self._page, self._picked, self._lesson, self._text}
+        outputs = [*inputs, self._table, self._editor, self._detail, self._switch, self._episode, self._file, self._map]
+
+        def on(triggers: list[Any], work: Callable[[Values], Values | None], *more: Any) -> None:
+            gr.on(triggers, lambda values: self._do(values, work), inputs | set(more), outputs, **EVENT)
+
+        on([tab.select], lambda values: {self._bank: values[self._bank] or self._workspace.last_written_bank()})
+        on([self._page.submit, self._page.input], lambda _: None)
+        on([self._bank.input], lambda _: {self._scope: "", self._page: 1, self._map: gr.update(visible=False)})
+        on([self._scope.input, self._query.submit], lambda _: {self._page: 1})
+        on([self._lesson.submit], self._add)
+        on([self._save.click], self._edit)
+        on([self._switch.click], self._toggle)
+        on([self._delete.click], self._remove)
+        on([self._import.upload], self._import_file, self._import)
+        on([self._export.click], self._export_file)
+        on([self._draw_map.click], self._make_map)
+        gr.on([self._table.click, self._detail.click], self._pick, inputs, outputs, **EVENT)
+
+    def _open(self, values: Values) -> MemoryBank:
+        return self._workspace.bank(_name(values[self._bank]))
+
+    def _id(self, values: Values) -> int:
+        """0, which no entry has, if the one that was picked belongs to another bank."""
+        bank, id = values[self._picked] or ("", 0)
+        return int(id) if bank == _name(values[self._bank]) else 0
+
+    def _pick(self, values: Values, event: gr.EventData) -> Any:
+        kind, _, id = str(event.pick).partition(":")
+        if kind == "episode":
+            return self._do(values, lambda _: {self._episode: self._show_episode(int(id))})
+        picked = {self._picked: (_name(values[self._bank]), int(id)), self._episode: ""}
+        return self._do(values, lambda _: picked)
+
+    def _show_episode(self, id: int) -> str:
+        episode = self._workspace.episodes.get(id).episode
+        if episode.task.progress is not None:
+            return stream_view.trace(episode)
+        return transcript.transcript(episode, overlay(episode, PATTERNS, Efca()))
+
+    def _add(self, values: Values) -> Values:
+        if not (scope := typed(values[self._scope])):
+            raise UserError("Choose or type the scope that the lesson belongs to.")
+        lesson = (values[self._lesson] or "").strip()
+        id = self._open(values).store_lesson(scope, "", lesson, lesson, None)
+        return {self._lesson: "", self._picked: (_name(values[self._bank]), id)}
+
+    def _edit(self, values: Values) -> None:
+        with self._open(values).entries.writing() as writer:
+            writer.edit(self._id(values), values[self._text] or "")
+
+    def _toggle(self, values: Values) -> None:
+        entries, id = self._open(values).entries, self._id(values)
+        is_on = any(entry.state == "on" for entry in entries.get(id).values())
+        with entries.writing() as writer:
+            writer.set_state(id, "off" if is_on else "on")
+
+    def _remove(self, values: Values) -> None:
+        with self._open(values).entries.writing() as writer:
+            writer.delete(self._id(values))
+
+    def _import_file(self, values: Values) -> None:
+        read, new = import_entries(self._open(values).entries, Path(values[self._import]), typed(values[self._scope]))
+        gr.Info(f"Read {read} entries, of which {new} were new.")
+
+    def _export_file(self, values: Values) -> Values:
+        file = download_folder() / f"{_name(values[self._bank])}.jsonl"
+        export_entries(self._open(values).entries, file)
+        return {self._file: gr.update(value=str(file), visible=True)}
+
+    def _make_map(self, values: Values) -> Values:
+        bank = self._open(values)
+        if not (entries := bank.entries.newest(typed(values[self._scope]) or None, _MAPPED)):
+            raise UserError("There are no entries to draw.")
+        figure = memory_view.entry_map(entries, bank.embedder.embed([entry.key for entry in entries]))
+        return {self._map: gr.update(value=figure, visible=True)}
+
+    def _do(self, values: Values, work: Callable[[Values], Values | None]) -> Any:
+        """Do the work, then draw the tab as it has left things. After a mistake, what was typed stays."""
+        with friendly_errors():
+            changes = work(values) or {}
+            return changes | self._draw(values | changes)
+        return gr.skip()
+
+    def _draw(self, values: Values) -> Values:
+        bank, scope, query = self._open(values), typed(values[self._scope]), typed(values[self._query])
+        scopes, entry = bank.entries.scopes(), bank.entries.get(self._id(values)).get(self._id(values))
+        count = scopes.get(scope, 0) if scope else sum(scopes.values())
+        rows: list[tuple[Any, float | None]]
+        if query:
+            rows, note = list(bank.search(query, scope or None)), f"The nearest of {count} entries."
+        else:
+            skip = min(max((values[self._page] or 1) - 1, 0), max(count - 1, 0) // _PAGE) * _PAGE
+            rows = [(each, None) for each in bank.entries.newest(scope or None, _PAGE, skip)]
+            note = f"Entries {skip + 1} to {skip + len(rows)} of {count}, newest first. Click one to see or change it."
+        updates = {
+            self._bank: gr.update(choices=self._workspace.bank_names(), value=_name(values[self._bank])),
+            self._scope: gr.update(choices=[("All", ""), *((name, name) for name in scopes)], value=scope),
+            self._table: memory_view.table(rows, note, entry.id if entry else None),
+            self._editor: gr.update(visible=entry is not None),
+        }
+        if entry:
+            uses = self._workspace.episodes.that_recalled(_name(values[self._bank]), entry.id)
+            updates |= {self._detail: memory_view.detail(bank, entry, uses), self._text: entry.text}
+            updates[self._switch] = gr.update(value="Switch off" if entry.state == "on" else "Switch on")
+        return updates
+
+
+def _name(bank: str | None) -> str:
+    return typed(bank) or DEFAULT_BANK

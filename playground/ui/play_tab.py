@@ -10,31 +10,26 @@ import gradio as gr
 from agents.credit.efca import overlay
 from agents.errors import UserError
 from playground.ui import figures, transcript
-from playground.ui.common import EVENT, friendly_errors
+from playground.ui.common import EVENT, Values, clickable, friendly_errors
 from playground.ui.efca_form import EfcaForm
 from playground.ui.setup_form import SetupForm, first_setup
-from playground.workspace import Workspace
-from playground.workspace.models import Models
-from playground.workspace.session import Session, Tab, Tabs
+from playground.workspace.session import Session, Sessions
 from playground.workspace.setup import Setup
+from playground.workspace.tabs import Tab, Tabs
 
-Values = dict[Any, Any]
 Updates = Iterator[Values]
 
 # A tab's name lives in its sessionStorage, so a refresh finds its episode again and a new tab gets its own.
 _TAB_NAME = "() => (sessionStorage.agileTab ??= Date.now() + '-' + Math.random().toString(36).slice(2))"
-_CLICK_COMMAND = """element.addEventListener('click', event => {
-    if (event.target.tagName === 'BUTTON') trigger('click', {command: event.target.textContent});
-});"""
 
 
 class PlayTab:
-    def __init__(self, workspace: Workspace, models: Models) -> None:
-        self._tabs = Tabs(workspace, models)
+    def __init__(self, sessions: Sessions) -> None:
+        self._tabs = Tabs(sessions)
         self._name = gr.Textbox(visible=False)
         with gr.Row():
             with gr.Column(scale=2, min_width=260):
-                self._form = SetupForm(workspace)
+                self._form = SetupForm(sessions.workspace)
             with gr.Column(scale=5, min_width=480):
                 self._lay_out_episode()
             with gr.Column(scale=3, min_width=400):
@@ -44,7 +39,7 @@ class PlayTab:
         self._credit_views = [self._transcript, self._chart]
         self._views = [self._heading, self._commands, self._context, self._desk, self._question, *self._credit_views]
         self.inputs = {self._name, *self._form.fields.values()}
-        self.outputs = [*self._views, *self._buttons, *self._form.outputs, self._action, self._answer]
+        self.outputs = [*self._views, *self._buttons, *self._form.outputs, self._action, self._answer, self._tip]
 
     def _lay_out_episode(self) -> None:
         self._heading = gr.HTML(padding=False)
@@ -55,7 +50,7 @@ class PlayTab:
             self._reset = gr.Button("Reset", min_width=70, size="md")
             self._ask = gr.Button("Make it ask", min_width=130, size="md")
         self._transcript = gr.HTML(padding=False)
-        with gr.Column(visible=False, elem_id="advice-desk") as self._desk:
+        with gr.Column(visible=False, elem_id="advice-desk", elem_classes="advice-desk") as self._desk:
             self._question = gr.HTML(padding=False)
             self._answer = gr.Textbox(label="Your advice", placeholder="In your own words", max_lines=1)
             with gr.Row():
@@ -65,17 +60,20 @@ class PlayTab:
         self._action = gr.Textbox(
             label="Your action", placeholder="Type a command, or click one below", max_lines=1, submit_btn="Act"
         )
-        self._commands: Any = gr.HTML(padding=False, js_on_load=_CLICK_COMMAND)
+        self._commands = clickable()
+        self._tip = gr.Textbox(label="Volunteer advice", placeholder="At any step", max_lines=1, submit_btn="Tell it")
         with gr.Accordion("The exact text that the model reads", open=False):
             self._context = gr.HTML(padding=False)
 
-    def connect(self, page: gr.Blocks) -> None:
+    def connect(self, page: gr.Blocks, tab: gr.Tab) -> None:
         def on(triggers: list[Any], handler: Callable[..., Any], *more: Any, **options: Any) -> None:
             gr.on(triggers, handler, self.inputs | set(more), self.outputs, **EVENT | options)
 
         sliders = list(self._efca.fields.values())
         named = page.load(None, None, self._name, js=_TAB_NAME)
         named.then(self._open, self.inputs | set(sliders), self.outputs, **EVENT)
+        on([tab.select], self._come_back)
+        on([self._tip.submit], self._volunteer, self._tip)
         on([self._reset.click], self._restart)
         on(self._form.task_events(), self._pick_task, trigger_mode="always_last")
         on([self._form.next.click], self._next_task)
@@ -114,6 +112,20 @@ class PlayTab:
         else:
             yield from self.switch(values, lambda _: first_setup())
 
+    def _come_back(self, values: Values) -> Updates:
+        """The request may have been answered in the inbox, and there may be new adapters and banks."""
+        tab = self._tabs.get(values[self._name])
+        yield self._form.agent.choices() | (self._draw(tab) if tab.session else {})
+        if tab.session and tab.session.running:
+            yield from self._do(values, self._go_on)
+
+    def _volunteer(self, values: Values) -> Updates:
+        def tell(session: Session) -> Iterator[None]:
+            session.volunteer(values[self._tip] or "")
+            return self._go_on(session)
+
+        yield from self._do(values, tell, clear=self._tip)
+
     def _restart(self, values: Values) -> Updates:
         yield from self.switch(values, lambda setup: setup)
 
@@ -132,7 +144,11 @@ class PlayTab:
         yield from self.switch(values, lambda setup: replace(setup, game=setup.games()[0]), with_games=True)
 
     def _step_once(self, values: Values) -> Updates:
-        yield from self._do(values, self._turn)
+        def step(session: Session) -> Iterator[None]:
+            yield from self._turn(session)
+            yield from self._go_on(session)
+
+        yield from self._do(values, step)
 
     def _make_it_ask(self, values: Values) -> Updates:
         yield from self._do(values, lambda session: self._turn(session, must_ask=True))
@@ -151,10 +167,14 @@ class PlayTab:
         return self._draw(tab)
 
     def _typed_action(self, values: Values) -> Updates:
-        yield from self._do(values, lambda session: session.act(values[self._action]), clear=self._action)
+        yield from self._do(values, lambda session: self._act(session, values[self._action]), clear=self._action)
 
     def _clicked_action(self, values: Values, event: gr.EventData) -> Updates:
-        yield from self._do(values, lambda session: session.act(str(event.command)))
+        yield from self._do(values, lambda session: self._act(session, str(event.pick)))
+
+    def _act(self, session: Session, action: str) -> Iterator[None]:
+        session.act(action)
+        return self._go_on(session)
 
     def _send_answer(self, values: Values) -> Updates:
         def answer(session: Session) -> Iterator[None]:
@@ -200,18 +220,18 @@ class PlayTab:
     def _go_on(self, session: Session) -> Iterator[None]:
         """Reflect on advice that has just come, and play on while Run is on."""
         executor = session.executor
-        while executor.unreflected or (session.running and not executor.episode.ending and not executor.unanswered):
+        while executor.reflecting or (session.running and not executor.episode.ending and not executor.unanswered):
             yield
-            yield from self._turn(session)
+            yield from self._turn(session, only_reflect=not session.running)
 
-    def _turn(self, session: Session, must_ask: bool = False) -> Iterator[None]:
+    def _turn(self, session: Session, must_ask: bool = False, only_reflect: bool = False) -> Iterator[None]:
         try:
             loading = session.loading()
-            if loading and not loading.done():
+            if not loading.done():
                 gr.Info("The model is still loading. It will move as soon as it is ready.", duration=4)
                 yield
                 concurrent.futures.wait([loading])
-            session.advance(must_ask)
+            session.advance(must_ask, only_reflect)
         except Exception:
             session.running = False
             raise
@@ -227,21 +247,20 @@ class PlayTab:
         session = tab.session
         if session is None:
             return {self._heading: '<div class="heading"><h2>Pick a task</h2></div>'}
-        executor = session.executor
-        episode = replace(executor.episode, steps=list(executor.episode.steps))  # Another event may be adding a step.
+        executor, episode = session.executor, session.snapshot()
         credit = overlay(episode, executor.world.patterns, tab.efca)
         question = executor.unanswered
         playing = session.running and not episode.ending and not question
         idle = not (playing or episode.ending or question)
         return {
             self._heading: transcript.heading(episode, session.setup.player),
-            self._transcript: transcript.transcript(episode, credit, session.setup.memory),
+            self._transcript: transcript.transcript(episode, credit),
             self._chart: figures.credit(episode, credit),
             self._commands: "" if question or executor.unreflected else transcript.commands(episode),
             self._context: transcript.context(executor.world, episode),
             self._desk: gr.update(visible=question is not None),
             self._question: transcript.request(executor) if question else "",
-            self._step: gr.update(interactive=idle),
+            self._step: gr.update(interactive=idle or (executor.undebriefed and not session.running)),
             self._run: gr.update(interactive=idle),
             self._pause: gr.update(interactive=playing),
             self._ask: gr.update(interactive=idle and executor.may_ask and episode.model is not None),

@@ -41,7 +41,3 @@ def no_signal_warning(rows: Rows) -> str | None:
     else:
         advice = "Each task was always won or always lost. Raise the temperature or the number of rollouts."
     return f"In the last iteration the outcomes of a task's rollouts did not differ. {advice}"
-
-
-def problem(error: Exception) -> str:
-    return f'<div class="card lost">{escape(error)}</div>'

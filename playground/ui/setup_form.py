@@ -2,20 +2,20 @@
 
 import contextlib
 import os
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 import gradio as gr
 
 from agents.errors import UserError
-from agents.policy.spec import STARTER
 from agents.records import build
 from agents.worlds.household.catalogue import CATALOGUE
 from agents.worlds.household.generator import SIZES
-from playground.ui.transcript import adapter_label
+from playground.ui.agent_form import AgentForm, typed
 from playground.workspace import Workspace
 from playground.workspace.setup import Setup
 
+_TASK = ("world", "size", "room", "kind", "home", "number", "game")
 _KINDS = {
     "place": "Place",
     "two": "Place two",
@@ -38,7 +38,6 @@ class SetupForm:
     """Each control is an attribute with the name of its field in Setup."""
 
     def __init__(self, workspace: Workspace) -> None:
-        self._workspace = workspace
         first = first_setup()
         worlds = [("Generated household", "household"), ("Official ALFWorld", "alfworld")]
         self.world = gr.Radio(worlds, value=first.world, label="World")
@@ -55,22 +54,8 @@ class SetupForm:
             self.find = gr.Button("Find games", size="md")
             self.game = gr.Dropdown([], label="Game", info="Type to search.", allow_custom_value=True)
         self.next = gr.Button("Next task", size="md")
-        with gr.Accordion("Agent", open=True):
-            players = [("Model", "model"), ("Scripted expert", "expert"), ("Random script", "random")]
-            self.player = gr.Dropdown(players, value=first.player, label="Player")
-            self.adapter = gr.Dropdown(self._adapters(), value=first.adapter, label="Adapter", allow_custom_value=True)
-            self.memory = gr.Checkbox(first.memory, label="Use memory")
-            self.advice_limit = gr.Slider(0, 5, first.advice_limit, step=1, label="Questions it may ask")
-        with gr.Accordion("Model and sampling", open=False):
-            self.model = gr.Textbox(label="Base model", max_lines=1, info="A Hub id or folder. Empty: the adapter's.")
-            weights = [("Plain", "none"), ("4-bit (NF4)", "nf4")]
-            self.quantization = gr.Radio(weights, value=first.quantization, label="Weights")
-            modes = [("Choose a valid command", "choose"), ("Write freely", "write")]
-            self.mode = gr.Radio(modes, value=first.mode, label="Acting")
-            self.temperature = gr.Slider(0, 2, first.temperature, step=0.1, label="Temperature")
-            self.max_steps = gr.Slider(1, 100, first.max_steps, step=1, label="Step limit")
-            self.seed = gr.Textbox(label="Seed", max_lines=1, placeholder="A new one for each episode")
-        self.fields: dict[str, Any] = {name: getattr(self, name) for name in asdict(first)}
+        self.agent = AgentForm(workspace, first, for_streams=False)
+        self.fields: dict[str, Any] = {name: getattr(self, name) for name in (*_TASK, "data")} | self.agent.fields
         self.outputs = [*self.fields.values(), self._generated, self._official]
 
     def task_events(self) -> list[Any]:
@@ -78,21 +63,19 @@ class SetupForm:
         return [picker.input for picker in pickers] + [self.home.submit, self.number.submit]
 
     def shows_task_of(self, setup: Setup, values: dict[Any, Any]) -> bool:
-        names = ("world", "size", "room", "kind", "home", "number", "game")
-        return all(values[self.fields[name]] == getattr(setup, name) for name in names)
+        return all(values[self.fields[name]] == getattr(setup, name) for name in _TASK)
 
     def read(self, values: dict[Any, Any]) -> Setup:
-        data = {name: values[control] for name, control in self.fields.items()}
-        # Windows copies a path with quotation marks around it.
-        data |= {name: (data[name] or "").strip().strip('"') for name in ("data", "model", "seed")}
-        setup = build(Setup, data | {"adapter": data["adapter"] or "none"})
+        task = {name: values[self.fields[name]] for name in _TASK} | {"data": typed(values[self.data])}
+        setup = build(Setup, task | self.agent.read(values))
         return setup if setup.kind in CATALOGUE.rooms[setup.room].kinds else replace(setup, kind="place")
 
     def show(self, setup: Setup, with_games: bool = False) -> dict[Any, Any]:
         """Updates that make the controls show a setup. Listing the games reads all of their files."""
-        updates = {self.fields[name]: gr.update(value=value) for name, value in asdict(setup).items()}
+        updates = {control: gr.update(value=getattr(setup, name)) for name, control in self.fields.items()}
         updates[self.kind]["choices"] = _kinds(setup.room)
-        updates[self.adapter]["choices"] = self._adapters()
+        for control, update in self.agent.choices().items():
+            updates[control] |= update
         if with_games and setup.world == "alfworld":
             with contextlib.suppress(UserError):
                 updates[self.game]["choices"] = setup.games()
@@ -103,7 +86,3 @@ class SetupForm:
             self._generated: gr.update(visible=setup.world == "household"),
             self._official: gr.update(visible=setup.world == "alfworld"),
         }
-
-    def _adapters(self) -> list[tuple[str, str]]:
-        trained = [str(adapter) for run in self._workspace.jobs.runs() if (adapter := run.adapter())]
-        return [("Starter", STARTER), ("None (untuned)", "none"), *((adapter_label(path), path) for path in trained)]

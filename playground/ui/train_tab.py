@@ -10,8 +10,8 @@ from agents.errors import UserError
 from agents.training.run import Run
 from agents.training.settings import load_settings, preset_files
 from playground.ui import figures, run_view
-from playground.ui.common import EVENT, friendly_errors
-from playground.ui.play_tab import PlayTab, Values
+from playground.ui.common import EVENT, Values, friendly_errors, problem
+from playground.ui.play_tab import PlayTab
 from playground.workspace import Workspace
 
 _PRESET = "cpu-quick"
@@ -116,7 +116,7 @@ class TrainTab:
             words = run_view.describe(run, status, rows)
             points = (name, len(rows), bool(run.evaluation("before")), bool(run.evaluation("after")))
         except UserError as error:
-            return {self._summary: run_view.problem(error), self._drawn: (None, None)}
+            return {self._summary: problem(error), self._drawn: (None, None)}
         if (words, points) == drawn:
             return gr.skip()
         updates = {

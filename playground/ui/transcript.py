@@ -5,23 +5,37 @@ from pathlib import Path
 from rapidfuzz import fuzz, process
 
 from agents.agile import prompts
+from agents.agile.advisers import expert_answer, seen_so_far
 from agents.agile.executor import Executor
-from agents.agile.players import expert_answer
+from agents.agile.trace import why
 from agents.credit.efca import Credit, Overlay
-from agents.episode import Advice, Episode, Step
+from agents.episode import Advice, AgentSettings, Episode, ModelSpec, Reflection, Sample, Step, Style
 from agents.worlds.protocol import World
 from playground.ui.common import escape
 
-ACTORS = {"model": "model", "person": "you", "expert": "scripted expert", "random": "random script"}
+ACTORS = {
+    "model": "model",
+    "person": "you",
+    "expert": "scripted expert",
+    "random": "random script",
+    "endpoint": "the advising model",
+}
 _SIGNS = {1: ("up", "+"), 0: ("flat", "0"), -1: ("down", "−")}
 
 
+def player_label(player: str, spec: ModelSpec | None, settings: AgentSettings) -> str:
+    method = {"agile": "", "react": "ReAct: ", "reflexion": "Reflexion: "}[settings.style]
+    if spec is None:
+        return method + ACTORS[player]
+    if spec.endpoint:
+        return f"{method}{spec.model} at {spec.endpoint}, {settings.mode} mode"
+    adapter = adapter_label(spec.adapter) if spec.adapter else "no adapter"
+    weights = "4-bit" if spec.quantization == "nf4" else "plain"
+    return f"{method}{Path(spec.model).name} with {adapter}, {weights} weights, {settings.mode} mode"
+
+
 def heading(episode: Episode, player: str) -> str:
-    who = ACTORS[player]
-    if spec := episode.model:
-        adapter = adapter_label(spec.adapter) if spec.adapter else "no adapter"
-        weights = "4-bit" if spec.quantization == "nf4" else "plain"
-        who = f"{Path(spec.model).name} with {adapter}, {weights} weights, {episode.settings.mode} mode"
+    who = player_label(player, episode.model, episode.settings)
     return (
         f'<div class="heading"><h2>{escape(episode.task.goal)}</h2>'
         f"<p>{escape(episode.task.id)} · {escape(who)} · seed {episode.seed} · "
@@ -34,40 +48,58 @@ def adapter_label(adapter: str) -> str:
     return f"{path.parent.parent.name}/{path.name}" if path.parent.name == "adapters" else path.name
 
 
-def transcript(episode: Episode, credit: Overlay, remembers: bool) -> str:
+def transcript(episode: Episode, credit: Overlay) -> str:
+    remembers = episode.similar is not None
     parts = [f'<div class="opening">{escape(episode.observation)}</div>']
     parts += [
         f'<div class="card recalled"><b>Retrieved from memory</b> {escape(entry.text)} '
         f"<small>similarity {entry.similarity:.2f}</small></div>"
         for entry in episode.recalled
     ]
+    parts += [
+        f'<div class="card recalled"><b>Note from an earlier attempt</b> {escape(n)}</div>' for n in episode.notes
+    ]
     index, valid = 0, episode.admissible
     for step in episode.steps:
+        parts.append(_thought(step.thought))
         if step.advice:
             parts.append(_advice(step.advice, remembers))
         else:
             returns = (credit.returns[index], credit.reweighted[index]) if episode.ending else None
             parts.append(_move(index + 1, step, valid, credit.credits[index], returns))
             index, valid = index + 1, step.admissible
+    parts.append(_thought(episode.thought))
     if episode.ending:
         parts.append(_outcome(episode, credit))
+    if episode.debrief:
+        parts.append(_debrief(episode.debrief, episode.settings.style))
     # The outer box is a reversed column, which keeps the newest step in view.
     return f'<div class="transcript"><div>{"".join(parts)}</div></div>'
 
 
-def request(executor: Executor) -> str:
-    """The waiting question, with a way to find out the answer for someone who does not know this home."""
-    return (
-        f"<h3>The agent asks you: {escape(executor.episode.requests[-1].question)}</h3>"
-        f'<details class="peek"><summary>Peek at what the expert would say</summary>'
-        f"<span>{escape(expert_answer(executor))}</span></details>"
-    )
+def request(executor: Executor, with_context: bool = False) -> str:
+    """The waiting question, with a way to find out the answer for someone who does not know this world."""
+    advice = executor.episode.requests[-1]
+    parts = [f"<h3>The agent asks you: {escape(advice.question)}</h3>"]
+    notes = [why(advice), *(f"{ACTORS[turn.adviser].capitalize()} passed: {turn.note}" for turn in advice.consulted)]
+    parts += [f'<p class="note why">{escape(note)}</p>' for note in notes if note]
+    if with_context:
+        parts.append(f'<div class="transcript seen"><div class="opening">{escape(seen_so_far(executor))}</div></div>')
+    if executor.world.relays:
+        parts.append(
+            '<p class="note">Begin with yes or no, or end with “| the short answer”. Say why, and it learns a rule.</p>'
+        )
+    if peek := expert_answer(executor):
+        summary = "<summary>Peek at what the expert would say</summary>"
+        parts.append(f'<details class="peek">{summary}<span>{escape(peek)}</span></details>')
+    return "".join(parts)
 
 
 def commands(episode: Episode) -> str:
     valid = () if episode.ending else episode.steps[-1].admissible if episode.steps else episode.admissible
     ordered = sorted(valid, key=lambda command: command.startswith("go to"))  # A large room has dozens of these.
-    return f'<div class="commands">{"".join(f"<button>{escape(command)}</button>" for command in ordered)}</div>'
+    buttons = "".join(f'<button data-pick="{escape(command)}">{escape(command)}</button>' for command in ordered)
+    return f'<div class="commands">{buttons}</div>'
 
 
 def context(world: World, episode: Episode) -> str:
@@ -113,12 +145,21 @@ def _signed(value: float) -> str:
     return f"{value:+g}".replace("-", "−") if value else "0"
 
 
+def _thought(thought: Sample | None) -> str:
+    return f'<div class="card thought"><b>Thought</b> {escape(thought.text.strip())}</div>' if thought else ""
+
+
 def _advice(advice: Advice, remembers: bool) -> str:
-    lines = [f"<b>The agent asks</b> {escape(advice.question)}"]
+    lines = [f"<b>The agent asks</b> {escape(advice.question)} <small>{escape(why(advice))}</small>"] * bool(
+        advice.question
+    )
+    lines += [
+        f"<b>Passed on by {ACTORS[each.adviser]}</b> {escape(each.note)}" for each in advice.consulted if each.note
+    ]
     if advice.answer == "":
         lines.append("<b>Declined</b>")
     elif advice.answer:
-        lines.append(f"<b>Advice from {ACTORS[advice.adviser or 'person']}</b> {escape(advice.answer)}")
+        lines.append(f"<b>Advice from {ACTORS[advice.adviser]}</b> {escape(advice.answer)}")
     if advice.reflection:
         if not remembers:
             fate = "Memory is off, so nothing is stored."
@@ -127,10 +168,15 @@ def _advice(advice: Advice, remembers: bool) -> str:
         else:
             fate = "No lesson stored: this names no place that the advice gave. The advice is kept word for word."
         lines.append(
-            f'<b>Reflection</b> <span class="lesson">{escape(advice.reflection.text.strip())}</span> '
-            f"<small>{fate}</small>"
+            f'<b>Reflection</b> <span class="lesson">{escape(advice.reflection.text)}</span> <small>{fate}</small>'
         )
     return f'<div class="card advice">{"".join(f"<div>{line}</div>" for line in lines)}</div>'
+
+
+def _debrief(reflection: Reflection, style: Style) -> str:
+    fate = "Lesson stored in memory." if reflection.kept else "No lesson stored: the episode does not bear it out."
+    fate = "Reset starts the next attempt, with this note." if style == "reflexion" else fate
+    return f'<div class="card debrief"><b>Reflection</b> {escape(reflection.text)} <small>{fate}</small></div>'
 
 
 def _outcome(episode: Episode, credit: Overlay) -> str:

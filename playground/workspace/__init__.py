@@ -36,6 +36,10 @@ class Workspace:
         found = sorted(file.parent.name for file in (self.home / "memory").glob("*/entries.sqlite"))
         return list(dict.fromkeys([DEFAULT_BANK, *found]))
 
+    def last_written_bank(self) -> str:
+        files = (self.home / "memory").glob("*/entries.sqlite")
+        return max(((file.stat().st_mtime, file.parent.name) for file in files), default=(0, DEFAULT_BANK))[1]
+
     def bank(self, name: str = DEFAULT_BANK, create: bool = True) -> MemoryBank:
         if not re.fullmatch(r"\w(?:[\w -]{0,62}\w)?", name):
             raise UserError(f"A memory bank's name is up to 64 letters, digits, spaces and hyphens, not {name!r}.")

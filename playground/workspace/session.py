@@ -43,12 +43,12 @@ class Session:
         """The episode as it stands, to be drawn while another thread may be adding a step."""
         return replace(self.executor.episode, steps=list(self.executor.episode.steps))
 
-    def advance(self, must_ask: bool = False) -> None:
+    def advance(self, must_ask: bool = False, only_reflect: bool = False) -> None:
         """One turn of the player, if it is the player's turn. A request goes down the chain of advisers at once."""
         player = self.loading().result()
         with self._changing() as executor:
             need = executor.need(must_ask)
-            if isinstance(need, NeedTokens):
+            if isinstance(need, NeedTokens) and (executor.reflecting or not only_reflect):
                 (sample,) = player.respond([(executor, need)])
                 executor.accept(sample, self.setup.player)
                 if executor.unanswered:
@@ -56,7 +56,7 @@ class Session:
 
     def reflect(self) -> None:
         while self.executor.reflecting:
-            self.advance()
+            self.advance(only_reflect=True)
 
     def act(self, action: str) -> None:
         if not action.strip():

@@ -1,5 +1,6 @@
 """Streams of questions in the app. One plays in a thread, which ends whenever there is nothing to do but wait."""
 
+import contextlib
 import logging
 import threading
 from collections.abc import Callable
@@ -29,20 +30,26 @@ class Stream:
         self.problem = ""
         self._sessions = sessions
         self._episodes = sessions.workspace.episodes
+        self._open: Session | None = None
         self._playing = threading.Lock()
         self._cancel = threading.Event()
 
     def run(self) -> None:
         self.running = True
-        self.wake()
+        self._in_background(self._play)
 
     def pause(self) -> None:
         self.running = False
         self._cancel.set()
 
-    def wake(self) -> None:
-        """Go on, if Run is on. Called whenever one of the stream's requests has been answered."""
-        self._in_background(self._play)
+    def answered(self, session: Session) -> None:
+        """Reflect on an answer, and go on if Run is on."""
+
+        def work() -> None:
+            session.reflect()
+            self._play()
+
+        self._in_background(work)
 
     def step(self) -> None:
         """One turn at the open question, or else show the next one."""
@@ -50,11 +57,6 @@ class Stream:
         with self._playing:
             if not self._step():
                 raise UserError("Answer a waiting request first." if self.waiting() else "The stream is finished.")
-
-    def current(self) -> Session:
-        if (id := self._episodes.first_open(self.id)) is None:
-            raise UserError("No question is open. Press Step to show the next one, then give your advice.")
-        return self._sessions.get(id)
 
     def waiting(self) -> int:
         return len(self._episodes.requests(self.id))
@@ -75,8 +77,9 @@ class Stream:
             self.running = self.running and self.waiting() > 0
 
     def _step(self) -> bool:
-        if self._episodes.first_open(self.id) is not None:
-            self.current().advance()
+        if (id := self._episodes.first_open(self.id)) is not None:
+            self._open = self._sessions.get(id)  # Held, so that it keeps its key-value cache from turn to turn.
+            self._open.advance()
             return True
         position = self._episodes.begun(self.id)
         if position >= len(self.task_ids) or self.waiting() >= self.setup.may_wait:
@@ -152,7 +155,13 @@ class Streams:
             return self._streams[id]
 
     def answered(self, session: Session) -> None:
-        """Let the agent reflect on an answer from the inbox, and its stream go on."""
+        """In the background, let the agent reflect on an answer from the desk, and its stream go on."""
+        if session.stream is None:
+            threading.Thread(target=_reflect, args=(session,), daemon=True).start()
+        else:
+            self.get(session.stream).answered(session)
+
+
+def _reflect(session: Session) -> None:
+    with contextlib.suppress(UserError):  # The advice is stored, and Play tries the reflection again and says why.
         session.reflect()
-        if session.stream is not None:
-            self.get(session.stream).wake()

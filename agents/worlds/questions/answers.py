@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from agents.worlds.questions.stream import Short
 
 LETTERS = "ABCD"
-_VERDICT = re.compile(r"(yes|no)\s*(?:[.,!;:–—-]|$)", re.IGNORECASE)
+_VERDICT = re.compile(r"(yes|no)\s*(?:[.,!;:—-]|$)", re.IGNORECASE)
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 
 
@@ -22,15 +22,19 @@ class Answer:
 def read_answer(text: str, products: Container[str] = ()) -> Answer:
     """An answer is written "LONG | SHORT". Without the bar, a leading yes or no is the short one, or else all of it.
 
-    A short answer in square brackets, or made of product ids alone, is a list of ids.
+    The short answer is a list if it is made of product ids. In square brackets they may be unknown ones, with a digit:
+    a few of ProductQA's gold answers are words in brackets.
     """
     long, bar, short = (part.strip() for part in text.rpartition("|"))
     if not bar:
         long, verdict = short, _VERDICT.match(short)
         short = verdict[1].lower() if verdict else short
     items = tuple(item for part in re.split(r"[,;]", short.strip("[]")) if (item := part.strip(" '\"")))
-    bracketed = short.startswith("[") and short.endswith("]")
-    return Answer(items if bracketed or (items and all(item in products for item in items)) else short, long)
+    if short.startswith("[") and short.endswith("]"):
+        listed = all(item in products or re.fullmatch(r"\S*\d\S*", item) for item in items)
+    else:
+        listed = bool(items) and all(item in products for item in items)
+    return Answer(items if listed else short, long)
 
 
 def write_short(short: Short) -> str:
@@ -38,7 +42,7 @@ def write_short(short: Short) -> str:
 
 
 def product_match(short: Short, gold: Short) -> bool:
-    """ProductQA: words match but for case and spacing; a search gives some of the gold ids, or none if there are none."""
+    """ProductQA: words match but for case and spacing. A search gives some gold ids, or none if there are none."""
     if isinstance(gold, str):
         return isinstance(short, str) and short.lower().split() == gold.lower().split()
     return not isinstance(short, str) and set(short) <= set(gold) and bool(short) == bool(gold)

@@ -44,14 +44,14 @@ class ProductQA(QuestionSource):
         self._folders = {f"{file.parent.parent.name}/{file.parent.name}": file.parent for file in files}
         if not self._folders:
             raise UserError(f"{root} has no SPLIT/CATEGORY/qa.jsonl in it, so it is not ProductQA's data.")
-        self._splits = sorted({name.partition("/")[0] for name in self._folders})
-        self.default_split = "test" if "test" in self._splits else self._splits[0]
+        self.splits = sorted({name.partition("/")[0] for name in self._folders})
+        self.default_split = "test" if "test" in self.splits else self.splits[0]
         self._where = where
         self._streams: dict[str, Stream] = {}
 
     def stream_names(self, split: str, seed: int = 0) -> Iterator[str]:
-        if split not in self._splits:
-            raise unknown("split", split, self._splits)
+        if split not in self.splits:
+            raise unknown("split", split, self.splits)
         categories = [name.partition("/")[2] for name in self._folders if name.startswith(f"{split}/")]
         return (f"{split}/{category}" for category in dict.fromkeys(selected(self._where, "category", categories)))
 

@@ -1,0 +1,118 @@
+"""A stream of questions as HTML and as a chart."""
+
+from collections.abc import Mapping, Sequence
+from itertools import accumulate
+from statistics import fmean
+
+import plotly.graph_objects as go
+
+from agents.agile.trace import question_trace
+from agents.episode import Episode
+from agents.evaluation.scores import Summary, summarise_stream
+from agents.worlds.questions.answers import write_short
+from agents.worlds.questions.stream import Question
+from playground.ui.common import escape, problem
+from playground.ui.figures import BLUE, DOWN, GREY, UP, VIOLET, axes
+from playground.ui.transcript import player_label
+from playground.workspace.episodes import Point
+from playground.workspace.streams import Stream
+
+NO_STREAM = '<p class="note">Choose the questions and the agent on the left, then press New stream.</p>'
+WINDOW = 20
+_LISTED = 300
+_VERDICTS = {True: ("won", "Right"), False: ("lost", "Wrong"), None: ("", "Not graded")}
+
+
+def heading(stream: Stream, points: Sequence[Point]) -> str:
+    ended = [point.result for point in points if point.state == "ended"]
+    waiting, total, setup = sum(point.state == "waiting" for point in points), len(stream.task_ids), stream.setup
+    state = "Running" if stream.running else "Paused"
+    state = "Finished" if len(ended) == total else "Waiting for you" if waiting >= setup.may_wait else state
+    switches = {"memory": setup.memory, "reflection": setup.reflection, "advice": setup.advice_limit}
+    off = [f"no {name}" for name, on in (switches | {"tools": setup.tools}).items() if not on]
+    who = player_label(setup.player, setup.model_spec(), setup.agent_settings())
+    facts = [f"{len(ended)} of {total} answered", who, *off, *([f"memory bank “{setup.bank}”"] if setup.memory else [])]
+    scores = ""
+    if ended:
+        summary, graded = summarise_stream(ended), sum(result.right is not None for result in ended)
+        figures = {"advice rate": f"{summary.advice_rate:.0%}"}
+        if graded:
+            accuracy = "accuracy" if graded == len(ended) else f"accuracy of the {graded} graded"
+            figures = {accuracy: f"{summary.success:.0%}", **figures, "total score": f"{summary.total_score:.3f}"}
+        scores = "".join(f"<span><b>{value}</b> {name}</span>" for name, value in figures.items())
+    return (
+        f'<div class="heading"><h2><span class="stream-state">{state}</span> <small>{escape(setup.world)} '
+        f'{escape(setup.stream)}</small></h2><progress value="{len(ended)}" max="{total}"></progress>'
+        f'<p>{escape(" · ".join(facts))}</p><div class="scores">{scores}</div></div>'
+        + (problem(stream.problem) if stream.problem else "")
+    )
+
+
+def chart(points: Sequence[Point], total: int, cost: float) -> go.Figure:
+    """Running means, and the advice rate over a window, where a fall shows sooner."""
+    ended = [(number, point) for number, point in enumerate(points, 1) if point.state == "ended"]
+    graded = [(number, point.result) for number, point in ended if point.result.right is not None]
+    figure = axes("question", "", min(total, max(20, len(points))), height=290)
+
+    def line(name: str, pairs: Sequence[tuple[int, float]], **style: object) -> list[float]:
+        means = [sum_ / count for count, sum_ in enumerate(accumulate(value for _, value in pairs), 1)]
+        figure.add_scatter(name=name, x=[number for number, _ in pairs], y=means, mode="lines", line=style)
+        return means
+
+    totals = line("total score", [(n, result.score - result.paid) for n, result in graded], color=BLUE, width=3)
+    line("accuracy", [(number, result.score) for number, result in graded], color=UP)
+    asked = [point.result.asked for _, point in ended]
+    rates = [fmean(asked[max(0, end - WINDOW) : end]) for end in range(1, len(asked) + 1)]
+    x = [number for number, _ in ended]
+    figure.add_scatter(name=f"advice rate, last {WINDOW}", x=x, y=rates, mode="lines", line_color=VIOLET)
+    ends = list(figure.layout.xaxis.range)
+    figure.add_scatter(name="always ask", x=ends, y=[1 - cost] * 2, mode="lines", line={"color": GREY, "dash": "dash"})
+    alone = [(number, float(point.never_ask)) for number, point in ended if point.never_ask is not None]
+    line("never ask", alone, color=DOWN, dash="dot")
+    return figure.update_yaxes(range=[min([0, 1 - cost, *totals]) - 0.03, 1.03])
+
+
+def questions(points: Sequence[Point], shown: int | None) -> str:
+    """The latest questions, newest first."""
+    rows = []
+    for number, point in reversed(list(enumerate(points, 1))[-_LISTED:]):
+        style, verdict = _VERDICTS[point.result.right] if point.state == "ended" else ("", point.state.capitalize())
+        rows.append(
+            f'<tr data-pick="{point.episode}" tabindex="0" class="{"picked" if point.episode == shown else ""}">'
+            f"<td>{number}</td><td>{escape(point.result.task.goal)}</td>"
+            f'<td class="asked">{"asked" if point.result.asked else ""}</td><td class="is-{style}">{verdict}</td></tr>'
+        )
+    return f'<div class="scroll"><table class="entries questions">{"".join(rows)}</table></div>' if rows else ""
+
+
+def trace(episode: Episode, question: Question | None = None) -> str:
+    calls = "".join(
+        f'<div class="call {call.function}"><b>{call.function}</b><span>{escape(call.text)}</span></div>'
+        for call in question_trace(episode)
+    )
+    outcome = ""
+    if episode.ending:
+        style, verdict = _VERDICTS[None if episode.ending == "ungraded" else episode.success]
+        gold = f" The gold answer: {write_short(question.short)}." if question and question.short is not None else ""
+        paid = f" Advice cost {episode.advice_paid:g}." if episode.advice_paid else ""
+        outcome = f'<div class="card verdict {style}"><b>{verdict}.</b>{escape(gold)}{paid}</div>'
+    return f'<div class="trace"><p class="note">{escape(episode.task.id)}</p>{calls}{outcome}</div>'
+
+
+def ablation(summaries: Mapping[str, Summary], going: str, cost: float) -> str:
+    status = f'<p class="note">Playing: {escape(going)}. Pause stops it.</p>' if going else ""
+    if not summaries:
+        return status
+    rows = [
+        (
+            name,
+            f"{each.advice_rate:.0%}",
+            f"{each.success:.0%}",
+            f"{each.total_score:.3f} ± {each.total_margin or 0:.3f}",
+        )
+        for name, each in summaries.items()
+    ]
+    rows.append(("always ask", "100%", "100%", f"{1 - cost:.3f}"))
+    body = "".join(f"<tr>{''.join(f'<td>{escape(cell)}</td>' for cell in row)}</tr>" for row in rows)
+    head = "<tr><th>Agent</th><th>Advice rate</th><th>Accuracy</th><th>Total score, 95% interval</th></tr>"
+    return f'<table class="entries ablation">{head}{body}</table>{status}'
