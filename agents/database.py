@@ -46,3 +46,5 @@ class Database:
                 yield connection
         except sqlite3.DatabaseError as error:
             raise UserError(f"Cannot use {self._file}: {error}.") from error
+        except (OverflowError, UnicodeEncodeError) as error:
+            raise UserError(f"That holds a number that is too large, or a broken character: {error}.") from error

@@ -17,7 +17,6 @@ from agents.files import read_text
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".jsonl", ".json")
 _DELIMITERS = ",;\t"
-_DECIMAL_COMMA = re.compile(r"-?\d+,\d{1,2}")
 Cells = list[tuple[int, list[str]]]
 
 
@@ -102,20 +101,20 @@ def _header(cells: Cells, known: tuple[str, ...]) -> int | None:
 def _delimited(path: Path, known: tuple[str, ...]) -> Cells:
     text = read_text(path, legacy=True)
     delimiter = max(_DELIMITERS, key=lambda each: _width(text, each, known))
-    if _width(text, delimiter, known) == 1 and '"' not in text:
-        delimiter = "\t"  # One column, typed by hand: its commas are part of the text.
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+    if _width(text, delimiter, known) == 1:
+        delimiter = "\t"  # One column: its commas are part of the text.
     cells: Cells = []
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
         for row in reader:
             cells.append((reader.line_num, row))
     except csv.Error as error:
-        raise UserError(f"{path}, line {reader.line_num}, cannot be read: {error}.") from error
-    if cells and len(cells[-1][1]) and "\n" in cells[-1][1][-1] and text.count('"') % 2:
-        line = cells[-2][0] + 1 if len(cells) > 1 else 1
-        raise UserError(f"{path}, line {line}, opens a quotation mark that is never closed.")
-    if delimiter != ",":
-        cells = [(n, [v.replace(",", ".") if _DECIMAL_COMMA.fullmatch(v) else v for v in row]) for n, row in cells]
+        if delimiter == "\t":  # Such files are often written with no quoting at all.
+            return [(number, line.split("\t")) for number, line in enumerate(re.split(r"\r\n?|\n", text), 1)]
+        line = cells[-1][0] + 1 if cells else 1
+        raise UserError(
+            f"{path}, line {line}, has a quotation mark that does not enclose a value ({error})."
+        ) from error
     return cells
 
 

@@ -1,4 +1,5 @@
 import json
+import lzma
 import os
 import subprocess
 import sys
@@ -7,15 +8,39 @@ from pathlib import Path
 
 import pytest
 
+from agents.memory.bank import MemoryBank
+from tests.helpers import WordEmbedder
+
 ROOT = Path(__file__).resolve().parents[1]
+
+
+def data_folder(name):
+    folder = Path(os.environ.get("AGILE_TEST_DATA", ROOT.parent / "shared" / "data")) / name
+    if not folder.is_dir():
+        pytest.skip(f"There is no {folder}. AGILE_TEST_DATA names its parent folder.")
+    return folder
 
 
 @pytest.fixture(scope="session")
 def benchmark_files():
-    folder = Path(os.environ.get("AGILE_TEST_DATA", ROOT.parent / "shared" / "data")) / "alfworld"
-    if not folder.is_dir():
-        pytest.skip(f"No ALFWorld files in {folder}. AGILE_TEST_DATA names their parent folder.")
-    return folder
+    return data_folder("alfworld")
+
+
+@pytest.fixture(scope="session")
+def question_files(tmp_path_factory):
+    """The unpacked official files, by world."""
+    folders = {name: tmp_path_factory.mktemp(name) for name in ("productqa", "hotpotqa", "medmcqa")}
+    with tarfile.open(data_folder("productqa") / "productqa.tar.xz") as opened:
+        opened.extractall(folders["productqa"], filter="data")
+    for name in ("hotpotqa", "medmcqa"):
+        for file in data_folder(name).glob("*.json.xz"):
+            (folders[name] / file.stem).write_bytes(lzma.decompress(file.read_bytes()))
+    return folders
+
+
+@pytest.fixture
+def bank(tmp_path):
+    return MemoryBank(tmp_path / "bank", WordEmbedder())
 
 
 @pytest.fixture(scope="session")
@@ -41,9 +66,9 @@ def tiny(tmp_path_factory):
 def cli(tmp_path):
     """Runs the command line in a process of its own. With --json, returns the document."""
 
-    def run(*arguments, code=0):
+    def run(*arguments, code=0, typed=""):
         command = [sys.executable, "-m", "playground", *map(str, arguments), "--home", str(tmp_path / "home")]
-        done = subprocess.run(command, capture_output=True, text=True, cwd=ROOT)
+        done = subprocess.run(command, capture_output=True, text=True, cwd=ROOT, input=typed)
         assert done.returncode == code, done.stderr
         assert "Traceback" not in done.stderr
         return json.loads(done.stdout) if "--json" in arguments and code == 0 else done

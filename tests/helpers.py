@@ -1,9 +1,17 @@
+import contextlib
+import re
+import socket
+import subprocess
+import sys
+import time
 import zlib
+from pathlib import Path
 
 from agents.agile.executor import Executor
 from agents.episode import AgentSettings, Sample
 from agents.worlds import task_source
 
+_COMMON = {"where", "is", "the", "a", "put", "in", "some", "on", "for", "it", "this", "i"}
 TASK = "small-kitchen-place-home0-test0"
 
 
@@ -39,6 +47,50 @@ class WordEmbedder:
         self.embedded += texts
         vectors = [[0.0] * 256 for _ in texts]
         for vector, text in zip(vectors, texts, strict=True):
-            for word in set(text.strip("?.").split()) - {"where", "is", "the", "a", "put", "in", "some", "on"}:
+            for word in set(re.findall(r"\w+", text.lower())) - _COMMON:
                 vector[zlib.crc32(f"{self.name}{word}".encode()) % 256] += 1
         return vectors
+
+
+class Lines:
+    """A player that writes the given lines, and keeps the prompts that it was shown."""
+
+    actor = "expert"
+    spec = None
+
+    def __init__(self, *lines):
+        self.lines = iter(lines)
+        self.prompts = []
+
+    def respond(self, turns):
+        self.prompts += [need.prompt for _, need in turns]
+        return [Sample(need.prompt, f" {next(self.lines)}\n") for _, need in turns]
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return free.getsockname()[1]
+
+
+@contextlib.contextmanager
+def server(port, *command):
+    """Runs one of the environment's commands until the block ends, once it listens on the port."""
+    process = subprocess.Popen([Path(sys.executable).with_name(command[0]), *map(str, command[1:])])
+    try:
+        deadline = time.monotonic() + 180
+        while True:
+            with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port), timeout=1):
+                break
+            assert process.poll() is None and time.monotonic() < deadline
+            time.sleep(0.2)
+        yield process
+    finally:
+        process.kill()
+        process.wait()
+
+
+def until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)

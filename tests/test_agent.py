@@ -1,27 +1,20 @@
 """The executor and memory, with scripted lines in the policy's place."""
 
 import json
-import shutil
-import sqlite3
-from dataclasses import asdict, replace
+import math
+from dataclasses import asdict
 
 import pytest
-from agents.agile.index import SentenceEmbedder
-from agents.agile.memory import MemoryBank
 
 from agents.agile.executor import Executor, NeedAdvice
-from agents.agile.prompts import parse_action
-from agents.episode import Episode
+from agents.agile.players import ExpertPlayer, play_out
+from agents.agile.prompts import confidence, parse_action
+from agents.episode import AgentSettings, Choice, Episode, Sample
 from agents.errors import UserError
+from agents.evaluation.harness import Agent, play_tasks
 from agents.records import build
-from tests.helpers import WordEmbedder, open_world, start, write
-
-TASK = replace(open_world().task, goal="put a mug in shelf.")
-
-
-@pytest.fixture
-def bank(tmp_path):
-    return MemoryBank(tmp_path / "bank", WordEmbedder())
+from agents.worlds import task_source
+from tests.helpers import TASK, Lines, hiding_place, open_world, start, write
 
 
 def asked(memory=None, **settings):
@@ -36,12 +29,12 @@ def test_the_advice_cycle(bank):
     with pytest.raises(UserError, match="waiting for advice"):
         executor.act("look", "person")
     executor.answer("  the\nrefrigerator ", "person")
-    assert (bank.entries()[0].answer, bank.entries()[0].lesson) == ("  the\nrefrigerator ", None)
+    assert [entry.answer for entry in bank.entries.newest()] == ["  the\nrefrigerator "]
     assert executor.need().prompt == "Advice: the refrigerator\nLesson:"
     with pytest.raises(UserError, match="reflect"):
         executor.act("look", "person")
     write(executor, "Look for the mug at fridge 1.")
-    assert bank.entries()[0].lesson == "Look for the mug at fridge 1."
+    assert bank.entries.newest()[0].text == "Look for the mug at fridge 1."
     need = executor.need()  # Asking used no step, and the one question is spent.
     assert need.prompt == ">"
     assert " ask:" not in need.options
@@ -55,15 +48,17 @@ def test_a_lesson_that_loses_the_fact_is_dropped_and_the_advice_kept(bank, lesso
     executor = asked(bank)
     executor.answer("not the counter, the fridge", "person")
     write(executor, lesson)
-    assert bank.entries()[0].lesson is None
-    assert [entry.text for entry in bank.recall(TASK)] == ["where is the mug? not the counter, the fridge"]
+    assert [entry.kind for entry in bank.entries.newest()] == ["advice"]
+    assert [entry.text for entry in bank.recall("put a mug in shelf.", executor.world.memory_plan)[0]] == [
+        "where is the mug? not the counter, the fridge"
+    ]
 
 
 def test_declining_stores_nothing_and_skips_reflection(bank):
     executor = asked(bank)
     executor.answer(" ", "person")
     assert executor.need().prompt == "Advice: none\n>"
-    assert bank.entries() == []
+    assert bank.entries.newest() == []
 
 
 def test_the_model_reads_what_a_person_did():
@@ -97,47 +92,105 @@ def test_a_thought_is_not_part_of_the_command(text):
     assert parse_action(text) == "look"
 
 
-def test_recall_keeps_to_the_home_and_takes_the_newest_lesson(bank):
-    for task, question, lesson in [
-        (TASK, "where is the mug?", "old"),
-        (TASK, "where is the mug?", "new"),
-        (TASK, "where is the egg?", "beside the point"),
-        (replace(TASK, scope="next door"), "where is the mug?", "elsewhere"),
-    ]:
-        bank.add_lesson(bank.store(task, question, "there", "person"), lesson)
-        bank.recall(task)
-    assert [entry.text for entry in bank.recall(TASK)] == ["new"]
-    bank.store(TASK, "where is the mug?", "Sorry, with the plates", "person")
-    assert [entry.text for entry in bank.recall(TASK)] == ["where is the mug? Sorry, with the plates", "new"]
+def test_the_policy_speaks_one_grammar_in_both(games):
+    source = task_source("alfworld", games["put_in_on"], {"kind": "place"})
+    executor = Executor.start(source.open(next(source.task_ids("train"))), AgentSettings())
+    while not (puts := [each for each in executor.world.admissible() if each.startswith("put") and "in/on" in each]):
+        executor.accept(ExpertPlayer().respond([(executor, executor.need())])[0], "expert")
+    spoken = puts[0].replace("put", "move", 1).replace("in/on", "to")
+    assert f" {spoken}\n" in executor.need().options
+    executor.act(spoken, "person")  # A person's command is taken as typed.
+    write(executor, spoken)
+    assert [move.observation[:7] for move in executor.episode.moves[-2:]] == ["Nothing", "You put"]
 
 
-def test_the_index_is_kept_and_is_rebuilt_for_another_embedder(tmp_path, bank):
-    bank.store(TASK, "where is the mug?", "fridge", "person")
-    expected = bank.recall(TASK)
-    shutil.copytree(tmp_path / "bank", tmp_path / "bare", ignore=shutil.ignore_patterns("index"))
-    for folder, name, rebuilt in (("bank", "words", False), ("bank", "other", True), ("bare", "words", True)):
-        embedder = WordEmbedder(name)
-        assert MemoryBank(tmp_path / folder, embedder).recall(TASK) == expected != ()
-        assert ("where is the mug?" in embedder.embedded) == rebuilt
+def test_volunteered_advice_is_free_and_becomes_a_lesson(bank):
+    executor = start(memory=bank)
+    write(executor, "look")
+    executor.volunteer("the mug is in the fridge")
+    assert executor.need().prompt.endswith("\nAdvice: the mug is in the fridge\nLesson:")
+    write(executor, "Look for the mug at fridge 1.")
+    assert (executor.episode.requests, executor.episode.advice_paid, executor.need().prompt) == ([], 0, ">")
+    assert [entry.state for entry in bank.entries.newest()] == ["on", "replaced"]
 
 
-def test_a_newer_format_is_refused_untouched(tmp_path, bank):
-    file = tmp_path / "bank" / "entries.sqlite"
-    connection = sqlite3.connect(file)
-    connection.execute("PRAGMA user_version = 99")
-    connection.close()
-    before = file.read_bytes()
-    with pytest.raises(UserError, match="format 99"):
-        MemoryBank(tmp_path / "bank", WordEmbedder())
-    assert file.read_bytes() == before
+def test_a_closing_lesson_must_be_borne_out_by_the_episode(bank):
+    thing, place = open_world().scene.goal.thing, hiding_place(open_world())
+    for lesson, kept in ((f"Look for the {thing} at microwave 1.", False), (f"Look for the {thing} at {place}.", True)):
+        executor = start(memory=bank, max_steps=2)
+        write(executor, f"go to {place}")
+        write(executor, f"open {place}")
+        assert executor.need().prompt.endswith("Done.\nLesson:")
+        write(executor, lesson)
+        assert (executor.episode.debrief.kept, executor.need(), len(bank.entries.newest())) == (kept, None, kept)
 
 
-@pytest.mark.model
-def test_the_real_embedder_ranks_the_right_lesson_first(tmp_path):
-    bank = MemoryBank(tmp_path, SentenceEmbedder())
-    things = ["mug", "apple", "saltshaker", "pan", "spoon", "winebottle"]
-    for thing in things:
-        bank.add_lesson(bank.store(TASK, f"where is the {thing}?", "there", "person"), thing)
-    for thing in things:
-        for goal in (f"put a {thing} in shelf.", f"cool some {thing} and put it in diningtable."):
-            assert bank.recall(replace(TASK, goal=goal))[0].text == thing
+def test_failing_one_task_twenty_times_leaves_few_lessons_each_with_its_source(bank):
+    for seed in range(20):
+        executor = start(memory=bank, seed=seed, max_steps=2, advice_limit=1)
+        executor.episode.recalled = ()  # So that it asks every time.
+        play_out([executor], ExpertPlayer())
+        assert not executor.episode.success
+    (lesson,) = [entry for entry in bank.entries.newest() if entry.kind == "lesson"]
+    assert len({source.advice for source in bank.entries.sources(lesson.id)} - {None}) == 20
+    assert len(bank.entries.newest()) == 21
+
+
+def test_an_episode_taken_up_from_before_a_question_sees_neither_its_answer_nor_its_lesson(bank):
+    executor = start(memory=bank, advice_limit=1)
+    earlier = json.dumps(asdict(executor.episode))
+    write(executor, "ask: where is the mug?")
+    executor.answer("the fridge", "person")
+    write(executor, "Look for the mug at fridge 1.")
+    fork = Executor(open_world(), build(Episode, json.loads(earlier)), bank)
+    write(fork, "ask: where is the mug?")
+    fork.answer("the microwave", "person")
+    need = fork.need()
+    assert "fridge" not in ("".join(turn.prompt + turn.text for turn in need.history) + need.prompt).partition("\n")[2]
+
+
+def sampled(*tokens):
+    offsets = [sum(len(text) for text, _ in tokens[:index]) for index in range(len(tokens))]
+    choices = [Choice(i, math.log(p), None, offsets[i]) for i, (_, p) in enumerate(tokens)]
+    return Sample(">", "".join(text for text, _ in tokens), choices=tuple(choices))
+
+
+def test_confidence_is_that_of_the_deciding_words():
+    assert confidence(sampled((" ask", 0.4), (":", 0.5), (" where", 0.1), ("\n", 0.1))) == pytest.approx(0.2)
+    assert confidence(
+        sampled((" answer:", 0.5), (" It is", 0.1), (" |", 0.5), (" no", 0.7), ("\n", 0.5))
+    ) == pytest.approx(0.7)
+    assert confidence(sampled((" go", 0.5), (" to bed 1", 0.5), ("\n", 0.5))) == pytest.approx(0.25)
+    assert confidence(Sample(">", " look\n")) is None
+
+
+def test_an_action_under_the_threshold_becomes_a_request():
+    executor = start(advice_limit=1, ask_below=0.5)
+    executor.accept(sampled((" look", 0.6), ("\n", 1)), "model")
+    executor.accept(sampled((" inventory", 0.4), ("\n", 1)), "model")
+    request = executor.unanswered
+    assert (request.question, request.draft) == (executor.world.usual_question, "inventory")
+    executor.answer("", "person")
+    assert executor.need().prompt.endswith(f"> ask: {request.question}\nAdvice: none\n>")
+    executor.accept(sampled((" inventory", 0.4), ("\n", 1)), "model")  # With no request left, it acts.
+    assert [move.action for move in executor.episode.moves] == ["look", "inventory"]
+
+
+def test_react_thinks_before_each_action_and_has_no_memory(bank):
+    executor = start(memory=bank, style="react", max_steps=1, briefing=True)
+    assert executor.need().prompt.startswith(executor.world.briefing)
+    assert executor.need().prompt.endswith(f"{executor.episode.observation}\nThought:")
+    write(executor, "I will look.")
+    assert (executor.need().prompt, executor.episode.steps) == (">", [])
+    write(executor, "look")
+    assert [turn.text for turn in executor.episode.samples] == [" I will look.\n", " look\n"]
+    assert (executor.need(), executor.memory) == (None, None)
+
+
+def test_reflexion_tries_again_with_its_notes():
+    player = Lines("hm", "look", "first note", "hm", "look", "second note", "hm", "look", "third note")
+    (result,) = play_tasks(
+        task_source("household"), [TASK], Agent(player, AgentSettings(max_steps=1, style="reflexion"))
+    )
+    assert (result.right, result.measures) == (False, {"attempts": 3})
+    assert "attempt: first note\nNote from an earlier attempt: second note\nThought:" in player.prompts[6]

@@ -9,7 +9,7 @@ import pytest
 from agents.agile.players import ExpertPlayer
 from agents.episode import AgentSettings
 from agents.errors import UserError
-from agents.evaluation.harness import play_tasks
+from agents.evaluation.harness import Agent, play_tasks
 from agents.worlds import task_source
 from agents.worlds.household.gamefile import read_game
 
@@ -44,8 +44,10 @@ def test_the_splits_hold_the_benchmarks_games(games):
 
 def test_the_expert_wins_95_percent_of_valid_unseen(games):
     source = task_source("alfworld", games["put_in_on"])
-    episodes = play_tasks(source, list(source.task_ids("valid_unseen")), ExpertPlayer(), AgentSettings(max_steps=50))
-    assert sum(episode.success for episode in episodes) >= 0.95 * 134
+    episodes = play_tasks(
+        source, list(source.task_ids("valid_unseen")), Agent(ExpertPlayer(), AgentSettings(max_steps=50))
+    )
+    assert sum(episode.right for episode in episodes) >= 0.95 * 134
 
 
 def test_a_game_has_one_id_from_any_folder_above_it(game_file):

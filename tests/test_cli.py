@@ -1,5 +1,6 @@
 """The command line, without a model."""
 
+import json
 import subprocess
 import sys
 
@@ -36,7 +37,34 @@ def test_eval_scores_the_scripts(cli):
     assert cli("eval", "--policy", "random", "--json")["success"] < 0.3
 
 
-@pytest.mark.parametrize("arguments", [["--help"], ["eval", "--policy", "expert"], ["play", "--actions", __file__]])
+def test_eval_takes_a_persons_advice_at_the_terminal_and_writes_predictions(cli, tmp_path):
+    (tmp_path / "q.csv").write_text("question\nIs it red?\nIs it blue?\n")
+    options = ["--policy", "expert", "--advice", "person", "--person-cost", 0.5, "--predictions", tmp_path / "out"]
+    scores = cli("eval", "--questions", tmp_path / "q.csv", *options, "--json", typed="No, it is green\n\n")
+    assert (scores["episodes"], scores["ungraded"], scores["total_score"]) == (2, 1, 0.5)
+    first = json.loads((tmp_path / "out" / "questions.jsonl").read_text().splitlines()[0])
+    assert (first["short_answer"], first["long_answer"]) == ("no", "No, it is green")
+
+
+def test_the_memory_commands(cli, tmp_path):
+    id = cli("memory", "add", "home", "Mugs live on the shelf.", "--bank", "mine", "--json")["id"]
+    assert cli("memory", "edit", id, "Mugs live in the sink.", "--bank", "mine", "--json")["key"].endswith("sink.")
+    assert cli("memory", "off", id, "--bank", "mine", "--json")["state"] == "off"
+    cli("memory", "export", tmp_path / "mine.jsonl", "--bank", "mine")
+    cli("memory", "delete", id, "--bank", "mine")
+    cli("memory", "import", tmp_path / "mine.jsonl")
+    assert cli("memory", "banks", "--json") == {"default": {"home": 1}, "mine": {}}
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["--help"],
+        ["eval", "--policy", "expert"],
+        ["eval", "--world", "support", "--policy", "expert"],
+        ["play", "--actions", __file__],
+    ],
+)
 def test_torch_is_not_imported_where_no_model_plays(arguments):
     command = [sys.executable, "-X", "importtime", "-m", "playground", *arguments]
     imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
@@ -56,6 +84,13 @@ def test_torch_is_not_imported_where_no_model_plays(arguments):
         ("eval --split tests", "Did you mean 'test'"),
         ("eval --limit 0", "--limit"),
         ("eval --adapter docs", "not an adapter"),
+        ("eval --world support --advice exprt", "Did you mean 'expert'"),
+        ("eval --world support --advice endpoint", "needs its endpoint's URL"),
+        ("eval --endpoint http://me:secret@127.0.0.1/v1 --model m", "cannot hold a password"),
+        ("eval --world productqa --data docs", "not ProductQA's data"),
+        ("eval --policy expert --ablation", "streams of questions"),
+        ("memory list --bank ../up", "bank's name"),
+        ("memory delete 7", "no entry 7"),
         ("train --preset cpu-quik", "Did you mean 'cpu-quick'"),
         ("train --preset starter", "`warm-start` command"),
         ("train --set where.size=huge", "Unknown size"),

@@ -9,9 +9,10 @@ from pytest import approx
 
 from agents.credit.advantages import leave_one_out, step_values
 from agents.credit.efca import Efca, discounted_returns, feedback_credit, overlay, step_credits
-from agents.episode import Advice, AgentSettings, Episode, Step, Task
+from agents.credit.proxy import memory_bonus
+from agents.episode import Advice, AgentSettings, Consultation, Episode, Step, Task
 from agents.errors import UserError
-from agents.evaluation.scores import summarise, wilson
+from agents.evaluation.scores import Result, summarise, wilson
 from agents.worlds.household.world import PATTERNS
 
 GOOD, PLAIN, BAD = "You pick up the mug 1 from the desk 1.", "You arrive at desk 1.", "Nothing happens."
@@ -19,7 +20,12 @@ ASK = object()
 
 
 def episode(observations, reward):
-    steps = [Step("model", "ask", advice=Advice("?", "")) if o is ASK else Step("model", "x", o) for o in observations]
+    steps = [
+        Step("model", "ask", advice=Advice("?", consulted=[Consultation("expert", 0.3)], answer=""))
+        if o is ASK
+        else Step("model", "x", o)
+        for o in observations
+    ]
     steps[-1].reward = reward
     task = Task("household", "t", "g", "place", "s")
     return Episode(task, "", (), AgentSettings(advice_cost=0.3), steps=steps, ending="won" if reward else "step limit")
@@ -108,5 +114,18 @@ def test_senseless_constants_are_refused():
 def test_summary_and_interval():
     assert wilson(8, 10) == approx((0.4902, 0.9433), abs=1e-4)
     assert (wilson(0, 7)[0], wilson(134, 134)[1]) == (0, 1)
-    summary = summarise([episode([ASK, ASK, GOOD], 1), episode([BAD], 0)])
+    summary = summarise([Result.of(episode([ASK, ASK, GOOD], 1)), Result.of(episode([BAD], 0))], AgentSettings())
     assert (summary.success, summary.advice_rate, summary.total_score) == approx((0.5, 0.5, 0.2))
+
+
+@pytest.mark.parametrize(("later", "stored", "reward"), [(3, 0, 0.8), (1, 1, 0.75), (0, 0, 0.7)])
+def test_the_proxy_reward_of_asking(later, stored, reward):
+    assert 1 - 0.3 + memory_bonus(later, stored) == approx(reward)
+
+
+def test_advantages_on_a_question_stream():
+    asks, right, wrong = episode([ASK, "Submitted."], 1), episode(["Submitted."], 1), episode(["Submitted."], 0)
+    asks.bonus = memory_bonus(later=1, stored=0)
+    values = [step_values(each, PATTERNS, Efca()) for each in (asks, right, wrong)]
+    assert leave_one_out(values) == [approx([0.3, 0.3]), approx([0.6]), approx([-0.9])]
+    assert asks.total_score == approx(0.7)

@@ -9,7 +9,7 @@ import pytest
 from agents.agile.players import ExpertPlayer, play_out
 from agents.episode import AgentSettings
 from agents.errors import UserError
-from agents.evaluation.harness import play_tasks, with_spare_steps
+from agents.evaluation.harness import Agent, play_tasks, with_spare_steps
 from agents.worlds import task_source
 from agents.worlds.household import talk
 from agents.worlds.household.scene import KINDS
@@ -27,9 +27,9 @@ def tasks(count, split="test", **where):
 def test_every_kind_is_made_unsolved_and_can_be_won(size):
     source, ids = tasks(240, size=size)
     assert not any(source.open(task).won() for task in ids)
-    episodes = play_tasks(source, ids, ExpertPlayer(), AgentSettings(max_steps=90))
+    episodes = play_tasks(source, ids, Agent(ExpertPlayer(), AgentSettings(max_steps=90)))
     assert {episode.task.kind for episode in episodes} == set(KINDS)
-    assert all(episode.success for episode in episodes)
+    assert all(episode.right for episode in episodes)
 
 
 def test_large_kitchens_are_as_large_as_official_ones():
@@ -70,8 +70,8 @@ def test_a_copy_goes_its_own_way():
 
 def test_the_expert_does_not_know_what_it_has_not_seen():
     source, ids = tasks(200, room="kitchen", kind="place")
-    episodes = play_tasks(source, ids, ExpertPlayer(), AgentSettings())
-    lucky = [e.steps[0].action == f"go to {hiding_place(source.open(e.task.id))}" for e in episodes]
+    episodes = play_tasks(source, ids, Agent(ExpertPlayer(), AgentSettings(max_steps=1)))
+    lucky = [e.action == f"go to {hiding_place(source.open(e.task.id))}" for e in episodes]
     assert fmean(lucky) < 0.4
 
 

@@ -14,20 +14,20 @@ from pytest import approx
 from safetensors.torch import load_file
 
 from agents.agile.players import ModelPlayer, play_out
-from agents.episode import Advice, Choice, Sample, Step
+from agents.episode import Advice, Choice, Reflection, Sample, Step
 from agents.errors import UserError
 from agents.policy.loading import load_for_play
 from agents.policy.scoring import context_ids
 from agents.policy.spec import resolve
 from agents.training import loop
-from agents.training.demonstrations import ASK_RATE, demonstrate
+from agents.training.demonstrations import demonstrate
 from agents.training.imitation import token_targets
 from agents.training.learner import Learner
 from agents.training.loss import rollout_loss, training_row
 from agents.training.process import carry_out
 from agents.training.run import Run
 from agents.training.settings import load_settings
-from tests.helpers import open_world, start
+from tests.helpers import WordEmbedder, open_world, start
 
 cpu_only = pytest.mark.skipif(torch.cuda.is_available(), reason="Exact only in fp32 on a CPU.")
 HOME = ["where.size=small", "where.room=bedroom", "where.kind=light", "where.home=0"]
@@ -86,7 +86,12 @@ def test_only_chosen_tokens_of_moves_and_questions_get_an_advantage():
 
     episode = start().episode
     episode.steps = [
-        Step("model", "ask", sample=turn(-1, -2), advice=Advice("?", "!", reflection=turn(-9))),
+        Step(
+            "model",
+            "ask",
+            sample=turn(-1, -2),
+            advice=Advice("?", answer="!", reflection=Reflection(turn(-9), "", False)),
+        ),
         Step("person", "look"),
         Step("model", "look", sample=turn(-3)),
     ]
@@ -106,7 +111,7 @@ def test_demonstrations_show_advice_reflection_and_memory():
     assert all(words in text for words in ("> ask: where is", "Advice: ", "Lesson: Look for", "Memory: "))
     labels = [label for each in shown for label in each.labels]
     assert [sum(label.values()) for label in labels] == approx([1] * len(labels))
-    assert {p for label in labels for line, p in label.items() if "ask:" in line} == {ASK_RATE}
+    assert {p for label in labels for line, p in label.items() if "ask:" in line} == {0.25}
 
 
 def test_a_warm_start_teaches_a_random_model_to_win(taught):
@@ -223,3 +228,29 @@ def test_loop_runs_on_official_games(quick, games, tmp_path):
     lines = (run.folder / "rollouts" / "00001.jsonl").read_text().splitlines()
     assert {json.loads(line)["task"]["id"].split("/")[0] for line in lines} == {"train"}
     assert run.evaluation("after").episodes == 4
+
+
+@cpu_only
+def test_loop_on_a_stream_has_a_memory_that_a_resumed_run_rebuilds(tiny, tmp_path, monkeypatch):
+    monkeypatch.setattr("agents.training.trainer.SentenceEmbedder", WordEmbedder)
+    (tmp_path / "train.json").write_text(
+        "\n".join(json.dumps({"question": "red?", "cop": 1} | {f"op{x}": x for x in "abcd"}) for _ in range(12))
+    )
+    (tmp_path / "dev.json").write_text((tmp_path / "train.json").read_text())
+    changes = [f"model={tiny}", "world=medmcqa", f"data={tmp_path}", "where={}", "iterations=3", "tasks=3"]
+    settings = load_settings("support-quick", None, [*changes, "eval.episodes=2"])
+    whole, parts = Run.create(tmp_path / "whole", settings), Run.create(tmp_path / "parts", settings)
+    carry_out(whole)
+    with monkeypatch.context() as patch:
+        patch.setattr(parts, "stop_requested", lambda: len(parts.metrics()) == 2)
+        carry_out(parts)
+    parts.reopen()
+    carry_out(parts)
+    early, late = whole.rollouts(1), whole.rollouts(3)
+    assert {(episode.recalled, episode.bonus, bool(episode.requests)) for episode in early} == {
+        ((), 0, False),
+        ((), 0.1, True),
+    }
+    assert all(episode.recalled and episode.bonus < 0.1 for episode in late)
+    assert parts.rollouts(3) == late
+    assert torch.equal(weights(whole), weights(parts))

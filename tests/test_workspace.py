@@ -10,15 +10,16 @@ from agents.training.settings import load_settings
 from playground.ui import run_view, transcript
 from playground.workspace import Workspace
 from playground.workspace.models import Models
-from playground.workspace.session import Tabs
+from playground.workspace.session import Sessions
 from playground.workspace.setup import Setup
+from playground.workspace.tabs import Tabs
 from tests.helpers import WordEmbedder, start
 
 EXPERT = Setup(player="expert")
 
 
 def open_app(home):
-    return Tabs(Workspace(home, WordEmbedder()), Models(training=lambda: False))
+    return Tabs(Sessions(Workspace(home, WordEmbedder()), Models(training=lambda: False)))
 
 
 def test_a_waiting_question_survives_a_restart(tmp_path):
@@ -29,7 +30,7 @@ def test_a_waiting_question_survives_a_restart(tmp_path):
     again.restore()
     assert again.session.executor.unanswered == tab.session.executor.unanswered is not None
     again.session.answer("the fridge")
-    assert Workspace(tmp_path).memory.entries()[0].answer == "the fridge"
+    assert Workspace(tmp_path).bank().entries.newest()[0].answer == "the fridge"
 
 
 def test_a_failed_start_keeps_the_episode(tmp_path):
@@ -77,7 +78,7 @@ def test_a_command_in_the_other_grammar_gets_a_hint():
         for take in [command for command in executor.world.admissible() if command.startswith("take")][:1]:
             executor.act(take, "person")
     executor.act(f"put {executor.world.held} in/on sinkbasin 1", "person")
-    page = transcript.transcript(executor.episode, overlay(executor.episode, executor.world.patterns, Efca()), True)
+    page = transcript.transcript(executor.episode, overlay(executor.episode, executor.world.patterns, Efca()))
     assert f"The nearest is <code>move {executor.world.held} to sinkbasin 1</code>" in page
     assert '<mark class="down">Nothing happens</mark>' in page
 
@@ -94,3 +95,15 @@ def test_a_damaged_run_does_not_block_the_next(tmp_path, tiny):
     (damaged.folder / "status.json").unlink()
     assert jobs.create(settings).name != damaged.name
     assert damaged.status().state == "crashed"
+
+
+def test_reset_is_reflexions_next_attempt(tmp_path):
+    tab, setup = open_app(tmp_path).get("one"), Setup(player="random", style="reflexion", max_steps=1)
+    tab.start(setup)
+    while tab.session.executor.need():
+        tab.session.advance()
+    note = tab.session.executor.episode.debrief.text
+    tab.start(setup)
+    assert tab.session.executor.episode.notes == (note,)
+    tab.start(setup.next_task())
+    assert tab.session.executor.episode.notes == ()

@@ -10,7 +10,7 @@ from agents.agile import prompts
 from agents.agile.executor import Executor
 from agents.episode import Actor
 from agents.errors import unknown
-from agents.policy.endpoint import Endpoint, EndpointError
+from agents.policy.endpoint import ADVISER_KEY_VARIABLE, Endpoint, EndpointError
 from agents.records import require
 
 ENDPOINT_COST = 0.1
@@ -111,7 +111,11 @@ def adviser_chain(
         require(0 <= costs[name] < math.inf, f"The cost of the {name}'s advice must be 0 or more.")
         if name == "endpoint":
             require(bool(endpoint[0]), "An advising model needs its endpoint's URL and its name.")
-            chain.append(EndpointAdviser(costs[name], Endpoint(*endpoint), pass_on_failure="person" in order))
+            chain.append(
+                EndpointAdviser(
+                    costs[name], Endpoint(*endpoint, ADVISER_KEY_VARIABLE), pass_on_failure="person" in order
+                )
+            )
         else:
             chain.append(PersonAdviser(costs[name], ask) if name == "person" else ExpertAdviser(costs[name]))
     return chain

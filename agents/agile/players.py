@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 Turn = tuple[Executor, NeedTokens]
 _CALLS_AT_ONCE = 4
+_CUT_OFF = "(cut off)"
 
 
 class Player(Protocol):
@@ -69,6 +70,8 @@ class EndpointPlayer:
             listed = "; ".join(f"{command} ..." if command.endswith(":") else command for command in commands)
             prompt = f"{prompt.removesuffix(prompts.ACTION_CUE)}Valid commands: {listed}\n{prompts.ACTION_CUE}"
         reply = self._endpoint.chat([*messages, ("user", prompt)], need.temperature, need.seed)
+        if reply and reply.cut_off and not prompts.is_whole_line(reply.text):
+            return Sample(need.prompt, _CUT_OFF)  # Half of a command or an answer could be taken for another.
         return reply and Sample(need.prompt, reply.text, choices=reply.choices)
 
 

@@ -17,7 +17,7 @@ import math
 import re
 
 from agents.episode import Episode, Sample
-from agents.worlds.protocol import World
+from agents.worlds.protocol import SEARCH, World
 
 ACTION_CUE = ">"
 LESSON_CUE = "Lesson:"
@@ -28,6 +28,7 @@ ASK = "ask:"
 NO_LESSON = "none"
 # Longer advice is stored whole, but the model reads only this much of it.
 MAX_ADVICE_CHARACTERS = 600
+_TAIL = 120
 
 _ASKING = f'When you are unsure, write "{ASK}" and your question instead. Advice has a cost, but a mistake costs more.'
 _REFLECTING = (
@@ -48,8 +49,14 @@ def option(command: str) -> str:
 
 
 def flat(text: str) -> str:
-    """On one line, so that what a person wrote cannot pass for a line of the transcript."""
-    return " ".join(text.split())[:MAX_ADVICE_CHARACTERS]
+    """On one line, so that what a person wrote cannot pass for a line of the transcript.
+
+    A long text loses its middle, since a verdict may come first or last.
+    """
+    text = " ".join(text.split())
+    if len(text) <= MAX_ADVICE_CHARACTERS:
+        return text
+    return f"{text[: MAX_ADVICE_CHARACTERS - _TAIL]} ... {text[-_TAIL:]}"
 
 
 def briefing(world: World, episode: Episode) -> str:
@@ -99,6 +106,11 @@ def parse_action(text: str) -> str:
     return (tagged[1] if tagged else text).strip().removeprefix(ACTION_CUE).strip().partition("\n")[0].strip()
 
 
+def is_whole_line(text: str) -> bool:
+    """Whether the line that `parse_action` would take has been written to its end."""
+    return "\n" in (text.partition("</think>")[2] if "<think>" in text else text).lstrip()
+
+
 def parse_sentence(text: str) -> str:
     """A lesson or a note, without the thought or the repeated cue that a chat model may put before it."""
     return re.sub(r"^(?:Lesson|Note):\s*", "", " ".join(text.rpartition("</think>")[2].split()))
@@ -107,13 +119,13 @@ def parse_sentence(text: str) -> str:
 def confidence(sample: Sample) -> float | None:
     """The probability of the part of a line that decides something, given what came before it.
 
-    That is the word "ask", or the short answer after a "|", or else the whole command.
+    That is the word "ask" or "search", or the short answer after a "|", or else the whole command.
     """
     if not sample.choices:
         return None
     action = parse_action(sample.text)
     start = sample.text.rfind(action)
-    end = start + len(ASK if action.startswith(ASK) else action)
+    end = start + len(next((word for word in (ASK, SEARCH) if action.startswith(word)), action))
     start += action.rfind("|", 0, end - start) + 1
     # A token carries the space before it, so the first of the span may begin one character early.
     first = start - (sample.text[start - 1 : start] == " ")

@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 
 from agents.episode import Advice, Episode, Step
-from agents.worlds.protocol import ANSWER
+from agents.worlds.protocol import ANSWER, SEARCH
 from agents.worlds.questions.answers import read_answer, write_short
-from agents.worlds.questions.expert import SEARCH
 
 
 @dataclass(frozen=True)

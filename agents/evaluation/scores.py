@@ -70,7 +70,7 @@ class StreamSummary:
 class Summary:
     episodes: int
     success: float
-    """Of the graded episodes, as is `score`."""
+    """Of the graded episodes, as are `score` and `total_score`."""
     interval: tuple[float, ...]
     """The 95% Wilson interval for `success`."""
     score: float
@@ -120,7 +120,7 @@ def summarise(results: Sequence[Result], settings: AgentSettings) -> Summary:
         temperature=settings.temperature,
         by_kind=dict(sorted(by_kind.items())),
         ungraded=len(results) - len(graded),
-        total_margin=margin([result.score - result.paid for result in graded]) if graded == results else None,
+        total_margin=margin([result.score - result.paid for result in graded]),
         measures={
             name: _mean([result.measures.get(name, 0.0) for result in graded])
             for name in sorted({name for result in graded for name in result.measures})
@@ -136,7 +136,7 @@ def summarise_stream(results: Sequence[Result]) -> StreamSummary:
         episodes=count,
         success=_mean([bool(result.right) for result in graded]),
         advice_rate=_mean([result.asked for result in results]),
-        total_score=_mean([result.score for result in graded]) - _mean([result.paid for result in results]),
+        total_score=_mean([result.score - result.paid for result in graded]),
         advice_by_third=tuple(_mean([result.asked for result in third]) for third in thirds),
     )
 

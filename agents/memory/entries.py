@@ -11,7 +11,7 @@ from typing import Literal
 from agents.database import Database
 from agents.errors import UserError
 from agents.records import require
-from agents.words import content_words
+from agents.words import gist
 
 State = Literal["on", "off", "replaced"]
 _MIGRATIONS = (
@@ -68,9 +68,8 @@ def advice_entry(scope: str, question: str, answer: str, adviser: str) -> Entry:
     return Entry(0, "advice", scope, f"{question} {answer}".strip(), question or answer, question, answer, adviser)
 
 
-def _gist(text: str) -> str:
-    """Equal for near-duplicates. Embeddings cannot decide that: "shelf 1" and "shelf 2" look alike to them."""
-    return " ".join(content_words(text)) or text
+def _gist(entry: Entry) -> str:
+    return gist(entry.text if entry.kind == "lesson" else f"{entry.question} {entry.answer}")
 
 
 class Writer:
@@ -80,15 +79,15 @@ class Writer:
         self._sql = connection.execute
 
     def add(self, entry: Entry, sources: Sequence[Source] = ()) -> int:
-        """A lesson that is nearly a duplicate joins the one that is there. Advice is always kept as it was given."""
-        query = "SELECT id, state FROM entries WHERE scope = ? AND gist = ? AND kind = 'lesson'"
-        twin = self._sql(query, (entry.scope, _gist(entry.text))).fetchone() if entry.kind == "lesson" else None
-        if twin:
-            id, state = twin[0], entry.state if twin[1] == "replaced" else twin[1]
-            if state != twin[1]:
-                self.set_state(id, state)
+        """A lesson that is nearly a duplicate joins the one that is there. Advice is always kept as it was given.
+
+        Their words decide that, not their vectors: "shelf 1" and "shelf 2" look alike to an embedder.
+        """
+        if entry.kind == "lesson" and (id := self.find(entry)):
+            if self._get(id).state == "replaced":
+                self.set_state(id, entry.state)
         else:
-            values = (None, *astuple(entry)[1:], _gist(entry.text))
+            values = (None, *astuple(entry)[1:], _gist(entry))
             id = self._sql(f"INSERT INTO entries VALUES ({', '.join('?' * len(values))})", values).lastrowid or 0
             self._log(id)
         for source in sources:
@@ -100,15 +99,16 @@ class Writer:
         return int(id)
 
     def find(self, entry: Entry) -> int | None:
-        """The id of this very piece of advice, if it is there already."""
-        query = "SELECT id FROM entries WHERE scope = ? AND key = ? AND answer = ? AND created = ? AND kind = 'advice'"
-        found = self._sql(query, (entry.scope, entry.key, entry.answer, entry.created)).fetchone()
+        """The id of this very piece of advice, or of a lesson with the same gist, if it is there already."""
+        query = """SELECT id FROM entries WHERE scope = ? AND gist = ? AND kind = ?
+            AND (kind = 'lesson' OR (answer = ? AND created = ?))"""
+        found = self._sql(query, (entry.scope, _gist(entry), entry.kind, entry.answer, entry.created)).fetchone()
         return found[0] if found else None
 
     def edit(self, id: int, text: str) -> None:
         old = self._get(id)
         new = replace(old, text=text.strip(), key=text.strip() if old.key == old.text else old.key)
-        self._sql("UPDATE entries SET text = ?, key = ?, gist = ? WHERE id = ?", (new.text, new.key, _gist(text), id))
+        self._sql("UPDATE entries SET text = ?, key = ?, gist = ? WHERE id = ?", (new.text, new.key, _gist(new), id))
         self._log(id)
 
     def set_state(self, id: int, state: State) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 from agents.errors import UserError
 from agents.files import check_format, write_atomically
 from agents.memory.entries import Entries, Entry, Source, advice_entry
-from agents.records import build
+from agents.records import build, require
 from agents.tables import Row, read_records, read_table
 
 EXPORT_FORMAT = 1
@@ -16,6 +16,7 @@ _LESSON = ("lesson", "text")
 
 
 def export_entries(entries: Entries, file: Path) -> int:
+    require(not file.is_dir(), f"{file} is a folder. Name a file to write.")
     sources = entries.all_sources()
     records = [
         {"format": EXPORT_FORMAT, **asdict(entry), "sources": list(map(asdict, sources.get(entry.id, [])))}

@@ -3,6 +3,7 @@
 The key is read from the environment at each start and goes nowhere but the request's header.
 """
 
+import logging
 import os
 import re
 import zlib
@@ -16,9 +17,12 @@ from agents.episode import Choice
 from agents.errors import UserError
 
 KEY_VARIABLE = "AGILE_API_KEY"
+# Each role has its own, so that the key for one server is never sent to another.
+ADVISER_KEY_VARIABLE = "AGILE_ADVISER_KEY"
+JUDGE_KEY_VARIABLE = "AGILE_JUDGE_KEY"
 TIMEOUT_SECONDS = 120.0
 RETRIES = 3
-MAX_TOKENS = 512
+MAX_TOKENS = 1024
 Message = tuple[Literal["user", "assistant"], str]
 _TOO_LONG = re.compile(r"context.{0,20}(?:length|size|window)|maximum context", re.IGNORECASE)
 
@@ -43,23 +47,27 @@ def check_url(url: str) -> str:
     except ValueError:
         valid = False
     if "@" in url or "?" in url:
-        raise UserError(f"A server's URL cannot hold a password or a query. Put an endpoint's key in {KEY_VARIABLE}.")
+        raise UserError("A server's URL cannot hold a password or a query. Keys go in the environment.")
     if not valid:
         raise UserError("A server's URL begins with http:// or https://, as in http://127.0.0.1:8000/v1.")
     return url.strip().rstrip("/")
 
 
 class Endpoint:
-    def __init__(self, url: str, model: str, timeout: float = TIMEOUT_SECONDS) -> None:
+    def __init__(
+        self, url: str, model: str, key_variable: str = KEY_VARIABLE, timeout: float = TIMEOUT_SECONDS
+    ) -> None:
         if not model.strip():
             raise UserError("Name the model that the endpoint serves.")
         self.url = check_url(url)
         self.model = model.strip()
         self._timeout = timeout
-        self._key = os.environ.get(KEY_VARIABLE, "").strip()
+        self._key_variable = key_variable
+        self._key = os.environ.get(key_variable, "").strip()
         if not (self._key.isascii() and self._key.isprintable()):
-            raise UserError(f"{KEY_VARIABLE} holds a character that cannot be part of a key.")
+            raise UserError(f"{key_variable} holds a character that cannot be part of a key.")
         self._logprobs = True
+        self._warned = False
 
     @cached_property
     def _client(self) -> Any:
@@ -89,7 +97,7 @@ class Endpoint:
                 seed=zlib.crc32(seed.encode()) >> 1,
                 **({"logprobs": True} if with_logprobs else {}),
             )
-            return _read(response.choices[0])
+            return self._noted(_read(response.choices[0]))
         except openai.APITimeoutError:
             problem = f"gave no reply within {self._timeout:g} s, {RETRIES + 1} times"
         except openai.APIConnectionError:
@@ -100,13 +108,26 @@ class Endpoint:
             if error.status_code in (400, 403, 422) and with_logprobs:
                 self._logprobs = False
                 return self._request(messages, temperature, seed)
-            hints = {401: f" Check {KEY_VARIABLE}.", 404: " Check the model's name, and that the URL ends in /v1."}
+            hints = {
+                401: f" Check {self._key_variable}.",
+                404: " Check the model's name, and that the URL ends in /v1.",
+            }
             said = error.message.replace(self._key, "[key]") if self._key else error.message
             problem = f"answered {error.status_code}: {' '.join(said.split())[:300]}{hints.get(error.status_code, '')}"
         except (AttributeError, TypeError, IndexError, ValueError):
             problem = "did not answer with a chat completion. Check that the URL ends in /v1."
         # Raised outside the handlers, so that no traceback carries the server's own words, which may quote the key.
         raise EndpointError(f"The endpoint {self.url} {problem}")
+
+    def _noted(self, reply: Reply) -> Reply:
+        if reply.cut_off and not self._warned:
+            self._warned = True
+            logging.getLogger(__name__).warning(
+                "%s was cut off at %s tokens. An unfinished command or answer counts as invalid.",
+                self.model,
+                MAX_TOKENS,
+            )
+        return reply
 
 
 def _read(choice: Any) -> Reply:

@@ -26,7 +26,7 @@ class StreamMemory:
         self._vectors = functools.lru_cache(maxsize=2)(self._embed)
 
     def bonus(self, episode: Episode) -> float:
-        if not any(advice.answer for advice in episode.requests):
+        if episode.similar is None or not any(advice.answer for advice in episode.requests):
             return 0.0
         stream, position = _place(episode)
         vectors = self._vectors(stream)

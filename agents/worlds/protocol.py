@@ -10,6 +10,7 @@ from agents.episode import Ending, Task
 
 ANSWER = "answer:"
 """The command that ends a question. A valid command that ends in a colon, as this does, is followed by free text."""
+SEARCH = "search:"
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from agents.evaluation.ablation import ablate
 from agents.evaluation.harness import pick_tasks, play_tasks
 from agents.evaluation.predictions import judged, write_predictions
 from agents.evaluation.scores import Summary, summarise
-from agents.policy.endpoint import Endpoint
+from agents.policy.endpoint import JUDGE_KEY_VARIABLE, Endpoint
 from agents.worlds.questions.stream import QuestionSource
 from playground.cli.choices import AdviceOptions, AgentOptions, TaskOptions, build_agent
 from playground.cli.options import Home, Json, finish, grouped, progress
@@ -35,7 +35,7 @@ def evaluate(
     source = tasks.source()
     split = tasks.split or source.default_split
     task_ids = pick_tasks(source, split, tasks.seed, limit)
-    judge = Endpoint(judge_url, judge_model) if judge_url or judge_model else None
+    judge = Endpoint(judge_url, judge_model, JUDGE_KEY_VARIABLE) if judge_url or judge_model else None
     if (predictions or judge) and (ablation or not isinstance(source, QuestionSource)):
         raise UserError("--predictions and --judge-url are for one run on questions: no game, and no --ablation.")
     if predictions and isinstance(source, QuestionSource):
@@ -67,6 +67,8 @@ def evaluate(
 
 
 def _scores(summary: Summary) -> str:
+    if summary.ungraded == summary.episodes:
+        return f"asked in {summary.advice_rate:.0%}"
     margin = f" ± {summary.total_margin:.3f}" if summary.total_margin else ""
     return f"total score {summary.total_score:.3f}{margin}; asked in {summary.advice_rate:.0%}"
 

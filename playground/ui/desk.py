@@ -1,6 +1,6 @@
 """The advice desk: a waiting request, with what the agent saw, and the ways to answer it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import gradio as gr
@@ -49,30 +49,35 @@ class Desk:
         self._delegate.click(self._let_expert_answer, inputs, outputs, **EVENT)
         self._decline.click(self._decline_to_answer, inputs, outputs, **EVENT)
 
-    def _send_answer(self, values: Values) -> Iterator[Any]:
-        def answer(session: Session, step: int) -> None:
+    def _send_answer(self, values: Values) -> Any:
+        def answer(episode: int, step: int) -> Session:
             if not (values[self._answer] or "").strip():
                 raise UserError("Type your answer first, or press Decline.")
+            session = self._sessions.get(episode)
             session.answer(values[self._answer], step)
+            return session
 
-        yield from self._resolve(values, answer)
+        return self._resolve(values, answer)
 
-    def _let_expert_answer(self, values: Values) -> Iterator[Any]:
-        yield from self._resolve(values, Session.let_expert_answer)
+    def _let_expert_answer(self, values: Values) -> Any:
+        def delegate(episode: int, step: int) -> Session:
+            session = self._sessions.get(episode)
+            session.let_expert_answer(step)
+            return session
 
-    def _decline_to_answer(self, values: Values) -> Iterator[Any]:
-        yield from self._resolve(values, lambda session, step: session.answer("", step))
+        return self._resolve(values, delegate)
 
-    def _resolve(self, values: Values, work: Callable[[Session, int], None]) -> Iterator[Any]:
-        yield gr.skip()
+    def _decline_to_answer(self, values: Values) -> Any:
+        return self._resolve(values, self._sessions.decline)
+
+    def _resolve(self, values: Values, work: Callable[[int, int], Session | None]) -> Any:
         with friendly_errors():
             if not values[self._key]:
                 raise UserError("No request is waiting.")
-            episode, step = map(int, values[self._key].split(":"))
-            session = self._sessions.get(episode)
-            work(session, step)
-            self._streams.answered(session)
-            yield self._draw(values, "") | {self._answer: ""}
+            if session := work(*map(int, values[self._key].split(":"))):
+                self._streams.answered(session)
+            return self._draw(values, "") | {self._answer: ""}
+        return gr.skip()
 
     def _pick(self, values: Values, event: gr.EventData) -> Any:
         return self._draw(values, str(event.pick)) or gr.skip()

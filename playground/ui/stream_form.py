@@ -48,9 +48,7 @@ class StreamForm:
                 gr.File(label=label, file_types=list(SUFFIXES), height=110, elem_id=name)
                 for name, label in (("own-questions", "Question list"), ("own-products", "Product table, if any"))
             )
-            gr.HTML(
-                '<p class="note pad">Columns: question; perhaps product_id, answer. A table needs product_id.</p>'
-            )
+            gr.HTML('<p class="note pad">Columns: question; perhaps product_id, answer. A table needs product_id.</p>')
         names = _stream_names(_FIRST)
         with gr.Row():
             self._stream = gr.Dropdown(names, value=names[0], label="Stream", allow_custom_value=True, scale=2)

@@ -51,8 +51,8 @@ class Session:
             if isinstance(need, NeedTokens) and (executor.reflecting or not only_reflect):
                 (sample,) = player.respond([(executor, need)])
                 executor.accept(sample, self.setup.player)
-                if executor.unanswered:
-                    consult(executor, self.setup.chain())
+            if executor.unanswered and not only_reflect:
+                consult(executor, self.setup.chain())
 
     def reflect(self) -> None:
         while self.executor.reflecting:
@@ -126,3 +126,15 @@ class Sessions:
                 executor = Executor(stored.setup.open_world(), stored.episode, memory)
                 session = self._live[id] = Session(self.workspace, self.models, stored, executor)
             return session
+
+    def decline(self, id: int, step: int) -> Session | None:
+        """Works even when the episode's files have gone, or its request would stay in the inbox for ever."""
+        try:
+            session = self.get(id)
+        except UserError:
+            episode = self.workspace.episodes.get(id).episode
+            episode.requests[-1].answer = episode.requests[-1].answer or ""
+            self.workspace.episodes.update(id, episode)
+            return None
+        session.answer("", step)
+        return session

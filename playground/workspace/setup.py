@@ -7,6 +7,7 @@ from typing import Literal, Self
 from agents.agile.advisers import ENDPOINT_COST, Adviser, adviser_chain
 from agents.episode import AgentSettings, ModelSpec, Quantization, Style
 from agents.errors import UserError
+from agents.policy.endpoint import check_url
 from agents.policy.spec import STARTER, resolve
 from agents.records import require
 from agents.training.settings import Settings
@@ -70,6 +71,8 @@ class Setup:
         require(self.home >= 0 and self.number >= 0, "The home and the task number cannot be negative.")
         require(self.seed == "" or self.seed.isdecimal(), f"The seed must be a whole number, not {self.seed!r}.")
         require(self.length >= 1 and self.may_wait >= 1, "The numbers of questions and of requests must be 1 or more.")
+        for url in filter(None, (self.endpoint, self.adviser_url)):
+            check_url(url)  # A Setup is stored, whether or not they are in use.
 
     def questions(self) -> QuestionSource:
         return _questions(self.world, self.data, self.products, self.length, self.tools)

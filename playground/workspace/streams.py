@@ -81,6 +81,9 @@ class Stream:
             self._open = self._sessions.get(id)  # Held, so that it keeps its key-value cache from turn to turn.
             self._open.advance()
             return True
+        if not self.setup.advisers.endswith("person") and (stalled := self._episodes.requests(self.id)):
+            self._sessions.get(stalled[0].episode).advance()  # Its adviser's server failed. Try that again.
+            return True
         position = self._episodes.begun(self.id)
         if position >= len(self.task_ids) or self.waiting() >= self.setup.may_wait:
             return False

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from agents.worlds.questions.stream import Short
 
 LETTERS = "ABCD"
-_VERDICT = re.compile(r"(yes|no)\s*(?:[.,!;:—-]|$)", re.IGNORECASE)
+_VERDICT = re.compile(r"(yes|no)(?:\s*[,!;:—]|\.(?!\s*\d)|\s+-|\s*$)", re.IGNORECASE)
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 
 
@@ -22,19 +22,24 @@ class Answer:
 def read_answer(text: str, products: Container[str] = ()) -> Answer:
     """An answer is written "LONG | SHORT". Without the bar, a leading yes or no is the short one, or else all of it.
 
-    The short answer is a list if it is made of product ids. In square brackets they may be unknown ones, with a digit:
+    The short answer is a list if it is made of product ids. In square brackets they need only look like ids:
     a few of ProductQA's gold answers are words in brackets.
     """
     long, bar, short = (part.strip() for part in text.rpartition("|"))
     if not bar:
-        long, verdict = short, _VERDICT.match(short)
-        short = verdict[1].lower() if verdict else short
+        long, short = short, verdict(short) or short
     items = tuple(item for part in re.split(r"[,;]", short.strip("[]")) if (item := part.strip(" '\"")))
     if short.startswith("[") and short.endswith("]"):
-        listed = all(item in products or re.fullmatch(r"\S*\d\S*", item) for item in items)
+        listed = all(item in products or re.fullmatch(r"[A-Z]\S*\d\S*", item) for item in items)
     else:
         listed = bool(items) and all(item in products for item in items)
     return Answer(items if listed else short, long)
+
+
+def verdict(text: str) -> str | None:
+    """The yes or no with which a text begins, as "No, it is wood" does and "No-frost" does not."""
+    found = _VERDICT.match(text)
+    return found[1].lower() if found else None
 
 
 def write_short(short: Short) -> str:

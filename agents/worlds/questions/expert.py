@@ -8,11 +8,10 @@ from collections.abc import Sequence
 from random import Random
 
 from agents.words import content_words
-from agents.worlds.protocol import ANSWER
+from agents.worlds.protocol import ANSWER, SEARCH
 from agents.worlds.questions.answers import write_short
 from agents.worlds.questions.stream import Knowledge, Question, Stream
 
-SEARCH = "search:"
 _MAX_EXPLANATION = 500
 _UNSURE = "I am not sure."
 # How often a memory made up for imitation holds what is needed, and how often something else of the same kind.

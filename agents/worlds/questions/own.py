@@ -1,14 +1,16 @@
 """The `own` task source: a user's list of questions, with or without a table of products."""
 
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from agents.errors import UserError, unknown
 from agents.tables import SUFFIXES, Row, read_table
-from agents.worlds.questions.answers import read_answer
+from agents.worlds.questions.answers import read_answer, verdict
 from agents.worlds.questions.products import ProductTable
 from agents.worlds.questions.stream import Question, QuestionSource, Short, Stream
 
+_DECIMAL_COMMA = re.compile(r"-?\d+(?:,\d{1,2})?")
 _PRODUCT_ID = ("product_id", "asin", "sku", "id")
 _TITLE = ("title", "name", "product_name", "product")
 _QUESTION = ("question", "questions", "query")
@@ -54,6 +56,11 @@ def read_products(path: Path) -> ProductTable:
         rest = {name: value for name, value in row.values.items() if name not in (row.column(key), title)}
         named = ({"title": row.values[title]} if title else {}) | rest
         rows[id] = {spellings.setdefault(name.lower(), name): " ".join(value.split()) for name, value in named.items()}
+    for column in spellings.values():
+        holders = [values for values in rows.values() if column in values]
+        if all(_DECIMAL_COMMA.fullmatch(values[column]) for values in holders):
+            for values in holders:
+                values[column] = values[column].replace(",", ".")
     return ProductTable("products", rows)
 
 
@@ -61,14 +68,29 @@ def _question(number: str, row: Row, table: ProductTable | None) -> Question:
     product = row.get("product_id", "asin", "sku", "product") or None
     if product and table is None:
         raise UserError(f"{row.place} is about the product {product!r}, but no table of products was given.")
-    gold: Short | None = read_answer(row.get(*_SHORT), table.rows if table else ()).short or None
-    gold = () if row.get(*_SHORT).replace(" ", "") == "[]" else gold
+    gold = _gold(row, table)
     for id in (*([product] if product else []), *(gold if isinstance(gold, tuple) else ())):
         if table and id not in table.rows:
             raise UserError(f"{row.place} names the product {id!r}, which is not in the table of products.")
     kind = row.get("type", "kind") or ("search" if isinstance(gold, tuple) else "question")
     long = row.get("long_answer", "explanation") or (row.get(*_SHORT) if isinstance(gold, str) else "")
-    return Question(row.get("id") or number, row.need(*_QUESTION), kind, gold, "" if long == gold else long, product)
+    return Question(
+        row.get("id") or number,
+        row.need(*_QUESTION),
+        kind,
+        gold,
+        "" if long.lower() == str(gold).lower() else long,
+        product,
+    )
+
+
+def _gold(row: Row, table: ProductTable | None) -> Short | None:
+    """As written, unless it is a list of ids, or the column is `answer` and it is a yes or no with its reason."""
+    text = row.get(*_SHORT)
+    listed = read_answer(text, table.rows).short if table and "|" not in text else None
+    if isinstance(listed, tuple):
+        return listed
+    return (verdict(text) if text == row.get("answer") else None) or text or None
 
 
 def _named(folder: Path, stem: str) -> Path | None:

@@ -15,7 +15,7 @@ _ALLOWED = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION,
 # A stored episode is taken up by replaying it, so a query must give the same result each time.
 _UNREPEATABLE = ("random", "randomblob", "load_extension")
 _ID_COLUMNS = ("product_id", "asin")
-_NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,14})(?:\.\d+)?")
+_AMOUNT = re.compile(r"[$€£]? ?(-?\d{1,3}(?:,\d{3})+|-?\d+)(?:\.(\d+)|,(\d{1,2}))? ?[$€£]?")
 
 
 class ProductTable:
@@ -63,13 +63,13 @@ class ProductTable:
     def _connection(self) -> sqlite3.Connection:
         """In memory. The table answers to `products` and to its own name, and ignores letter case in values."""
         connection = sqlite3.connect(":memory:", check_same_thread=False)
-        columns = [column for column in self.columns if column.lower() not in _ID_COLUMNS]
-        kinds = dict.fromkeys(_ID_COLUMNS, "TEXT") | {column: self._affinity(column) for column in columns}
+        ids = [name for name in _ID_COLUMNS if name not in map(str.lower, self.columns)]
+        kinds = dict.fromkeys(ids, "TEXT") | {column: self._affinity(column) for column in self.columns}
         definition = ", ".join(f"{_escaped(column)} {kind} COLLATE NOCASE" for column, kind in kinds.items())
         connection.execute(f"CREATE TABLE products ({definition})")
         connection.executemany(
             f"INSERT INTO products VALUES ({', '.join('?' * len(kinds))})",
-            ((id, id, *map(row.get, columns)) for id, row in self.rows.items()),
+            ([id] * len(ids) + [_stored(row.get(c), kinds[c]) for c in self.columns] for id, row in self.rows.items()),
         )
         if self.name.lower() != "products" and not self.name.lower().startswith("sqlite_"):
             connection.execute(f"CREATE VIEW {_escaped(self.name)} AS SELECT * FROM products")
@@ -84,7 +84,13 @@ class ProductTable:
         values = [row[column] for row in self.rows.values() if column in row]
         if any(re.fullmatch(r"0\d+|\d{16,}", value) for value in values):
             return "TEXT"
-        return "NUMERIC" if any(map(_NUMBER.fullmatch, values)) else "TEXT"
+        return "NUMERIC" if any(map(_AMOUNT.fullmatch, values)) else "TEXT"
+
+
+def _stored(value: str | None, affinity: str) -> str | None:
+    """An amount such as $1,299.00 or 9,50 € as its number."""
+    amount = _AMOUNT.fullmatch(value or "") if affinity == "NUMERIC" else None
+    return f"{amount[1].replace(',', '')}.{amount[2] or amount[3] or 0}" if amount else value
 
 
 def quoted(column: str) -> str:

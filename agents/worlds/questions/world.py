@@ -7,10 +7,10 @@ from typing import Self
 
 from agents.credit.efca import Patterns
 from agents.episode import Task
-from agents.worlds.protocol import ANSWER, MemoryPlan, Outcome
+from agents.worlds.protocol import ANSWER, SEARCH, MemoryPlan, Outcome
 from agents.worlds.questions import answers, lessons
 from agents.worlds.questions.answers import LETTERS, Answer, read_answer, write_short
-from agents.worlds.questions.expert import SEARCH, QuestionExpert, remembered
+from agents.worlds.questions.expert import QuestionExpert, remembered
 from agents.worlds.questions.paragraphs import best_paragraph
 from agents.worlds.questions.stream import Stream
 

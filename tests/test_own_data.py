@@ -1,0 +1,90 @@
+"""A user's own products and questions, as people save them."""
+
+import json
+
+import openpyxl
+import pytest
+
+from agents.errors import UserError
+from agents.worlds import task_source
+
+PRODUCTS = [["SKU", " Name ", "Price"], ["007", "Café mug, tall", "9.5"], ["12", "Jug", ""]]
+QUESTIONS = [
+    ["Question", "Product ID", "Answer"],
+    ["Is it tall?", "007", "Yes"],
+    ["A jug?", "", "[12]"],
+    ["Why?", "", ""],
+]
+
+
+def delimited(delimiter, encoding, before=""):
+    def write(file, rows):
+        cells = [[cell.replace(".", ",") if delimiter == ";" else cell for cell in row] for row in rows]
+        lines = [delimiter.join(f'"{cell}"' if delimiter in cell else cell for cell in row) for row in cells]
+        file.write_bytes((before + "\r\n\r\n".join(lines)).encode(encoding))
+
+    return write
+
+
+def workbook(file, rows):
+    book = openpyxl.Workbook()
+    for row in [["Questions"], [], *rows]:
+        book.active.append([{"007": 7, "12": 12, "9.5": 9.5, "": None}.get(cell, cell) for cell in row])
+    for cell in (cell for row in book.active.iter_rows() for cell in row if cell.value == 7):
+        cell.number_format = "000"
+    book.save(file)
+
+
+def json_lines(file, rows):
+    file.write_text("".join(json.dumps(dict(zip(rows[0], row, strict=True))) + "\n" for row in rows[1:]))
+
+
+@pytest.mark.parametrize(
+    ("suffix", "write"),
+    [
+        ("csv", delimited(",", "utf-8-sig")),
+        ("csv", delimited(";", "cp1252", "Our shop\r\n")),
+        ("tsv", delimited("\t", "utf-16")),
+        ("xlsx", workbook),
+        ("jsonl", json_lines),
+    ],
+)
+def test_every_format_gives_the_same_stream(tmp_path, suffix, write):
+    write(tmp_path / f"products.{suffix}", PRODUCTS)
+    write(tmp_path / f"Questions.{suffix}", QUESTIONS)
+    stream = task_source("own", tmp_path).stream("questions")
+    assert stream.products.rows == {"007": {"title": "Café mug, tall", "Price": "9.5"}, "12": {"title": "Jug"}}
+    found = [(question.text, question.product, question.short) for question in stream.questions]
+    assert found == [("Is it tall?", "007", "yes"), ("A jug?", None, ("12",)), ("Why?", None, None)]
+
+
+@pytest.mark.parametrize(
+    ("products", "questions", "message"),
+    [
+        ("id\n1\n1", "question\n?", "products.csv, line 3 repeats the product '1'"),
+        ("name\nmug", "question\n?", "no header with a column named product_id"),
+        ("id,size,Size\n1,2,3", "question\n?", "two columns named 'size'"),
+        ("id\n1", "question,sku\n?,2", "questions.csv, line 2 names the product '2'"),
+        ("id\n1", "question,answer\nRed, or blue?,red", "line 2, has a value in a column with no name"),
+        ("id\n1", 'question,answer\n"Red?,no\nBlue?,no', "line 2, has a quotation mark"),
+        ("id\n1", "question,answer\n,yes", "line 2 has no question"),
+        ("id\n1", "question\n", "has no rows"),
+    ],
+)
+def test_a_mistake_names_the_file_the_line_and_the_cause(tmp_path, products, questions, message):
+    (tmp_path / "products.csv").write_text(products)
+    (tmp_path / "questions.csv").write_text(questions)
+    with pytest.raises(UserError, match=message):
+        task_source("own", tmp_path)
+
+
+def test_a_file_that_is_no_workbook_is_refused(tmp_path):
+    (tmp_path / "questions.xlsx").write_text("question\n?")
+    with pytest.raises(UserError, match="as an xlsx workbook"):
+        task_source("own", tmp_path)
+
+
+def test_what_a_person_wrote_is_not_reworded(tmp_path):
+    rows = [['"Pro" or basic?', "No-frost"], ["Which?", "No. 4"], ["Ports?", "HDMI | USB"], ['12" or 14"?', "8,10"]]
+    (tmp_path / "questions.tsv").write_text("\n".join(map("\t".join, [["question", "answer"], *rows])))
+    assert [[each.text, each.short] for each in task_source("own", tmp_path).stream("questions").questions] == rows
