@@ -1,9 +1,9 @@
 """The app as a person uses it: in Chromium, with the real model and the starter adapter."""
 
+import json
 import os
 import re
 import shutil
-import socket
 import subprocess
 import sys
 
@@ -11,7 +11,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from playground.workspace import Workspace
-from tests.helpers import hiding_place, open_world
+from tests.helpers import free_port, hiding_place, open_world
 
 pytestmark = [pytest.mark.browser, pytest.mark.model]
 expect.set_options(timeout=120_000)
@@ -20,8 +20,7 @@ expect.set_options(timeout=120_000)
 class App:
     def __init__(self, home):
         self.home = home
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self.port = free.getsockname()[1]
+        self.port = free_port()
         self.start()
 
     def start(self):
@@ -74,14 +73,33 @@ def button(page, name):
     return page.get_by_role("button", name=name, exact=True)
 
 
+def field(page, label):
+    """Play and Stream have controls of the same names."""
+    return page.get_by_label(label, exact=True).filter(visible=True)
+
+
 def slide(page, label, value):
-    page.get_by_label(f"number input for {label}").fill(str(value))
+    page.get_by_label(f"number input for {label}").filter(visible=True).fill(str(value))
+
+
+def choose(page, label, option):
+    field(page, label).click()
+    page.get_by_role("option", name=option, exact=True).click()
+
+
+def open_tab(page, name):
+    page.get_by_role("tab", name=name).click()
+
+
+def submit(page, label, text):
+    box = page.get_by_label(label).filter(visible=True)
+    box.fill(text)
+    box.press("Enter")
 
 
 def type_action(page, text):
     steps = page.locator(".step").count()
-    page.get_by_label("Your action").fill(text)
-    page.get_by_label("Your action").press("Enter")
+    submit(page, "Your action", text)
     expect(page.locator(".step")).to_have_count(steps + 1)
 
 
@@ -107,6 +125,7 @@ def wait_for_points(page, chart, trace, count):
 def test_the_model_plays_a_generated_task(open_page):
     page = open_page()
     slide(page, "Questions it may ask", 0)
+    field(page, "Use memory").uncheck()  # Or it would remember this home, and have no need to ask in later tests.
     fix_seed(page, 1)
     button(page, "Step").click()
     expect(page.locator(".step .actor")).to_have_text(["model"])
@@ -128,8 +147,7 @@ def test_the_model_plays_a_generated_task(open_page):
 
 def test_pause_holds_an_episode_and_another_tab_is_unaffected(open_page):
     page, other = open_page(), open_page()
-    page.get_by_label("Adapter").click()
-    page.get_by_role("option", name="None (untuned)").click()  # It does not win before it can be paused.
+    choose(page, "Adapter", "None (untuned)")  # It does not win before it can be paused.
     slide(page, "Questions it may ask", 0)
     button(page, "Run").click()
     expect(page.locator(".step").nth(1)).to_be_attached()
@@ -206,13 +224,113 @@ def test_advice_becomes_a_lesson_that_outlives_the_app(app, open_page):
     expect(page.locator(".recalled")).to_contain_text(lesson)
     button(page, "Step").click()
     expect(page.locator(".step .action")).to_have_text(f"go to {place}")
-    page.get_by_role("tab", name="Memory").click()
-    expect(page.locator(".entries")).to_contain_text(advice)
+    open_tab(page, "Memory")
+    page.locator(".bank tr", has_text=lesson).click()
+    expect(page.locator(".entry")).to_contain_text(
+        f"Came from (1)where is the {open_world().scene.goal.thing}? {advice}"
+    )
+    expect(page.locator(".entry")).to_contain_text("Retrieved by (1)")
+
+
+def test_the_model_answers_a_stream_and_its_request_waits_in_the_inbox_across_a_restart(app, open_page):
+    page = open_page()
+    open_tab(page, "Stream")
+    field(page, "At most").fill("12")
+    button(page, "New stream").click()
+    expect(page.locator(".stream-state")).to_have_text("Paused")
+    button(page, "Run").click()
+    expect(page.locator(".stream-state")).to_have_text("Waiting for you")
+    page.close()
+
+    app.kill()
+    app.start()
+    page = open_page()
+    expect(page.locator("#waiting")).to_contain_text("1 waiting")
+    open_tab(page, "Inbox")
+    expect(page.locator(".why").filter(visible=True)).to_have_text(re.compile(r"It gave \d+% to asking"))
+    expect(page.locator(".seen").filter(visible=True)).to_contain_text("Product: ")
+    odd = "No, <b>not</b> for $20 to $30"
+    submit(page, "Your answer", odd)
+    expect(page.locator("#waiting")).to_have_count(0)
+
+    open_tab(page, "Stream")
+    page.locator(".questions tr", has_text="asked").click()
+    expect(page.locator(".call.SeekAdvice")).to_contain_text(odd)
+    expect(page.locator(".call.ClearContext")).to_contain_text("tokens dropped")
+    button(page, "Run").click()
+    state, request = page.locator(".stream-state"), page.locator(".advice-desk h3").filter(visible=True)
+    while expect(request.or_(state.filter(has_text="Finished")).first).to_be_visible() or request.count():
+        asked = request.text_content()
+        button(page, "Let the expert answer").click()
+        expect(request.filter(has_text=asked)).to_have_count(0)
+    wait_for_points(page, "stream-chart", "never ask", 12)
+    total = traces(page, "stream-chart")["total score"][-1]
+    expect(page.locator(".scores")).to_contain_text(f"{total:.3f} total score")
+
+
+def test_own_questions_are_uploaded_marked_and_exported(open_page, tmp_path):
+    (tmp_path / "q.csv").write_text("Question;SKU\nIs the colour red?;007\n")
+    (tmp_path / "p.csv").write_text("SKU;Name;colour\n007;Mug;red\n")
+    page = open_page()
+    open_tab(page, "Stream")
+    choose(page, "Questions", "Your own questions")
+    for box, name in (("own-questions", "q.csv"), ("own-products", "p.csv")):
+        page.locator(f"#{box} input[type=file]").set_input_files(tmp_path / name)
+        expect(page.locator(f"#{box} .filename")).to_be_visible()
+    field(page, "May ask").uncheck()
+    button(page, "New stream").click()
+    expect(page.locator(".heading", has_text="own questions")).to_contain_text("0 of 1 answered")
+    button(page, "Step").click()
+    expect(page.locator(".call.GetQuestion")).to_contain_text("Product: Mug; colour: red")
+    submit(page, "Volunteer advice", "Yes, all of our mugs are red")
+    expect(page.locator(".call.Volunteered")).to_be_visible()
+    button(page, "Run").click()
+    expect(page.locator(".verdict")).to_have_text("Not graded.")
+    button(page, "Mark right").click()
+    expect(page.locator(".scores")).to_contain_text("1.000 total score")
+    button(page, "Export predictions").click()
+    with page.expect_download() as download:
+        page.locator("a[download='questions.jsonl']").click()
+    assert json.loads(download.value.path().read_text())["short_answer"] == "yes"
+
+
+def test_a_bank_is_filled_searched_changed_and_mapped(open_page, tmp_path):
+    (tmp_path / "lessons.csv").write_text("scope,lesson\nshop,Refunds take a week.\nshop,Tents need pegs.\n")
+    page = open_page()
+    open_tab(page, "Memory")
+    expect(field(page, "Bank")).not_to_have_value("")
+    submit(page, "Bank", "My notes")
+    expect(page.get_by_text("Nothing here yet")).to_be_visible()
+    with page.expect_file_chooser() as chooser:
+        button(page, "Import").click()
+    chooser.value.set_files(tmp_path / "lessons.csv")
+    rows = page.locator(".bank tr[data-pick]")
+    expect(rows).to_have_count(2)
+    choose(page, "Scope", "shop")
+    submit(page, "New lesson", "<i>Kettles</i> scale up.")
+    expect(rows.first).to_contain_text("<i>Kettles</i> scale up.")
+    submit(page, "Search", "when do I get my money back?")
+    expect(rows.first).to_have_text(re.compile(r"^0\.\d\dlessonRefunds"))
+    rows.first.click()
+    expect(field(page, "What the agent reads")).to_have_value("Refunds take a week.")
+    field(page, "What the agent reads").fill("Refunds take a day.")
+    button(page, "Save").click()
+    expect(rows.first).to_contain_text("a day")
+    button(page, "Switch off").click()
+    expect(rows).to_have_count(2)
+    button(page, "Draw the map").click()
+    wait_for_points(page, "memory-map", "not retrieved", 1)
+    button(page, "Delete").click()
+    expect(page.locator(".entry")).to_be_hidden()
+    button(page, "Export").click()
+    with page.expect_download() as download:
+        page.locator("a[download='My notes.jsonl']").click()
+    assert len(download.value.path().read_text().splitlines()) == 2
 
 
 def test_a_run_fills_its_plots_and_its_adapter_plays(app, open_page):
     page = open_page()
-    page.get_by_role("tab", name="Train").click()
+    open_tab(page, "Train")
     for label, value in (("Seed (picks the home)", 4), ("Iterations", 2), ("Tasks in an iteration", 2)):
         page.get_by_label(label).fill(str(value))
     page.get_by_label("Other settings").fill("eval.episodes=4")
@@ -221,7 +339,7 @@ def test_a_run_fills_its_plots_and_its_adapter_plays(app, open_page):
     page.close()
 
     page = open_page()  # The run does not depend on the page that started it.
-    page.get_by_role("tab", name="Train").click()
+    open_tab(page, "Train")
     wait_for_points(page, "reward-chart", "held-out", 2)
     expect(page.locator(".state")).to_have_text("Finished")
     (run,) = Workspace(app.home).jobs.runs()

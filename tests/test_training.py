@@ -238,7 +238,7 @@ def test_loop_on_a_stream_has_a_memory_that_a_resumed_run_rebuilds(tiny, tmp_pat
     )
     (tmp_path / "dev.json").write_text((tmp_path / "train.json").read_text())
     changes = [f"model={tiny}", "world=medmcqa", f"data={tmp_path}", "where={}", "iterations=3", "tasks=3"]
-    settings = load_settings("support-quick", None, [*changes, "eval.episodes=2"])
+    settings = load_settings("support-quick", None, [*changes, "eval.episodes=2", "agent.temperature=8"])
     whole, parts = Run.create(tmp_path / "whole", settings), Run.create(tmp_path / "parts", settings)
     carry_out(whole)
     with monkeypatch.context() as patch:

@@ -72,7 +72,7 @@ class EndpointPlayer:
         reply = self._endpoint.chat([*messages, ("user", prompt)], need.temperature, need.seed)
         if reply and reply.cut_off and not prompts.is_whole_line(reply.text):
             return Sample(need.prompt, _CUT_OFF)  # Half of a command or an answer could be taken for another.
-        return reply and Sample(need.prompt, reply.text, choices=reply.choices)
+        return Sample(need.prompt, reply.text, choices=reply.choices) if reply else None
 
 
 class ExpertPlayer:

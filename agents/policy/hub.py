@@ -40,7 +40,8 @@ def _reporter(name: str, progress: Progress) -> Any:
     class Reporter(tqdm):  # type: ignore[type-arg]
         def __init__(self, *args: Any, **options: Any) -> None:
             options.pop("name", None)
-            super().__init__(*args, **options | {"file": io.StringIO(), "disable": False})
+            options.update(file=io.StringIO(), disable=False)
+            super().__init__(*args, **options)
 
         def display(self, *args: Any, **options: Any) -> None:
             if self.unit == "B" and self.total:

@@ -40,7 +40,7 @@ class Desk:
                     self._decline = gr.Button("Decline", size="md", min_width=90)
 
     def connect(self, refresh: list[Any]) -> None:
-        inputs = {self._key, self._listed, *([self._stream] if self._stream else [])}
+        inputs: set[Any] = {self._key, self._listed, *([self._stream] if self._stream else [])}
         outputs = [self._key, self._listed, self._list, self._box, self._request]
         gr.on(refresh, self._refresh, inputs, outputs, **EVENT)
         self._list.click(self._pick, inputs, outputs, **EVENT)

@@ -70,7 +70,7 @@ class EpisodeStore:
         self._database = Database(file, _MIGRATIONS)
 
     def add(self, setup: Setup, episode: Episode, tab: str | None = None, stream: int | None = None) -> int:
-        values = {"tab": tab, "stream": stream, "task": episode.task.id, "created": time.time()}
+        values: dict[str, object] = {"tab": tab, "stream": stream, "task": episode.task.id, "created": time.time()}
         values |= {"setup": json.dumps(asdict(setup)), **_columns(episode)}
         with self._database.transaction() as connection:
             statement = f"INSERT INTO episodes ({', '.join(values)}) VALUES ({', '.join('?' * len(values))})"
