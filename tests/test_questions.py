@@ -126,11 +126,11 @@ def test_a_lesson_that_reverses_the_advice_is_not_kept():
 
 
 def test_amounts_of_money_compare_as_numbers():
-    prices = {"a": "$199.00", "b": "5,50 €", "c": "1,299", "d": "on request"}
+    prices = {"a": "$199.00", "b": "5,50 €", "c": "1,299", "d": "on request", "e": "1.500,25"}
     table = ProductTable("t", {id: {"price": price, "ASIN": f"B{id}"} for id, price in prices.items()})
     assert (
         table.search("SELECT asin, price FROM t WHERE price < 2000 ORDER BY price")
-        == "Found: Bb, 5.5; Ba, 199; Bc, 1299"
+        == "Found: Bb, 5.5; Ba, 199; Bc, 1299; Be, 1500.25"
     )
 
 

@@ -57,8 +57,9 @@ def _exported(place: str, record: dict[str, Any]) -> tuple[Entry, list[Source]]:
 
 def _typed(row: Row, default_scope: str | None) -> list[tuple[Entry, list[Source]]]:
     scope = row.get("scope") or default_scope or row.need("scope")
+    row.need(*_LESSON, "answer", "advice")
     found = []
-    if row.get("answer", "advice") or not row.get(*_LESSON):
+    if row.get("answer", "advice"):
         advice = advice_entry(scope, row.need("question"), row.need("answer", "advice"), "person")
         found.append(replace(advice, created=0.0))  # With no time of its own, it is recognised if imported again.
     if lesson := row.get(*_LESSON):

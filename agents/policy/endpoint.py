@@ -113,7 +113,8 @@ class Endpoint:
                 404: " Check the model's name, and that the URL ends in /v1.",
             }
             said = error.message.replace(self._key, "[key]") if self._key else error.message
-            problem = f"answered {error.status_code}: {' '.join(said.split())[:300]}{hints.get(error.status_code, '')}"
+            said = " ".join(said.split()).removeprefix(f"Error code: {error.status_code} - ")[:300].rstrip(".")
+            problem = f"answered {error.status_code}: {said}.{hints.get(error.status_code, '')}"
         except (AttributeError, TypeError, IndexError, ValueError):
             problem = "did not answer with a chat completion. Check that the URL ends in /v1."
         # Raised outside the handlers, so that no traceback carries the server's own words, which may quote the key.

@@ -15,7 +15,10 @@ _ALLOWED = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION,
 # A stored episode is taken up by replaying it, so a query must give the same result each time.
 _UNREPEATABLE = ("random", "randomblob", "load_extension")
 _ID_COLUMNS = ("product_id", "asin")
-_AMOUNT = re.compile(r"[$€£]? ?(-?\d{1,3}(?:,\d{3})+|-?\d+)(?:\.(\d+)|,(\d{1,2}))? ?[$€£]?")
+# A point before three digits is a decimal point, unless a decimal comma follows.
+_AMOUNT = re.compile(
+    r"[$€£]? ?(-?\d{1,3}(?:[, ]\d{3})+|-?\d{1,3}(?:\.\d{3})+(?=,)|-?\d+)(?:\.(\d+)|,(\d{1,2}))? ?[$€£]?"
+)
 
 
 class ProductTable:
@@ -90,7 +93,7 @@ class ProductTable:
 def _stored(value: str | None, affinity: str) -> str | None:
     """An amount such as $1,299.00 or 9,50 € as its number."""
     amount = _AMOUNT.fullmatch(value or "") if affinity == "NUMERIC" else None
-    return f"{amount[1].replace(',', '')}.{amount[2] or amount[3] or 0}" if amount else value
+    return f"{re.sub('[,. ]', '', amount[1])}.{amount[2] or amount[3] or 0}" if amount else value
 
 
 def quoted(column: str) -> str:
