@@ -153,6 +153,8 @@ class Step:
     sample: Sample | None = None
     advice: Advice | None = None
     thought: Sample | None = None
+    feedback: str | None = None
+    """What EFCA reads in place of the observation, in a world that gives it."""
 
 
 @dataclass

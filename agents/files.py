@@ -16,6 +16,11 @@ _PACKAGE = Path(__file__).resolve().parent
 ASSETS = _PACKAGE / "_assets" if (_PACKAGE / "_assets").is_dir() else _PACKAGE.parent / "assets"
 
 
+def cache_folder() -> Path:
+    """For what is slow to build and safe to delete."""
+    return Path(os.environ.get("AGILE_CACHE") or "~/.cache/agile-playground").expanduser()
+
+
 def read_text(path: Path, legacy: bool = False) -> str:
     """A user's text file: UTF-8, or UTF-16 with a byte-order mark. With `legacy`, else Windows-1252, as Excel saves."""
     try:

@@ -38,6 +38,13 @@ def question_files(tmp_path_factory):
     return folders
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AGILE_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture
 def bank(tmp_path):
     return MemoryBank(tmp_path / "bank", WordEmbedder())

@@ -163,7 +163,7 @@ class Executor:
         self._check_free()
         episode, outcome = self.episode, self.world.step(action)
         step = Step(actor, action, outcome.observation, self.world.admissible(), outcome.reward, sample)
-        step.thought, episode.thought = episode.thought, None
+        step.feedback, step.thought, episode.thought = outcome.feedback, episode.thought, None
         episode.steps.append(step)
         episode.measures |= outcome.measures
         episode.ending = outcome.ending or ("step limit" if len(episode.moves) >= episode.settings.max_steps else None)

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 Turn = tuple[Executor, NeedTokens]
 _CALLS_AT_ONCE = 4
+_SLOTS = {":": " ...", "[": "...]"}
 _CUT_OFF = "(cut off)"
 
 
@@ -67,7 +68,7 @@ class EndpointPlayer:
         prompt = need.prompt
         if not (executor.reflecting or executor.thinking):
             commands = need.options or (*([prompts.ASK] if executor.may_ask else []), *executor.commands)
-            listed = "; ".join(f"{command} ..." if command.endswith(":") else command for command in commands)
+            listed = "; ".join(command + _SLOTS.get(command[-1], "") for command in commands)
             prompt = f"{prompt.removesuffix(prompts.ACTION_CUE)}Valid commands: {listed}\n{prompts.ACTION_CUE}"
         reply = self._endpoint.chat([*messages, ("user", prompt)], need.temperature, need.seed)
         if reply and reply.cut_off and not prompts.is_whole_line(reply.text):
@@ -95,16 +96,17 @@ class ExpertPlayer:
 
 
 class RandomPlayer:
-    """Takes any valid command, with equal chances."""
+    """Takes any valid command, with equal chances. In a shop it searches for the instruction."""
 
     actor: Actor = "random"
     spec: ModelSpec | None = None
 
     def respond(self, turns: Sequence[Turn]) -> Sequence[Sample]:
-        return [
-            Sample(need.prompt, prompts.line(Random(need.seed).choice(executor.world.admissible())))
-            for executor, need in turns
-        ]
+        return [Sample(need.prompt, prompts.line(self._line(executor, need))) for executor, need in turns]
+
+    def _line(self, executor: Executor, need: NeedTokens) -> str:
+        command = Random(need.seed).choice(executor.world.admissible() or ("",))
+        return f"{command}{executor.episode.task.goal}]" if command.endswith("[") else command
 
 
 SCRIPTED: dict[str, Player] = {"expert": ExpertPlayer(), "random": RandomPlayer()}

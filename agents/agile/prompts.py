@@ -45,7 +45,7 @@ def line(text: str) -> str:
 
 def option(command: str) -> str:
     """A valid command as the sampler takes it: left open if free text follows."""
-    return f" {command}" if command.endswith(":") else line(command)
+    return f" {command}" if command.endswith((":", "[")) else line(command)
 
 
 def flat(text: str) -> str:

@@ -122,6 +122,6 @@ class Overlay:
 def overlay(episode: Episode, patterns: Patterns, efca: Efca) -> Overlay:
     moves = episode.moves
     return Overlay(
-        step_credits([move.observation for move in moves], patterns, efca),
+        step_credits([move.feedback or move.observation for move in moves], patterns, efca),
         discounted_returns([move.reward for move in moves], efca.gamma),
     )

@@ -9,7 +9,7 @@ from agents.credit.efca import Patterns
 from agents.episode import Ending, Task
 
 ANSWER = "answer:"
-"""The command that ends a question. A valid command that ends in a colon, as this does, is followed by free text."""
+"""The command that ends a question. A valid command that ends in ":", as this does, or "[" is followed by free text."""
 SEARCH = "search:"
 
 
@@ -19,6 +19,8 @@ class Outcome:
     reward: float = 0.0
     ending: Ending | None = None
     measures: dict[str, float] = field(default_factory=dict)
+    feedback: str | None = None
+    """What EFCA reads, where the observation does not say how the action went."""
 
     @property
     def won(self) -> bool:

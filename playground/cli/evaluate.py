@@ -14,6 +14,7 @@ from agents.evaluation.predictions import judged, write_predictions
 from agents.evaluation.scores import Summary, summarise
 from agents.policy.endpoint import JUDGE_KEY_VARIABLE, Endpoint
 from agents.worlds.questions.stream import QuestionSource
+from agents.worlds.shop.official import OfficialShop
 from playground.cli.choices import AdviceOptions, AgentOptions, TaskOptions, build_agent
 from playground.cli.options import Home, Json, finish, grouped, progress
 
@@ -44,6 +45,9 @@ def evaluate(
     about: dict[str, Any] = {"world": tasks.name, "split": split, "policy": options.policy, "agent": options.agent}
     about["model"] = agent.player.spec and asdict(agent.player.spec)
     title = f"{options.policy} on {tasks.name}, {split}, {agent.settings.mode} mode"
+    if isinstance(source, OfficialShop):
+        about["nouns"] = source.nouns
+        title += f", nouns by {source.nouns}"
 
     @functools.lru_cache(maxsize=1)  # Each count once.
     def report(name: str, finished: int) -> None:

@@ -1,0 +1,46 @@
+"""Products and goals."""
+
+from dataclasses import dataclass
+from random import Random
+
+NO_PRICE_LIMIT = 1_000_000.0
+
+
+@dataclass(frozen=True)
+class Product:
+    asin: str
+    title: str
+    description: str
+    bullets: tuple[str, ...]
+    prices: tuple[float, ...]
+    """One price, or the ends of a range."""
+    options: dict[str, tuple[str, ...]]
+    attributes: tuple[str, ...]
+    """No page shows these."""
+    categories: str
+    """From the widest to the narrowest, with CATEGORY_SEPARATOR between them."""
+    query: str
+    """The search by which the product was collected."""
+
+    @property
+    def price_tag(self) -> str:
+        return " to ".join(f"${price}" for price in self.prices)
+
+    @property
+    def price(self) -> float:
+        """What a purchase costs. WebShop draws it from a range anew in each process; here the id fixes it."""
+        return Random(f"price/{self.asin}").uniform(self.prices[0], self.prices[-1])
+
+
+CATEGORY_SEPARATOR = "\N{SINGLE RIGHT-POINTING ANGLE QUOTATION MARK}"
+
+
+@dataclass(frozen=True)
+class Goal:
+    product: Product
+    """The one that the instruction was written for. Any other that fits earns as much."""
+    instruction: str
+    attributes: tuple[str, ...]
+    options: tuple[tuple[str, str], ...]
+    """Names and values. A goal that a person wrote has no names."""
+    price_limit: float

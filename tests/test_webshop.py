@@ -1,0 +1,153 @@
+"""The shop engine, held to episodes recorded from WebShop's own environment."""
+
+import json
+import lzma
+import re
+import tarfile
+from dataclasses import replace
+from statistics import fmean
+
+import pytest
+from pytest import approx
+
+from agents.agile.executor import Executor
+from agents.agile.players import ExpertPlayer, play_out
+from agents.credit.efca import Efca, overlay
+from agents.episode import AgentSettings
+from agents.errors import UserError
+from agents.evaluation.harness import Agent, pick_tasks, play_tasks
+from agents.worlds import task_source
+from agents.worlds.shop import pages
+from agents.worlds.shop.nouns import STAND_IN, tagger
+from agents.worlds.shop.reward import purchase
+from agents.worlds.shop.world import Shop
+from tests.conftest import data_folder
+
+LIMIT = r", and price lower than [\d.]+ dollars"
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("webshop")
+    with tarfile.open(data_folder("webshop") / "catalogue.tar.xz") as opened:
+        opened.extractall(folder, filter="data")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def source(files):
+    return task_source("webshop", files)
+
+
+@pytest.fixture(scope="module")
+def recorded(source):
+    """Each recorded episode with our goal of the same number, given the price limit that was drawn then."""
+    lines = lzma.decompress((data_folder("webshop") / "transcripts.jsonl.xz").read_bytes()).splitlines()
+    pairs = []
+    for episode in map(json.loads, lines):
+        goal, theirs = (
+            source.goals("human" if episode["human_goals"] else "synthetic")[episode["goal_idx"]],
+            episode["goal"],
+        )
+        assert re.sub(LIMIT, "", goal.instruction) == re.sub(LIMIT, "", theirs["instruction_text"])
+        pairs.append(
+            (episode, replace(goal, instruction=theirs["instruction_text"], price_limit=theirs["price_upper"]))
+        )
+    return pairs
+
+
+def listed(step):
+    return [asin for asin, _, _ in pages.listed(pages.read(step["observation"]))]
+
+
+class AsRecorded:
+    """The catalogue with the recorded order of results, so that pages can be compared whatever the ranking."""
+
+    def __init__(self, catalogue, steps):
+        self.get = catalogue.get
+        found = list(dict.fromkeys(asin for step in steps for asin in listed(step)))
+        total = int(re.search(r"Total results: (\d+)", steps[0]["observation"])[1])
+        self.search = lambda query: [self.get(asin) for asin in (found + found[:1] * total)[:total]]
+
+
+def test_the_goals_are_counted_and_split_as_in_webshop(source):
+    assert (len(source.goals("synthetic")), len(source.goals("human"))) == (6910, 13)
+    assert [source.size(split) for split in ("test", "valid", "train")] == [500, 1000, 5410]
+    assert all(goal.product.price <= goal.price_limit for goal in source.goals("synthetic"))
+
+
+@pytest.mark.parametrize(("rich", "key"), [(False, "observation"), (True, "observation_rich")])
+def test_every_recorded_page_and_its_clickables(source, recorded, rich, key):
+    for episode, goal in recorded:
+        shop = Shop(AsRecorded(source.catalogue, episode["steps"]), goal, source.open("0").task, rich, tagger(STAND_IN))
+        assert rich or shop.opening == episode["initial"]
+        for step in episode["steps"]:
+            outcome = shop.step(step["action"])
+            assert (outcome.observation, outcome.ending is not None) == (step[key], step["done"])
+            assert shop.admissible() == tuple(f"click[{label}]" for label in step["available"]["clickables"])
+
+
+def test_every_recorded_reward_and_its_parts(source, recorded):
+    for episode, goal in recorded:
+        product, info = source.catalogue.get(episode["asin"]), episode["reward_info"]
+        ours = purchase(goal, product, episode["options"].values(), episode["price"], tagger(STAND_IN))
+        theirs = (episode["reward"], info["r_type"], info["r_att"], info.get("r_option", 1), float(info["r_price"]))
+        assert (ours.reward, ours.type, ours.attributes, ours.options, ours.price) == approx(theirs)
+
+
+def test_search_finds_nine_of_lucenes_top_ten(source, recorded):
+    shared = []
+    for episode, _ in recorded:
+        first = episode["steps"][0]
+        ours = [product.asin for product in source.catalogue.search(first["action"][7:-1].lower())[:10]]
+        shared.append(len(set(ours) & set(listed(first))) / len(listed(first)))
+    assert fmean(shared) >= 0.9
+
+
+def test_efca_reads_the_feedback_beside_the_page(source):
+    executor = Executor.start(source.open("1500"), AgentSettings())
+    for action in ("click[search]", "search[zzzzqq]", f"search[{executor.world.goal.product.title}]"):
+        executor.act(action, "person")
+    item = executor.world.admissible()[2]
+    for action in (item, "click[< prev]", item, "click[nonsense]", "click[Buy Now]"):
+        executor.act(action, "person")
+    credits = overlay(executor.episode, executor.world.patterns, Efca()).credits
+    assert [credit.feedback for credit in credits] == [-1, -1, 1, 1, 0, 0, -1, 1]
+    assert executor.episode.measures.keys() == {"type", "attributes", "options", "price"}
+
+
+@pytest.mark.parametrize("text", ["plain", "rich"])
+def test_the_expert_buys_well_from_the_pages_alone_and_better_with_advice(files, text):
+    source = task_source("webshop", files, {"text": text})
+    ids = pick_tasks(source, "train", 0, 100)
+    alone, advised = (play_tasks(source, ids, Agent(ExpertPlayer(), AgentSettings(advice_limit=n))) for n in (0, 1))
+    assert 0.8 < fmean(result.score for result in alone) < fmean(result.score for result in advised)
+
+
+def test_advice_becomes_a_lesson_for_the_same_kind_of_task(source, bank):
+    settings = AgentSettings(advice_limit=1)
+    play_out([Executor.start(source.open("1500"), settings, memory=bank)], ExpertPlayer())
+    again = Executor.start(source.open("1500"), settings, memory=bank)
+    play_out([again], ExpertPlayer())
+    assert again.episode.recalled[0].text.startswith("Search for")
+    assert not again.episode.requests
+
+
+def test_a_compact_page_keeps_what_can_be_clicked(source):
+    shop = source.open("1500")
+    page = shop.step(f"search[{shop.task.goal}]").observation
+    assert len(shop.compact(page)) < len(page)
+    assert all(command[6:-1] in shop.compact(page) for command in shop.admissible()[2:])
+    page = shop.step(shop.admissible()[2]).observation
+    assert all(command[6:-1] in shop.compact(page) for command in shop.admissible()[6:])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"), [("[]", "no products"), ('[{"asin": "A"}]', "Product 1 of"), ("[{", "not valid")]
+)
+def test_a_bad_catalogue_is_named_and_leaves_no_index(tmp_path, text, message):
+    (tmp_path / "items_shuffle.json").write_text(text)
+    (tmp_path / "items_ins_v2.json").write_text("{}")
+    for _ in range(2):
+        with pytest.raises(UserError, match=message):
+            task_source("webshop", tmp_path).size("test")
