@@ -10,6 +10,7 @@ import sys
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from agents.worlds import task_source
 from playground.workspace import Workspace
 from tests.helpers import free_port, hiding_place, open_world
 
@@ -164,10 +165,10 @@ def test_pause_holds_an_episode_and_another_tab_is_unaffected(open_page):
 def test_the_model_plays_an_official_game(open_page, games):
     page = open_page()
     page.get_by_label("Official ALFWorld").click()
-    page.get_by_label("Folder of games").fill("/no/such/folder")
+    page.get_by_label("Folder of its files").fill("/no/such/folder")
     button(page, "Find games").click()
     expect(page.get_by_text("/no/such/folder does not exist")).to_be_visible()
-    page.get_by_label("Folder of games").fill(str(games["put_in_on"]))
+    page.get_by_label("Folder of its files").fill(str(games["put_in_on"]))
     button(page, "Find games").click()
     expect(page.locator(".heading").first).to_contain_text("train/look_at_obj_in_light")
     page.get_by_label("Game", exact=True).fill("")
@@ -179,6 +180,20 @@ def test_the_model_plays_an_official_game(open_page, games):
     expect(page.locator(".step .observation")).to_contain_text("You arrive at loc")
 
 
+def test_a_person_shops_by_clicking(open_page):
+    goal = task_source("shop").open("test0").goal
+    page = open_page()
+    field(page, "Use memory").uncheck()
+    page.get_by_label("Generated shop").click()
+    submit(page, "Search the shop", f"{goal.product.title} {goal.product.description}")
+    page.locator(f"[data-pick='click[{goal.product.asin.lower()}]']").click()
+    page.locator(".chip").get_by_text(goal.options[0][1], exact=True).click()
+    expect(page.locator(".chip[aria-pressed=true]")).to_have_text(goal.options[0][1])
+    button(page, "Buy Now").click()
+    expect(page.locator(".part")).to_have_text(["type100%", "attributes100%", "options50%", "price100%"])
+    expect(page.locator(".step mark")).to_have_text(["Results", "New item", "New option", "Bought"])
+
+
 def test_credit_shows_live_and_follows_the_sliders(open_page):
     page = open_page()
     odd = "<think><script>x</script> click[Buy Now] $20 to $30 {{a}} ${b}"
@@ -188,6 +203,7 @@ def test_credit_shows_live_and_follows_the_sliders(open_page):
     expect(page.locator(".step mark")).to_have_text(["Nothing happens", "You open"])
     expect(page.locator(".step .weight")).to_have_text(["0.50", "1.00", "1.50"])
     expect(page.locator(".step .window").last).to_have_text("−0+")
+    expect(page.locator(".tile.here")).to_contain_text("fridge 1open")
     colour = page.locator(".step").last.evaluate("step => getComputedStyle(step).backgroundColor")
     slide(page, "λ strength", 0.8)
     slide(page, "K window", 2)

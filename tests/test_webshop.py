@@ -151,3 +151,26 @@ def test_a_bad_catalogue_is_named_and_leaves_no_index(tmp_path, text, message):
     for _ in range(2):
         with pytest.raises(UserError, match=message):
             task_source("webshop", tmp_path).size("test")
+
+
+def test_in_the_generated_shop_reading_the_page_pays_and_so_does_advice():
+    source = task_source("shop")
+    ids, hasty = pick_tasks(source, "valid", 0, 100), []
+    for shop in map(source.open, ids):
+        shop.step(f"search[{shop.task.goal}]")
+        shop.step(shop.admissible()[2])
+        hasty.append(shop.step("click[buy now]").reward)
+    alone, advised = (play_tasks(source, ids, Agent(ExpertPlayer(), AgentSettings(advice_limit=n))) for n in (0, 1))
+    scores = [fmean(hasty), fmean(result.score for result in alone), fmean(result.score for result in advised)]
+    assert scores[0] + 0.2 < scores[1] < scores[2]
+
+
+def test_every_generated_goal_can_be_met_and_the_splits_ask_for_different_products():
+    source, wanted = task_source("shop"), {}
+    for split in ("train", "valid", "test"):
+        goals = [source.open(id).goal for id in pick_tasks(source, split, 0, 200)]
+        wanted[split] = {goal.product.asin for goal in goals}
+        for goal in goals:
+            chosen = [value for _, value in goal.options]
+            assert purchase(goal, goal.product, chosen, goal.product.price, tagger(STAND_IN)).reward == 1
+    assert sum(map(len, wanted.values())) == len(set().union(*wanted.values()))

@@ -10,11 +10,13 @@ from agents.worlds.protocol import TaskSource
 from agents.worlds.questions.generator import SupportStreams
 from agents.worlds.questions.official import HotpotQA, MedMCQA, ProductQA
 from agents.worlds.questions.own import OwnQuestions
+from agents.worlds.shop.generator import GeneratedShop
 from agents.worlds.shop.official import OfficialShop
 
 WORLDS: dict[str, Callable[[Path | None, Mapping[str, str]], TaskSource]] = {
     "household": GeneratedTasks,
     "alfworld": OfficialGames,
+    "shop": GeneratedShop,
     "webshop": OfficialShop,
     "support": SupportStreams,
     "productqa": ProductQA,

@@ -21,6 +21,10 @@ _PICK = """for (const type of ['click', 'keydown']) element.addEventListener(typ
     const target = event.target.closest('[data-pick]');
     if (target && (type === 'click' || (event.key === 'Enter' && target.tagName !== 'BUTTON')))
         trigger('click', {pick: target.dataset.pick});
+});
+element.addEventListener('submit', event => {
+    event.preventDefault();
+    trigger('click', {pick: `search[${event.target.querySelector('input').value}]`});
 });"""
 
 

@@ -12,11 +12,12 @@ from agents.memory.bank import MemoryBank
 from agents.memory.transfer import export_entries, import_entries
 from agents.tables import SUFFIXES
 from agents.worlds.household.world import PATTERNS
+from agents.worlds.shop import world as shop
 from playground.ui import memory_view, stream_view, transcript
 from playground.ui.agent_form import typed
 from playground.ui.common import EVENT, Values, clickable, download_folder, friendly_errors
 from playground.workspace import Workspace
-from playground.workspace.setup import DEFAULT_BANK
+from playground.workspace.setup import DEFAULT_BANK, SHOPS
 
 _PAGE = 100
 _MAPPED = 500
@@ -97,7 +98,9 @@ class MemoryTab:
         episode = self._workspace.episodes.get(id).episode
         if episode.task.progress is not None:
             return stream_view.trace(episode)
-        return transcript.transcript(episode, overlay(episode, PATTERNS, Efca()))
+        return transcript.transcript(
+            episode, overlay(episode, shop.PATTERNS if episode.task.world in SHOPS else PATTERNS, Efca())
+        )
 
     def _add(self, values: Values) -> Values:
         if not (scope := typed(values[self._scope])):

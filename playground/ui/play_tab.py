@@ -8,8 +8,12 @@ from typing import Any
 import gradio as gr
 
 from agents.credit.efca import overlay
+from agents.episode import Episode
 from agents.errors import UserError
-from playground.ui import figures, transcript
+from agents.worlds.household.world import Household
+from agents.worlds.protocol import World
+from agents.worlds.shop.world import Shop
+from playground.ui import figures, house_view, shop_view, transcript
 from playground.ui.common import EVENT, Values, clickable, friendly_errors
 from playground.ui.efca_form import EfcaForm
 from playground.ui.setup_form import SetupForm, first_setup
@@ -38,6 +42,7 @@ class PlayTab:
         self._buttons = [self._step, self._run, self._pause, self._ask]
         self._credit_views = [self._transcript, self._chart]
         self._views = [self._heading, self._commands, self._context, self._desk, self._question, *self._credit_views]
+        self._views.append(self._scene)
         self.inputs = {self._name, *self._form.fields.values()}
         self.outputs = [*self._views, *self._buttons, *self._form.outputs, self._action, self._answer, self._tip]
 
@@ -61,9 +66,12 @@ class PlayTab:
             label="Your action", placeholder="Type a command, or click one below", max_lines=1, submit_btn="Act"
         )
         self._commands = clickable()
+        with gr.Row():
+            with gr.Column(scale=3, min_width=300):
+                self._scene = clickable()
+            with gr.Column(scale=2, min_width=220):
+                self._context = gr.HTML(padding=False)
         self._tip = gr.Textbox(label="Volunteer advice", placeholder="At any step", max_lines=1, submit_btn="Tell it")
-        with gr.Accordion("The exact text that the model reads", open=False):
-            self._context = gr.HTML(padding=False)
 
     def connect(self, page: gr.Blocks, tab: gr.Tab) -> None:
         def on(triggers: list[Any], handler: Callable[..., Any], *more: Any, **options: Any) -> None:
@@ -83,7 +91,7 @@ class PlayTab:
         on([self._pause.click], self._stop_running)
         on([self._ask.click], self._make_it_ask)
         on([self._action.submit], self._typed_action, self._action)
-        on([self._commands.click], self._clicked_action)
+        on([self._commands.click, self._scene.click], self._clicked_action)
         on([self._send.click, self._answer.submit], self._send_answer, self._answer)
         on([self._delegate.click], self._let_expert_answer)
         on([self._decline.click], self._decline_to_answer)
@@ -96,7 +104,7 @@ class PlayTab:
         with friendly_errors():
             setup = change(self._form.read(values))
             yield self._form.show(setup, with_games)
-            if setup.world == "household" or setup.game:
+            if {"alfworld": setup.game, "webshop": setup.data}.get(setup.world, True):
                 yield {self._heading: '<div class="heading"><h2>Starting…</h2><p>Looking in memory</p></div>'}
                 tab.start(setup)
         yield self._draw(tab)
@@ -141,7 +149,10 @@ class PlayTab:
         yield from self.switch(values, Setup.next_task)
 
     def _find_games(self, values: Values) -> Updates:
-        yield from self.switch(values, lambda setup: replace(setup, game=setup.games()[0]), with_games=True)
+        def first_game(setup: Setup) -> Setup:
+            return replace(setup, game=setup.games()[0]) if setup.world == "alfworld" else setup
+
+        yield from self.switch(values, first_game, with_games=True)
 
     def _step_once(self, values: Values) -> Updates:
         def step(session: Session) -> Iterator[None]:
@@ -258,6 +269,7 @@ class PlayTab:
             self._chart: figures.credit(episode, credit),
             self._commands: "" if question or executor.unreflected else transcript.commands(episode),
             self._context: transcript.context(executor.world, episode),
+            self._scene: _scene(executor.world, episode),
             self._desk: gr.update(visible=question is not None),
             self._question: transcript.request(executor) if question else "",
             self._step: gr.update(interactive=idle or (executor.undebriefed and not session.running)),
@@ -265,3 +277,9 @@ class PlayTab:
             self._pause: gr.update(interactive=playing),
             self._ask: gr.update(interactive=idle and executor.may_ask and episode.model is not None),
         }
+
+
+def _scene(world: World, episode: Episode) -> str:
+    if isinstance(world, Shop):
+        return shop_view.page(world, episode.measures)
+    return house_view.room(episode, world.scene.goal) if isinstance(world, Household) else ""

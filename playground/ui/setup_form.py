@@ -40,19 +40,19 @@ class SetupForm:
     def __init__(self, workspace: Workspace) -> None:
         first = first_setup()
         worlds = [("Generated household", "household"), ("Official ALFWorld", "alfworld")]
+        worlds += [("Generated shop", "shop"), ("Official WebShop", "webshop")]
         self.world = gr.Radio(worlds, value=first.world, label="World")
         with gr.Group() as self._generated:
             with gr.Row():
                 self.size = gr.Dropdown(list(SIZES), value=first.size, label="Size", min_width=90)
                 self.room = gr.Dropdown(list(CATALOGUE.rooms), value=first.room, label="Room", min_width=90)
             self.kind = gr.Dropdown(_kinds(first.room), value=first.kind, label="Task type", allow_custom_value=True)
-            with gr.Row():
-                self.home = gr.Number(first.home, label="Home", precision=0, min_width=90)
-                self.number = gr.Number(first.number, label="Task number", precision=0, min_width=90)
+            self.home = gr.Number(first.home, label="Home", precision=0)
+        self.data = gr.Textbox(first.data, label="Folder of its files", max_lines=1, visible=False)
         with gr.Group(visible=False) as self._official:
-            self.data = gr.Textbox(first.data, label="Folder of games", max_lines=1, placeholder="…/json_2.1.1")
             self.find = gr.Button("Find games", size="md")
             self.game = gr.Dropdown([], label="Game", info="Type to search.", allow_custom_value=True)
+        self.number = gr.Number(first.number, label="Task number", precision=0)
         self.next = gr.Button("Next task", size="md")
         self.agent = AgentForm(workspace, first, for_streams=False)
         self.fields: dict[str, Any] = {name: getattr(self, name) for name in (*_TASK, "data")} | self.agent.fields
@@ -79,10 +79,12 @@ class SetupForm:
         if with_games and setup.world == "alfworld":
             with contextlib.suppress(UserError):
                 updates[self.game]["choices"] = setup.games()
-        return updates | self.show_world(setup)
+        return updates | {box: updates.get(box, {}) | update for box, update in self.show_world(setup).items()}
 
     def show_world(self, setup: Setup) -> dict[Any, Any]:
         return {
             self._generated: gr.update(visible=setup.world == "household"),
             self._official: gr.update(visible=setup.world == "alfworld"),
+            self.data: gr.update(visible=setup.world in ("alfworld", "webshop")),
+            self.number: gr.update(visible=setup.world != "alfworld"),
         }

@@ -97,6 +97,7 @@ def request(executor: Executor, with_context: bool = False) -> str:
 
 def commands(episode: Episode) -> str:
     valid = () if episode.ending else episode.steps[-1].admissible if episode.steps else episode.admissible
+    valid = tuple(command for command in valid if "[" not in command)  # A shop is clicked on its own page.
     ordered = sorted(valid, key=lambda command: command.startswith("go to"))  # A large room has dozens of these.
     buttons = "".join(f'<button data-pick="{escape(command)}">{escape(command)}</button>' for command in ordered)
     return f'<div class="commands">{buttons}</div>'
@@ -105,21 +106,27 @@ def commands(episode: Episode) -> str:
 def context(world: World, episode: Episode) -> str:
     """Exactly the text that the model has read and written, and will read next."""
     turns = "".join(f"{escape(turn.prompt)}<b>{escape(turn.text)}</b>" for turn in episode.samples)
-    return f'<pre class="context">{turns}{escape(prompts.unread_text(world, episode))}</pre>'
+    text = f'<pre class="context">{turns}{escape(prompts.unread_text(world, episode))}</pre>'
+    return f'<p class="note">The exact text that the model reads</p><div class="transcript seen">{text}</div>'
 
 
 def _move(number: int, step: Step, valid: tuple[str, ...], credit: Credit, returns: tuple[float, float] | None) -> str:
-    text, matched = escape(step.observation), "no pattern matches"
+    feedback = step.feedback or step.observation
+    text, matched = escape(feedback), "no pattern matches"
     if match := credit.match:
         before, words, after = (
-            escape(step.observation[part])
+            escape(feedback[part])
             for part in (slice(match.start), slice(match.start, match.end), slice(match.end, None))
         )
         text = f'{before}<mark class="{_SIGNS[credit.feedback][0]}">{words}</mark>{after}'
         matched = f"pattern: {escape(match.pattern)}"
     hint = ""
-    if step.action.strip() not in valid and (
-        nearest := process.extractOne(step.action, valid, scorer=fuzz.ratio, processor=str.lower)
+    if step.feedback:
+        text += f'<details class="peek"><summary>The page</summary>{escape(step.observation)}</details>'
+    if (
+        (credit.feedback < 0 if step.feedback else step.action.strip() not in valid)
+        and not step.action.startswith("search[")
+        and (nearest := process.extractOne(step.action, valid, scorer=fuzz.ratio, processor=str.lower))
     ):
         hint = f'<div class="hint">Not a valid command here. The nearest is <code>{escape(nearest[0])}</code></div>'
     window = "".join(f'<i class="{_SIGNS[value][0]}">{_SIGNS[value][1]}</i>' for value in credit.window)
@@ -166,7 +173,7 @@ def _advice(advice: Advice, remembers: bool) -> str:
         elif advice.lesson:
             fate = "Lesson stored in memory."
         else:
-            fate = "No lesson stored: this names no place that the advice gave. The advice is kept word for word."
+            fate = "No lesson stored: it does not keep the fact of the advice. The advice is kept word for word."
         lines.append(
             f'<b>Reflection</b> <span class="lesson">{escape(advice.reflection.text)}</span> <small>{fate}</small>'
         )
@@ -182,7 +189,9 @@ def _debrief(reflection: Reflection, style: Style) -> str:
 def _outcome(episode: Episode, credit: Overlay) -> str:
     steps = len(episode.moves)
     text = f"<b>Won in {steps} steps.</b>" if episode.success else f"<b>Lost: {episode.ending}.</b>"
-    if episode.success:
+    if episode.ending == "lost":
+        text = f"<b>Ended with a score of {episode.score:.2f}.</b>"
+    if episode.score:
         plain, reweighted = (sum(values) / steps for values in (credit.returns, credit.reweighted))
         text += f" Mean return {plain:.2f}; reweighted by EFCA {reweighted:.2f}."
     else:

@@ -14,10 +14,11 @@ from agents.training.settings import Settings
 from agents.worlds import task_source
 from agents.worlds.household import generator
 from agents.worlds.household.official import OfficialGames
-from agents.worlds.protocol import World
+from agents.worlds.protocol import TaskSource, World
 from agents.worlds.questions.stream import QuestionSource
 
 DEFAULT_BANK = "default"
+SHOPS = ("shop", "webshop")
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,11 @@ class Setup:
         if self.world == "household":
             task = generator.task_id(self.size, self.room, self.kind, self.home, "test", self.number)
             return task_source(self.world).open(task)
+        if self.world in SHOPS:
+            if self.world == "webshop" and not self.data:
+                raise UserError("Name the folder that holds WebShop's files, and press Enter.")
+            task = f"test{self.number}" if self.world == "shop" else str(self.number)
+            return _shop(self.world, self.data if self.world == "webshop" else "").open(task)
         if not self.game:
             raise UserError("Name the folder that holds ALFWorld's games, press Find games, and pick one.")
         return task_source(self.world, self.data).open(self.game)
@@ -94,7 +100,7 @@ class Setup:
         return source.games("all")
 
     def next_task(self) -> Self:
-        if self.world == "household":
+        if self.world != "alfworld":
             return replace(self, number=self.number + 1)
         games = self.games()
         return replace(self, game=games[(games.index(self.game) + 1) % len(games) if self.game in games else 0])
@@ -156,3 +162,8 @@ def _questions(world: str, data: str, products: str, length: int, tools: bool) -
     source = task_source(world, data, where | ({"products": products} if products else {}))
     assert isinstance(source, QuestionSource)
     return source
+
+
+@functools.lru_cache(maxsize=2)
+def _shop(world: str, data: str) -> TaskSource:
+    return task_source(world, data)

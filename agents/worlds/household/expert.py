@@ -8,7 +8,7 @@ from agents.errors import UserError
 from agents.worlds.household import talk
 from agents.worlds.household.catalogue import APPLIANCES, CATALOGUE, GROUP_OF
 from agents.worlds.household.scene import Goal, Kind, number_of, type_of
-from agents.worlds.household.text import read_opening, read_view
+from agents.worlds.household.text import read_event, read_opening, read_view
 
 _INSTRUCTIONS: tuple[tuple[Kind, str], ...] = (
     ("light", r"(?:look at|examine the) (\w+) (?:under|with) the (\w+)"),
@@ -18,7 +18,6 @@ _INSTRUCTIONS: tuple[tuple[Kind, str], ...] = (
     ("cool", r"cool (?:some )?(\w+) (?:and put it )?in (\w+)"),
     ("place", r"put (?:a|some) (\w+) [io]n (\w+)"),
 )
-_EVENT = re.compile(r"You (pick up|put|move|clean|heat|cool) the ([a-z]+ \d+) \S+ the ([a-z]+ \d+)\.")
 # A place that promises less than this share of the best one is left for later.
 _WORTH_A_LOOK = 0.3
 
@@ -49,8 +48,8 @@ class HouseholdExpert:
             self._seen[view[0]] = view[1]
             if self._goal.thing in map(type_of, view[1]):
                 self._found_at = self._found_at or view[0]
-        elif event := _EVENT.match(observation):
-            verb, thing, receptacle = event.groups()
+        elif event := read_event(observation):
+            verb, thing, receptacle = event
             if verb == "pick up":
                 self._held = thing
                 if type_of(thing) == self._goal.thing:

@@ -8,6 +8,7 @@ from agents.worlds.household.scene import number_of, type_of
 _NAME = re.compile(r"\ba ([a-z]+ \d+)")
 _OPENING = re.compile(r"around you, you see (.*)\.\n\nYour task is to: (.*)", re.DOTALL)
 _VIEW = re.compile(r"(?:On the ([a-z]+ \d+)|The ([a-z]+ \d+) is open\. In it), you see (.*)\.$")
+_EVENT = re.compile(r"You (pick up|put|move|clean|heat|cool) the ([a-z]+ \d+) \S+ the ([a-z]+ \d+)\.")
 _DONE = re.compile(r"You (pick up|put|move|close|clean|heat|cool|turn on|sliced) the ")
 
 
@@ -21,6 +22,12 @@ def read_view(observation: str) -> tuple[str, list[str]] | None:
     """The receptacle whose contents an observation shows, and those contents."""
     found = _VIEW.search(observation)
     return (found[1] or found[2], _NAME.findall(found[3])) if found else None
+
+
+def read_event(observation: str) -> tuple[str, str, str] | None:
+    """What was done, to which thing, and at which receptacle."""
+    found = _EVENT.match(observation)
+    return (found[1], found[2], found[3]) if found else None
 
 
 def compact(observation: str) -> str:

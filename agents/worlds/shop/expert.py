@@ -10,6 +10,7 @@ from agents.worlds.shop.search import terms
 SEARCH = "search["
 QUESTION = "what should I search for?"
 _COMPARED = 4
+_POLITE = re.compile(r"^(?:find me|i am looking for|i need|i would like) ")
 _LIMIT = re.compile(r", and price lower than ([\d.]+) dollars$")
 
 
@@ -27,9 +28,10 @@ class ShopExpert:
         instruction = pages.read(opening)[-2]
         limit = _LIMIT.search(instruction)
         self._limit = float(limit[1]) if limit else float("inf")
-        self._wanted = _LIMIT.sub("", instruction).lower().removeprefix("find me ")
+        self._wanted = _LIMIT.sub("", instruction).lower()
+        self._wanted = _POLITE.sub("", self._wanted)
         self._tip: str | None = None
-        self._query: str | None = None
+        self._searched = False
         self._page: list[str] = []
         self._viewing: str | None = None
         self._chosen: set[str] = set()
@@ -39,8 +41,7 @@ class ShopExpert:
     def observe(self, action: str, observation: str) -> None:
         before, self._page = self._page, pages.read(observation)
         argument = action.strip().partition("[")[2].removesuffix("]").lower()
-        if action.startswith(SEARCH):
-            self._query = argument
+        self._searched |= action.startswith(SEARCH)
         if found := pages.listed(self._page):
             affordable = [asin for asin, _, price in found if float(price.split()[0][1:]) <= self._limit]
             self._candidates = [asin.lower() for asin in affordable or [found[0][0]]][:_COMPARED]
@@ -62,24 +63,25 @@ class ShopExpert:
         return None
 
     def question(self) -> str | None:
-        return QUESTION if self._query is None and self._tip is None else None
+        return QUESTION if not self._searched and self._tip is None else None
 
     def options(self, admissible: Sequence[str]) -> dict[str, float]:
         return {self._next(admissible): 1.0}
 
     def _next(self, admissible: Sequence[str]) -> str:
         if SEARCH in admissible:
-            return f"{SEARCH}{re.sub(r'[][]', ' ', self._tip or self._wanted)}]"
-        # The first result for a product's own name is that product.
-        candidates = self._candidates[:1] if self._tip and self._query == self._tip else self._candidates
-        unseen = [asin for asin in candidates if asin not in self._fit]
-        best = unseen[0] if unseen else max(candidates, key=self._fit.__getitem__, default=self._viewing)
+            return f"{SEARCH}{re.sub(r'[][]', ' ', self._sought())}]"
+        unseen = [asin for asin in self._candidates if asin not in self._fit]
+        best = unseen[0] if unseen else max(self._candidates, key=self._fit.__getitem__, default=self._viewing)
         if self._page[-1] != BUY:
             return next(each for each in map(_click, (best or "", PREVIOUS, BACK)) if each in admissible)
         if best != self._viewing:
             return _click(PREVIOUS)
         values = [value for value in self._wanted_values(admissible) if value not in self._chosen]
         return _click(values[0] if values else BUY)
+
+    def _sought(self) -> str:
+        return f"{self._tip} {self._wanted}" if self._tip else self._wanted
 
     def _listed_options(self) -> list[str]:
         """The names and values on an item's page, which its text does not tell apart."""
@@ -101,5 +103,5 @@ class ShopExpert:
     def _how_well_it_fits(self) -> float:
         """The share of the instruction's terms that the title has, or an option that the instruction names."""
         shown = " ".join([self._page[-7], *filter(self._names, self._listed_options())])
-        wanted = set(terms(self._wanted))
+        wanted = set(terms(self._sought()))
         return len(wanted & set(terms(shown))) / max(len(wanted), 1)

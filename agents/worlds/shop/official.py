@@ -16,7 +16,7 @@ from agents.files import cache_folder
 from agents.worlds.filters import check_keys, selected
 from agents.worlds.shop.catalogue import Catalogue, build_catalogue
 from agents.worlds.shop.nouns import tagger, tagger_name
-from agents.worlds.shop.records import NO_PRICE_LIMIT, Goal, Product
+from agents.worlds.shop.records import Goal, Product, price_limit
 from agents.worlds.shop.world import Shop
 
 _CACHE_FORMAT = 1
@@ -68,18 +68,9 @@ def _product(record: dict[str, Any], attributes: tuple[str, ...]) -> Product:
     )
 
 
-def _limited(product: Product, seed: str) -> tuple[float, str]:
-    """The higher of two among the next four multiples of ten, and its words. Here a seed fixes it."""
-    limits = [float(limit) for limit in range(10, 1000, 10) if limit > product.price][:4]
-    if len(limits) < 2:
-        return NO_PRICE_LIMIT, ""
-    limit = max(Random(f"limit/{seed}").sample(limits, 2))
-    return limit, f", and price lower than {limit:.2f} dollars"
-
-
 def _synthetic_goals(product: Product, about: dict[str, Any]) -> Iterator[Goal]:
     """One for each combination of the product's options."""
-    limit, words = _limited(product, product.asin)
+    limit, words = price_limit(product, product.asin)
     names = sorted(product.options)
     for values in itertools.product(*map(product.options.__getitem__, names)):
         options = tuple(zip(names, values, strict=True))
@@ -92,7 +83,7 @@ def _synthetic_goals(product: Product, about: dict[str, Any]) -> Iterator[Goal]:
 def _human_goals(product: Product, instructions: list[dict[str, Any]]) -> Iterator[Goal]:
     for index, about in enumerate(instructions):
         if attributes := tuple(about["instruction_attributes"]):
-            limit, words = _limited(product, f"{product.asin}/{index}")
+            limit, words = price_limit(product, f"{product.asin}/{index}")
             options = tuple(("", value) for value in about["instruction_options"])
             yield Goal(product, about["instruction"].strip(".") + words, attributes, options, limit)
 

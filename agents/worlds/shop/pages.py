@@ -8,7 +8,7 @@ from typing import Literal
 
 BACK, PREVIOUS, NEXT, BUY = "Back to Search", "< Prev", "Next >", "Buy Now"
 DETAILS = ("Description", "Features", "Reviews")
-ASIN = re.compile(r"[A-Z0-9]{10}")
+ASIN = re.compile(r"[A-Z0-9]{4,10}")
 _SEPARATOR = " [SEP] "
 _MARKS = re.compile(r"\s*\[(?:clicked )?button_?\]\s*")
 _TITLE_WORDS = 12

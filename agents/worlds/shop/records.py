@@ -44,3 +44,16 @@ class Goal:
     options: tuple[tuple[str, str], ...]
     """Names and values. A goal that a person wrote has no names."""
     price_limit: float
+    called: str = ""
+    """In a generated goal, the customer's word for the type of product."""
+    listed_as: str = ""
+    """And the shop's."""
+
+
+def price_limit(product: Product, seed: str) -> tuple[float, str]:
+    """The higher of two among the next four multiples of ten, and its words. Here a seed fixes it."""
+    limits = [float(limit) for limit in range(10, 1000, 10) if limit > product.price][:4]
+    if len(limits) < 2:
+        return NO_PRICE_LIMIT, ""
+    limit = max(Random(f"limit/{seed}").sample(limits, 2))
+    return limit, f", and price lower than {limit:.2f} dollars"

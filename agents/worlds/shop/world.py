@@ -50,13 +50,17 @@ class Shop:
     ) -> None:
         self.goal = goal
         self.task = task
-        self.memory_plan: MemoryPlan | None = MemoryPlan(task.scope, task.scope, 1, min_similarity=0.5)
+        self.memory_plan: MemoryPlan | None = MemoryPlan(task.scope, task.scope, 1, 0.4 if goal.called else 0.8)
         self._catalogue = catalogue
         self._render = pages.rich_text if rich else pages.plain_text
         self._nouns = nouns
         self._at = _Place()
         self._tried: frozenset[str] = frozenset()
         self.opening = self._render(self.page())
+
+    @property
+    def chosen(self) -> dict[str, str]:
+        return dict(self._at.options)
 
     def page(self) -> list[Element]:
         at, heading = self._at, [Element("Instruction:"), Element(self.goal.instruction)]
@@ -164,8 +168,8 @@ class Shop:
         return ShopExpert(self.opening)
 
     def advise(self, question: str, rng: Random) -> str:
-        wording = rng.choice(('Search for "{}".', 'The one you want is called "{}".', 'Try "{}", that fits.'))
-        return wording.format(self.goal.product.title.replace('"', " ").replace("[", " ").replace("]", " "))
+        wording = rng.choice(('Search for "{}".', 'We list that as "{}".', 'Try "{}", that fits.'))
+        return wording.format(self.goal.listed_as or re.sub(r'["[\]]', " ", self.goal.product.title))
 
     def supports(self, lesson: str, question: str, answer: str) -> bool:
         """It must give words to search for, all of them from the advice."""
@@ -174,7 +178,7 @@ class Shop:
         return bool(words) and words <= set(content_words(answer))
 
     def lesson_key(self, lesson: str) -> str:
-        return self.task.goal
+        return self.goal.called or self.task.goal
 
     def sample_memories(self, rng: Random) -> list[str]:
         return [lesson] if rng.random() < 0.2 and (lesson := lesson_about(self.advise(QUESTION, rng))) else []
