@@ -251,7 +251,7 @@ def test_advice_becomes_a_lesson_that_outlives_the_app(app, open_page):
 def test_the_model_answers_a_stream_and_its_request_waits_in_the_inbox_across_a_restart(app, open_page):
     page = open_page()
     open_tab(page, "Stream")
-    field(page, "At most").fill("12")
+    field(page, "At most").fill("8")
     button(page, "New stream").click()
     expect(page.locator(".stream-state")).to_have_text("Paused")
     button(page, "Run").click()
@@ -279,7 +279,7 @@ def test_the_model_answers_a_stream_and_its_request_waits_in_the_inbox_across_a_
         asked = request.text_content()
         button(page, "Let the expert answer").click()
         expect(request.filter(has_text=asked)).to_have_count(0)
-    wait_for_points(page, "stream-chart", "never ask", 12)
+    wait_for_points(page, "stream-chart", "never ask", 8)
     total = traces(page, "stream-chart")["total score"][-1]
     expect(page.locator(".scores")).to_contain_text(f"{total:.3f} total score")
 

@@ -1,6 +1,7 @@
 """Puts the tabs on one page and serves it on the loopback address."""
 
 import contextlib
+import os
 import threading
 
 import gradio as gr
@@ -33,7 +34,7 @@ def build_page(workspace: Workspace, models: Models) -> gr.Blocks:
     page = gr.Blocks(title="AGILE Playground", analytics_enabled=False, fill_width=True)
     with page:
         header = gr.HTML(banner(), padding=False)
-        gr.on([page.load, gr.Timer(1).tick], banner, None, header, **EVENT)
+        gr.on([page.load, gr.Timer(2).tick], banner, None, header, **EVENT)
         with gr.Tabs() as tabs:
             with gr.Tab("Play", id="play") as play_tab:
                 play = PlayTab(sessions)
@@ -43,13 +44,13 @@ def build_page(workspace: Workspace, models: Models) -> gr.Blocks:
                 inbox = Desk(sessions, streams)
             with gr.Tab("Memory", id="memory") as memory_tab:
                 memory = MemoryTab(workspace)
-            with gr.Tab("Train", id="train"):
+            with gr.Tab("Train", id="train") as train_tab:
                 train = TrainTab(workspace)
         play.connect(page, play_tab)
         stream.connect(page, stream_tab, _while_shown(tabs, stream_tab))
         inbox.connect([inbox_tab.select, _while_shown(tabs, inbox_tab).tick])
         memory.connect(memory_tab)
-        train.connect(page, tabs, play)
+        train.connect(page, tabs, play, _while_shown(tabs, train_tab))
     return page
 
 
@@ -59,12 +60,13 @@ def _while_shown(tabs: gr.Tabs, tab: gr.Tab) -> gr.Timer:
     def switch(event: gr.SelectData) -> gr.Timer:
         return gr.Timer(active=event.value == tab.label)
 
-    timer = gr.Timer(1, active=False)
+    timer = gr.Timer(1.5, active=False)
     tabs.select(switch, None, timer, **EVENT)
     return timer
 
 
 def serve(workspace: Workspace, port: int, open_browser: bool) -> None:
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # Threads that spin would fight the browser for the cores.
     models = Models(training=lambda: workspace.jobs.active() is not None)
     page = build_page(workspace, models)
     try:

@@ -63,7 +63,7 @@ class TrainTab:
                     self._advantages = gr.Plot(show_label=False, elem_id="advantage-chart")
                     self._weights = gr.Plot(show_label=False, elem_id="weight-chart")
 
-    def connect(self, page: gr.Blocks, tabs: gr.Tabs, play: PlayTab) -> None:
+    def connect(self, page: gr.Blocks, tabs: gr.Tabs, play: PlayTab, timer: gr.Timer) -> None:
         fields = list(self._fields.values())
         views = [self._drawn, self._summary, self._reward, self._advantages, self._weights]
         views += [self._stop, self._resume, self._load]
@@ -72,7 +72,7 @@ class TrainTab:
         self._start.click(self._start_run, {self._preset, self._more, *fields}, self._run, **EVENT)
         self._stop.click(self._stop_run, self._run, **EVENT)
         self._resume.click(self._resume_run, self._run, **EVENT)
-        gr.on([gr.Timer(1.5).tick, self._run.change], self._refresh, [self._run, self._drawn], views, **EVENT)
+        gr.on([timer.tick, self._run.change], self._refresh, [self._run, self._drawn], views, **EVENT)
 
         def load_into_play(values: Values) -> Iterator[Values]:
             with friendly_errors():

@@ -45,12 +45,13 @@ class Models:
 
     @contextlib.contextmanager
     def turn(self) -> Iterator[None]:
-        """One model samples at a time, and on a quarter of the cores while a run trains."""
+        """One model samples at a time. It leaves a core to the browser, and takes a quarter while a run trains."""
         import torch
 
         with self._sampling:
             self._threads = self._threads or torch.get_num_threads()
-            torch.set_num_threads(max(1, (os.cpu_count() or 1) // 4) if self._training() else self._threads)
+            cores = os.cpu_count() or 1
+            torch.set_num_threads(max(1, cores // 4 if self._training() else min(self._threads, cores - 1)))
             yield
 
     def _load(self, spec: ModelSpec, result: "Future[Player]") -> None:
