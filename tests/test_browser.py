@@ -281,7 +281,7 @@ def test_the_model_answers_a_stream_and_its_request_waits_in_the_inbox_across_a_
         expect(request.filter(has_text=asked)).to_have_count(0)
     wait_for_points(page, "stream-chart", "never ask", 8)
     total = traces(page, "stream-chart")["total score"][-1]
-    expect(page.locator(".scores")).to_contain_text(f"{total:.3f} total score")
+    assert float(page.locator(".scores b").last.text_content()) == pytest.approx(total, abs=1e-3)
 
 
 def test_own_questions_are_uploaded_marked_and_exported(open_page, tmp_path):
