@@ -36,10 +36,10 @@ class AgentForm:
             fields["adapter"] = gr.Dropdown(
                 self._adapters(), value=first.adapter, label="Adapter", allow_custom_value=True
             )
-            with gr.Row():
+            with gr.Group():
                 switches = {"memory": "Use memory", "reflection": "Reflect"}
                 for name, label in (switches | _STREAM_SWITCHES if for_streams else switches).items():
-                    fields[name] = gr.Checkbox(True, label=label, container=False, min_width=110)
+                    fields[name] = gr.Checkbox(True, label=label)
             if not for_streams:
                 fields["advice_limit"] = gr.Slider(0, 5, first.advice_limit, step=1, label="Questions it may ask")
             fields["advisers"] = gr.Dropdown(_CHAINS, value=first.advisers, label="Who answers")
