@@ -11,7 +11,7 @@ from agents.agile.advisers import Adviser, ExpertAdviser, consult
 from agents.agile.executor import Executor, NeedAdvice
 from agents.episode import Actor, ModelSpec, Sample
 from agents.policy.endpoint import Endpoint, Message
-from agents.policy.request import NeedTokens
+from agents.policy.request import NeedTokens, is_whole_line
 from agents.worlds.protocol import Expert
 
 if TYPE_CHECKING:
@@ -71,7 +71,7 @@ class EndpointPlayer:
             listed = "; ".join(command + _SLOTS.get(command[-1], "") for command in commands)
             prompt = f"{prompt.removesuffix(prompts.ACTION_CUE)}Valid commands: {listed}\n{prompts.ACTION_CUE}"
         reply = self._endpoint.chat([*messages, ("user", prompt)], need.temperature, need.seed)
-        if reply and reply.cut_off and not prompts.is_whole_line(reply.text):
+        if reply and reply.cut_off and not is_whole_line(reply.text):
             return Sample(need.prompt, _CUT_OFF)  # Half of a command or an answer could be taken for another.
         return Sample(need.prompt, reply.text, choices=reply.choices) if reply else None
 

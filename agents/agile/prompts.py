@@ -106,11 +106,6 @@ def parse_action(text: str) -> str:
     return (tagged[1] if tagged else text).strip().removeprefix(ACTION_CUE).strip().partition("\n")[0].strip()
 
 
-def is_whole_line(text: str) -> bool:
-    """Whether the line that `parse_action` would take has been written to its end."""
-    return "\n" in (text.partition("</think>")[2] if "<think>" in text else text).lstrip()
-
-
 def parse_sentence(text: str) -> str:
     """A lesson or a note, without the thought or the repeated cue that a chat model may put before it."""
     return re.sub(r"^(?:Lesson|Note):\s*", "", " ".join(text.rpartition("</think>")[2].split()))

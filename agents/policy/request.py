@@ -25,3 +25,10 @@ class NeedTokens:
     seed: str = ""
     max_tokens: int = 96
     """The limit on free text."""
+
+
+def is_whole_line(text: str) -> bool:
+    """A line ends at the first newline after some text. A thought in <think> tags may run over several."""
+    if "<think>" in text:
+        text = text.partition("</think>")[2]
+    return "\n" in text.lstrip()

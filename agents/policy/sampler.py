@@ -14,7 +14,7 @@ from torch import Tensor
 from agents.episode import Choice, Sample
 from agents.policy.attention import Extension, Prefix
 from agents.policy.model import LanguageModel
-from agents.policy.request import NeedTokens
+from agents.policy.request import NeedTokens, is_whole_line
 
 _EMPTY = Prefix()
 # A writer yields the whole context so far whenever it needs the model's state after it.
@@ -85,19 +85,12 @@ def _write(model: LanguageModel, request: NeedTokens) -> Writer:
         live = [option for option in live if option[len(ids) - 1] == ids[-1]]
 
     limit = len(ids) + request.max_tokens
-    while not _is_finished(model.decode(ids)):
+    while not is_whole_line(model.decode(ids)):
         if len(ids) >= limit or (ids and ids[-1] in model.end_ids):
             ids.extend(model.encode("\n"))
             break
         choose((yield (*context, *ids)), None)
     return Sample(request.prompt, model.decode(ids), prompt_ids, tuple(ids), tuple(choices))
-
-
-def _is_finished(text: str) -> bool:
-    """A line ends at the first newline after some text. A thought in <think> tags may run over several."""
-    if "<think>" in text:
-        text = text.partition("</think>")[2]
-    return "\n" in text.lstrip()
 
 
 def _draw(logprobs: Tensor, rng: Random) -> int:
