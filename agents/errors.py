@@ -12,5 +12,7 @@ def unknown(what: str, name: str, known: Iterable[str]) -> UserError:
     """The error for a name that is not among `known`, with the likeliest intended one."""
     names = list(known)
     close = difflib.get_close_matches(name, names, n=1)
-    hint = f"Did you mean {close[0]!r}?" if close else f"Choose from: {', '.join(names)}."
+    hint = (
+        f"Did you mean {close[0]!r}?" if close else f"Choose from: {', '.join(names)}." if names else "There are none."
+    )
     return UserError(f"Unknown {what} {name!r}. {hint}")

@@ -1,12 +1,15 @@
 import json
 import lzma
 import os
+import re
+import shutil
 import subprocess
 import sys
 import tarfile
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import expect, sync_playwright
 
 from agents.memory.bank import MemoryBank
 from tests.helpers import WordEmbedder
@@ -81,3 +84,30 @@ def cli(tmp_path):
         return json.loads(done.stdout) if "--json" in arguments and code == 0 else done
 
     return run
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = os.environ.get("AGILE_TEST_BROWSER") or shutil.which("chromium") or shutil.which("google-chrome")
+    if not path and not os.environ.get("CI"):
+        pytest.skip("No chromium on PATH. AGILE_TEST_BROWSER names a Chromium-based browser.")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture
+def open_page(app, browser):
+    context = browser.new_context(viewport={"width": 1500, "height": 1000})
+    hosts, errors = set(), []
+    context.on("request", lambda request: hosts.update(re.findall(r"^https?://([^:/]+)", request.url)))
+    context.on("weberror", lambda error: errors.append(error.error))
+
+    def open_page():
+        page = context.new_page()
+        page.goto(f"http://127.0.0.1:{app.port}")
+        expect(page.locator(".opening")).to_be_visible()
+        return page
+
+    yield open_page
+    context.close()
+    assert (hosts, errors) == ({"127.0.0.1"}, [])

@@ -1,37 +1,17 @@
 """The app as a person uses it: in Chromium, with the real model and the starter adapter."""
 
 import json
-import os
 import re
-import shutil
-import subprocess
-import sys
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from agents.worlds import task_source
 from playground.workspace import Workspace
-from tests.helpers import free_port, hiding_place, open_world
+from tests.browsing import App, button, choose, field, open_tab, slide, submit, type_action
+from tests.helpers import hiding_place, open_world
 
 pytestmark = [pytest.mark.browser, pytest.mark.model]
-expect.set_options(timeout=120_000)
-
-
-class App:
-    def __init__(self, home):
-        self.home = home
-        self.port = free_port()
-        self.start()
-
-    def start(self):
-        command = [sys.executable, "-m", "playground", "--no-browser", "--port", str(self.port), "--home", self.home]
-        self.process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
-        assert f"127.0.0.1:{self.port}" in self.process.stdout.readline()
-
-    def kill(self):
-        self.process.kill()
-        self.process.communicate()
 
 
 @pytest.fixture(scope="module")
@@ -41,67 +21,6 @@ def app(tmp_path_factory):
     app.kill()
     if run := Workspace(app.home).jobs.active():
         run.request_stop()
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = os.environ.get("AGILE_TEST_BROWSER") or shutil.which("chromium") or shutil.which("google-chrome")
-    if not path and not os.environ.get("CI"):
-        pytest.skip("No chromium on PATH. AGILE_TEST_BROWSER names a Chromium-based browser.")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
-
-
-@pytest.fixture
-def open_page(app, browser):
-    context = browser.new_context(viewport={"width": 1500, "height": 1000})
-    hosts, errors = set(), []
-    context.on("request", lambda request: hosts.update(re.findall(r"^https?://([^:/]+)", request.url)))
-    context.on("weberror", lambda error: errors.append(error.error))
-
-    def open_page():
-        page = context.new_page()
-        page.goto(f"http://127.0.0.1:{app.port}")
-        expect(page.locator(".opening")).to_be_visible()
-        return page
-
-    yield open_page
-    context.close()
-    assert (hosts, errors) == ({"127.0.0.1"}, [])
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
-
-
-def field(page, label):
-    """Play and Stream have controls of the same names."""
-    return page.get_by_label(label, exact=True).filter(visible=True)
-
-
-def slide(page, label, value):
-    page.get_by_label(f"number input for {label}").filter(visible=True).fill(str(value))
-
-
-def choose(page, label, option):
-    field(page, label).click()
-    page.get_by_role("option", name=option, exact=True).click()
-
-
-def open_tab(page, name):
-    page.get_by_role("tab", name=name).click()
-
-
-def submit(page, label, text):
-    box = page.get_by_label(label).filter(visible=True)
-    box.fill(text)
-    box.press("Enter")
-
-
-def type_action(page, text):
-    steps = page.locator(".step").count()
-    submit(page, "Your action", text)
-    expect(page.locator(".step")).to_have_count(steps + 1)
 
 
 def fix_seed(page, seed):

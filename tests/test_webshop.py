@@ -16,7 +16,7 @@ from agents.credit.efca import Efca, overlay
 from agents.episode import AgentSettings
 from agents.errors import UserError
 from agents.evaluation.harness import Agent, pick_tasks, play_tasks
-from agents.worlds import task_source
+from agents.worlds import check_world, task_source
 from agents.worlds.shop import pages
 from agents.worlds.shop.nouns import STAND_IN, tagger
 from agents.worlds.shop.reward import purchase
@@ -129,15 +129,15 @@ def test_advice_becomes_a_lesson_for_the_same_kind_of_task(source, bank):
     play_out([Executor.start(source.open("1500"), settings, memory=bank)], ExpertPlayer())
     again = Executor.start(source.open("1500"), settings, memory=bank)
     play_out([again], ExpertPlayer())
-    assert again.episode.recalled[0].text.startswith("Search for")
+    assert again.episode.recalled[0].text.startswith("For ")
     assert not again.episode.requests
 
 
-def test_a_compact_page_keeps_what_can_be_clicked(source):
+def test_a_compact_page_keeps_five_results_and_every_option(source):
     shop = source.open("1500")
     page = shop.step(f"search[{shop.task.goal}]").observation
     assert len(shop.compact(page)) < len(page)
-    assert all(command[6:-1] in shop.compact(page) for command in shop.admissible()[2:])
+    assert [command[6:-1] in shop.compact(page) for command in shop.admissible()[2:]] == [True] * 5 + [False] * 5
     page = shop.step(shop.admissible()[2]).observation
     assert all(command[6:-1] in shop.compact(page) for command in shop.admissible()[6:])
 
@@ -174,3 +174,29 @@ def test_every_generated_goal_can_be_met_and_the_splits_ask_for_different_produc
             chosen = [value for _, value in goal.options]
             assert purchase(goal, goal.product, chosen, goal.product.price, tagger(STAND_IN)).reward == 1
     assert sum(map(len, wanted.values())) == len(set().union(*wanted.values()))
+
+
+def test_webshop_passes_the_worlds_check(source):
+    assert check_world(source) == []
+
+
+def test_a_lesson_is_followed_only_for_the_thing_that_it_names():
+    shop = task_source("shop").open("valid0")
+    expert, alone = shop.expert(), shop.expert().options(shop.admissible())
+    expert.hear('For sneakers, search for "trainers".')
+    assert expert.options(shop.admissible()) == alone
+    expert.hear(expert.reflect("what?", "Here they are called slacks."))
+    assert next(iter(expert.options(shop.admissible()))).startswith("search[slacks ")
+
+
+def test_the_expert_puts_a_wrong_option_right_and_the_model_reads_a_page_once():
+    executor = Executor.start(task_source("shop").open("valid0"), AgentSettings())
+    while len(executor.world.chosen) < 2:
+        executor.accept(*ExpertPlayer().respond([(executor, executor.need())]), "expert")
+    goal = executor.world.goal
+    colours = executor.world.page()
+    wrong = next(each.text for each in colours if each.option == "color" and each.text != goal.options[0][1])
+    executor.act(f"click[{wrong}]", "person")
+    assert executor.need().prompt == f"same page\n> click[{wrong}]\nsame page\n>"
+    play_out([executor], ExpertPlayer())
+    assert executor.episode.measures["options"] == 1

@@ -133,7 +133,7 @@ class Executor:
         ask = prompts.line(prompts.ASK) if self.world.relays else prompts.option(prompts.ASK)
         if must_ask and self.may_ask:
             return (ask,)
-        if self.episode.settings.mode == "write":
+        if self.episode.settings.mode == "write" or not self.commands:
             return None
         return (*([ask] if self.may_ask else []), *map(prompts.option, self.commands))
 

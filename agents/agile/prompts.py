@@ -70,14 +70,17 @@ def briefing(world: World, episode: Episode) -> str:
 
 def unread_text(world: World, episode: Episode) -> str:
     """What has happened since the policy's last turn, including what a person did in its place."""
-    text = _opening(world, episode)
+    text, last = _opening(world, episode), ""
     for step in episode.steps:
         if step.thought or step.sample:
             text = ""
         if step.action and not step.sample:
             text += ACTION_CUE + line(flat(world.compact_command(step.action)))
         if step.advice is None:
-            text += _shown(world, episode, step.observation)
+            shown = _shown(world, episode, step.observation)
+            # A world with feedback of its own repeats whole pages, which are not worth reading twice.
+            text += "same page\n" if step.feedback and shown == last and not episode.settings.briefing else shown
+            last = shown
         elif step.advice.reflection:
             text = ""
         elif step.advice.answer is not None:

@@ -5,19 +5,39 @@ rules: the window includes the step itself and acts once it is full, and a negat
 """
 
 import re
+import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from agents.episode import Episode
-from agents.records import require
+from agents.errors import UserError
+from agents.files import read_text
+from agents.records import build, require
 
 
 @dataclass(frozen=True)
 class Patterns:
     """Regular expressions that mark a world's feedback as progress or as failure. Case is ignored."""
 
-    positive: tuple[str, ...]
-    negative: tuple[str, ...]
+    positive: tuple[str, ...] = ()
+    negative: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        for pattern in (*self.positive, *self.negative):
+            try:
+                re.compile(pattern)
+            except re.error as error:
+                raise UserError(f"The pattern {pattern!r} is not a regular expression: {error}.") from error
+
+
+def read_patterns(file: Path) -> Patterns:
+    """A TOML file with the lists `positive` and `negative`."""
+    text = read_text(file, legacy=True)
+    try:
+        return build(Patterns, tomllib.loads(text))
+    except (tomllib.TOMLDecodeError, UserError) as error:
+        raise UserError(f"{file} is not a file of EFCA patterns: {error}") from error
 
 
 @dataclass(frozen=True)

@@ -104,7 +104,7 @@ def _slip(executor: Executor, played: str, rng: Random) -> str:
         if not played.startswith(ANSWER):
             del words[rng.randrange(1, len(words))]
         return " ".join(words)
-    admissible = executor.world.admissible()
+    admissible = [command for command in executor.world.admissible() if not command.endswith((":", "["))]
     verb = rng.choice([*sorted({command.split()[0] for command in admissible}), "go", "go"])
     earlier = [move.action for move in executor.episode.moves]
     return rng.choice([command for command in (*admissible, *earlier) if command.split()[0] == verb] or [played])

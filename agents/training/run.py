@@ -19,6 +19,7 @@ from agents.records import build
 from agents.tables import read_records
 from agents.training.settings import Settings
 from agents.worlds import task_source
+from agents.worlds.plugins.loading import pinned
 
 RUN_FORMAT = 1
 State = Literal["starting", "running", "finished", "stopped", "crashed"]
@@ -57,6 +58,7 @@ class Run:
             next(task_source(settings.world, settings.data, settings.filters(held_out)).task_ids(split))
         data = settings.data and str(Path(settings.data).expanduser().resolve())
         settings = replace(settings, model=spec.model, adapter=spec.adapter or "none", data=data)
+        settings = replace(settings, world=pinned(settings.world))
         folder.mkdir(parents=True)
         _write_status(folder, "starting")
         record = {"format": RUN_FORMAT, "settings": asdict(settings)}

@@ -1,12 +1,14 @@
 """What the agent, the trainer and the app need from a world."""
 
+import math
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from random import Random
 from typing import Protocol, Self
 
 from agents.credit.efca import Patterns
 from agents.episode import Ending, Task
+from agents.errors import UserError
 
 ANSWER = "answer:"
 """The command that ends a question. A valid command that ends in ":", as this does, or "[" is followed by free text."""
@@ -25,6 +27,20 @@ class Outcome:
     @property
     def won(self) -> bool:
         return self.ending == "won"
+
+    def checked(self, origin: str) -> Self:
+        """An outcome that came from a plug-in, with plain numbers that can be stored."""
+        if not isinstance(self.observation, str) or not isinstance(self.feedback, str | None):
+            raise UserError(f"{origin} must give its observation and feedback as text, in {self!r}.")
+        if self.ending not in (None, "won", "lost", "step limit", "ungraded"):
+            raise UserError(f"{origin} gave the ending {self.ending!r}. It can be 'won', 'lost' or 'step limit'.")
+        try:
+            reward, measures = float(self.reward), {name: float(value) for name, value in self.measures.items()}
+        except (TypeError, ValueError):
+            reward, measures = math.nan, {}
+        if not all(map(math.isfinite, (reward, *measures.values()))):
+            raise UserError(f"{origin} must give its reward and measures as finite numbers, in {self!r}.")
+        return replace(self, reward=reward, measures=measures)
 
 
 @dataclass(frozen=True)
@@ -75,14 +91,15 @@ class World(Protocol):
     relays: bool
     """Whether a request hands the task itself to the adviser, whose answer is then submitted."""
 
-    def admissible(self) -> tuple[str, ...]: ...
+    def admissible(self) -> tuple[str, ...]:
+        """The valid commands. With none, the agent writes freely."""
 
     def step(self, action: str) -> Outcome: ...
 
     def copy(self) -> Self: ...
 
     def state_key(self) -> Hashable:
-        """Equal for two games of one task exactly when they are in the same state."""
+        """Equal for two games of one task exactly when they are in the same state. None if it cannot say."""
 
     def compact(self, observation: str) -> str:
         """An observation in the few tokens that the model reads. It depends on the text alone."""

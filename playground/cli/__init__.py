@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from agents.errors import UserError
-from playground.cli import evaluate, memory, play, training
+from playground.cli import check, data, evaluate, memory, play, training
 from playground.cli.options import Chroma, Home
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -17,6 +17,8 @@ app.command("play")(play.play)
 app.command("eval")(evaluate.evaluate)
 app.command("warm-start")(training.warm_start)
 app.command("train")(training.train)
+app.command("check-world")(check.check)
+app.add_typer(data.app, name="data")
 app.add_typer(memory.app, name="memory")
 
 
@@ -27,14 +29,17 @@ def serve(
     port: Annotated[int, typer.Option(min=1, max=65535, help="The port on 127.0.0.1.")] = 7860,
     no_browser: Annotated[bool, typer.Option("--no-browser", help="Do not open a browser.")] = False,
     chroma: Chroma = None,
+    world: Annotated[list[str] | None, typer.Option(metavar="module:Class", help="A plug-in to offer in Play.")] = None,
 ) -> None:
     """AGILE Playground. With no command, serves the app."""
     context.obj = home
+    if context.invoked_subcommand and world:
+        raise UserError(f"Put --world after `{context.invoked_subcommand}`.")
     if context.invoked_subcommand is None:
         from playground.ui.app import serve as serve_app
         from playground.workspace import Workspace
 
-        serve_app(Workspace(home, chroma=chroma), port, open_browser=not no_browser)
+        serve_app(Workspace(home, chroma=chroma), port, not no_browser, world or [])
 
 
 @app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})

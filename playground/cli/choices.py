@@ -20,13 +20,15 @@ from agents.worlds import WORLDS, task_source
 from agents.worlds.protocol import TaskSource
 from agents.worlds.questions.stream import QuestionSource
 from playground.cli.options import progress
+from playground.workspace.datasets import Datasets
 
 _REQUESTS_IN_A_GAME = 2
+_WORLD_HELP = f"{', '.join(WORLDS)}, an installed plug-in, module:Class or file.py:Class. Default: household."
 
 
 @dataclass(frozen=True)
 class TaskOptions:
-    world: Annotated[str | None, Option(metavar="W", help=f"{', '.join(WORLDS)}. Default: household.")] = None
+    world: Annotated[str | None, Option(metavar="W", help=_WORLD_HELP)] = None
     data: Annotated[Path | None, Option(metavar="PATH", help="An official world's folder, or one of its files.")] = None
     questions: Annotated[Path | None, Option(metavar="FILE", help="Your own list of questions.")] = None
     products: Annotated[Path | None, Option(metavar="FILE", help="Your own table of products.")] = None
@@ -39,7 +41,7 @@ class TaskOptions:
     def name(self) -> str:
         return self.world or ("own" if self.questions or self.products else "household")
 
-    def source(self) -> TaskSource:
+    def source(self, datasets: Datasets) -> TaskSource:
         for item in self.where or ():
             if "=" not in item:
                 raise UserError(f"A filter is written KEY=VALUE, as in size=large, not {item!r}.")
@@ -47,7 +49,7 @@ class TaskOptions:
             raise UserError("--questions and --products make a world of their own. Leave out --world and --data.")
         where = dict(item.split("=", 1) for item in self.where or ())
         where |= ({"products": str(self.products)} if self.products else {}) | ({} if self.tools else {"tools": "off"})
-        return task_source(self.name, self.questions or self.data, where)
+        return task_source(self.name, self.questions or self.data or datasets.folder(self.name), where)
 
 
 @dataclass(frozen=True)

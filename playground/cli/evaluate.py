@@ -16,11 +16,12 @@ from agents.policy.endpoint import JUDGE_KEY_VARIABLE, Endpoint
 from agents.worlds.questions.stream import QuestionSource
 from agents.worlds.shop.official import OfficialShop
 from playground.cli.choices import AdviceOptions, AgentOptions, TaskOptions, build_agent
-from playground.cli.options import Home, Json, finish, grouped, progress
+from playground.cli.options import Place, finish, grouped, progress
 
 
 @grouped
 def evaluate(
+    place: Place,
     tasks: TaskOptions,
     options: AgentOptions,
     advice: AdviceOptions,
@@ -29,11 +30,9 @@ def evaluate(
     predictions: Annotated[Path | None, typer.Option(metavar="DIR", help="Write answers as ProductQA wants.")] = None,
     judge_url: Annotated[str, typer.Option(metavar="URL", help="An endpoint that judges long answers.")] = "",
     judge_model: Annotated[str, typer.Option(metavar="M", help="The judge's name there.")] = "",
-    home: Home = None,
-    as_json: Json = False,
 ) -> None:
     """Score a policy. The workspace's memory is neither read nor written."""
-    source = tasks.source()
+    source = tasks.source(place.datasets())
     split = tasks.split or source.default_split
     task_ids = pick_tasks(source, split, tasks.seed, limit)
     judge = Endpoint(judge_url, judge_model, JUDGE_KEY_VARIABLE) if judge_url or judge_model else None
@@ -58,7 +57,7 @@ def evaluate(
         about["ablation"] = {name: asdict(summary) for name, summary in summaries.items()}
         rows = [f"{name:14} {_scores(summary)}; right {summary}" for name, summary in summaries.items()]
         rows.append(f"{'always ask':14} total score {1 - agent.settings.advice_cost:.3f}")
-        finish(as_json, about | asdict(summaries["all on"]), "\n".join([title, *rows]))
+        finish(place.as_json, about | asdict(summaries["all on"]), "\n".join([title, *rows]))
         return
     results = play_tasks(source, task_ids, agent, functools.partial(report, ""))
     if predictions and isinstance(source, QuestionSource):
@@ -67,7 +66,7 @@ def evaluate(
         progress(f"Before judging the long answers: right {summarise(results, agent.settings)}")
         results = list(judged(source, results, judge))
     summary = summarise(results, agent.settings)
-    finish(as_json, about | asdict(summary), _describe(title, summary))
+    finish(place.as_json, about | asdict(summary), _describe(title, summary))
 
 
 def _scores(summary: Summary) -> str:

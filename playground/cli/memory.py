@@ -9,28 +9,16 @@ import typer
 from agents.memory.bank import MemoryBank
 from agents.memory.entries import Entry, State
 from agents.memory.transfer import export_entries, import_entries
-from playground.cli.options import Chroma, Home, Json, finish, grouped
-from playground.workspace import Workspace
+from playground.cli.options import Chroma, Place, finish, grouped, subcommands
 from playground.workspace.setup import DEFAULT_BANK
 
-app = typer.Typer(help="Look into the memory banks and change them.", no_args_is_help=True, rich_markup_mode=None)
+app = subcommands("Look into the memory banks and change them.")
 Scope = Annotated[str | None, typer.Option(help="A home or a stream, as `memory list` shows it.")]
 
 
-@app.callback()
-def _take_home(context: typer.Context, home: Home = None) -> None:
-    context.obj = home or context.obj
-
-
 @dataclass(frozen=True)
-class _Place:
-    context: typer.Context
+class _Place(Place):
     bank: Annotated[str, typer.Option(metavar="NAME")] = DEFAULT_BANK
-    home: Home = None
-    as_json: Json = False
-
-    def workspace(self, chroma: str | None = None) -> Workspace:
-        return Workspace(self.home or self.context.obj, chroma=chroma)
 
     def open(self, create: bool = False) -> MemoryBank:
         return self.workspace().bank(self.bank, create)

@@ -11,12 +11,40 @@ from typing import Annotated, Any
 
 import typer
 
+from playground.workspace import Workspace, datasets_in
+from playground.workspace.datasets import Datasets
+
 Home = Annotated[Path | None, typer.Option(metavar="DIR", help="The workspace. Default: the user's data folder.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document. Progress goes to standard error.")]
 Chroma = Annotated[
     str | None,
     typer.Option(metavar="URL", envvar="AGILE_CHROMA_URL", help="A Chroma server to hold the memory's vectors."),
 ]
+
+
+@dataclasses.dataclass(frozen=True)
+class Place:
+    """Where a command works, and how it answers. `--home` may also come before the command's name."""
+
+    context: typer.Context
+    home: Home = None
+    as_json: Json = False
+
+    def workspace(self, chroma: str | None = None) -> Workspace:
+        return Workspace(self.home or self.context.obj, chroma=chroma)
+
+    def datasets(self) -> Datasets:
+        return datasets_in(self.home or self.context.obj)
+
+
+def subcommands(about: str) -> typer.Typer:
+    app = typer.Typer(help=about, no_args_is_help=True, rich_markup_mode=None)
+
+    @app.callback()
+    def take_home(context: typer.Context, home: Home = None) -> None:
+        context.obj = home or context.obj
+
+    return app
 
 
 def grouped(command: Callable[..., None]) -> Callable[..., None]:

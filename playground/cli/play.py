@@ -9,26 +9,27 @@ import typer
 from agents.agile.executor import Executor
 from agents.agile.players import play_out
 from agents.agile.trace import question_trace
-from agents.credit.efca import Efca, overlay
-from agents.episode import AgentSettings
+from agents.credit.efca import Efca, Patterns, overlay, read_patterns
+from agents.episode import AgentSettings, Episode
 from agents.files import read_text
 from playground.cli.choices import AdviceOptions, AgentOptions, TaskOptions, build_agent
-from playground.cli.options import Home, Json, finish, grouped, progress
+from playground.cli.options import Place, finish, grouped, progress
 
 
 @grouped
 def play(
+    place: Place,
     tasks: TaskOptions,
     options: AgentOptions,
     advice: AdviceOptions,
     task: Annotated[str | None, typer.Option(metavar="ID", help="Default: the split's first task.")] = None,
     actions: Annotated[Path | None, typer.Option(metavar="FILE", help="Play these lines, with no model.")] = None,
-    home: Home = None,
-    as_json: Json = False,
+    patterns: Annotated[Path | None, typer.Option(metavar="FILE", help="EFCA's patterns, in TOML.")] = None,
 ) -> None:
     """Play one episode and show EFCA's credit for each step."""
-    source = tasks.source()
+    source = tasks.source(place.datasets())
     game = source.open(task or next(source.task_ids(tasks.split or source.default_split, tasks.seed)))
+    marks = read_patterns(patterns) if patterns else game.patterns
     if actions is None:
         agent = build_agent(tasks, source, replace(options, memory=False), advice)
         executor = Executor.start(game, agent.settings, tasks.seed, agent.player.spec)
@@ -41,15 +42,14 @@ def play(
                 progress(f"The episode is over, so {len(lines) - played} more lines of {actions} were not played.")
                 break
             executor.act(line, "person")
-    document = _episode_document(executor)
+    document = _episode_document(executor.episode, marks)
     if game.relays:
         document["trace"] = list(map(asdict, question_trace(executor.episode)))
-    finish(as_json, document, _episode_text(document))
+    finish(place.as_json, document, _episode_text(document))
 
 
-def _episode_document(executor: Executor) -> dict[str, Any]:
-    episode = executor.episode
-    credit = overlay(episode, executor.world.patterns, Efca())
+def _episode_document(episode: Episode, patterns: Patterns) -> dict[str, Any]:
+    credit = overlay(episode, patterns, Efca())
     steps = [
         {
             "actor": move.actor,

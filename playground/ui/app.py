@@ -1,15 +1,20 @@
 """Puts the tabs on one page and serves it on the loopback address."""
 
 import contextlib
+import logging
 import os
 import threading
+from collections.abc import Sequence
 
 import gradio as gr
 
 from agents.errors import UserError
 from agents.files import ASSETS
 from agents.policy.spec import resolve
+from agents.worlds.plugins.loading import pinned, plugin_class
+from agents.worlds.shop.official import INDEXING
 from playground.ui.common import EVENT, escape
+from playground.ui.data_tab import DataTab
 from playground.ui.desk import Desk
 from playground.ui.memory_tab import MemoryTab
 from playground.ui.play_tab import PlayTab
@@ -21,7 +26,7 @@ from playground.workspace.session import Sessions
 from playground.workspace.streams import Streams
 
 
-def build_page(workspace: Workspace, models: Models) -> gr.Blocks:
+def build_page(workspace: Workspace, models: Models, plugins: Sequence[str] = ()) -> gr.Blocks:
     sessions = Sessions(workspace, models)
     streams = Streams(sessions)
 
@@ -37,7 +42,7 @@ def build_page(workspace: Workspace, models: Models) -> gr.Blocks:
         gr.on([page.load, gr.Timer(2).tick], banner, None, header, **EVENT)
         with gr.Tabs() as tabs:
             with gr.Tab("Play", id="play") as play_tab:
-                play = PlayTab(sessions)
+                play = PlayTab(sessions, plugins)
             with gr.Tab("Stream", id="stream") as stream_tab:
                 stream = StreamTab(sessions, streams)
             with gr.Tab("Inbox", id="inbox") as inbox_tab:
@@ -46,6 +51,9 @@ def build_page(workspace: Workspace, models: Models) -> gr.Blocks:
                 memory = MemoryTab(workspace)
             with gr.Tab("Train", id="train") as train_tab:
                 train = TrainTab(workspace)
+            with gr.Tab("Data", id="data") as data_tab:
+                data = DataTab(workspace.datasets)
+        data.connect(data_tab)
         play.connect(page, play_tab)
         stream.connect(page, stream_tab, _while_shown(tabs, stream_tab))
         inbox.connect([inbox_tab.select, _while_shown(tabs, inbox_tab).tick])
@@ -65,10 +73,23 @@ def _while_shown(tabs: gr.Tabs, tab: gr.Tab) -> gr.Timer:
     return timer
 
 
-def serve(workspace: Workspace, port: int, open_browser: bool) -> None:
+class _ToBanner(logging.Handler):
+    def __init__(self, models: Models) -> None:
+        super().__init__()
+        self._models = models
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._models.report(record.getMessage())
+
+
+def serve(workspace: Workspace, port: int, open_browser: bool, plugins: Sequence[str]) -> None:
+    """The page can choose only among the installed plug-ins and those named here."""
+    for plugin in plugins:
+        plugin_class(plugin)  # A mistake in its name should show now.
     os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # Threads that spin would fight the browser for the cores.
     models = Models(training=lambda: workspace.jobs.active() is not None)
-    page = build_page(workspace, models)
+    page = build_page(workspace, models, list(map(pinned, plugins)))
+    INDEXING.addHandler(_ToBanner(models))
     try:
         page.launch(
             server_name="127.0.0.1",

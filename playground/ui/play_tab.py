@@ -1,7 +1,7 @@
 """The Play tab: watch an agent, act in its place, answer its questions, and see each step's credit."""
 
 import concurrent.futures
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -16,7 +16,7 @@ from agents.worlds.shop.world import Shop
 from playground.ui import figures, house_view, shop_view, transcript
 from playground.ui.common import EVENT, Values, clickable, friendly_errors
 from playground.ui.efca_form import EfcaForm
-from playground.ui.setup_form import SetupForm, first_setup
+from playground.ui.setup_form import SetupForm
 from playground.workspace.session import Session, Sessions
 from playground.workspace.setup import Setup
 from playground.workspace.tabs import Tab, Tabs
@@ -28,12 +28,12 @@ _TAB_NAME = "() => (sessionStorage.agileTab ??= Date.now() + '-' + Math.random()
 
 
 class PlayTab:
-    def __init__(self, sessions: Sessions) -> None:
+    def __init__(self, sessions: Sessions, plugins: Sequence[str]) -> None:
         self._tabs = Tabs(sessions)
         self._name = gr.Textbox(visible=False)
         with gr.Row():
             with gr.Column(scale=2, min_width=260):
-                self._form = SetupForm(sessions.workspace)
+                self._form = SetupForm(sessions.workspace, plugins)
             with gr.Column(scale=5, min_width=480):
                 self._lay_out_episode()
             with gr.Column(scale=3, min_width=400):
@@ -98,14 +98,16 @@ class PlayTab:
         changes = [slider.change for slider in sliders]
         gr.on(changes, self._recolour, {self._name, *sliders}, self._credit_views, trigger_mode="always_last", **EVENT)
 
-    def switch(self, values: Values, change: Callable[[Setup], Setup], with_games: bool = False) -> Updates:
+    def switch(self, values: Values, change: Callable[[Setup], Setup]) -> Updates:
         """Start an episode with the form's setup, as changed by `change`."""
         tab = self._tabs.get(values[self._name])
         with friendly_errors():
             setup = change(self._form.read(values))
+            if with_games := (setup.world == "alfworld" and bool(setup.data) and not setup.game):
+                setup = replace(setup, game=setup.games()[0])
             yield self._form.show(setup, with_games)
             if {"alfworld": setup.game, "webshop": setup.data}.get(setup.world, True):
-                yield {self._heading: '<div class="heading"><h2>Starting…</h2><p>Looking in memory</p></div>'}
+                yield {self._heading: '<div class="heading"><h2>Starting…</h2><p>Opening the task</p></div>'}
                 tab.start(setup)
         yield self._draw(tab)
 
@@ -118,7 +120,7 @@ class PlayTab:
             tab.session.running = False
             yield self._form.show(tab.session.setup, with_games=True) | self._draw(tab)
         else:
-            yield from self.switch(values, lambda _: first_setup())
+            yield from self.switch(values, lambda _: self._form.first)
 
     def _come_back(self, values: Values) -> Updates:
         """The request may have been answered in the inbox, and there may be new adapters and banks."""
@@ -149,10 +151,7 @@ class PlayTab:
         yield from self.switch(values, Setup.next_task)
 
     def _find_games(self, values: Values) -> Updates:
-        def first_game(setup: Setup) -> Setup:
-            return replace(setup, game=setup.games()[0]) if setup.world == "alfworld" else setup
-
-        yield from self.switch(values, first_game, with_games=True)
+        yield from self.switch(values, lambda setup: replace(setup, game=None))
 
     def _step_once(self, values: Values) -> Updates:
         def step(session: Session) -> Iterator[None]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,11 +12,18 @@ from agents.errors import UserError
 from agents.records import build
 from agents.worlds.household.catalogue import CATALOGUE
 from agents.worlds.household.generator import SIZES
+from agents.worlds.plugins.loading import installed_worlds
 from playground.ui.agent_form import AgentForm, typed
 from playground.workspace import Workspace
 from playground.workspace.setup import Setup
 
 _TASK = ("world", "size", "room", "kind", "home", "number", "game")
+_WORLDS = {
+    "household": "Generated household",
+    "alfworld": "Official ALFWorld",
+    "shop": "Generated shop",
+    "webshop": "Official WebShop",
+}
 _KINDS = {
     "place": "Place",
     "two": "Place two",
@@ -26,10 +34,6 @@ _KINDS = {
 }
 
 
-def first_setup() -> Setup:
-    return Setup(data=os.environ.get("ALFWORLD_DATA", ""))
-
-
 def _kinds(room: str) -> list[tuple[str, str]]:
     return [(_KINDS[kind], kind) for kind in CATALOGUE.rooms[room].kinds]
 
@@ -37,18 +41,20 @@ def _kinds(room: str) -> list[tuple[str, str]]:
 class SetupForm:
     """Each control is an attribute with the name of its field in Setup."""
 
-    def __init__(self, workspace: Workspace) -> None:
-        first = first_setup()
-        worlds = [("Generated household", "household"), ("Official ALFWorld", "alfworld")]
-        worlds += [("Generated shop", "shop"), ("Official WebShop", "webshop")]
-        self.world = gr.Radio(worlds, value=first.world, label="World")
+    def __init__(self, workspace: Workspace, plugins: Sequence[str]) -> None:
+        self._workspace = workspace
+        self._plugins = [*plugins, *installed_worlds()]
+        first = self.first = Setup(world=plugins[0]) if plugins else Setup()
+        self.world = gr.Radio(self._worlds(first), value=first.world, label="World")
         with gr.Group() as self._generated:
             with gr.Row():
                 self.size = gr.Dropdown(list(SIZES), value=first.size, label="Size", min_width=90)
                 self.room = gr.Dropdown(list(CATALOGUE.rooms), value=first.room, label="Room", min_width=90)
             self.kind = gr.Dropdown(_kinds(first.room), value=first.kind, label="Task type", allow_custom_value=True)
             self.home = gr.Number(first.home, label="Home", precision=0)
-        self.data = gr.Textbox(first.data, label="Folder of its files", max_lines=1, visible=False)
+        self.data = gr.Textbox(
+            label="Folder of its files", placeholder="Or get them in the Data tab", max_lines=1, visible=False
+        )
         with gr.Group(visible=False) as self._official:
             self.find = gr.Button("Find games", size="md")
             self.game = gr.Dropdown([], label="Game", info="Type to search.", allow_custom_value=True)
@@ -58,6 +64,14 @@ class SetupForm:
         self.fields: dict[str, Any] = {name: getattr(self, name) for name in (*_TASK, "data")} | self.agent.fields
         self.outputs = [*self.fields.values(), self._generated, self._official]
 
+    def _worlds(self, setup: Setup) -> list[tuple[str, str]]:
+        """A stored episode, or a run, may be of a plug-in that this start of the app did not name."""
+        names = dict.fromkeys([*_WORLDS, *self._plugins, setup.world])
+        return [(_WORLDS.get(name, name.rpartition(":")[2]), name) for name in names]
+
+    def _default_data(self, world: str) -> str:
+        return self._workspace.data(world, "") or (os.environ.get("ALFWORLD_DATA", "") if world == "alfworld" else "")
+
     def task_events(self) -> list[Any]:
         pickers: list[Any] = [self.world, self.size, self.room, self.kind, self.game]
         return [picker.input for picker in pickers] + [self.home.submit, self.number.submit]
@@ -66,13 +80,17 @@ class SetupForm:
         return all(values[self.fields[name]] == getattr(setup, name) for name in _TASK)
 
     def read(self, values: dict[Any, Any]) -> Setup:
-        task = {name: values[self.fields[name]] for name in _TASK} | {"data": typed(values[self.data])}
+        task = {name: values[self.fields[name]] for name in _TASK}
+        task["data"] = typed(values[self.data]) or self._default_data(task["world"])
         setup = build(Setup, task | self.agent.read(values))
         return setup if setup.kind in CATALOGUE.rooms[setup.room].kinds else replace(setup, kind="place")
 
     def show(self, setup: Setup, with_games: bool = False) -> dict[Any, Any]:
         """Updates that make the controls show a setup. Listing the games reads all of their files."""
         updates = {control: gr.update(value=getattr(setup, name)) for name, control in self.fields.items()}
+        updates[self.world]["choices"] = self._worlds(setup)
+        if setup.data == self._default_data(setup.world):  # The box stays empty, to serve the next world too.
+            updates[self.data]["value"] = ""
         updates[self.kind]["choices"] = _kinds(setup.room)
         for control, update in self.agent.choices().items():
             updates[control] |= update
@@ -85,6 +103,6 @@ class SetupForm:
         return {
             self._generated: gr.update(visible=setup.world == "household"),
             self._official: gr.update(visible=setup.world == "alfworld"),
-            self.data: gr.update(visible=setup.world in ("alfworld", "webshop")),
+            self.data: gr.update(visible=setup.world not in ("household", "shop")),
             self.number: gr.update(visible=setup.world != "alfworld"),
         }

@@ -41,7 +41,9 @@ class StreamForm:
         self._workspace = workspace
         self._world = gr.Dropdown(_WORLDS, value=_FIRST.world, label="Questions")
         with gr.Group(visible=False) as self._official:
-            self._data = gr.Textbox(label="Folder or file of the benchmark", max_lines=1)
+            self._data = gr.Textbox(
+                label="Folder or file of the benchmark", placeholder="Or get it in the Data tab", max_lines=1
+            )
             self._find = gr.Button("Find streams", size="md")
         with gr.Group(visible=False) as self._own:
             self._questions, self._products = (
@@ -72,8 +74,8 @@ class StreamForm:
             for name, control in (("data", self._questions), ("products", self._products)):
                 data[name] = str(self._workspace.keep_upload(Path(values[control]))) if values[control] else ""
         elif world != "support":
-            if not (path := typed(values[self._data])):
-                raise UserError("Name the folder or the file that holds the benchmark.")
+            if not (path := self._workspace.data(world, typed(values[self._data]))):
+                raise UserError("Name the folder or the file that holds the benchmark, or get it in the Data tab.")
             data["data"] = str(Path(path).expanduser().resolve())
         return build(Setup, data | self.agent.read(values))
 

@@ -12,6 +12,7 @@ from agents.credit.efca import Credit, Overlay
 from agents.episode import Advice, AgentSettings, Episode, ModelSpec, Reflection, Sample, Step, Style
 from agents.worlds.protocol import World
 from playground.ui.common import escape
+from playground.workspace.setup import SHOPS
 
 ACTORS = {
     "model": "model",
@@ -97,7 +98,7 @@ def request(executor: Executor, with_context: bool = False) -> str:
 
 def commands(episode: Episode) -> str:
     valid = () if episode.ending else episode.steps[-1].admissible if episode.steps else episode.admissible
-    valid = tuple(command for command in valid if "[" not in command)  # A shop is clicked on its own page.
+    valid = () if episode.task.world in SHOPS else valid  # A shop is clicked on its own page.
     ordered = sorted(valid, key=lambda command: command.startswith("go to"))  # A large room has dozens of these.
     buttons = "".join(f'<button data-pick="{escape(command)}">{escape(command)}</button>' for command in ordered)
     return f'<div class="commands">{buttons}</div>'

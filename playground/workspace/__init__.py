@@ -1,4 +1,4 @@
-"""What a user has stored, in one folder: episodes, memory banks, uploaded questions and training runs."""
+"""What a user has stored, in one folder: episodes, memory banks, benchmarks, uploaded questions and training runs."""
 
 import hashlib
 import re
@@ -12,15 +12,26 @@ from agents.errors import UserError, unknown
 from agents.memory.bank import MemoryBank
 from agents.memory.embedder import Embedder, SentenceEmbedder
 from agents.policy.endpoint import check_url
+from playground.workspace.datasets import Datasets
 from playground.workspace.episodes import EpisodeStore
 from playground.workspace.jobs import Jobs
 from playground.workspace.setup import DEFAULT_BANK
 
 
+def home_folder(home: Path | None) -> Path:
+    return (home or platformdirs.user_data_path("agile-playground", appauthor=False)).expanduser().resolve()
+
+
+def datasets_in(home: Path | None) -> Datasets:
+    """Without making the workspace, which a command that only reads has no need of."""
+    return Datasets(home_folder(home) / "data")
+
+
 class Workspace:
     def __init__(self, home: Path | None = None, embedder: Embedder | None = None, chroma: str | None = None) -> None:
         """`chroma` is the URL of a Chroma server that holds the banks' indexes in place of the embedded store."""
-        self.home = (home or platformdirs.user_data_path("agile-playground", appauthor=False)).expanduser().resolve()
+        self.home = home_folder(home)
+        self.datasets = datasets_in(home)
         self.embedder = embedder or SentenceEmbedder()
         self._chroma = check_url(chroma) if chroma else None
         self._banks: dict[str, MemoryBank] = {}
@@ -28,9 +39,13 @@ class Workspace:
         try:
             self.home.mkdir(parents=True, exist_ok=True)
             self.episodes = EpisodeStore(self.home / "episodes.sqlite")
-            self.jobs = Jobs(self.home / "runs")
+            self.jobs = Jobs(self.home / "runs", self.datasets)
         except OSError as error:
             raise UserError(f"Cannot use {self.home} as the workspace: {error.strerror}.") from error
+
+    def data(self, world: str, named: str) -> str:
+        """The path that a person named, or else the workspace's own copy of the benchmark, if any."""
+        return named or str(self.datasets.folder(world) or "")
 
     def bank_names(self) -> list[str]:
         found = sorted(file.parent.name for file in (self.home / "memory").glob("*/entries.sqlite"))

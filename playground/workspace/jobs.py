@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 import time
+from dataclasses import replace
 from pathlib import Path
 
 from filelock import FileLock
@@ -13,10 +14,12 @@ from filelock import FileLock
 from agents.errors import UserError, unknown
 from agents.training.run import Run
 from agents.training.settings import Settings
+from playground.workspace.datasets import Datasets
 
 
 class Jobs:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, datasets: Datasets) -> None:
+        self._datasets = datasets
         folder.mkdir(exist_ok=True)
         self._folder = folder
 
@@ -34,6 +37,8 @@ class Jobs:
         return next((run for run in self.runs() if run.status().active), None)
 
     def create(self, settings: Settings) -> Run:
+        if not settings.data and (folder := self._datasets.folder(settings.world)):
+            settings = replace(settings, data=str(folder))
         with self._turn():
             self._refuse_if_busy()
             stem = f"{time.strftime('%Y%m%d-%H%M%S')}-{settings.method}"

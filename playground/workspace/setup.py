@@ -1,6 +1,7 @@
 """What a person has chosen in the Play tab or the Stream tab."""
 
 import functools
+import itertools
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
@@ -70,6 +71,7 @@ class Setup:
 
     def __post_init__(self) -> None:
         require(self.home >= 0 and self.number >= 0, "The home and the task number cannot be negative.")
+        require(self.number < 10**6, "The task number must be under a million.")
         require(self.seed == "" or self.seed.isdecimal(), f"The seed must be a whole number, not {self.seed!r}.")
         require(self.length >= 1 and self.may_wait >= 1, "The numbers of questions and of requests must be 1 or more.")
         for url in filter(None, (self.endpoint, self.adviser_url)):
@@ -86,11 +88,20 @@ class Setup:
             return task_source(self.world).open(task)
         if self.world in SHOPS:
             if self.world == "webshop" and not self.data:
-                raise UserError("Name the folder that holds WebShop's files, and press Enter.")
+                raise UserError(
+                    "Name the folder that holds WebShop's files and press Enter, or add them in the Data tab."
+                )
             task = f"test{self.number}" if self.world == "shop" else str(self.number)
             return _shop(self.world, self.data if self.world == "webshop" else "").open(task)
+        if self.world != "alfworld":
+            source = task_source(self.world, self.data)
+            for task in itertools.islice(source.task_ids(source.default_split), self.number, None):
+                return source.open(task)
+            raise UserError(f"This world has no task number {self.number}.")
         if not self.game:
-            raise UserError("Name the folder that holds ALFWorld's games, press Find games, and pick one.")
+            raise UserError(
+                "Name the folder that holds ALFWorld's games and press Find games, or get them in the Data tab."
+            )
         return task_source(self.world, self.data).open(self.game)
 
     def games(self) -> list[str]:
@@ -133,13 +144,16 @@ class Setup:
     def after_training(self, adapter: str, settings: Settings) -> Self:
         """Play with a run's adapter where it was trained. Memory is off, so that what shows is what it learnt."""
         where = settings.filters(held_out=True) if settings.world == "household" else {}
+        playable = not isinstance(task_source(settings.world, settings.data), QuestionSource)
         fixed = {key: value for key, value in where.items() if value != "any" and "," not in value}
         room, kind = fixed.get("room", self.room), fixed.get("kind", self.kind)
         if room not in generator.rooms_for(kind):
             room, kind = (room, "place") if "room" in fixed else (generator.rooms_for(kind)[0], kind)
         return replace(
             self,
-            world="household" if where else self.world,
+            world=settings.world if playable else self.world,
+            data=settings.data or "" if playable else self.data,
+            game=self.game if settings.world == self.world else None,
             size=fixed.get("size", self.size),
             room=room,
             kind=kind,

@@ -40,7 +40,7 @@ class OfficialGames:
         kinds = selected(where, "kind", KINDS)
         self._prefixes = tuple(_FOLDER_PREFIXES[kind] for kind in kinds) if set(kinds) != set(KINDS) else ("",)
         if data is None and not os.environ.get("ALFWORLD_DATA"):
-            raise UserError("ALFWorld needs its game files. Name their folder (--data), or set ALFWORLD_DATA.")
+            raise UserError("ALFWorld needs its games. Use `data download alfworld`, --data or ALFWORLD_DATA.")
         self._data = (data or Path(os.environ["ALFWORLD_DATA"])).absolute()
         if not self._data.exists():
             raise UserError(f"{self._data} does not exist.")

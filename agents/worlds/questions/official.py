@@ -17,7 +17,7 @@ from agents.worlds.questions.stream import Question, QuestionSource, Stream
 
 def _existing(data: Path | None, what: str) -> Path:
     if data is None:
-        raise UserError(f"Name the {what} with --data.")
+        raise UserError(f"Name the {what} with --data, or get it with `data download`.")
     if not data.exists():
         raise UserError(f"{data} does not exist.")
     return data.resolve()

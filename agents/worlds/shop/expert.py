@@ -9,14 +9,22 @@ from agents.worlds.shop.search import terms
 
 SEARCH = "search["
 QUESTION = "what should I search for?"
-_COMPARED = 4
+_COMPARED = 3
+_TIP_WORDS = 12
 _POLITE = re.compile(r"^(?:find me|i am looking for|i need|i would like) ")
 _LIMIT = re.compile(r", and price lower than ([\d.]+) dollars$")
+_TIP = re.compile(r'"([^"\n]+)"|\b(?:search for|called|call (?:it|them)|listed as) ([^\n.,!?"]+)', re.IGNORECASE)
+_LESSON = re.compile(r"For (\S+), ")
 
 
-def lesson_about(advice: str) -> str | None:
-    found = re.search(r'"([^"]+)"', advice)
-    return found and f'Search for "{" ".join(found[1].split()[:12])}".'
+def lesson(wanted: str, tip: str) -> str:
+    """It names the thing by the last of the customer's words for it, so that a reader can tell whether it applies."""
+    return f'For {wanted.split()[-1]}, search for "{tip}".'
+
+
+def _tip(advice: str) -> str | None:
+    found = _TIP.search(advice)
+    return found and " ".join((found[1] or found[2]).lower().split()[:_TIP_WORDS])
 
 
 def _click(label: str) -> str:
@@ -28,36 +36,36 @@ class ShopExpert:
         instruction = pages.read(opening)[-2]
         limit = _LIMIT.search(instruction)
         self._limit = float(limit[1]) if limit else float("inf")
-        self._wanted = _LIMIT.sub("", instruction).lower()
-        self._wanted = _POLITE.sub("", self._wanted)
+        self._wanted = _POLITE.sub("", _LIMIT.sub("", instruction).lower())
         self._tip: str | None = None
         self._searched = False
         self._page: list[str] = []
         self._viewing: str | None = None
-        self._chosen: set[str] = set()
+        self._clicked: list[str] = []
         self._fit: dict[str, float] = {}
         self._candidates: list[str] = []
 
     def observe(self, action: str, observation: str) -> None:
         before, self._page = self._page, pages.read(observation)
         argument = action.strip().partition("[")[2].removesuffix("]").lower()
-        self._searched |= action.startswith(SEARCH)
-        if found := pages.listed(self._page):
+        if action.strip().startswith(SEARCH):
+            found = pages.listed(self._page)[: pages.SHOWN_RESULTS]
             affordable = [asin for asin, _, price in found if float(price.split()[0][1:]) <= self._limit]
-            self._candidates = [asin.lower() for asin in affordable or [found[0][0]]][:_COMPARED]
+            self._candidates = [asin.lower() for asin in affordable or [each[0] for each in found[:1]]][:_COMPARED]
+            self._searched = True
         elif self._page[-1] == BUY and pages.listed(before):
-            self._viewing, self._chosen = argument, set()
+            self._viewing, self._clicked = argument, []
+            self._fit[argument] = self._how_well_it_fits()
         elif self._page[-1] == BUY:
-            self._chosen.add(argument)
-        if self._page[-1] == BUY and self._viewing:
-            self._fit[self._viewing] = self._how_well_it_fits()
+            self._clicked.append(argument)
 
     def hear(self, text: str) -> None:
-        if found := re.search(r'"([^"]+)"', text):
-            self._tip = " ".join(found[1].lower().split())
+        about = _LESSON.match(text)
+        if not about or self._names(about[1]):
+            self._tip = _tip(text.rpartition("?\n")[2]) or self._tip
 
     def reflect(self, question: str, answer: str) -> str | None:
-        return lesson_about(answer)
+        return (tip := _tip(answer)) and lesson(self._wanted.partition(" with ")[0].strip() or "this", tip)
 
     def debrief(self) -> None:
         return None
@@ -72,13 +80,12 @@ class ShopExpert:
         if SEARCH in admissible:
             return f"{SEARCH}{re.sub(r'[][]', ' ', self._sought())}]"
         unseen = [asin for asin in self._candidates if asin not in self._fit]
-        best = unseen[0] if unseen else max(self._candidates, key=self._fit.__getitem__, default=self._viewing)
+        best = max(self._candidates, key=lambda asin: self._fit.get(asin, -1), default=self._viewing) or ""
+        if unseen and self._fit.get(best, 0) < 1:
+            best = unseen[0]
         if self._page[-1] != BUY:
-            return next(each for each in map(_click, (best or "", PREVIOUS, BACK)) if each in admissible)
-        if best != self._viewing:
-            return _click(PREVIOUS)
-        values = [value for value in self._wanted_values(admissible) if value not in self._chosen]
-        return _click(values[0] if values else BUY)
+            return next(each for each in map(_click, (best, PREVIOUS, BACK)) if each in admissible)
+        return _click(self._next_option(admissible) or BUY if best == self._viewing else PREVIOUS)
 
     def _sought(self) -> str:
         return f"{self._tip} {self._wanted}" if self._tip else self._wanted
@@ -87,21 +94,30 @@ class ShopExpert:
         """The names and values on an item's page, which its text does not tell apart."""
         return self._page[self._page.index(PREVIOUS) + 1 : -7]
 
-    def _wanted_values(self, admissible: Sequence[str]) -> list[str]:
-        """For each option, the longest of its values that the instruction names."""
+    def _next_option(self, admissible: Sequence[str]) -> str | None:
+        """Of each option it wants the longest value that the instruction names. This is the first not yet chosen."""
         groups: list[list[str]] = [[]]
         for text in self._listed_options():
-            if _click(text) not in admissible:
-                groups.append([])
-            elif self._names(text):
+            if _click(text) in admissible:
                 groups[-1].append(text)
-        return [max(values, key=len) for values in groups if values]
+            else:
+                groups.append([])
+        for values in groups:
+            wanted = max(filter(self._names, values), key=len, default=None)
+            if wanted and [click for click in self._clicked if click in values][-1:] != [wanted]:
+                return wanted
+        return None
 
     def _names(self, text: str) -> bool:
         return re.search(rf"(?<![\w-]){re.escape(text)}(?![\w-])", self._wanted) is not None
 
     def _how_well_it_fits(self) -> float:
-        """The share of the instruction's terms that the title has, or an option that the instruction names."""
-        shown = " ".join([self._page[-7], *filter(self._names, self._listed_options())])
+        """1 if the page offers each `name: value` of the instruction, which ends the comparison.
+
+        Else it is the share of the instruction's terms that the title has, or an option that the instruction names.
+        """
+        named = list(filter(self._names, self._listed_options()))
+        if 0 < self._wanted.count(": ") <= sum(f": {value}," in f"{self._wanted}," for value in set(named)):
+            return 1.0
         wanted = set(terms(self._sought()))
-        return len(wanted & set(terms(shown))) / max(len(wanted), 1)
+        return len(wanted & set(terms(" ".join([self._page[-7], *named])))) / max(len(wanted), 1)

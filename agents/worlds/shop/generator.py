@@ -5,7 +5,6 @@ values of their options, and in price. Some customers use a word that the shop d
 """
 
 import functools
-import hashlib
 import itertools
 import re
 import tomllib
@@ -16,10 +15,11 @@ from random import Random
 
 from agents.episode import Task
 from agents.errors import UserError, unknown
-from agents.files import ASSETS, cache_folder
+from agents.files import ASSETS
 from agents.records import build
 from agents.worlds.filters import check_keys, selected
-from agents.worlds.shop.catalogue import Catalogue, build_catalogue
+from agents.worlds.shop.catalogue import Catalogue, build_catalogue, catalogue_folder
+from agents.worlds.shop.expert import lesson
 from agents.worlds.shop.nouns import STAND_IN, tagger
 from agents.worlds.shop.records import CATEGORY_SEPARATOR, Goal, Product, price_limit
 from agents.worlds.shop.world import Shop
@@ -94,7 +94,7 @@ def _products() -> list[Product]:
 
 @functools.cache
 def _catalogue() -> Catalogue:
-    folder = cache_folder() / f"shop-{hashlib.sha256(repr(_products()).encode()).hexdigest()[:16]}"
+    folder = catalogue_folder(_products())
     build_catalogue(folder, _products(), lambda message: None)
     return Catalogue(folder)
 
@@ -138,4 +138,5 @@ class GeneratedShop:
             raise UserError(f"{task_id!r} is not a shop task. One is named like test17.")
         goal = _goal(found[1], int(found[2]))
         task = Task("shop", task_id, goal.instruction, goal.product.categories.split()[0].lower(), "shop")
-        return Shop(_catalogue(), goal, task, self._rich, tagger(STAND_IN))
+        lessons = [lesson(kind.alias, kind.noun) for _, kind in _words().types]
+        return Shop(_catalogue(), goal, task, self._rich, tagger(STAND_IN), lessons)

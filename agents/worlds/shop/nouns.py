@@ -28,7 +28,9 @@ def tagger(name: str) -> Callable[[str], list[str]]:
     if name == STAND_IN:
         return lambda title: [word for word in re.findall(r"\w+", title.lower()) if _may_be_a_noun(word)]
     pipeline: Any = importlib.import_module("spacy").load(name)
-    return lambda title: [token.text.lower() for token in pipeline(title) if token.pos_ in ("NOUN", "PROPN")]
+    return functools.lru_cache(maxsize=4096)(
+        lambda title: [token.text.lower() for token in pipeline(title) if token.pos_ in ("NOUN", "PROPN")]
+    )
 
 
 def _may_be_a_noun(word: str) -> bool:

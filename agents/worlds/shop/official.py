@@ -1,10 +1,10 @@
 """The `webshop` task source: WebShop's product, attribute and instruction files."""
 
 import functools
-import hashlib
-import itertools
 import logging
 import re
+import sys
+from array import array
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from random import Random
@@ -12,17 +12,16 @@ from typing import Any
 
 from agents.episode import Task
 from agents.errors import UserError, unknown
-from agents.files import cache_folder
 from agents.worlds.filters import check_keys, selected
-from agents.worlds.shop.catalogue import Catalogue, build_catalogue
+from agents.worlds.shop.catalogue import Catalogue, build_catalogue, catalogue_folder
+from agents.worlds.shop.goals import Goals, human_goals, synthetic_goals
 from agents.worlds.shop.nouns import tagger, tagger_name
-from agents.worlds.shop.records import Goal, Product, price_limit
+from agents.worlds.shop.records import Product
 from agents.worlds.shop.world import Shop
 
-_CACHE_FORMAT = 1
-_OFFICIAL_SHUFFLE = 233
+INDEXING = logging.getLogger("agents.indexing")
+"""Is told how the building of an index goes. With no handler, that goes to standard error."""
 _SPLITS = {"test": (0, 500), "valid": (500, 1500), "eval": (500, 1500), "train": (1500, None), "all": (0, None)}
-_HUMAN_FILE = "items_human_ins.json"
 
 
 def _json_items(file: Path, pairs: bool = False) -> Iterator[Any]:
@@ -40,16 +39,26 @@ def _json_items(file: Path, pairs: bool = False) -> Iterator[Any]:
 
 
 def read_products(file: Path, attribute_file: Path) -> Iterator[Product]:
-    attributes = {asin: tuple(about.get("attributes", ())) for asin, about in _json_items(attribute_file, pairs=True)}
+    try:
+        extras = {asin: _extras(about) for asin, about in _json_items(attribute_file, pairs=True)}
+    except (KeyError, TypeError, AttributeError) as error:
+        raise UserError(f"{attribute_file} is not in WebShop's layout: {error!r}.") from error
     for number, record in enumerate(_json_items(file), 1):
         try:
             if record["asin"] != "nan" and len(record["asin"]) <= 10:  # WebShop leaves the others out.
-                yield _product(record, attributes.get(record["asin"], ()))
+                yield _product(record, *extras.get(record["asin"], ((), "", ())))
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             raise UserError(f"Product {number} of {file} is not in WebShop's layout: {error!r}.") from error
 
 
-def _product(record: dict[str, Any], attributes: tuple[str, ...]) -> Product:
+def _extras(about: dict[str, Any]) -> tuple[tuple[str, ...], str, tuple[str, ...]]:
+    """A product's attributes, its instruction, and the attributes that this asks for. Equal strings are shared."""
+    instruction = about.get("instruction") or ""
+    wanted = about["instruction_attributes"] if instruction else ()
+    return tuple(map(sys.intern, about.get("attributes", ()))), instruction, tuple(map(sys.intern, wanted))
+
+
+def _product(record: dict[str, Any], attributes: tuple[str, ...], instruction: str, wanted: tuple[str, ...]) -> Product:
     bullets, tags = record["small_description"], (record.get("pricing") or "").split("$")[1:3]
     return Product(
         asin=record["asin"],
@@ -65,27 +74,9 @@ def _product(record: dict[str, Any], attributes: tuple[str, ...]) -> Product:
         attributes=attributes,
         categories=record["product_category"],
         query=record["query"].lower().strip(),
+        instruction=instruction,
+        instruction_attributes=wanted,
     )
-
-
-def _synthetic_goals(product: Product, about: dict[str, Any]) -> Iterator[Goal]:
-    """One for each combination of the product's options."""
-    limit, words = price_limit(product, product.asin)
-    names = sorted(product.options)
-    for values in itertools.product(*map(product.options.__getitem__, names)):
-        options = tuple(zip(names, values, strict=True))
-        wanted = " with " + ", and ".join(f"{name}: {value}" for name, value in options) if options else ""
-        yield Goal(
-            product, about["instruction"] + wanted + words, tuple(about["instruction_attributes"]), options, limit
-        )
-
-
-def _human_goals(product: Product, instructions: list[dict[str, Any]]) -> Iterator[Goal]:
-    for index, about in enumerate(instructions):
-        if attributes := tuple(about["instruction_attributes"]):
-            limit, words = price_limit(product, f"{product.asin}/{index}")
-            options = tuple(("", value) for value in about["instruction_options"])
-            yield Goal(product, about["instruction"].strip(".") + words, attributes, options, limit)
 
 
 class OfficialShop:
@@ -99,33 +90,30 @@ class OfficialShop:
         self._rich = selected(where, "text", ("plain", "rich"), "plain") == ["rich"]
         self._products = _product_file(data)
         self._attributes = self._products.with_name(self._products.name.replace("items_shuffle", "items_ins_v2"))
+        self._human = self._products.with_name("items_human_ins.json")
         self.nouns = tagger_name()
         self.goals = functools.cache(self._read_goals)
+
+    @property
+    def files(self) -> list[Path]:
+        return [file for file in (self._products, self._attributes, self._human) if file.exists()]
 
     @functools.cached_property
     def catalogue(self) -> Catalogue:
         if not self._attributes.is_file():
             raise UserError(f"{self._attributes}, which holds the products' attributes, is missing.")
-        stamps = [
-            (str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in (self._products, self._attributes)
-        ]
-        folder = cache_folder() / f"shop-{hashlib.sha256(repr((_CACHE_FORMAT, stamps)).encode()).hexdigest()[:16]}"
-        build_catalogue(folder, read_products(self._products, self._attributes), logging.getLogger(__name__).warning)
+        files = (self._products, self._attributes)
+        folder = catalogue_folder([(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files])
+        build_catalogue(folder, read_products(*files), INDEXING.warning)
         return Catalogue(folder)
 
-    def _read_goals(self, kind: str) -> list[Goal]:
-        """In the order of the products, and then shuffled as WebShop does."""
-        catalogue, file = self.catalogue, self._products.with_name(_HUMAN_FILE) if kind == "human" else self._attributes
-        goals: list[Goal] = []
+    def _read_goals(self, kind: str) -> Goals:
+        if kind == "synthetic":
+            return synthetic_goals(self.catalogue)
         try:
-            for asin, about in _json_items(file, pairs=True):
-                if (kind == "human" or about.get("instruction")) and (product := catalogue.get(asin)):
-                    goals += _human_goals(product, about) if kind == "human" else _synthetic_goals(product, about)
+            return human_goals(self.catalogue, _json_items(self._human, pairs=True))
         except (KeyError, TypeError, AttributeError) as error:
-            raise UserError(f"{file} is not in WebShop's layout: {error!r}.") from error
-        goals.sort(key=lambda goal: catalogue.number(goal.product.asin) or 0)
-        Random(_OFFICIAL_SHUFFLE).shuffle(goals)
-        return goals
+            raise UserError(f"{self._human} is not in WebShop's layout: {error!r}.") from error
 
     def _numbers(self, split: str) -> range:
         if split not in _SPLITS:
@@ -136,7 +124,7 @@ class OfficialShop:
         return numbers
 
     def task_ids(self, split: str, seed: int = 0) -> Iterator[str]:
-        numbers = list(self._numbers(split))
+        numbers = array("q", self._numbers(split))
         if seed:
             Random(seed).shuffle(numbers)
         return (f"{self._kind}/{number}" for number in numbers)
@@ -156,7 +144,7 @@ class OfficialShop:
 
 def _product_file(data: Path | None) -> Path:
     if data is None:
-        raise UserError("Name the folder of WebShop's files with --data.")
+        raise UserError("Name the folder of WebShop's files with --data, or copy them in with `data add webshop`.")
     if not data.exists():
         raise UserError(f"{data} does not exist.")
     files = (

@@ -11,6 +11,8 @@ DETAILS = ("Description", "Features", "Reviews")
 ASIN = re.compile(r"[A-Z0-9]{4,10}")
 _SEPARATOR = " [SEP] "
 _MARKS = re.compile(r"\s*\[(?:clicked )?button_?\]\s*")
+SHOWN_RESULTS = 5
+"""How many of a page's ten results the compact form lists."""
 _TITLE_WORDS = 12
 _DETAIL_WORDS = 80
 
@@ -66,12 +68,11 @@ def compact(observation: str) -> str:
     parts = [part for part in parts[parts.index(BACK) + 1 :] if part not in (PREVIOUS, NEXT)]
     if parts[-1:] == [BUY]:
         *options, title, price = parts[:-5]
-        return "; ".join(filter(None, [_cut(title, 2 * _TITLE_WORDS), price, ", ".join(options)]))
+        return f"{_cut(title, 2 * _TITLE_WORDS)} {_dollars(price)}\n{', '.join(options) or 'no options'}"
     if parts and re.fullmatch(r"Page \d+ \(Total results: \d+\)", parts[0]):
-        return (
-            "\n".join(f"{asin.lower()} {price} {_cut(title, _TITLE_WORDS)}" for asin, title, price in listed(parts))
-            or "nothing"
-        )
+        results = listed(parts)[:SHOWN_RESULTS]
+        lines = [f"{asin.lower()} {_dollars(price)} {_cut(title, _TITLE_WORDS)}" for asin, title, price in results]
+        return "\n".join(lines) or "nothing"
     return _cut(" ".join(parts), _DETAIL_WORDS) or "nothing"
 
 
@@ -82,4 +83,9 @@ def listed(parts: Sequence[str]) -> list[tuple[str, str, str]]:
 
 
 def _cut(text: str, words: int) -> str:
-    return " ".join(text.split()[:words])
+    return " ".join(text.lower().split()[:words])
+
+
+def _dollars(tag: str) -> str:
+    """Without the cents: a price limit is a whole number."""
+    return "$" + "-".join(re.findall(r"\$(\d+)", tag))

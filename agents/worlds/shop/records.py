@@ -1,5 +1,6 @@
 """Products and goals."""
 
+import math
 from dataclasses import dataclass
 from random import Random
 
@@ -21,6 +22,14 @@ class Product:
     """From the widest to the narrowest, with CATEGORY_SEPARATOR between them."""
     query: str
     """The search by which the product was collected."""
+    instruction: str = ""
+    """What its synthetic goals begin with, if it has any."""
+    instruction_attributes: tuple[str, ...] = ()
+
+    @property
+    def goal_count(self) -> int:
+        """It has a synthetic goal for each combination of its options."""
+        return math.prod(map(len, self.options.values())) if self.instruction else 0
 
     @property
     def price_tag(self) -> str:

@@ -53,7 +53,7 @@ def build_index(texts: Iterable[str], folder: Path) -> None:
 
     vocabulary: dict[str, int] = {}
     documents = [array("i", (vocabulary.setdefault(term, len(vocabulary)) for term in terms(text))) for text in texts]
-    index = bm25s.BM25(k1=0.9, b=0.4, method="lucene")
+    index = bm25s.BM25(k1=0.9, b=0.4, method="lucene", csc_backend="scipy")  # NumPy's needs far more memory.
     index.index((documents, vocabulary), show_progress=False)
     index.save(folder, show_progress=False)
 

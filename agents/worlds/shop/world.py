@@ -2,7 +2,7 @@
 
 import copy
 import re
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import asdict, dataclass, replace
 from random import Random
 from typing import Self
@@ -13,7 +13,7 @@ from agents.words import content_words
 from agents.worlds.protocol import MemoryPlan, Outcome
 from agents.worlds.shop import pages
 from agents.worlds.shop.catalogue import Catalogue
-from agents.worlds.shop.expert import QUESTION, SEARCH, ShopExpert, lesson_about
+from agents.worlds.shop.expert import QUESTION, SEARCH, ShopExpert
 from agents.worlds.shop.pages import BACK, BUY, DETAILS, NEXT, PREVIOUS, Element
 from agents.worlds.shop.records import Goal, Product
 from agents.worlds.shop.reward import purchase
@@ -25,6 +25,8 @@ BRIEFING = (
     "Buy the product that the instruction asks for. Commands: search[words] and click[label], where a label is a "
     "button, a product's id or the value of an option. Click each option that is asked for before click[buy now]."
 )
+_QUOTING = ('Search for "{}".', 'We list that as "{}".', 'Try "{}", that fits.')
+_TELLING = ("search for {}", "Here they are called {}.", "We call it {}, I think.", "It is listed as {}")
 
 
 @dataclass(frozen=True)
@@ -46,8 +48,16 @@ class Shop:
     usual_question = QUESTION
 
     def __init__(
-        self, catalogue: Catalogue, goal: Goal, task: Task, rich: bool, nouns: Callable[[str], list[str]]
+        self,
+        catalogue: Catalogue,
+        goal: Goal,
+        task: Task,
+        rich: bool,
+        nouns: Callable[[str], list[str]],
+        lessons: Sequence[str] = (),
     ) -> None:
+        """`lessons` are those that other tasks in this shop may have left."""
+        self._lessons = lessons
         self.goal = goal
         self.task = task
         self.memory_plan: MemoryPlan | None = MemoryPlan(task.scope, task.scope, 1, 0.4 if goal.called else 0.8)
@@ -168,8 +178,9 @@ class Shop:
         return ShopExpert(self.opening)
 
     def advise(self, question: str, rng: Random) -> str:
-        wording = rng.choice(('Search for "{}".', 'We list that as "{}".', 'Try "{}", that fits.'))
-        return wording.format(self.goal.listed_as or re.sub(r'["[\]]', " ", self.goal.product.title))
+        if self.goal.listed_as:
+            return rng.choice((*_QUOTING, *_TELLING)).format(self.goal.listed_as)
+        return rng.choice(_QUOTING).format(re.sub(r'["[\]]', " ", self.goal.product.title))
 
     def supports(self, lesson: str, question: str, answer: str) -> bool:
         """It must give words to search for, all of them from the advice."""
@@ -181,4 +192,6 @@ class Shop:
         return self.goal.called or self.task.goal
 
     def sample_memories(self, rng: Random) -> list[str]:
-        return [lesson] if rng.random() < 0.2 and (lesson := lesson_about(self.advise(QUESTION, rng))) else []
+        own = self.expert().reflect(QUESTION, self.advise(QUESTION, rng))
+        lesson = rng.choice((own, rng.choice(self._lessons or [None]), None, None))
+        return [lesson] if lesson else []

@@ -1,0 +1,123 @@
+"""A World with a default for everything but the game itself."""
+
+import copy
+import inspect
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Sequence
+from pathlib import Path
+from random import Random
+from typing import ClassVar, Self
+
+from agents.credit.efca import Patterns, read_patterns
+from agents.episode import Task
+from agents.errors import UserError
+from agents.words import content_words
+from agents.worlds.protocol import Expert, MemoryPlan, Outcome
+
+_SAME_TASK = 0.8
+
+
+class BaseWorld(ABC):
+    """One game. A subclass writes `reset` and `step`, and may replace any other member of the World protocol."""
+
+    patterns = Patterns()
+    """A TOML file beside the subclass's module, with the same name, takes the place of these."""
+    briefing = "Play this text game."
+    usual_question = "what should I do next?"
+    relays = False
+    goal = ""
+    """The task in one line. If `reset` does not set it, it is the opening's last line."""
+    data: Path | None = None
+    """What `--data` named."""
+    split = "train"
+    needs_data: ClassVar[bool] = False
+
+    task: Task
+    opening: str
+    memory_plan: MemoryPlan | None
+
+    @abstractmethod
+    def reset(self, seed: int) -> str:
+        """Set up the task that `seed` stands for, and return the opening text. No two splits share a seed."""
+
+    @abstractmethod
+    def step(self, action: str) -> Outcome:
+        """Take any text at all."""
+
+    def admissible(self) -> tuple[str, ...]:
+        """The valid commands. With none, the agent writes freely."""
+        return ()
+
+    def hint(self) -> str | None:
+        """A good next command. With one, the world has an expert, an adviser and a warm start."""
+        return None
+
+    def copy(self) -> Self:
+        return copy.deepcopy(self)
+
+    def state_key(self) -> Hashable:
+        return None
+
+    def begin(self, name: str, task_id: str, split: str, seed: int, data: Path | None) -> None:
+        self.split, self.data = split, data
+        file = Path(inspect.getfile(type(self))).with_suffix(".toml")
+        if file.is_file():
+            self.patterns = read_patterns(file)
+        self.opening = self.reset(seed)
+        if not (isinstance(self.opening, str) and self.opening.strip()):
+            raise UserError(f"{name}'s reset must return the opening text, not {self.opening!r}.")
+        self.task = Task(name, task_id, self.goal or self.opening.strip().splitlines()[-1], name, name)
+        self.memory_plan = MemoryPlan(name, name, 1, _SAME_TASK)
+
+    def compact(self, observation: str) -> str:
+        return observation
+
+    def compact_command(self, command: str) -> str:
+        return command
+
+    def expand_command(self, command: str) -> str:
+        return command
+
+    def expert(self) -> Expert:
+        return _Hints(self)
+
+    def advise(self, question: str, rng: Random) -> str:
+        return f"Try: {hint}" if (hint := self.hint()) else ""
+
+    def supports(self, lesson: str, question: str, answer: str) -> bool:
+        """More than half of its words must come from the advice or the task, and some from the advice."""
+        words, advice = set(content_words(lesson)), set(content_words(answer))
+        return bool(words & advice) and 2 * len(words & (advice | set(content_words(self.task.goal)))) > len(words)
+
+    def lesson_key(self, lesson: str) -> str:
+        return self.task.goal
+
+    def sample_memories(self, rng: Random) -> list[str]:
+        return []
+
+
+class _Hints:
+    """An expert that follows the world's own hints, and so has nothing to ask."""
+
+    def __init__(self, world: BaseWorld) -> None:
+        self._world = world
+
+    def observe(self, action: str, observation: str) -> None:
+        pass
+
+    def hear(self, text: str) -> None:
+        pass
+
+    def options(self, admissible: Sequence[str]) -> dict[str, float]:
+        if hint := self._world.hint():
+            return {hint: 1.0}
+        raise UserError(f"{self._world.task.world} gives no hint here, so it has no expert. Write its `hint` method.")
+
+    def question(self) -> None:
+        return None
+
+    def reflect(self, question: str, answer: str) -> str:
+        return answer
+
+    def debrief(self) -> None:
+        return None

@@ -1,0 +1,48 @@
+"""The model against a script that searches for the instruction and buys the first result, on the same tasks."""
+
+import argparse
+from statistics import fmean
+
+from agents.agile.players import ExpertPlayer, ModelPlayer
+from agents.episode import AgentSettings
+from agents.evaluation.harness import Agent, pick_tasks, play_tasks
+from agents.evaluation.scores import margin
+from agents.policy.loading import load_for_play
+from agents.policy.spec import resolve
+from agents.worlds import task_source
+from agents.worlds.protocol import World
+from agents.worlds.shop import pages
+
+
+def buy_the_first(shop: World) -> float:
+    results = pages.listed(pages.read(shop.step(f"search[{shop.task.goal}]").observation))
+    if not results:
+        return 0.0
+    shop.step(f"click[{results[0][0]}]")
+    return shop.step("click[buy now]").reward
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", help="WebShop's files. Without them, the generated shop.")
+    parser.add_argument("--split", default="test")
+    parser.add_argument("--limit", type=int, default=100)
+    parser.add_argument("--adapter")
+    arguments = parser.parse_args()
+    source = task_source("webshop" if arguments.data else "shop", arguments.data)
+    tasks = pick_tasks(source, arguments.split, 0, arguments.limit)
+    scores = {"buy the first": [buy_the_first(source.open(task)) for task in tasks]}
+    model = ModelPlayer(load_for_play(resolve(adapter=arguments.adapter)))
+    for player in (ExpertPlayer(), model):
+        results = play_tasks(source, tasks, Agent(player, AgentSettings(temperature=0, max_steps=15)))
+        scores[player.actor] = [result.score for result in results]
+    for name, values in scores.items():
+        gains = [ours - theirs for ours, theirs in zip(values, scores["buy the first"], strict=True)]
+        print(
+            f"{name}: score {fmean(values):.3f} ± {margin(values) or 0:.3f}, won {values.count(1)} of {len(values)}, "
+            f"paired gain {fmean(gains):+.3f} ± {margin(gains) or 0:.3f}"
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,76 @@
+"""The Data tab: download a benchmark's official files, or add those that the person has."""
+
+import functools
+import queue
+import threading
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import gradio as gr
+
+from agents.errors import UserError
+from playground.ui.agent_form import typed
+from playground.ui.common import EVENT, escape, problem
+from playground.workspace.datasets import DATASETS, Datasets, Progress
+
+_ABOUT = (
+    "The generated worlds need no files. A benchmark that is in the workspace is used in Play, Stream and Train "
+    "whenever you name no folder. WebShop's files are on Google Drive: get them as its README says, and add them."
+)
+
+
+class DataTab:
+    def __init__(self, datasets: Datasets) -> None:
+        self._datasets = datasets
+        self._states: dict[str, Any] = {}
+        gr.Markdown(_ABOUT)
+        for world, dataset in DATASETS.items():
+            with gr.Row(elem_id=f"data-{world}", equal_height=True):
+                with gr.Column(scale=4):
+                    state = self._states[world] = gr.HTML(self._state(world), padding=False)
+                download = gr.Button("Download", variant="primary", interactive=bool(dataset.url), min_width=110)
+                path = gr.Textbox(
+                    label=f"{dataset.title}'s folder or archive",
+                    placeholder="Or a folder or archive on this computer",
+                    submit_btn="Add",
+                    show_label=False,
+                    container=False,
+                    max_lines=1,
+                    scale=4,
+                )
+            download.click(functools.partial(self._download, world), None, state, **EVENT)
+            path.submit(functools.partial(self._add, world), path, state, **EVENT)
+
+    def connect(self, tab: gr.Tab) -> None:
+        tab.select(lambda: list(map(self._state, DATASETS)), None, list(self._states.values()), **EVENT)
+
+    def _state(self, world: str, news: str = "") -> str:
+        dataset, folder = DATASETS[world], self._datasets.folder(world)
+        news = news or (f"Ready, in {folder}" if folder else "Not in the workspace")
+        return f'<b>{dataset.title}</b> <small>{dataset.credit}</small><p class="note">{escape(news)}</p>'
+
+    def _download(self, world: str) -> Iterator[str]:
+        yield from self._follow(world, functools.partial(self._datasets.download, world))
+
+    def _add(self, world: str, text: str) -> Iterator[str]:
+        if path := typed(text):
+            yield from self._follow(world, functools.partial(self._datasets.add, world, Path(path)))
+        else:
+            yield self._state(world) + problem("Type the path of a folder or an archive first.")
+
+    def _follow(self, world: str, work: Callable[[Progress], object]) -> Iterator[str]:
+        """The work has a thread of its own, so it goes on if the page is closed."""
+        views: queue.SimpleQueue[str | None] = queue.SimpleQueue()
+
+        def run() -> None:
+            try:
+                work(lambda news: views.put(self._state(world, news)) if views.empty() else None)
+                views.put(self._state(world))
+            except UserError as error:
+                views.put(self._state(world) + problem(error))
+            finally:
+                views.put(None)
+
+        threading.Thread(target=run, daemon=True).start()
+        yield from iter(views.get, None)

@@ -1,0 +1,188 @@
+"""The benchmarks' official files in the workspace. A folder appears only once its world has opened a task from it."""
+
+import contextlib
+import functools
+import logging
+import os
+import shutil
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from agents.errors import UserError, unknown
+from agents.worlds import task_source
+from agents.worlds.shop.official import OfficialShop
+from playground.workspace import archives
+
+Progress = Callable[[str], None]
+MIRROR_VARIABLE = "AGILE_DATA_MIRROR"
+
+
+@dataclass(frozen=True)
+class Dataset:
+    title: str
+    credit: str
+    wanted: tuple[str, ...]
+    depth: int = 1
+    """How many parts of a file's path its world needs."""
+    url: str | None = None
+    file: str = ""
+    """The download's name, here and on a mirror."""
+
+
+DATASETS = {
+    "alfworld": Dataset(
+        "ALFWorld",
+        "Shridhar et al., MIT",
+        ("*.tw-pddl",),
+        4,
+        "https://github.com/alfworld/alfworld/releases/download/0.4.2/json_2.1.3_tw-pddl.zip",
+        "alfworld.zip",
+    ),
+    "webshop": Dataset(
+        "WebShop", "Yao et al., MIT", ("items_shuffle*.json", "items_ins_v2*.json", "items_human_ins.json")
+    ),
+    "productqa": Dataset(
+        "ProductQA",
+        "Feng et al., Apache-2.0",
+        ("qa.jsonl", "metadata.json", "schema.json"),
+        3,
+        "https://github.com/bytarnish/AGILE/archive/cd5b24e96ee04873fd17d73e080a3ad92e9362ae.zip",
+        "productqa.zip",
+    ),
+    "hotpotqa": Dataset(
+        "HotpotQA",
+        "Yang et al., CC BY-SA 4.0",
+        ("hotpot*.json",),
+        url="http://curtis.ml.cmu.edu/datasets/hotpot/hotpot_dev_distractor_v1.json",
+        file="hotpot_dev_distractor_v1.json",
+    ),
+    "medmcqa": Dataset(
+        "MedMCQA",
+        "Pal et al., MIT",
+        ("dev.json", "train.json"),
+        url="https://drive.usercontent.google.com/download?id=15VkJdq5eyWIkfb_aoD3oS8i4tScbHYky&export=download&confirm=t",
+        file="medmcqa.zip",
+    ),
+}
+
+
+class Datasets:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def folder(self, world: str) -> Path | None:
+        return self._folder / world if world in DATASETS and (self._folder / world).is_dir() else None
+
+    def download(self, world: str, progress: Progress) -> Path:
+        """Unless it is there already."""
+        dataset = _dataset(world)
+        if dataset.url is None:
+            raise UserError(f"{dataset.title} has no address to download from. Get its files yourself, and add them.")
+        if not self.folder(world):
+            mirror = os.environ.get(MIRROR_VARIABLE)
+            url = f"{mirror.rstrip('/')}/{dataset.file}" if mirror else dataset.url
+            with self._scratch(world) as scratch:
+                file = _fetch(url, scratch / dataset.file, progress)
+                self._install(world, archives.members(file, dataset.wanted), scratch, url, progress)
+        return self._folder / world
+
+    def add(self, world: str, source: Path, progress: Progress) -> Path:
+        """Copy in a folder, an archive or a file. The original is left as it is."""
+        dataset, source = _dataset(world), source.expanduser().resolve()
+        if not source.exists():
+            raise UserError(f"{source} does not exist.")
+        found = archives.members(source, dataset.wanted)
+        if world == "webshop" and (source.is_dir() or source.suffix == ".json"):  # One catalogue, of perhaps two.
+            found = archives.plain_files(OfficialShop(source, {}).files)
+        with self._scratch(world) as scratch:
+            self._install(world, found, scratch, str(source), progress)
+        return self._folder / world
+
+    def remove(self, world: str) -> None:
+        if not (folder := self.folder(world)):
+            raise UserError(f"The workspace has no copy of {_dataset(world).title}.")
+        with self._scratch(world) as scratch:
+            folder.rename(scratch / "removed")
+
+    def _install(
+        self, world: str, found: Iterable[archives.Member], scratch: Path, origin: str, progress: Progress
+    ) -> None:
+        dataset, files = DATASETS[world], scratch / "files"
+        if self.folder(world):
+            raise UserError(f"The workspace has {dataset.title} already. Remove that copy first.")
+        files.mkdir()
+        if not archives.unpack(found, files, dataset.depth, functools.lru_cache(maxsize=1)(progress)):
+            raise UserError(f"{origin} is not {dataset.title}'s data: it has no {' or '.join(dataset.wanted)}.")
+        progress("Checking the files")
+        try:
+            source = task_source(world, files)
+            source.open(next(source.task_ids("all" if world == "webshop" else source.default_split)))
+        except UserError as error:
+            raise UserError(f"Nothing was added. {str(error).replace(str(files), origin)}") from error
+        files.rename(self._folder / world)
+
+    @contextlib.contextmanager
+    def _scratch(self, world: str) -> Iterator[Path]:
+        scratch = self._folder / f".{world}.partial"
+        try:
+            self._folder.mkdir(parents=True, exist_ok=True)
+            with FileLock(self._folder / f".{world}.lock", timeout=0):
+                shutil.rmtree(scratch, ignore_errors=True)  # What a killed process left.
+                scratch.mkdir()
+                try:
+                    yield scratch
+                finally:
+                    shutil.rmtree(scratch, ignore_errors=True)
+        except Timeout as error:
+            raise UserError(f"{DATASETS[world].title} is being fetched already.") from error
+        except OSError as error:
+            raise UserError(f"Cannot put {DATASETS[world].title} into {self._folder}: {error}.") from error
+
+
+def _dataset(world: str) -> Dataset:
+    if world not in DATASETS:
+        raise unknown("benchmark", world, DATASETS)
+    return DATASETS[world]
+
+
+class _Meter:
+    """What pooch takes for a progress bar."""
+
+    total = 0
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress = functools.lru_cache(maxsize=1)(progress)
+        self._bytes = 0
+
+    def update(self, count: int) -> None:
+        self._bytes += count
+        if self._bytes > archives.MAX_BYTES:
+            raise UserError(f"The download is larger than {archives.MAX_BYTES / 1e9:.0f} GB.")
+        whole = f" of {self.total / 1e6:.0f}" if self.total else ""
+        self._progress(f"Downloading: {min(self._bytes, self.total or self._bytes) / 1e6:.0f}{whole} MB")
+
+    def reset(self) -> None:
+        self._bytes = 0
+
+    def close(self) -> None:
+        pass
+
+
+def _fetch(url: str, file: Path, progress: Progress) -> Path:
+    import pooch
+
+    pooch.get_logger().setLevel(logging.WARNING)
+    progress(f"Asking {url}")
+    downloader = pooch.HTTPDownloader(progressbar=_Meter(progress), chunk_size=1 << 16, timeout=30)
+    by_hand = "Download it in a browser, and add the file."
+    try:
+        pooch.retrieve(url, None, file.name, file.parent, downloader=downloader)
+    except OSError as error:  # Those of `requests` are among them.
+        raise UserError(f"Cannot download {url}: {type(error).__name__}: {str(error)[:200]}. {by_hand}") from error
+    with file.open("rb") as opened:
+        if opened.read(200).lstrip().lower().startswith((b"<!doctype", b"<html")):
+            raise UserError(f"{url} answered with a web page, not with the data. {by_hand}")
+    return file

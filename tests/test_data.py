@@ -1,0 +1,162 @@
+"""Getting the official files, from a server on loopback."""
+
+import io
+import json
+import shutil
+import tarfile
+import threading
+import zipfile
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from agents.errors import UserError
+from agents.training.settings import load_settings
+from playground.workspace import Workspace, archives
+from playground.workspace.datasets import DATASETS, Datasets
+from tests.conftest import data_folder
+
+QUESTION = json.dumps({"question": "Which?", "cop": 1} | {f"op{x}": x for x in "abcd"})
+
+
+def zipped(files):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+def files_of(folder, prefix=""):
+    return {
+        prefix + file.relative_to(folder).as_posix(): file.read_bytes() for file in folder.rglob("*") if file.is_file()
+    }
+
+
+def serve(served):
+    """Serves a dict of names and bodies. A pair is a body with the length to claim for it."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            if (body := served.get(self.path[1:])) is None:
+                self.send_error(404)
+                return
+            body, length = body if isinstance(body, tuple) else (body, len(body))
+            self.send_response(200)
+            self.send_header("Content-Length", str(length))
+            self.end_headers()
+            self.wfile.write(body)
+
+        def log_message(self, *arguments):
+            pass
+
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    return server
+
+
+@pytest.fixture(autouse=True)
+def mirror(monkeypatch):
+    server = serve(served := {})
+    monkeypatch.setenv("AGILE_DATA_MIRROR", f"http://127.0.0.1:{server.server_port}/")
+    yield served
+    server.shutdown()
+    server.server_close()
+
+
+@pytest.fixture
+def datasets(tmp_path):
+    return Datasets(tmp_path / "data")
+
+
+def nothing_left(tmp_path):
+    return not [file for file in (tmp_path / "data").rglob("*") if file.suffix != ".lock"]
+
+
+@pytest.mark.parametrize("world", ["alfworld", "productqa", "hotpotqa", "medmcqa"])
+def test_a_download_needs_no_data_flag_afterwards(cli, mirror, games, question_files, world):
+    if world == "alfworld":
+        body = zipped(files_of(games["move_to"]))
+    elif world == "hotpotqa":
+        (body,) = files_of(question_files[world]).values()
+    else:
+        body = zipped(files_of(question_files[world], "repository-0123/data/") | {"repository-0123/run.py": "code"})
+    mirror[DATASETS[world].file] = body
+    done = cli("data", "download", world)
+    assert "Downloading: " in done.stderr
+    assert cli("eval", "--world", world, "--policy", "expert", "--limit", 2, "--json")["success"] == 1
+    assert [name for name, folder in cli("data", "list", "--json").items() if folder] == [world]
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        (None, "404"),
+        ((zipped({"dev.json": QUESTION})[:50], 9999), "Cannot download"),
+        (zipped({"dev.json": QUESTION})[:50], "damaged or cut short"),
+        (b"\n<!DOCTYPE html><p>Too many people have downloaded this", "a web page"),
+        (zipped({"dev.json": QUESTION, "../dev.json": ""}), "outside its own folder"),
+        (zipped({"/dev.json": QUESTION}), "outside its own folder"),
+        (zipped({"C:\\dev.json": QUESTION}), "outside its own folder"),
+        (zipped({"a/dev.json": QUESTION, "b/dev.json": QUESTION}), "two copies"),
+        (zipped({"notes.txt": ""}), "has no dev.json"),
+        (zipped({"dev.json": '{"question": "Which?"}'}), "medmcqa.zip/dev.json.*layout"),
+    ],
+    ids=range(10),
+)
+def test_a_bad_download_is_named_leaves_nothing_and_can_be_tried_again(datasets, mirror, tmp_path, body, message):
+    mirror["medmcqa.zip"] = body
+    with pytest.raises(UserError, match=message):
+        datasets.download("medmcqa", print)
+    assert nothing_left(tmp_path)
+    mirror["medmcqa.zip"] = zipped({"dev.json": QUESTION})
+    assert (datasets.download("medmcqa", print) / "dev.json").read_text() == QUESTION
+
+
+def test_the_folder_appears_only_at_the_end_and_one_fetch_runs_at_a_time(datasets, mirror):
+    mirror["medmcqa.zip"], seen = zipped({"dev.json": QUESTION}), []
+
+    def watch(message):
+        seen.append(datasets.folder("medmcqa"))
+        with pytest.raises(UserError, match="being fetched already"):
+            datasets.download("medmcqa", print)
+
+    datasets.download("medmcqa", watch)
+    assert set(seen) == {None}
+    assert datasets.folder("medmcqa")
+
+
+def test_links_are_not_followed_and_a_bomb_is_stopped(datasets, tmp_path, monkeypatch):
+    (tmp_path / "secret.json").write_text(QUESTION)
+    with tarfile.open(tmp_path / "links.tar", "w") as tar:
+        link = tarfile.TarInfo("dev.json")
+        link.type, link.linkname = tarfile.SYMTYPE, str(tmp_path / "secret.json")
+        tar.addfile(link)
+    with pytest.raises(UserError, match=r"has no dev\.json"):
+        datasets.add("medmcqa", tmp_path / "links.tar", print)
+    (tmp_path / "bomb.zip").write_bytes(zipped({"dev.json": " " * 5_000_000}))
+    monkeypatch.setattr(archives, "MAX_BYTES", 2_000_000)
+    with pytest.raises(UserError, match="room for"):
+        datasets.add("medmcqa", tmp_path / "bomb.zip", print)
+    assert nothing_left(tmp_path)
+
+
+def test_adding_webshop_builds_its_index_once(cli, tmp_path):
+    added = cli("data", "add", "webshop", data_folder("webshop") / "catalogue.tar.xz")
+    played = cli("play", "--world", "webshop", "--policy", "expert")
+    assert ("Indexing" in added.stderr, "Indexing" in played.stderr) == (True, False)
+    assert "Remove that copy first" in cli("data", "add", "webshop", tmp_path / "home/data/webshop", code=2).stderr
+    own = shutil.copytree(tmp_path / "home/data/webshop", tmp_path / "mine")
+    (own / "items_shuffle.json").write_text("the full catalogue")
+    cli("data", "remove", "webshop")
+    cli("data", "add", "webshop", own / "items_shuffle_1000.json")
+    assert len(list((tmp_path / "home/data/webshop").iterdir())) == 3
+    assert len(list(own.iterdir())) == 4
+
+
+def test_a_child_folder_keeps_its_split_and_a_run_finds_it(games, tmp_path):
+    workspace = Workspace(tmp_path)
+    folder = workspace.datasets.add("alfworld", games["put_in_on"] / "json_2.1.1" / "valid_seen", print)
+    assert [each.name for each in folder.iterdir()] == ["valid_seen"]
+    with pytest.raises(UserError, match=f"{folder} has no playable game in train"):
+        workspace.jobs.create(load_settings(None, None, ["world=alfworld"]))
