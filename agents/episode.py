@@ -1,5 +1,6 @@
 """The records that play, credit, storage and training all share."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -8,7 +9,8 @@ from agents.records import require
 Actor = Literal["model", "person", "expert", "random", "endpoint"]
 """`endpoint` is a model that advises. A model that plays is `model`, wherever it runs."""
 Ending = Literal["won", "lost", "ungraded", "step limit", "context full"]
-Quantization = Literal["nf4", "none"]
+Quantization = Literal["nf4", "int8", "none"]
+Device = Literal["auto", "cpu", "cuda", "mps"]
 Style = Literal["agile", "react", "reflexion"]
 
 
@@ -51,13 +53,18 @@ class AgentSettings:
     ask_below: float = 0.0
     """An action or answer to which the model gave less probability than this becomes a request for advice."""
     briefing: bool = False
-    """Give instructions and whole observations, as a model needs that was not trained on this transcript."""
+    """Give instructions and whole observations, in the model's chat template, as an untuned model needs."""
+    window: int = 0
+    """If above 0, each step has a new context with this many earlier steps and the valid commands, as in the papers."""
+    max_context: int = 0
+    """A growing context is cleared once it has more tokens than this. 0 is the model's own limit."""
     style: Style = "agile"
 
     def __post_init__(self) -> None:
         require(self.temperature >= 0, "temperature cannot be negative.")
         require(self.max_steps >= 1, "max_steps must be at least 1.")
         require(self.advice_limit >= 0, "advice_limit cannot be negative.")
+        require(self.window >= 0 and self.max_context >= 0, "window and max_context cannot be negative.")
         require(self.advice_cost >= 0, "advice_cost cannot be negative.")
         require(0 <= self.ask_below <= 1, "ask_below must be between 0 and 1.")
         require(self.style == "agile" or not self.advice_limit, "ReAct and Reflexion take no advice. Switch it off.")
@@ -74,6 +81,7 @@ class Choice:
     """The tokens that the probability was renormalised over; None is the whole vocabulary."""
     offset: int = 0
     """Where it begins in `Sample.text`."""
+    entropy: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -85,6 +93,18 @@ class Sample:
     prompt_ids: tuple[int, ...] = ()
     ids: tuple[int, ...] = ()
     choices: tuple[Choice, ...] = ()
+    fresh: bool = False
+    """Whether the context was cleared before it, so that `prompt` is all that the policy saw."""
+
+
+def segments(turns: Iterable[Sample]) -> list[list[Sample]]:
+    """The turns, cut wherever the context was cleared. End to end, each part is one context."""
+    parts: list[list[Sample]] = []
+    for turn in turns:
+        if turn.fresh or not parts:
+            parts.append([])
+        parts[-1].append(turn)
+    return parts
 
 
 @dataclass(frozen=True)
@@ -197,7 +217,7 @@ class Episode:
 
     @property
     def samples(self) -> list[Sample]:
-        """Every turn of the policy in order. End to end, they are its context."""
+        """Every turn of the policy in order."""
         turns: list[Sample | None] = []
         for step in self.steps:
             reflection = step.advice.reflection if step.advice else None

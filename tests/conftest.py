@@ -12,9 +12,13 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from agents.memory.bank import MemoryBank
+from agents.training.presets import load_settings
+from agents.training.process import carry_out
+from agents.training.run import Run
 from tests.helpers import WordEmbedder
 
 ROOT = Path(__file__).resolve().parents[1]
+HOME = ["where.size=small", "where.room=bedroom", "where.kind=light", "where.home=0"]
 
 
 def data_folder(name):
@@ -111,3 +115,39 @@ def open_page(app, browser):
     yield open_page
     context.close()
     assert (hosts, errors) == ({"127.0.0.1"}, [])
+
+
+@pytest.fixture(scope="session")
+def taught(tiny, tmp_path_factory):
+    """A finished warm start of the tiny model in one home."""
+    changes = [
+        f"model={tiny}",
+        *HOME,
+        "iterations=15",
+        "tasks=90",
+        "rank=48",
+        "learning_rate=0.002",
+        "eval.episodes=40",
+    ]
+    run = Run.create(
+        tmp_path_factory.mktemp("runs") / "taught", load_settings("starter", None, [*changes, "agent.max_steps=12"])
+    )
+    carry_out(run)
+    return run
+
+
+@pytest.fixture
+def quick(taught):
+    def settings(*changes):
+        small = [
+            "iterations=3",
+            "tasks=4",
+            "eval.episodes=4",
+            "eval.every=0",
+            "spare_steps=3",
+            "loop.epochs=2",
+            "learning_rate=0.00015",
+        ]
+        return load_settings("cpu-quick", None, [f"adapter={taught.adapter()}", *HOME, *small, *changes])
+
+    return settings

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from agents.errors import UserError
-from agents.training.settings import load_settings
+from agents.training.presets import load_settings
 from tests.helpers import TASK
 
 

@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from agents.errors import UserError
-from agents.training.settings import load_settings
+from agents.training.presets import load_settings
 from playground.workspace import Workspace, archives
 from playground.workspace.datasets import DATASETS, Datasets
 from tests.conftest import data_folder

@@ -13,9 +13,9 @@ from agents.agile.executor import Executor
 from agents.credit.efca import read_patterns
 from agents.episode import AgentSettings
 from agents.errors import UserError
+from agents.training.presets import load_settings
 from agents.training.process import carry_out
 from agents.training.run import Run
-from agents.training.settings import load_settings
 from agents.worlds import BaseWorld, GymWorld, Outcome, check_world, task_source
 from agents.worlds.plugins.loading import installed_worlds
 from tests.conftest import ROOT

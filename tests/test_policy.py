@@ -10,15 +10,15 @@ import torch
 from pytest import approx
 
 from agents.agile.players import ModelPlayer, play_out
-from agents.episode import ModelSpec
+from agents.episode import Choice, ModelSpec, Sample, segments
 from agents.errors import UserError
 from agents.policy import hub
 from agents.policy.loading import ARCHITECTURES, load_for_play, load_for_training
 from agents.policy.request import CacheSlot, NeedTokens
 from agents.policy.sampler import sample
 from agents.policy.scoring import context_ids, score
-from tests.helpers import start
-from tests.tiny import save_tiny_model
+from tests.helpers import start, write
+from tests.tiny import TEMPLATES, save_tiny_model
 
 pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="The tolerances are those of fp32 on a CPU.")
 
@@ -70,7 +70,7 @@ def test_training_scores_the_ids_that_were_sampled(tiny, mode, quantization):
     model = load_for_training(ModelSpec(tiny, quantization=quantization), rank=4, unpack=False)
     episodes = play(model, mode=mode, temperature=0.6, max_steps=3)
     for episode, scored in zip(episodes, score(model, [episode.samples for episode in episodes], 0.6), strict=True):
-        assert scored.tolist() == approx(logprobs(episode), abs=1e-4)
+        assert scored.logprobs.tolist() == approx(logprobs(episode), abs=1e-4)
     if mode == "write":  # Otherwise this would pass for a trainer that encoded the text again.
         assert any(model.encode(turn.text) != turn.ids for episode in episodes for turn in episode.samples)
 
@@ -117,9 +117,103 @@ def test_a_cache_of_another_context_is_not_used(model):
     assert sample(model, [request]) == fresh
 
 
-def test_a_full_context_ends_the_episode(tmp_path):
-    short = load_for_play(ModelSpec(save_tiny_model(tmp_path, "llama", max_position_embeddings=128)))
-    assert play(short, [0], max_steps=50)[0].ending == "context full"
+def test_a_full_context_is_cleared_and_ends_the_episode_only_if_the_task_does_not_fit(tmp_path):
+    def played(limit):
+        folder = save_tiny_model(tmp_path / str(limit), "llama", max_position_embeddings=limit)
+        return play(load_for_play(ModelSpec(folder)), [0], max_steps=40)[0]
+
+    episode = played(320)
+    assert (episode.ending, played(100).ending) == ("step limit", "context full")
+    first, second, *_ = segments(episode.samples)
+    assert second[0].prompt.startswith(first[0].prompt.removesuffix(">") + "Earlier: ")
+    assert all(len(context_ids(part)[0]) < 320 for part in segments(episode.samples))
+
+
+def test_a_window_shows_the_last_steps_all_advice_and_the_valid_commands():
+    executor = start(window=1, advice_limit=1)
+    write(executor, "ask: where?")
+    executor.answer("the fridge", "person")
+    for line in ("none", "inventory", "go to fridge 1"):
+        write(executor, line)
+    need = executor.need()
+    commands = "; ".join(executor.commands)
+    ending = f"You may ask.\n> ask: where?\nAdvice: the fridge\nLesson: none\n> go to fridge 1\nclosed\nValid commands: {commands}\n>"
+    assert (need.history, need.prompt[-len(ending) :]) == ([], ending)
+    assert list(map(len, segments(executor.episode.samples))) == [2, 1, 1]
+
+
+@pytest.mark.parametrize("architecture", TEMPLATES)
+def test_a_briefed_model_reads_its_chat_template_and_is_trained_on_what_it_read(tmp_path, architecture):
+    from transformers import AutoTokenizer
+
+    folder = save_tiny_model(tmp_path, architecture)
+    model, tokenizer = load_for_training(ModelSpec(folder), rank=4, unpack=False), AutoTokenizer.from_pretrained(folder)
+    executor = start(briefing=True, mode="write", max_steps=3)
+    lines = [" <think>Where is it?</think>look\n", " inventory\n", " look\n"]
+    for line in lines:  # A choice between two lines stands in for a model that thinks.
+        executor.accept(*sample(model, [replace(executor.need(), options=(line, f"{line[:-1]}!\n"))]), "model")
+    turns = executor.episode.samples
+    first = [{"role": "user", "content": turns[0].prompt}]
+    rendered = tokenizer.apply_chat_template(first, tokenize=False, add_generation_prompt=True, enable_thinking=False)
+    assert tokenizer.decode(turns[0].prompt_ids) == rendered
+    context = tokenizer.decode(context_ids(turns)[0])
+    assert context.count("<|start|>assistant") == context.count("<|start|>user") == 3
+    assert "<think>Where is it?</think>" in context  # Qwen3's template would have dropped it from later turns.
+    assert score(model, [turns], 1)[0].logprobs.tolist() == approx(logprobs(executor.episode), abs=1e-4)
+    ended = model.encode_prompt("Next", (5, tokenizer.eos_token_id), chat=True)
+    assert (tokenizer.eos_token_id, *ended) == model.encode_prompt("Next", (5,), chat=True)
+
+
+def test_eight_bit_weights_are_close_to_plain_ones_and_can_be_trained(tiny, model):
+    turns = [play(model, [0])[0].samples]
+    plain = score(model, turns, 1)[0].logprobs.tolist()
+    for unpack in (False, True):
+        rounded = load_for_training(ModelSpec(tiny, quantization="int8"), rank=4, unpack=unpack)
+        assert unpack != any(type(module).__name__ == "Linear8bitLt" for module in rounded.network.modules())
+        play(rounded, [0])
+        found = score(rounded, turns, 1)[0].logprobs
+        assert found.tolist() == approx(plain, abs=0.3)
+        assert found.tolist() != approx(plain, abs=1e-4)
+        found.sum().backward()
+        assert any(each.grad.any() for each in rounded.network.parameters() if each.requires_grad)
+
+
+def test_recomputing_activations_changes_neither_the_gradient_nor_later_sampling(tiny):
+    found = []
+    for recompute in (False, True):
+        torch.manual_seed(0)
+        model, kept = load_for_training(ModelSpec(tiny), rank=4, unpack=False), []
+        if recompute:
+            model.recompute_activations()
+        turns = play(model, [0])[0].samples
+        with torch.autograd.graph.saved_tensors_hooks(lambda x, kept=kept: kept.append(x.numel()) or x, lambda x: x):
+            total = score(model, [turns], 1)[0].logprobs.sum()
+        total.backward()
+        assert play(model, [0])[0].samples == turns
+        found.append((torch.cat([p.grad.flatten() for p in model.network.parameters() if p.requires_grad]), sum(kept)))
+    assert torch.allclose(found[0][0], found[1][0])
+    assert found[1][1] < found[0][1] / 4
+
+
+def test_long_rollouts_with_a_large_vocabulary_never_make_full_logits(tmp_path, monkeypatch):
+    folder = save_tiny_model(tmp_path, "qwen2", vocab_size=151_936, hidden_size=8, num_hidden_layers=1)
+    model, rows = load_for_training(ModelSpec(folder), rank=2, unpack=False), []
+    project = model.logprobs
+    monkeypatch.setattr(model, "logprobs", lambda hidden, *more: rows.append(len(hidden)) or project(hidden, *more))
+    choices = tuple(Choice(index, 0.0) for index in range(0, 2040, 30))
+    contexts = [[Sample("", "", (first,) * 8, (7,) * 2040, choices)] for first in range(8)]
+    kept = []
+    with torch.autograd.graph.saved_tensors_hooks(lambda x: kept.append(x.shape) or x, lambda x: x):
+        total = sum(each.logprobs.sum() for each in score(model, contexts, 1))
+    assert sum(rows) == 8 * 68
+    total.backward()
+    assert max(rows) == 256
+    assert not [shape for shape in kept if shape[-1:] == (151_936,)]
+
+
+def test_a_device_that_is_not_there_is_named(tiny):
+    with pytest.raises(UserError, match="finds no cuda device"):
+        load_for_training(ModelSpec(tiny), rank=4, unpack=False, device="cuda")
 
 
 def test_text_that_spells_a_special_token_stays_text(model):
@@ -130,16 +224,16 @@ def test_unpacked_weights_are_the_four_bit_weights(tiny, model):
     turns = [play(model, [0])[0].samples]
     packed, unpacked = (load_for_training(ModelSpec(tiny, quantization="nf4"), rank=4, unpack=u) for u in (False, True))
     assert any(type(module).__name__ == "Linear4bit" for module in packed.network.modules())
-    expected = score(packed, turns, 1)[0].tolist()
-    assert score(unpacked, turns, 1)[0].tolist() == approx(expected, abs=1e-4)
-    assert score(model, turns, 1)[0].tolist() != approx(expected, abs=1e-3)
+    expected = score(packed, turns, 1)[0].logprobs.tolist()
+    assert score(unpacked, turns, 1)[0].logprobs.tolist() == approx(expected, abs=1e-4)
+    assert score(model, turns, 1)[0].logprobs.tolist() != approx(expected, abs=1e-3)
 
 
 def test_gradients_survive_sampling_on_a_cpu_with_avx512_bf16(tiny, monkeypatch):
     def gradient():
         torch.manual_seed(0)
         model = load_for_training(ModelSpec(tiny, quantization="nf4"), rank=4, unpack=False)
-        score(model, [play(model, [0])[0].samples], 1)[0].sum().backward()
+        score(model, [play(model, [0])[0].samples], 1)[0].logprobs.sum().backward()
         return torch.cat([p.grad.flatten() for p in model.network.parameters() if p.requires_grad])
 
     expected = gradient()

@@ -6,6 +6,7 @@ from dataclasses import replace
 from random import Random
 
 import pytest
+from agents.training.stream_memory import StreamMemory
 from pytest import approx
 
 from agents.agile.executor import Executor
@@ -17,7 +18,6 @@ from agents.evaluation.ablation import ablate
 from agents.evaluation.harness import Agent, pick_tasks, play_tasks
 from agents.evaluation.predictions import write_predictions
 from agents.training.demonstrations import demonstrate
-from agents.training.stream_memory import StreamMemory
 from agents.worlds import task_source
 from playground.ui import stream_view
 from playground.workspace import Workspace

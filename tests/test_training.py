@@ -1,4 +1,4 @@
-"""The losses, and whole runs of both methods on a tiny model."""
+"""Whole runs of both methods on a tiny model."""
 
 import json
 import subprocess
@@ -11,92 +11,20 @@ from random import Random
 import pytest
 import torch
 from pytest import approx
-from safetensors.torch import load_file
 
 from agents.agile.players import ModelPlayer, play_out
-from agents.episode import Advice, Choice, Reflection, Sample, Step
+from agents.episode import AgentSettings
 from agents.errors import UserError
 from agents.policy.loading import load_for_play
 from agents.policy.scoring import context_ids
-from agents.policy.spec import resolve
-from agents.training import loop
+from agents.policy.spec import resolve, usual_settings
 from agents.training.demonstrations import demonstrate
 from agents.training.imitation import token_targets
-from agents.training.learner import Learner
-from agents.training.loss import rollout_loss, training_row
+from agents.training.presets import about_preset, load_settings, preset_files, quick_preset
 from agents.training.process import carry_out
 from agents.training.run import Run
-from agents.training.settings import load_settings
 from tests.helpers import WordEmbedder, open_world, start
-
-cpu_only = pytest.mark.skipif(torch.cuda.is_available(), reason="Exact only in fp32 on a CPU.")
-HOME = ["where.size=small", "where.room=bedroom", "where.kind=light", "where.home=0"]
-
-
-@pytest.fixture(scope="module")
-def taught(tiny, tmp_path_factory):
-    """A finished warm start of the tiny model in one home."""
-    changes = [
-        f"model={tiny}",
-        *HOME,
-        "iterations=15",
-        "tasks=90",
-        "rank=48",
-        "learning_rate=0.002",
-        "eval.episodes=40",
-    ]
-    run = Run.create(
-        tmp_path_factory.mktemp("runs") / "taught", load_settings("starter", None, [*changes, "agent.max_steps=12"])
-    )
-    carry_out(run)
-    return run
-
-
-@pytest.fixture
-def quick(taught):
-    def settings(*changes):
-        small = [
-            "iterations=3",
-            "tasks=4",
-            "eval.episodes=4",
-            "spare_steps=3",
-            "loop.epochs=2",
-            "learning_rate=0.00015",
-        ]
-        return load_settings("cpu-quick", None, [f"adapter={taught.adapter()}", *HOME, *small, *changes])
-
-    return settings
-
-
-def weights(run):
-    return torch.cat([w.flatten() for _, w in sorted(load_file(run.adapter() / "adapter_model.safetensors").items())])
-
-
-def test_the_clipped_loss_by_hand():
-    ratio = torch.tensor([1.5, 0.5, 1.5, 0.5, 1.05], requires_grad=True)
-    loss = rollout_loss(ratio, torch.tensor([2.0, 2.0, -1.0, -1.0, 1.0]), clip=0.1)
-    loss.backward()
-    assert loss.item() == approx(-(2.2 + 1.0 - 1.5 - 0.9 + 1.05) / 5)
-    assert ratio.grad.tolist() == approx([0, -0.4, 0.2, 0, -0.2])
-
-
-def test_only_chosen_tokens_of_moves_and_questions_get_an_advantage():
-    def turn(*logprobs):
-        return Sample("", "", (1,), (2, 3, 4), tuple(Choice(i, value) for i, value in enumerate(logprobs)))
-
-    episode = start().episode
-    episode.steps = [
-        Step(
-            "model",
-            "ask",
-            sample=turn(-1, -2),
-            advice=Advice("?", answer="!", reflection=Reflection(turn(-9), "", False)),
-        ),
-        Step("person", "look"),
-        Step("model", "look", sample=turn(-3)),
-    ]
-    row = training_row(episode, [0.5, 7.0, -0.25])
-    assert (row.advantages, row.old_logprobs, len(row.turns)) == ([0.5, 0.5, -0.25], [-1, -2, -3], 3)
+from tests.training import cpu_only, weights
 
 
 def test_imitation_targets_follow_the_experts_distribution():
@@ -106,7 +34,7 @@ def test_imitation_targets_follow_the_experts_distribution():
 
 
 def test_demonstrations_show_advice_reflection_and_memory():
-    shown = [demonstrate(open_world(), 30, Random(seed)) for seed in range(40)]
+    shown = [demonstrate(open_world(), AgentSettings(max_steps=30), Random(seed)) for seed in range(40)]
     text = "".join(turn.prompt + turn.text for each in shown for turn in each.turns)
     assert all(words in text for words in ("> ask: where is", "Advice: ", "Lesson: Look for", "Memory: "))
     labels = [label for each in shown for label in each.labels]
@@ -128,18 +56,6 @@ def test_loop_improves_held_out_success(quick, tmp_path, device):
     carry_out(run)
     assert run.evaluation("after").interval[0] > run.evaluation("before").interval[1]
     assert run.metrics()[0]["first_ratio_error"] < (0.3 if torch.cuda.is_available() else 1e-3)
-
-
-@cpu_only
-def test_micro_batch_size_does_not_change_the_gradient(quick):
-    gradients = []
-    for tokens in (1, 10_000):
-        learner = Learner(quick(f"micro_batch_tokens={tokens}", "agent.advice_limit=1"), lambda: None)
-        groups = loop.roll_out(learner, 1)
-        loop.accumulate_gradient(learner, [list(map(training_row, g.episodes, g.advantages)) for g in groups])
-        gradients.append(torch.cat([parameter.grad.flatten() for parameter in learner.parameters]))
-    assert gradients[0].norm() > 0.01
-    assert torch.allclose(*gradients, atol=1e-5)
 
 
 @cpu_only
@@ -205,7 +121,15 @@ def test_the_commands_report_a_run(cli, tiny, tmp_path):
     (tmp_path / "mine.toml").write_text("iterations = 1\ntasks = 2\n[eval]\nepisodes = 2\n[agent]\nmax_steps = 3\n")
     first = cli("warm-start", tmp_path / "mine.toml", "--set", f"model={tiny}", "--json")
     second = cli(
-        "train", tmp_path / "mine.toml", "--preset", "cpu-quick", "--set", f"adapter={first['adapter']}", "--json"
+        "train",
+        tmp_path / "mine.toml",
+        "--preset",
+        "cpu-quick",
+        "--set",
+        "eval.every=0",
+        "--set",
+        f"adapter={first['adapter']}",
+        "--json",
     )
     assert json.loads((Path(second["adapter"]) / "playground.json").read_text())["quantization"] == "nf4"
     for moment in ("before", "after"):
@@ -246,11 +170,95 @@ def test_loop_on_a_stream_has_a_memory_that_a_resumed_run_rebuilds(tiny, tmp_pat
         carry_out(parts)
     parts.reopen()
     carry_out(parts)
-    early, late = whole.rollouts(1), whole.rollouts(3)
+    early, late = (sum(whole.rollouts(number), []) for number in (1, 3))  # noqa: RUF017
     assert {(episode.recalled, episode.bonus, bool(episode.requests)) for episode in early} == {
         ((), 0, False),
         ((), 0.1, True),
     }
     assert all(episode.recalled and episode.bonus < 0.1 for episode in late)
-    assert parts.rollouts(3) == late
+    assert parts.rollouts(3) == whole.rollouts(3)
     assert torch.equal(weights(whole), weights(parts))
+
+
+SMALL = ["iterations=1", "tasks=2", "loop.rollouts=2", "eval.episodes=1", "agent.max_steps=2", "loop.min_advantage=0"]
+
+
+@pytest.mark.parametrize(("mode", "window"), [("choose", 0), ("write", 0), ("choose", 1), ("write", 1)])
+@pytest.mark.parametrize("world", ["household", "shop", "support"])
+def test_each_engine_trains_in_both_modes_and_both_forms(tiny, tmp_path, monkeypatch, world, mode, window):
+    monkeypatch.setattr("agents.training.trainer.SentenceEmbedder", WordEmbedder)
+    changes = [
+        f"model={tiny}",
+        f"world={world}",
+        f"agent.mode={mode}",
+        f"agent.window={window}",
+        "agent.advice_limit=1",
+    ]
+    run = Run.create(tmp_path / "run", load_settings(None, None, [*changes, *SMALL, "loop.epochs=1"]))
+    carry_out(run)
+    (row,) = run.metrics()
+    assert row["trained_rollouts"] == 4
+    assert row["first_ratio_error"] < (0.3 if torch.cuda.is_available() else 1e-3)
+    assert usual_settings(resolve(adapter=str(run.adapter()))).window == window
+
+
+def test_a_games_lessons_reach_later_iterations_and_advice_is_charged(quick, tmp_path, monkeypatch):
+    monkeypatch.setattr("agents.training.trainer.SentenceEmbedder", WordEmbedder)
+    run = Run.create(tmp_path / "run", quick("agent.advice_limit=1", "tasks=12", "iterations=2"))
+    carry_out(run)
+    first, last = ([episode for group in run.rollouts(number) for episode in group] for number in (1, 2))
+    assert [any(episode.recalled for episode in each) for each in (first, last)] == [False, True]
+    paid = [episode.score - 0.3 * len(episode.requests) for episode in first]
+    assert [score for group in run.groups(1) for score in group.scores] == approx(paid)
+    assert any(episode.requests for episode in first)
+
+
+@cpu_only
+def test_a_warm_start_comes_first_only_without_an_adapter_and_resumes_across_the_change(
+    quick, tiny, tmp_path, monkeypatch
+):
+    changes = ["warm_start.iterations=2", "warm_start.tasks=4", "iterations=2", "advantage.method=ppo"]
+    assert Run.create(tmp_path / "adapted", quick(*changes)).settings.total_iterations == 2
+    whole, parts = (Run.create(tmp_path / name, quick(*changes, "adapter=none", f"model={tiny}")) for name in "ab")
+    carry_out(whole)
+    for stop in (2, 3, 9):
+        monkeypatch.setattr(parts, "stop_requested", lambda stop=stop: len(parts.metrics()) == stop)
+        carry_out(parts)
+    assert [("loss" in row, "value_loss" in row) for row in whole.metrics()] == [(True, False)] * 2 + [
+        (False, True)
+    ] * 2
+    assert torch.equal(weights(whole), weights(parts))
+    assert parts.groups(4) == whole.groups(4)
+
+
+def test_the_best_adapter_is_picked_on_a_split_of_its_own(quick, tmp_path):
+    with pytest.raises(UserError, match="same tasks"):
+        Run.create(tmp_path / "same", quick("eval.every=1", "eval.split=valid"))
+    # At this rate it soon forgets how to play, so the last is not the best.
+    run = Run.create(
+        tmp_path / "run", quick("eval.every=2", "iterations=5", "learning_rate=0.02", "loop.max_ratio=1e9")
+    )
+    carry_out(run)
+    scores = {row["iteration"]: row["held_out"]["total_score"] for row in run.metrics() if "held_out" in row}
+    assert list(scores) == [2, 4, 5]
+    assert scores[int(run.best_adapter().name)] == max(scores.values())
+    assert run.best_adapter() != run.adapter()
+
+
+@pytest.mark.parametrize("name", preset_files())
+def test_every_preset_is_valid_and_says_what_it_is(name):
+    assert load_settings(name).iterations > 0
+    assert about_preset(name).endswith(".")
+
+
+def test_the_quick_preset_follows_the_device_and_gamma_the_method(monkeypatch):
+    for driver, build, preset in (
+        ("nvidia-smi", "2.13.0+cu130", "gpu"),
+        ("nvidia-smi", "2.13.0+cpu", "cpu"),
+        (None, "2", "cpu"),
+    ):
+        monkeypatch.setattr("shutil.which", lambda name, driver=driver: driver)
+        monkeypatch.setattr("importlib.metadata.version", lambda name, build=build: build)
+        assert quick_preset() == f"{preset}-quick"
+    changes = ([], ["advantage.method=hgpo"], ["advantage.method=hgpo", "efca.gamma=1"])
+    assert [load_settings("cpu-quick", None, each).efca.gamma for each in changes] == [1, 0.95, 1]

@@ -1,12 +1,15 @@
 """Tabs, jobs and the HTML, without a browser."""
 
+import weakref
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
 from agents.credit.efca import Efca, overlay
 from agents.errors import UserError
-from agents.training.settings import load_settings
+from agents.training.demonstrations import read_demonstrations
+from agents.training.presets import load_settings
 from playground.ui import run_view, transcript
 from playground.workspace import Workspace
 from playground.workspace.models import Models
@@ -85,8 +88,8 @@ def test_a_command_in_the_other_grammar_gets_a_hint():
 
 @pytest.mark.parametrize(("success", "words"), [(0, "easier tasks"), (1, "harder tasks"), (0.5, "temperature")])
 def test_a_run_without_a_signal_says_what_to_change(success, words):
-    assert words in run_view.no_signal_warning([{"signal": 0, "success": success}])
-    assert run_view.no_signal_warning([{"signal": 0.25, "success": success}]) is None
+    assert words in run_view.warnings([{"signal": 0, "success": success}], 1)[0]
+    assert run_view.warnings([{"signal": 0.25, "success": success}], 1) == []
 
 
 def test_a_damaged_run_does_not_block_the_next(tmp_path, tiny):
@@ -107,3 +110,49 @@ def test_reset_is_reflexions_next_attempt(tmp_path):
     assert tab.session.executor.episode.notes == (note,)
     tab.start(setup.next_task())
     assert tab.session.executor.episode.notes == ()
+
+
+def test_the_app_gives_up_its_model_when_a_run_needs_the_room(tmp_path, tiny, monkeypatch):
+    monkeypatch.setattr("playground.workspace.models._IDLE_SECONDS", 0)
+    models = Models(training=lambda: False)
+    tabs, setup = Tabs(Sessions(Workspace(tmp_path), models)), Setup(model=tiny, adapter="none", memory=False, seed="1")
+    for name in ("kept", "dropped"):
+        tabs.get(name).start(replace(setup, advice_limit=0))
+        tabs.get(name).session.advance()
+    tabs.get("kept").session.advance()
+    weights = weakref.ref(tabs.get("dropped").session.loading().result().model.network)
+    for training, spare, kept in ((False, 10**15, True), (True, 0, True), (True, 10**15, False)):
+        monkeypatch.setattr("playground.workspace.models._SPARE_BYTES", spare)
+        models.training = lambda training=training: training
+        models.make_room()
+        assert (weights() is not None) == kept
+    tabs.get("dropped").session.advance()
+    assert tabs.get("dropped").session.executor.episode == tabs.get("kept").session.executor.episode
+
+
+def test_only_a_persons_moves_that_worked_are_learnt(tmp_path, tiny, cli):
+    workspace = Workspace(tmp_path / "home", WordEmbedder())
+    tab = Tabs(Sessions(workspace, Models(training=lambda: False))).get("one")
+    tab.start(replace(EXPERT, memory=False))
+    tab.session.advance()
+    tab.session.let_expert_answer()
+    tab.session.reflect()
+    tab.session.advance()
+    assert cli("runs", "episodes", "--json") == {}
+    for action in ("dance", "ask: anyone?", "inventory"):
+        tab.session.act(action)
+    assert "1 of 4 moves" in cli("runs", "episodes", "--json")[str(tab.session.id)]
+    changes = [
+        f"model={tiny}",
+        "tasks=0",
+        "eval.episodes=1",
+        "agent.max_steps=1",
+        "learning_rate=0.003",
+        "iterations=20",
+    ]
+    done = cli("warm-start", "--episodes", "all", *(word for each in changes for word in ("--set", each)), "--json")
+    run = workspace.jobs.get(done["name"])
+    (shown,) = read_demonstrations(Path(run.settings.demonstrations))
+    assert [label for label in shown.labels if label] == [{" inventory\n": 1.0}]
+    assert "Lesson: Look for" in "".join(turn.prompt + turn.text for turn in shown.turns)
+    assert run.metrics()[-1]["loss"] < run.metrics()[0]["loss"] / 2

@@ -6,9 +6,24 @@ from random import Random
 import torch
 from tokenizers import ByteLevelBPETokenizer
 
+from agents.episode import AgentSettings
 from agents.policy import libraries
 from agents.training.demonstrations import demonstrate
 from agents.worlds import task_source
+
+_TURNS = "{% for m in messages %}<|start|>{{ m.role }}\nBODY<|end|>\n{% endfor %}"
+_CUE = "{% if add_generation_prompt %}<|start|>assistant\nTHINK{% endif %}"
+# The kinds of template that these families have: headers after a start token; ChatML with a default system message;
+# and ChatML that drops the thoughts of earlier turns and can switch thinking off.
+TEMPLATES = {
+    "llama": "<|begin|>{% for m in messages %}<|start|>{{ m.role }}\n\n{{ m.content | trim }}<|end|>{% endfor %}"
+    + _CUE.replace("THINK", "\n"),
+    "qwen2": "<|start|>system\nBe helpful.<|end|>\n"
+    + _TURNS.replace("BODY", "{{ m.content }}")
+    + _CUE.replace("THINK", ""),
+    "qwen3": _TURNS.replace("BODY", "{{ m.content.split('</think>')[-1] }}")
+    + _CUE.replace("THINK", "{% if enable_thinking is false %}<think>\n\n</think>\n\n{% endif %}"),
+}
 
 
 def save_tiny_model(folder, architecture, **changes):
@@ -18,11 +33,16 @@ def save_tiny_model(folder, architecture, **changes):
     source = task_source("household")
     worlds = map(source.open, itertools.islice(source.task_ids("train"), 200))
     texts = [
-        turn.prompt + turn.text for world in worlds for turn in demonstrate(world, 20, Random(world.task.id)).turns
+        turn.prompt + turn.text
+        for world in worlds
+        for turn in demonstrate(world, AgentSettings(max_steps=20), Random(world.task.id)).turns
     ]
     bpe = ByteLevelBPETokenizer()
-    bpe.train_from_iterator(texts, vocab_size=800, special_tokens=["<|end|>"], show_progress=False)
+    bpe.train_from_iterator(
+        texts, vocab_size=800, special_tokens=["<|end|>", "<|start|>", "<|begin|>"], show_progress=False
+    )
     tokenizer = PreTrainedTokenizerFast(tokenizer_object=bpe._tokenizer, eos_token="<|end|>")
+    tokenizer.chat_template = TEMPLATES.get(architecture)
     tokenizer.save_pretrained(folder)
     shape = {
         "vocab_size": len(tokenizer),

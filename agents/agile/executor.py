@@ -4,7 +4,7 @@ All of its state follows from the Episode record, so an episode can be stored at
 can be batched, and a wait for a person holds no thread.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol, Self
 
 from agents.agile import prompts
@@ -19,6 +19,7 @@ from agents.episode import (
     Reflection,
     Sample,
     Step,
+    segments,
 )
 from agents.errors import UserError
 from agents.policy.request import CacheSlot, NeedTokens
@@ -53,6 +54,7 @@ class Executor:
         self.episode = episode
         self.memory = memory if episode.similar is not None else None
         self._cache = CacheSlot()
+        self._full = False
 
     @classmethod
     def start(
@@ -109,6 +111,18 @@ class Executor:
         """The valid commands, as the policy writes them."""
         return [self.world.compact_command(command) for command in self.world.admissible()]
 
+    @property
+    def _clearing(self) -> bool:
+        """Whether the policy's next turn begins a new context. A reflection, and the action after a thought, go on."""
+        settings = self.episode.settings
+        if self.reflecting or self.episode.thought:
+            return False
+        used = sum(len(turn.prompt_ids) + len(turn.ids) for turn in self._context())
+        return bool(settings.window or self._full or 0 < settings.max_context < used)
+
+    def _context(self) -> list[Sample]:
+        return (segments(self.episode.samples) or [[]])[-1]
+
     def need(self, must_ask: bool = False) -> NeedTokens | NeedAdvice | None:
         """What must happen next. With `must_ask`, the policy's next turn can only be a question."""
         episode, settings = self.episode, self.episode.settings
@@ -116,18 +130,19 @@ class Executor:
             return None
         if self.unanswered:
             return NeedAdvice(self.unanswered.question)
-        history, text = episode.samples, prompts.unread_text(self.world, episode)
+        if self._clearing:
+            history, text = [], prompts.recap(self.world, episode)
+        else:
+            history, text = self._context(), prompts.unread_text(self.world, episode)
         seed = f"{episode.task.id}/{episode.seed}/{len(episode.steps)}"
+        need = NeedTokens(history, text, self._cache, None, settings.temperature, seed, chat=settings.briefing)
         if self.reflecting:
             closing = prompts.NOTE_CUE if settings.style == "reflexion" else prompts.DEBRIEF_CUE
             cue = closing if episode.ending else prompts.LESSON_CUE
-            return NeedTokens(history, text + cue, self._cache, None, 0, seed, _SENTENCE_TOKENS)
+            return replace(need, prompt=text + cue, temperature=0, max_tokens=_SENTENCE_TOKENS)
         if self.thinking:
-            prompt = text + prompts.THOUGHT_CUE
-            return NeedTokens(history, prompt, self._cache, None, settings.temperature, f"{seed}/t", _SENTENCE_TOKENS)
-        return NeedTokens(
-            history, text + prompts.ACTION_CUE, self._cache, self._options(must_ask), settings.temperature, seed
-        )
+            return replace(need, prompt=text + prompts.THOUGHT_CUE, seed=f"{seed}/t", max_tokens=_SENTENCE_TOKENS)
+        return replace(need, prompt=text + prompts.ACTION_CUE, options=self._options(must_ask))
 
     def _options(self, must_ask: bool) -> tuple[str, ...] | None:
         ask = prompts.line(prompts.ASK) if self.world.relays else prompts.option(prompts.ASK)
@@ -138,12 +153,15 @@ class Executor:
         return (*([ask] if self.may_ask else []), *map(prompts.option, self.commands))
 
     def accept(self, sample: Sample | None, actor: Actor) -> None:
-        """Take the policy's answer to NeedTokens. None says that its context is full."""
-        episode = self.episode
+        """Take the policy's answer to NeedTokens. None says that its context is full, which clears it."""
+        episode, clearing = self.episode, self._clearing
+        sample, self._full = sample and replace(sample, fresh=clearing), False
         if self.reflecting:
             self._reflect(sample or Sample("", ""))
-        elif sample is None:
+        elif sample is None and (clearing or not episode.steps):
             episode.ending = "context full"
+        elif sample is None:
+            episode.thought, self._full = None, True
         elif self.thinking:
             episode.thought = sample
         else:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, nullcontext
 from random import Random
 from typing import TYPE_CHECKING, Protocol
 
@@ -19,7 +18,6 @@ if TYPE_CHECKING:
 
 Turn = tuple[Executor, NeedTokens]
 _CALLS_AT_ONCE = 4
-_SLOTS = {":": " ...", "[": "...]"}
 _CUT_OFF = "(cut off)"
 
 
@@ -33,17 +31,16 @@ class Player(Protocol):
 class ModelPlayer:
     actor: Actor = "model"
 
-    def __init__(self, model: "LanguageModel", turn: Callable[[], AbstractContextManager[None]] = nullcontext) -> None:
-        """Sampling happens inside `turn()`, with which players that share a processor take turns."""
+    def __init__(self, model: "LanguageModel", interrupt: Callable[[], None] = lambda: None) -> None:
+        """`interrupt` is called before every pass through the model, and may raise."""
         self.spec: ModelSpec | None = model.spec
-        self._turn = turn
+        self._interrupt = interrupt
         self._model = model
 
     def respond(self, turns: Sequence[Turn]) -> Sequence[Sample | None]:
         from agents.policy.sampler import sample
 
-        with self._turn():
-            return sample(self._model, [need for _, need in turns])
+        return sample(self._model, [need for _, need in turns], self._interrupt)
 
 
 class EndpointPlayer:
@@ -66,10 +63,9 @@ class EndpointPlayer:
         for turn in need.history:
             messages += [("user", turn.prompt), ("assistant", turn.text.strip())]
         prompt = need.prompt
-        if not (executor.reflecting or executor.thinking):
+        if not (executor.reflecting or executor.thinking or executor.episode.settings.window):
             commands = need.options or (*([prompts.ASK] if executor.may_ask else []), *executor.commands)
-            listed = "; ".join(command + _SLOTS.get(command[-1], "") for command in commands)
-            prompt = f"{prompt.removesuffix(prompts.ACTION_CUE)}Valid commands: {listed}\n{prompts.ACTION_CUE}"
+            prompt = prompt.removesuffix(prompts.ACTION_CUE) + prompts.listing(commands) + prompts.ACTION_CUE
         reply = self._endpoint.chat([*messages, ("user", prompt)], need.temperature, need.seed)
         if reply and reply.cut_off and not is_whole_line(reply.text):
             return Sample(need.prompt, _CUT_OFF)  # Half of a command or an answer could be taken for another.
@@ -138,11 +134,15 @@ def play_out(
     executors: Sequence[Executor],
     player: Player,
     advisers: Sequence[Adviser] | None = None,
-    between_turns: Callable[[], None] = lambda: None,
+    enough: Callable[[], bool | None] = lambda: False,
 ) -> None:
-    """Play episodes to their ends, side by side. Unless `advisers` are given, the world's expert answers requests."""
+    """Play episodes side by side, to their ends or until `enough`, which is asked between turns, says so.
+
+    Unless `advisers` are given, the world's expert answers requests.
+    """
     while needs := [(executor, need) for executor in executors if (need := executor.need())]:
-        between_turns()
+        if enough():
+            return
         turns = []
         for executor, need in needs:
             if isinstance(need, NeedAdvice):

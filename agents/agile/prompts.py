@@ -1,4 +1,4 @@
-"""The text that the model reads and writes. An episode is one growing transcript:
+"""The text that the model reads and writes. By default an episode is one growing transcript:
 
     Room: cabinet, countertop, fridge, shelf
     Task: put a mug in shelf.
@@ -15,8 +15,9 @@ Adapters are trained on exactly this wording, so a change here needs a new start
 
 import math
 import re
+from collections.abc import Sequence
 
-from agents.episode import Episode, Sample
+from agents.episode import Episode, Sample, Step
 from agents.worlds.protocol import SEARCH, World
 
 ACTION_CUE = ">"
@@ -29,6 +30,9 @@ NO_LESSON = "none"
 # Longer advice is stored whole, but the model reads only this much of it.
 MAX_ADVICE_CHARACTERS = 600
 _TAIL = 120
+_RECAP_MOVES = 2
+_SUMMARY_MOVES = 20
+_SLOTS = {":": " ...", "[": "...]"}
 
 _ASKING = f'When you are unsure, write "{ASK}" and your question instead. Advice has a cost, but a mistake costs more.'
 _REFLECTING = (
@@ -75,7 +79,7 @@ def unread_text(world: World, episode: Episode) -> str:
         if step.thought or step.sample:
             text = ""
         if step.action and not step.sample:
-            text += ACTION_CUE + line(flat(world.compact_command(step.action)))
+            text += ACTION_CUE + line(_command(world, step))
         if step.advice is None:
             shown = _shown(world, episode, step.observation)
             # A world with feedback of its own repeats whole pages, which are not worth reading twice.
@@ -86,6 +90,35 @@ def unread_text(world: World, episode: Episode) -> str:
         elif step.advice.answer is not None:
             text += f"Advice: {flat(step.advice.answer) or 'none'}\n"
     return "" if episode.thought or episode.debrief else text
+
+
+def recap(world: World, episode: Episode) -> str:
+    """All that a cleared context begins with: the task, all advice, and the latest moves.
+
+    The window form adds the valid commands. A context that was full lists its earlier commands as a summary.
+    """
+    window, moves = episode.settings.window, episode.moves
+    hidden = max(0, len(moves) - (window or _RECAP_MOVES))
+    text = _opening(world, episode)
+    if hidden and not window:
+        text += f"Earlier: {'; '.join(_command(world, move) for move in moves[:hidden][-_SUMMARY_MOVES:])}\n"
+    for step in episode.steps:
+        if advice := step.advice:
+            text += ACTION_CUE + line(_command(world, step)) if step.action else ""
+            text += f"Advice: {flat(advice.answer or '') or 'none'}\n"
+            text += LESSON_CUE + line(advice.reflection.text) if advice.reflection else ""
+        elif (hidden := hidden - 1) < 0:
+            text += ACTION_CUE + line(_command(world, step)) + _shown(world, episode, step.observation)
+    return text + (listing([world.compact_command(command) for command in world.admissible()]) if window else "")
+
+
+def listing(commands: Sequence[str]) -> str:
+    listed = "; ".join(command + _SLOTS.get(command[-1], "") for command in commands)
+    return f"Valid commands: {listed}\n" if commands else ""
+
+
+def _command(world: World, step: Step) -> str:
+    return flat(world.compact_command(step.action))
 
 
 def _opening(world: World, episode: Episode) -> str:

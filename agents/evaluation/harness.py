@@ -18,7 +18,6 @@ from agents.worlds.questions.stream import QuestionSource
 
 REFLEXION_ATTEMPTS = 3
 GENERATED_TASKS = 50
-_SIDE_BY_SIDE = 32
 
 
 @dataclass(frozen=True)
@@ -33,6 +32,7 @@ class Agent:
     """With one, each stream of questions has a memory, which starts empty."""
     seed: int = 0
     spare_steps: int | None = None
+    side_by_side: int = 32
 
 
 def with_spare_steps(settings: AgentSettings, world: World, spare_steps: int | None) -> AgentSettings:
@@ -77,7 +77,9 @@ def play_tasks(
         batch: list[World] = []
         for world in map(source.open, task_ids):
             # With memory, a question must wait for the one before it in its stream.
-            if len(batch) == _SIDE_BY_SIDE or (memory and any(each.task.scope == world.task.scope for each in batch)):
+            if len(batch) == agent.side_by_side or (
+                memory and any(each.task.scope == world.task.scope for each in batch)
+            ):
                 results += _play(batch, agent, memory, report)
                 batch = []
             batch.append(world)

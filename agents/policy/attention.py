@@ -38,15 +38,19 @@ class Prefix:
 
     ids: tuple[int, ...] = ()
     layers: dict[int, tuple[Tensor, Tensor]] = field(default_factory=dict)
+    device: torch.device | None = None
+
+
+Piece = tuple[Prefix, tuple[int, ...]]
 
 
 class Extension:
     """For sampling: new tokens after each of several prefixes. Running it fills `prefixes` with the longer ones."""
 
-    def __init__(self, pieces: Sequence[tuple[Prefix, tuple[int, ...]]], device: torch.device) -> None:
+    def __init__(self, pieces: Sequence[Piece], device: torch.device) -> None:
         self.ids = [token for _, new in pieces for token in new]
         self.positions = [len(past.ids) + offset for past, new in pieces for offset in range(len(new))]
-        self.prefixes = [Prefix(past.ids + new) for past, new in pieces]
+        self.prefixes = [Prefix(past.ids + new, device=device) for past, new in pieces]
         self.lengths = [len(new) for _, new in pieces]
         self._pasts = [past for past, _ in pieces]
         self._masks = [

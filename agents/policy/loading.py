@@ -5,35 +5,36 @@ from typing import Any
 
 import torch
 
-from agents.episode import ModelSpec
+from agents.episode import Device, ModelSpec
 from agents.errors import UserError
 from agents.policy import libraries
 from agents.policy.attention import PACKED
+from agents.policy.devices import compute_dtype, pick_device
 from agents.policy.hub import Progress, fetch
 from agents.policy.model import LanguageModel
 from agents.policy.spec import adapter_folder
 
 # The sampler computes attention and the output projection itself, which is right for these and not for all.
 ARCHITECTURES = ("llama", "mistral", "qwen2", "qwen3")
-# Up to this many parameters, a float copy of 4-bit weights is worth its memory on a CPU.
+# Up to this many parameters, a float copy of quantised weights is worth its memory where there is no CUDA.
 _UNPACK_UP_TO = 700_000_000
 
 
 @libraries.loading()
-def load_for_play(spec: ModelSpec, progress: Progress | None = None) -> LanguageModel:
+def load_for_play(spec: ModelSpec, progress: Progress | None = None, device: Device = "auto") -> LanguageModel:
     """A model that only samples. Its adapter is merged in wherever that cannot requantise anything."""
-    network, tokenizer = _load_base(spec, unpack=True, progress=progress)
+    network, tokenizer = _load_base(spec, _UNPACK_UP_TO, device, progress)
     if spec.adapter:
-        exact = network.dtype == torch.float32 and not _four_bit_layers(network)
+        exact = network.dtype == torch.float32 and not _quantised_layers(network)
         network = _with_adapter(network, spec, trainable=False)
         network = network.merge_and_unload() if exact else network
     return LanguageModel(spec, network.eval().requires_grad_(False), tokenizer)
 
 
 @libraries.loading()
-def load_for_training(spec: ModelSpec, *, rank: int, unpack: bool) -> LanguageModel:
+def load_for_training(spec: ModelSpec, *, rank: int, unpack: bool, device: Device = "auto") -> LanguageModel:
     """A model whose adapter can be trained. `rank` is that of the new adapter made when the spec names none."""
-    network, tokenizer = _load_base(spec, unpack)
+    network, tokenizer = _load_base(spec, _UNPACK_UP_TO if unpack else 0, device)
     if spec.adapter:
         network = _with_adapter(network, spec, trainable=True)
     else:
@@ -45,17 +46,27 @@ def load_for_training(spec: ModelSpec, *, rank: int, unpack: bool) -> LanguageMo
     return LanguageModel(spec, network.eval(), tokenizer)
 
 
-def _load_base(spec: ModelSpec, unpack: bool, progress: Progress | None = None) -> tuple[Any, Any]:
-    folder = fetch(spec.model, spec.revision, progress)
+@libraries.loading()
+def load_merged(spec: ModelSpec) -> tuple[Any, Any]:
+    """A plain fp32 network and its tokenizer. The adapter is added to the rounded weights that it was trained on."""
+    network, tokenizer = _load_base(spec, float("inf"), "cpu")
+    return _with_adapter(network, spec, trainable=False).merge_and_unload(), tokenizer
+
+
+def _load_base(
+    spec: ModelSpec, unpack_up_to: float, wanted: Device, progress: Progress | None = None
+) -> tuple[Any, Any]:
+    device, folder = pick_device(wanted), fetch(spec.model, spec.revision, progress)
     if progress:
         progress(f"Loading {spec.model}")
     from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig
 
-    cuda = torch.cuda.is_available()
-    dtype = torch.bfloat16 if cuda and torch.cuda.is_bf16_supported(including_emulation=False) else torch.float32
+    dtype = compute_dtype(device)
     quantization = None
     if spec.quantization == "nf4":
         quantization = BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=dtype)
+    elif spec.quantization == "int8":
+        quantization = BitsAndBytesConfig(load_in_8bit=True)
     try:
         architecture = AutoConfig.from_pretrained(folder, trust_remote_code=False).model_type
         if architecture not in ARCHITECTURES:
@@ -64,7 +75,7 @@ def _load_base(spec: ModelSpec, unpack: bool, progress: Progress | None = None) 
         network = AutoModelForCausalLM.from_pretrained(
             folder,
             dtype=dtype,
-            device_map={"": "cuda" if cuda else "cpu"},
+            device_map={"": "cpu" if quantization and device.type == "mps" else str(device)},
             quantization_config=quantization,
             attn_implementation=PACKED,
             use_safetensors=True,
@@ -72,30 +83,40 @@ def _load_base(spec: ModelSpec, unpack: bool, progress: Progress | None = None) 
         )
     except (OSError, ValueError) as error:
         raise UserError(f"Cannot load the model {spec.model}: {str(error).splitlines()[0]}") from error
-    for layer in _four_bit_layers(network).values():
+    for layer in _quantised_layers(network).values():
         # Otherwise the first pass without gradients repacks the weights in a form that has no backward pass.
         layer.support_avx512bf16_for_cpu = False
-    if quantization and unpack and not cuda and network.num_parameters() <= _UNPACK_UP_TO:
+    if quantization and device.type != "cuda" and network.num_parameters() <= unpack_up_to:
         _unpack(network)
+        network.to(device)
+    elif quantization and device.type == "mps" and wanted == "mps":
+        raise UserError("On MPS, quantised weights must be unpacked, and so small. Set quantization to none.")
     return network, tokenizer
 
 
-def _four_bit_layers(network: Any) -> dict[str, Any]:
-    from bitsandbytes.nn.modules import Linear4bit
+def _quantised_layers(network: Any) -> dict[str, Any]:
+    from bitsandbytes.nn.modules import Linear4bit, Linear8bitLt
 
-    return {name: module for name, module in network.named_modules() if isinstance(module, Linear4bit)}
+    return {name: each for name, each in network.named_modules() if isinstance(each, Linear4bit | Linear8bitLt)}
 
 
 def _unpack(network: Any) -> None:
-    """Expand NF4 weights once, to the values that bitsandbytes would otherwise compute in every pass."""
-    from bitsandbytes.functional import dequantize_4bit
+    """Expand the weights once, to the values that bitsandbytes would otherwise compute in every pass."""
+    from bitsandbytes.functional import dequantize_4bit, int8_vectorwise_dequant
 
-    for name, layer in _four_bit_layers(network).items():
+    for name, layer in _quantised_layers(network).items():
+        if layer.weight.dtype == torch.int8:
+            weight = int8_vectorwise_dequant(layer.weight.data, layer.weight.SCB)
+        else:
+            weight = dequantize_4bit(layer.weight.data, layer.weight.quant_state)
         linear = torch.nn.Linear(layer.in_features, layer.out_features, bias=False, device="meta")
-        linear.weight = torch.nn.Parameter(dequantize_4bit(layer.weight.data, layer.weight.quant_state).float())
-        linear.bias = layer.bias
+        linear.weight, linear.bias = torch.nn.Parameter(weight.float()), layer.bias
         network.set_submodule(name, linear)
-    network.is_loaded_in_4bit = False
+    # transformers and peft go by these marks, and would refuse to move or save the model as a plain one.
+    for mark in ("hf_quantizer", "quantization_method", "_weight_conversions"):
+        vars(network).pop(mark, None)
+    vars(network.config).pop("quantization_config", None)
+    network.is_loaded_in_4bit = network.is_loaded_in_8bit = network.is_quantized = False
 
 
 def _with_adapter(network: Any, spec: ModelSpec, trainable: bool) -> Any:

@@ -6,9 +6,11 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils.checkpoint import checkpoint
 
 from agents.episode import ModelSpec
 from agents.policy.attention import Layout
+from agents.policy.chat import ChatFormat, chat_format
 
 
 class LanguageModel:
@@ -27,6 +29,29 @@ class LanguageModel:
     def _encode(self, text: str, first: bool = False) -> tuple[int, ...]:
         """Text that looks like a special token stays text. The first piece of a context gets the start token."""
         return tuple(self._tokenizer.encode(text, add_special_tokens=first, split_special_tokens=True))
+
+    @functools.cached_property
+    def chat_format(self) -> ChatFormat | None:
+        return chat_format(self._tokenizer)
+
+    def encode_prompt(self, text: str, reply: Sequence[int] | None, chat: bool) -> tuple[int, ...]:
+        """What is added to a context before a turn. `reply` is the turn before it, if there is one."""
+        if not (chat and (form := self.chat_format)):
+            return self.encode(text, reply is None)
+        before = form.opening if reply is None else form.between
+        if reply and before[:1] == (reply[-1],) and reply[-1] in self.end_ids:  # It ended its turn by itself.
+            before = before[1:]
+        return (*before, *self.encode(text), *form.cue)
+
+    def encode_line(self, text: str, chat: bool) -> tuple[int, ...]:
+        """A line of the policy's. In a chat it follows no cue, and so begins with no space."""
+        return self.encode(text.lstrip(" ") if chat and self.chat_format else text)
+
+    def recompute_activations(self) -> None:
+        """Gradient checkpointing. transformers' own works only in training mode, which would bring dropout."""
+        for layer in self.network.get_decoder().layers:
+            if "forward" not in vars(layer):
+                layer.forward = functools.partial(checkpoint, layer.forward, use_reentrant=False)
 
     def decode(self, ids: Sequence[int]) -> str:
         return str(self._tokenizer.decode(ids, skip_special_tokens=True, clean_up_tokenization_spaces=False))

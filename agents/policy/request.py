@@ -25,6 +25,8 @@ class NeedTokens:
     seed: str = ""
     max_tokens: int = 96
     """The limit on free text."""
+    chat: bool = False
+    """Whether the turns go into the model's chat template, if it has one."""
 
 
 def is_whole_line(text: str) -> bool:

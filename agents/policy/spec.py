@@ -3,10 +3,11 @@
 from pathlib import Path
 from typing import Any
 
-from agents.episode import ModelSpec, Quantization
+from agents.episode import AgentSettings, ModelSpec, Quantization
 from agents.errors import UserError
 from agents.files import ASSETS, check_format, read_json
 from agents.policy.endpoint import Endpoint
+from agents.records import build
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 DEFAULT_REVISION = "12fd25f77366fa6b3b4b768ec3050bf629380bac"
@@ -33,7 +34,7 @@ def resolve(
     quantisation that it was trained on.
     """
     if endpoint:
-        if adapter not in (None, "none") or quantization == "nf4":
+        if adapter not in (None, "none") or quantization not in (None, "none"):
             raise UserError("An endpoint runs its own weights, so it takes no adapter and no quantisation.")
         served = Endpoint(endpoint, model or "")
         return ModelSpec(served.model, endpoint=served.url)
@@ -54,8 +55,16 @@ def resolve(
         model=model,
         revision=revision or (DEFAULT_REVISION if model == DEFAULT_MODEL else None),
         adapter=None if adapter == "none" else adapter,
-        quantization=quantization or ("nf4" if note.get("quantization") == "nf4" else "none"),
+        quantization=quantization or (note["quantization"] if note.get("quantization") in ("nf4", "int8") else "none"),
     )
+
+
+def usual_settings(spec: ModelSpec | None) -> AgentSettings:
+    """With the briefing and the window that an adapter was trained with. A model with no adapter is briefed."""
+    if not (spec and spec.adapter):
+        return AgentSettings(briefing=spec is not None)
+    _, note = _read_adapter(adapter_folder(spec.adapter))
+    return build(AgentSettings, {name: note[name] for name in ("briefing", "window") if name in note})
 
 
 def _read_adapter(folder: Path) -> tuple[dict[str, Any], dict[str, Any]]:

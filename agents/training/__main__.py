@@ -1,18 +1,28 @@
-"""The trainer's process: `python -m agents.training RUN_FOLDER`."""
+"""The trainer's process: `python -m agents.training RUN_FOLDER`. With `--probe`, it prints a prognosis instead."""
 
+import json
 import sys
+from dataclasses import asdict
 from pathlib import Path
 
 from agents.errors import UserError
+from agents.policy import libraries
 from agents.training.process import carry_out
 from agents.training.run import Run
 
 
 def main(arguments: list[str]) -> int:
     try:
-        if len(arguments) != 1:
+        if not arguments or arguments[1:] not in ([], ["--probe"]):
             raise UserError("Usage: python -m agents.training RUN_FOLDER")
-        carry_out(Run(Path(arguments[0]).resolve()))
+        run = Run(Path(arguments[0]).resolve())
+        if arguments[1:]:
+            with libraries.loading():
+                from agents.training.probe import probe
+
+            print(json.dumps(asdict(probe(run.settings))))
+        else:
+            carry_out(run)
     except UserError as error:
         print(f"Error: {error}", file=sys.stderr)
         return 2

@@ -10,11 +10,13 @@ from pathlib import Path
 
 import torch
 from peft import get_peft_model_state_dict, set_peft_model_state_dict
+from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
-from agents.policy.model import LanguageModel
 from agents.policy.spec import ADAPTER_CONFIG, ADAPTER_FORMAT, ADAPTER_NOTE, ADAPTER_WEIGHTS
+from agents.training.learner import Learner
 
+_VALUE_HEAD = "value_head.safetensors"
 _OPTIMIZER = "optimizer.safetensors"
 
 
@@ -22,53 +24,66 @@ _OPTIMIZER = "optimizer.safetensors"
 def _whole(folder: Path) -> Iterator[Path]:
     scratch = folder.with_name(".partial")
     shutil.rmtree(scratch, ignore_errors=True)
-    scratch.mkdir(parents=True)
-    yield scratch
-    for file in scratch.iterdir():
-        with file.open("rb+") as opened:
-            os.fsync(opened.fileno())
-    scratch.rename(folder)
+    try:
+        scratch.mkdir(parents=True)
+        yield scratch
+        for file in scratch.iterdir():
+            with file.open("rb+") as opened:
+                os.fsync(opened.fileno())
+        scratch.rename(folder)
+    except SafetensorError as error:
+        raise OSError(f"{error}, in {folder}") from error
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
-def _save_weights(model: LanguageModel, folder: Path, dtype: torch.dtype) -> None:
-    weights = get_peft_model_state_dict(model.network, save_embedding_layers=False)
+def _save_weights(learner: Learner, folder: Path, dtype: torch.dtype) -> None:
+    weights = get_peft_model_state_dict(learner.model.network, save_embedding_layers=False)
     save_file({name: weight.to("cpu", dtype) for name, weight in weights.items()}, folder / ADAPTER_WEIGHTS)
 
 
-def load_weights(model: LanguageModel, folder: Path) -> None:
-    set_peft_model_state_dict(model.network, load_file(folder / ADAPTER_WEIGHTS))
+def adapter_dtype(learner: Learner) -> torch.dtype:
+    """A warm start is saved in bf16, to be small enough to ship. LOOP's small changes would not survive that."""
+    return torch.bfloat16 if learner.settings.method == "imitation" else torch.float32
 
 
-def export_adapter(model: LanguageModel, folder: Path, quantization: str, dtype: torch.dtype) -> None:
-    """Write an adapter that plain peft can load, with the base model and quantisation that it was trained on."""
-    config = model.network.peft_config["default"].to_dict()
-    config |= {"base_model_name_or_path": model.spec.model, "revision": model.spec.revision, "inference_mode": True}
+def export_adapter(learner: Learner, folder: Path) -> None:
+    """Write an adapter that plain peft can load, with a note of what it was trained on."""
+    spec, settings = learner.model.spec, learner.settings
+    config = learner.model.network.peft_config["default"].to_dict()
+    config |= {"base_model_name_or_path": spec.model, "revision": spec.revision, "inference_mode": True}
+    note = {"format": ADAPTER_FORMAT, "quantization": settings.quantization}
+    note |= {"briefing": settings.agent.briefing, "window": settings.agent.window}
     with _whole(folder) as scratch:
-        _save_weights(model, scratch, dtype)
+        _save_weights(learner, scratch, adapter_dtype(learner))
         (scratch / ADAPTER_CONFIG).write_text(json.dumps(config, indent=2, default=sorted) + "\n")
-        (scratch / ADAPTER_NOTE).write_text(json.dumps({"format": ADAPTER_FORMAT, "quantization": quantization}) + "\n")
+        (scratch / ADAPTER_NOTE).write_text(json.dumps(note) + "\n")
 
 
-def save_checkpoint(root: Path, iteration: int, model: LanguageModel, optimizer: torch.optim.Optimizer) -> None:
+def save_checkpoint(root: Path, iteration: int, learner: Learner) -> None:
     """Write a checkpoint and only then remove the earlier ones."""
     earlier = list(root.glob("[0-9]*"))
     with _whole(root / f"{iteration:05}") as scratch:
-        _save_weights(model, scratch, torch.float32)
-        state = optimizer.state_dict()["state"]
+        _save_weights(learner, scratch, torch.float32)
+        state = learner.optimizer.state_dict()["state"]
         save_file({f"{i}.{name}": value.cpu() for i in state for name, value in state[i].items()}, scratch / _OPTIMIZER)
+        if learner.value_head is not None:
+            save_file({"weight": learner.value_head.detach().cpu()}, scratch / _VALUE_HEAD)
     for folder in earlier:
         shutil.rmtree(folder)
 
 
-def restore_checkpoint(root: Path, model: LanguageModel, optimizer: torch.optim.Optimizer) -> int:
+def restore_checkpoint(root: Path, learner: Learner) -> int:
     """Load the newest checkpoint, and return its iteration; 0 if there is none."""
     folder = max(root.glob("[0-9]*"), default=None)
     if folder is None:
         return 0
-    load_weights(model, folder)
+    set_peft_model_state_dict(learner.model.network, load_file(folder / ADAPTER_WEIGHTS))
+    if learner.value_head is not None:
+        learner.value_head.data.copy_(load_file(folder / _VALUE_HEAD)["weight"])
     state: defaultdict[int, dict[str, torch.Tensor]] = defaultdict(dict)
     for key, value in load_file(folder / _OPTIMIZER).items():
         index, _, name = key.partition(".")
         state[int(index)][name] = value
-    optimizer.load_state_dict(optimizer.state_dict() | {"state": state})
+    learner.optimizer.load_state_dict(learner.optimizer.state_dict() | {"state": state})
     return int(folder.name)

@@ -3,9 +3,12 @@
 The loss is over the whole vocabulary, so that the adapter serves *write* mode as well as *choose* mode.
 """
 
+import functools
+import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from pathlib import Path
 from random import Random
 from statistics import fmean
 from typing import Any
@@ -13,11 +16,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from agents.episode import segments
+from agents.errors import UserError
 from agents.policy.attention import Tree
 from agents.policy.model import LanguageModel
-from agents.policy.scoring import context_ids
-from agents.training.demonstrations import Demonstration, demonstrate
+from agents.policy.scoring import in_chunks
+from agents.training.demonstrations import Demonstration, demonstrate, read_demonstrations
 from agents.training.learner import Learner, batches
+from agents.training.supply import Supply
+from agents.worlds import task_source
+from agents.worlds.protocol import TaskSource
 
 _WARM_UP = 0.03
 _COOL_DOWN = 0.6
@@ -46,57 +54,84 @@ class Example:
     targets: dict[int, dict[int, float]]
 
 
-def encode(model: LanguageModel, demonstration: Demonstration) -> Example:
-    turns = [
-        replace(turn, prompt_ids=model.encode(turn.prompt, index == 0), ids=model.encode(turn.text))
-        for index, turn in enumerate(demonstration.turns)
-    ]
-    ids, starts = context_ids(turns)
-    targets = {
-        start + offset - 1: target
-        for turn, start, label in zip(turns, starts, demonstration.labels, strict=True)
-        for offset, target in enumerate(token_targets(turn.ids, {model.encode(text): p for text, p in label.items()}))
-    }
-    return Example(ids, targets)
+def encode(model: LanguageModel, demonstration: Demonstration, chat: bool) -> list[Example]:
+    """One for each of its contexts that teaches something."""
+    examples, labels = [], iter(demonstration.labels)
+    for turns in segments(demonstration.turns):
+        ids: list[int] = []
+        targets: dict[int, dict[int, float]] = {}
+        reply = None
+        for turn, label in zip(turns, labels, strict=False):
+            ids += model.encode_prompt(turn.prompt, reply, chat)
+            reply = model.encode_line(turn.text, chat)
+            if lines := {model.encode_line(text, chat): probability for text, probability in label.items()}:
+                targets |= dict(enumerate(token_targets(reply, lines), len(ids) - 1))
+            ids += reply
+        if targets:
+            examples.append(Example(ids[: max(targets) + 1], targets))
+    return examples
 
 
 def divergence(model: LanguageModel, examples: Sequence[Example]) -> Tensor:
     """The KL divergence from the expert, summed over the examples' turns, in one pass."""
     tree = Tree([example.ids for example in examples], model.device)
-    points = [
-        (path[position], target)
-        for path, example in zip(tree.nodes, examples, strict=True)
-        for position, target in example.targets.items()
-    ]
-    logprobs = model.logprobs(model.hidden(tree)[[node for node, _ in points]], None, 1.0)
-    rows, tokens, probabilities = zip(
-        *((row, token, p) for row, (_, target) in enumerate(points) for token, p in target.items()), strict=True
-    )
-    expert = torch.tensor(probabilities, device=model.device)
-    return (expert * (expert.log() - logprobs[list(rows), list(tokens)])).sum()
+    nodes = [path[position] for path, each in zip(tree.nodes, examples, strict=True) for position in each.targets]
+    targets = [target for example in examples for target in example.targets.values()]
+
+    def project(hidden: Tensor, part: slice) -> Tensor:
+        rows, tokens, probabilities = zip(
+            *((row, token, p) for row, target in enumerate(targets[part]) for token, p in target.items()), strict=True
+        )
+        expert = torch.tensor(probabilities, device=model.device)
+        return expert * (expert.log() - model.logprobs(hidden, None, 1.0)[list(rows), list(tokens)])
+
+    return in_chunks(project, model.hidden(tree)[nodes]).sum()
 
 
-def imitate(learner: Learner, iteration: int) -> dict[str, Any]:
-    """One iteration on new demonstrations; returns its metrics."""
-    settings = learner.settings
-    rng = Random(f"imitation/{settings.seed}/{iteration}")
-    demonstrations = [demonstrate(world, settings.agent.max_steps, rng) for world in learner.worlds(iteration)]
-    rng.shuffle(demonstrations)
-    minibatches = list(batches(demonstrations, settings.minibatch))
-    loss, tokens, norms = 0.0, 0, []
-    for index, minibatch in enumerate(minibatches):
-        examples = [encode(learner.model, demonstration) for demonstration in minibatch]
-        model = rng.choice(learner.variants)
-        for part in _packed(examples, settings.micro_batch_tokens):
-            learner.check_stop()
+class Imitation:
+    def __init__(self, learner: Learner, source: TaskSource) -> None:
+        self._learner = learner
+        self._settings = settings = learner.settings.imitation()
+        self._supplies = [Supply(source, settings.tasks, settings.seed)] + [
+            Supply(task_source(other.world, None, other.where), other.tasks, settings.seed + number)
+            for number, other in enumerate(settings.rehearse, 1)
+        ]
+        self._own = read_demonstrations(Path(settings.demonstrations)) if settings.demonstrations else []
+
+    def iterate(self, iteration: int) -> dict[str, Any]:
+        """One iteration on new demonstrations; returns its metrics."""
+        settings, learner = self._settings, self._learner
+        rng = Random(f"imitation/{settings.seed}/{iteration}")
+        worlds = [world for supply in self._supplies for world in supply.worlds(iteration)]
+        demonstrations = [demonstrate(world, settings.agent, rng) for world in worlds] + self._own
+        rng.shuffle(demonstrations)
+        minibatches = list(batches(demonstrations, settings.minibatch))
+        loss, tokens, norms = 0.0, 0, []
+        for index, minibatch in enumerate(minibatches):
+            examples = [each for shown in minibatch for each in encode(learner.model, shown, settings.agent.briefing)]
+            work = functools.partial(self._accumulate, rng.choice(learner.variants), examples, _taught(minibatch))
+            loss += sum(learner.team.gather(functools.partial(learner.learning, work)))
+            tokens += sum(len(example.ids) for example in examples)
+            progress = (iteration - 1 + (index + 0.5) / len(minibatches)) / settings.iterations
+            norms.append(
+                learner.step(settings.learning_rate * min(progress / _WARM_UP, 1, (1 - progress) / _COOL_DOWN))
+            )
+            if not math.isfinite(norms[-1]):
+                raise UserError("The gradient is no longer finite. Start again with a lower learning_rate.")
+        return {"loss": loss / _taught(demonstrations), "tokens": tokens, "gradient_norm": fmean(norms)}
+
+    def _accumulate(self, model: LanguageModel, examples: Sequence[Example], turns: int) -> list[float]:
+        losses = []
+        for part in _packed(self._learner.team.share(examples), self._learner.micro_batch_tokens):
+            self._learner.check_stop()
             summed = divergence(model, part)
-            (summed / sum(len(each.turns) for each in minibatch)).backward()
-            loss += summed.item()
-        tokens += sum(len(example.ids) for example in examples)
-        progress = (iteration - 1 + (index + 0.5) / len(minibatches)) / settings.iterations
-        norms.append(learner.step(settings.learning_rate * min(progress / _WARM_UP, 1, (1 - progress) / _COOL_DOWN)))
-    turns = sum(len(demonstration.turns) for demonstration in demonstrations)
-    return {"loss": loss / turns, "tokens": tokens, "gradient_norm": fmean(norms)}
+            (summed / turns).backward()
+            losses.append(summed.item())
+        return losses
+
+
+def _taught(demonstrations: Sequence[Demonstration]) -> int:
+    return sum(bool(label) for each in demonstrations for label in each.labels)
 
 
 def _packed(examples: Sequence[Example], max_tokens: int) -> list[list[Example]]:

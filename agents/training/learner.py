@@ -1,78 +1,126 @@
-"""What imitation and LOOP share: the model being trained, its optimiser and its supply of tasks."""
+"""What imitation and LOOP share: the model being trained, its optimiser, and the way out of a full memory."""
 
-import itertools
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 import torch
+from torch import Tensor
 
+from agents.episode import Quantization
 from agents.errors import UserError
+from agents.policy.devices import is_out_of_memory, release_memory
 from agents.policy.loading import load_for_training
 from agents.policy.model import LanguageModel
 from agents.policy.spec import resolve
 from agents.training.settings import Settings
-from agents.worlds import task_source
-from agents.worlds.protocol import TaskSource, World
+from agents.training.team import Team
 
 T = TypeVar("T")
+_FEWEST_TOKENS = 64
+_TOO_LARGE = "Choose a smaller model, NF4 weights, or a shorter context (agent.max_context or agent.window)."
 
 
 def batches(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:
     return (items[start : start + size] for start in range(0, len(items), size))
 
 
-class _Supply:
-    """A source's training tasks by number, starting again when they run out."""
-
-    def __init__(self, source: TaskSource, per_iteration: int, seed: int) -> None:
-        self._source = source
-        self._count = per_iteration
-        self._coming = itertools.cycle(source.task_ids("train", seed))
-        self._ids: list[str] = []
-
-    def indices(self, iteration: int) -> range:
-        return range((iteration - 1) * self._count, iteration * self._count)
-
-    def open(self, index: int) -> World:
-        self._ids += itertools.islice(self._coming, max(0, index + 1 - len(self._ids)))
-        return self._source.open(self._ids[index])
-
-
 class Learner:
-    def __init__(self, settings: Settings, check_stop: Callable[[], None]) -> None:
+    def __init__(self, settings: Settings, check_stop: Callable[[], None], team: Team | None = None) -> None:
         self.settings = settings
         self.check_stop = check_stop
-        self.source = task_source(settings.world, settings.data, settings.filters())
-        self._supplies = [_Supply(self.source, settings.tasks, settings.seed)] + [
-            _Supply(task_source(other.world, None, other.where), other.tasks, settings.seed + number)
-            for number, other in enumerate(settings.rehearse, 1)
-        ]
+        self.team = team or Team(settings.device)
+        self.micro_batch_tokens = settings.micro_batch_tokens
+        self.side_by_side = settings.side_by_side
         torch.manual_seed(settings.seed)
-        self.model = self._load(quantized=settings.quantization != "none")
+        self.model = self._load("nf4" if settings.quantization == "both" else settings.quantization)
         self.variants = [self.model]
         """The model on each form of its base weights. They share one adapter."""
         if settings.quantization == "both":
-            self.variants.append(self._load(quantized=False))
+            self.variants.append(self._load("none"))
             for name, module in self.model.network.named_modules():
                 if name.endswith((".lora_A", ".lora_B")):
                     self.variants[1].network.set_submodule(name, module)
+        self._recomputing = False
+        if settings.gradient_checkpointing:
+            self._recompute()
         self.parameters = [parameter for parameter in self.model.network.parameters() if parameter.requires_grad]
+        self.value_head: Tensor | None = None
+        if settings.method == "loop" and settings.advantage.method == "ppo":
+            width = self.model.network.config.hidden_size + 1
+            self.value_head = torch.zeros(width, device=self.model.device, requires_grad=True)
+            self.parameters.append(self.value_head)
         self.optimizer = torch.optim.AdamW(self.parameters, settings.learning_rate, weight_decay=0.0, fused=True)
 
-    def _load(self, quantized: bool) -> LanguageModel:
-        spec = resolve(self.settings.model, self.settings.adapter, "nf4" if quantized else "none")
-        return load_for_training(spec, rank=self.settings.rank, unpack=self.settings.unpack)
+    def _load(self, quantization: Quantization) -> LanguageModel:
+        settings = self.settings
+        spec = resolve(settings.model, settings.adapter, quantization)
+        try:
+            return load_for_training(spec, rank=settings.rank, unpack=settings.unpack, device=settings.device)
+        except (RuntimeError, MemoryError) as error:
+            if is_out_of_memory(error):
+                raise UserError(f"{spec.model} does not fit in the device's memory. {_TOO_LARGE}") from error
+            raise
 
-    def worlds(self, iteration: int) -> list[World]:
-        """An iteration's tasks. They depend on the seed and its number alone, so a run resumes exactly."""
-        return [supply.open(index) for supply in self._supplies for index in supply.indices(iteration)]
+    def values(self, states: Tensor) -> Tensor:
+        """PPO's V. The states are scaled first, since their size differs from model to model."""
+        assert self.value_head is not None
+        return (
+            torch.nn.functional.rms_norm(states.float(), states.shape[-1:]) @ self.value_head[1:] + self.value_head[0]
+        )
 
     def step(self, learning_rate: float) -> float:
-        """Apply the gradient that has been accumulated, and return its norm before clipping."""
-        norm = torch.nn.utils.clip_grad_norm_(self.parameters, self.settings.max_gradient_norm, foreach=True)
-        if not norm.isfinite():
-            raise UserError("The gradient is no longer finite. Start again with a lower learning_rate.")
-        self.optimizer.param_groups[0]["lr"] = learning_rate
-        self.optimizer.step()
+        """Apply the team's gradient, and return its norm before clipping. One that is not finite is dropped."""
+        gradients = []
+        for parameter in self.parameters:  # A process may have had no rollouts to learn from.
+            parameter.grad = torch.zeros_like(parameter) if parameter.grad is None else parameter.grad
+            gradients.append(parameter.grad)
+        self.team.add_up(gradients)
+        norm = torch.nn.utils.clip_grad_norm_(self.parameters, self.settings.max_gradient_norm)
+        if norm.isfinite():
+            self.optimizer.param_groups[0]["lr"] = learning_rate
+            self.optimizer.step()
         self.optimizer.zero_grad()
         return float(norm)
+
+    def learning(self, work: Callable[[], T]) -> T:
+        """Accumulate a gradient. When memory runs out, start it again with half the tokens in a pass."""
+
+        def shrink() -> str | None:
+            self.optimizer.zero_grad()
+            if self.micro_batch_tokens > _FEWEST_TOKENS:
+                self.micro_batch_tokens //= 2
+                return f"micro_batch_tokens = {self.micro_batch_tokens}"
+            if not self._recomputing:
+                self._recompute()
+                return "gradient checkpointing"
+            return None
+
+        return _fitted(work, shrink)
+
+    def playing(self, work: Callable[[], T]) -> T:
+        """Play episodes. When memory runs out, start them again with half as many at once."""
+
+        def shrink() -> str | None:
+            self.side_by_side, before = max(1, self.side_by_side // 2), self.side_by_side
+            return f"side_by_side = {self.side_by_side}" if before > 1 else None
+
+        return _fitted(work, shrink)
+
+    def _recompute(self) -> None:
+        self._recomputing = True
+        for model in self.variants:
+            model.recompute_activations()
+
+
+def _fitted(work: Callable[[], T], shrink: Callable[[], str | None]) -> T:
+    while True:
+        try:
+            return work()
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
+                raise
+        release_memory()  # Only here: until its block ends, the exception holds the tensors.
+        if (change := shrink()) is None:
+            raise UserError(f"The device's memory is too small even for one episode at a time. {_TOO_LARGE}")
+        logging.getLogger(__name__).warning("Out of memory. Going on with %s.", change)

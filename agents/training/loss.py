@@ -1,38 +1,31 @@
-"""LOOP's loss (Chen et al. 2025) with per-token ratios, and which tokens it covers."""
-
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+"""LOOP's loss (Chen et al. 2025), term by term. Each function gives a value for every chosen token."""
 
 import torch
 from torch import Tensor
 
-from agents.episode import Episode, Sample
+_LARGEST_LOG_RATIO = 20.0
 
 
-@dataclass(frozen=True)
-class Row:
-    """A rollout, ready for training. The lists have an item for each Choice in `turns`."""
+def ratios(log_ratio: Tensor, of_unit: Tensor) -> Tensor:
+    """exp(logp_new - logp_old) of the unit that each token is in: itself, its turn or its trajectory.
 
-    turns: list[Sample]
-    advantages: list[float]
-    old_logprobs: list[float]
-
-
-def training_row(episode: Episode, step_advantages: Sequence[float]) -> Row:
-    """Every token that the model chose in a step gets that step's advantage.
-
-    A reflection stays in the context but gets none: its worth shows only in later episodes.
+    `of_unit` is that unit's summed log-ratio. A token's gradient goes through its own log-probability alone. With one
+    advantage for the unit that adds up to the gradient of the unit's ratio, and it lets the steps of one differ.
     """
-    turns, advantages = [], []
-    for step, advantage in zip(episode.steps, step_advantages, strict=True):
-        if step.sample:
-            turns.append(step.sample)
-            advantages += [advantage] * len(step.sample.choices)
-        if step.advice and step.advice.reflection:
-            turns.append(replace(step.advice.reflection.sample, choices=()))
-    return Row(turns, advantages, [choice.logprob for turn in turns for choice in turn.choices])
+    return torch.exp(of_unit.detach().clamp(max=_LARGEST_LOG_RATIO) + log_ratio - log_ratio.detach())
 
 
-def rollout_loss(ratio: Tensor, advantage: Tensor, clip: float) -> Tensor:
-    """Minus the mean over one rollout's tokens of min(ratio * A, clip(ratio, 1 - eps, 1 + eps) * A)."""
-    return -torch.minimum(ratio * advantage, ratio.clamp(1 - clip, 1 + clip) * advantage).mean()
+def turn_sums(log_ratio: Tensor, steps: Tensor) -> Tensor:
+    """For each token, the sum over the tokens of its step."""
+    return (steps[:, None] == steps).to(log_ratio.dtype) @ log_ratio
+
+
+def clipped_loss(ratio: Tensor, advantage: Tensor, clip: float) -> Tensor:
+    """-min(ratio * A, clip(ratio, 1 - eps, 1 + eps) * A)."""
+    return -torch.minimum(ratio * advantage, ratio.clamp(1 - clip, 1 + clip) * advantage)
+
+
+def kl_estimate(logprob: Tensor, other: Tensor) -> Tensor:
+    """r - 1 - log r, with r = other / own. Over tokens sampled from one's own, its mean is KL(own || other)."""
+    log_ratio = (other - logprob).clamp(max=_LARGEST_LOG_RATIO)
+    return torch.expm1(log_ratio) - log_ratio

@@ -1,6 +1,9 @@
 """A run's folder, which is the whole truth about it. The trainer writes it; the app reads it and asks for a stop."""
 
+import itertools
 import json
+import re
+import shutil
 import time
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
@@ -10,6 +13,7 @@ from typing import Any, Literal, Self
 
 from filelock import FileLock, Timeout
 
+from agents.credit.efca import read_patterns
 from agents.episode import Episode
 from agents.errors import UserError
 from agents.evaluation.scores import Summary
@@ -17,14 +21,35 @@ from agents.files import check_format, read_json, write_atomically
 from agents.policy.spec import resolve
 from agents.records import build
 from agents.tables import read_records
-from agents.training.settings import Settings
+from agents.training.demonstrations import read_demonstrations
+from agents.training.settings import OWN_FILES, Settings, WarmStart
 from agents.worlds import task_source
 from agents.worlds.plugins.loading import pinned
 
 RUN_FORMAT = 1
-State = Literal["starting", "running", "finished", "stopped", "crashed"]
+State = Literal["starting", "queued", "running", "finished", "stopped", "crashed"]
 Moment = Literal["before", "after"]
-_START_SECONDS = 30
+_START_SECONDS = 60
+_RESERVE_BYTES = 64 * 1024
+
+
+class StopRequested(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class GroupRecord:
+    """The numbers that an update used for the rollouts of one task. Each list has an item for each rollout."""
+
+    task: str
+    goal: str
+    scores: list[float]
+    returns: list[float]
+    baselines: list[float]
+    advantages: list[list[float]]
+    actions: list[list[str]]
+    ratios: list[list[float]]
+    """Of each chosen token, in the last step that used the rollout. Empty if none did."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +60,27 @@ class Status:
 
     @property
     def active(self) -> bool:
-        return self.state in ("starting", "running")
+        return self.state in ("starting", "queued", "running")
+
+
+def settled(settings: Settings) -> Settings:
+    """Checked, and with nothing left that depends on the current directory."""
+    spec, check = resolve(settings.model, settings.adapter), settings.eval
+    next(task_source(settings.world, settings.data, settings.filters()).task_ids("train"))
+    held_out = task_source(settings.world, settings.data, settings.filters(held_out=True))
+    tested = next(held_out.task_ids(check.split))
+    if check.every and next(held_out.task_ids(check.during_split)) == tested:
+        raise UserError(
+            f"eval.split and eval.during_split are the same tasks of {settings.world}, so the best adapter would be "
+            "picked on those that it is tested on. Name another split, or set eval.every to 0."
+        )
+    settings = settings.with_each(("data", *OWN_FILES), lambda path: Path(path).expanduser().resolve())
+    if settings.patterns:
+        read_patterns(Path(settings.patterns))
+    if settings.demonstrations:
+        read_demonstrations(Path(settings.demonstrations))
+    settings = replace(settings, warm_start=WarmStart()) if spec.adapter else settings
+    return replace(settings, model=spec.model, adapter=spec.adapter or "none", world=pinned(settings.world))
 
 
 class Run:
@@ -45,6 +90,7 @@ class Run:
         self.checkpoints = folder / "checkpoints"
         self.adapters = folder / "adapters"
         self.log = folder / "log.txt"
+        self._reserve = folder / "reserve"
         self._stop = folder / "stop"
         self._metrics = folder / "metrics.jsonl"
         if not (folder / "settings.json").is_file():
@@ -52,14 +98,12 @@ class Run:
 
     @classmethod
     def create(cls, folder: Path, settings: Settings) -> Self:
-        """Check the settings, and write them with nothing left that depends on the current directory."""
-        spec = resolve(settings.model, settings.adapter)
-        for held_out, split in ((False, "train"), (True, settings.eval.split)):
-            next(task_source(settings.world, settings.data, settings.filters(held_out)).task_ids(split))
-        data = settings.data and str(Path(settings.data).expanduser().resolve())
-        settings = replace(settings, model=spec.model, adapter=spec.adapter or "none", data=data)
-        settings = replace(settings, world=pinned(settings.world))
+        """The files that the settings name are copied in, so that a change to them cannot reach the run."""
+        settings = settled(settings)
         folder.mkdir(parents=True)
+        if settings.patterns or settings.demonstrations:
+            (files := folder.resolve() / "files").mkdir()
+            settings = settings.with_each(OWN_FILES, lambda path: shutil.copyfile(path, files / Path(path).name))
         _write_status(folder, "starting")
         record = {"format": RUN_FORMAT, "settings": asdict(settings)}
         write_atomically(folder / "settings.json", json.dumps(record, indent=2))
@@ -82,9 +126,17 @@ class Run:
                 status = self._written_status()
         except Timeout:
             return self._written_status()
-        if status.state == "running" or (status.state == "starting" and time.time() > status.time + _START_SECONDS):
-            return Status("crashed", f"The trainer was killed or could not start. See {self.log}.", status.time)
-        return status
+        if not status.active or (status.state == "starting" and time.time() < status.time + _START_SECONDS):
+            return status
+        cause = "The trainer could not start."
+        if status.state != "starting":
+            cause = f"The trainer was killed, perhaps for lack of memory, at “{status.detail}”."
+        return Status("crashed", f"{cause} {self._last_error()}".strip(), status.time)
+
+    def _last_error(self) -> str:
+        lines = self.log.read_text(errors="replace").splitlines()[-200:] if self.log.exists() else []
+        error = next((line for line in lines if re.match(r"(\[rank\d+\]: )?[\w.]*(Error|Exception)\b", line)), "")
+        return f"{error} See {self.log}." if lines else ""
 
     def _written_status(self) -> Status:
         try:
@@ -93,6 +145,11 @@ class Run:
             return Status("crashed", str(error))
 
     def set_status(self, state: State, detail: str = "") -> None:
+        """A live run keeps some room on the disk, which it gives up at its end, so that it can say why that came."""
+        if not Status(state).active:
+            self._reserve.unlink(missing_ok=True)
+        elif not self._reserve.exists():
+            self._reserve.write_bytes(bytes(_RESERVE_BYTES))
         _write_status(self.folder, state, detail)
 
     def request_stop(self) -> None:
@@ -100,6 +157,10 @@ class Run:
 
     def stop_requested(self) -> bool:
         return self._stop.exists()
+
+    def check_stop(self) -> None:
+        if self.stop_requested():
+            raise StopRequested
 
     def reopen(self) -> None:
         """Get a stopped or crashed run ready to go on."""
@@ -122,15 +183,21 @@ class Run:
         rows = [row for row in self.metrics() if row["iteration"] <= iterations]
         write_atomically(self._metrics, "".join(json.dumps(row) + "\n" for row in rows))
 
-    def save_rollouts(self, iteration: int, episodes: Sequence[Episode]) -> None:
-        (self.folder / "rollouts").mkdir(exist_ok=True)
-        lines = "".join(json.dumps(asdict(episode)) + "\n" for episode in episodes)
-        write_atomically(self.folder / "rollouts" / f"{iteration:05}.jsonl", lines)
+    def save_iteration(self, iteration: int, episodes: Sequence[Episode], groups: Sequence[GroupRecord]) -> None:
+        for kind, records in (("rollouts", episodes), ("groups", groups)):
+            (self.folder / kind).mkdir(exist_ok=True)
+            write_atomically(self.file(kind, iteration), "".join(json.dumps(asdict(each)) + "\n" for each in records))
 
-    def rollouts(self, iteration: int) -> list[Episode]:
-        return [
-            build(Episode, record) for _, record in read_records(self.folder / "rollouts" / f"{iteration:05}.jsonl")
-        ]
+    def file(self, kind: str, iteration: int) -> Path:
+        return self.folder / kind / f"{iteration:05}.jsonl"
+
+    def groups(self, iteration: int) -> list[GroupRecord]:
+        return [build(GroupRecord, record) for _, record in read_records(self.file("groups", iteration))]
+
+    def rollouts(self, iteration: int) -> list[list[Episode]]:
+        """By group."""
+        episodes = (build(Episode, record) for _, record in read_records(self.file("rollouts", iteration)))
+        return [list(itertools.islice(episodes, len(group.scores))) for group in self.groups(iteration)]
 
     def evaluation(self, moment: Moment) -> Summary | None:
         file = self.folder / f"{moment}.json"
@@ -140,8 +207,24 @@ class Run:
         write_atomically(self.folder / f"{moment}.json", json.dumps(asdict(summary), indent=2))
 
     def adapter(self) -> Path | None:
-        """The newest adapter. One is written whenever the run finishes or is stopped, and is never changed."""
+        """The newest adapter. One is written whenever the run ends, stops or does its best, and never changes."""
         return max(self.adapters.glob("[0-9]*"), default=None)
+
+    def best_iteration(self) -> int | None:
+        """The first that has the highest total score in the evaluations during training."""
+        rows = [row for row in self.metrics() if "held_out" in row]
+        return int(max(rows, key=lambda row: row["held_out"]["total_score"])["iteration"]) if rows else None
+
+    def best_adapter(self) -> Path | None:
+        folder = self.adapters / f"{self.best_iteration() or 0:05}"
+        return folder if folder.exists() else None
+
+
+def runs_in(folder: Path) -> list[Run]:
+    """Newest first, if their names begin with their time."""
+    return [Run(file.parent) for file in sorted(folder.glob("*/settings.json"), key=lambda file: file.parent.name)][
+        ::-1
+    ]
 
 
 def _write_status(folder: Path, state: State, detail: str = "") -> None:

@@ -1,16 +1,16 @@
 """The one record that describes a run. The form, the flags and the TOML files all fill it in."""
 
-import tomllib
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any, Literal
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self
 
+from agents.credit.advantages import AdvantageSettings
 from agents.credit.efca import Efca
-from agents.episode import AgentSettings
-from agents.errors import UserError, unknown
-from agents.files import ASSETS, read_text
-from agents.records import build, require
+from agents.episode import AgentSettings, Device
+from agents.records import require
+
+OWN_FILES = ("patterns", "demonstrations")
+"""The settings that name a file of which a run keeps its own copy."""
 
 
 @dataclass(frozen=True)
@@ -21,26 +21,57 @@ class LoopSettings:
     clip: float = 0.1
     min_advantage: float = 0.01
     """A rollout is dropped when every one of its advantages is smaller than this."""
+    ratio: Literal["token", "turn", "trajectory"] = "token"
+    max_ratio: float = 20.0
+    """An iteration ends early when a token has become this many times likelier than it was when sampled."""
+    cut_slow: bool = False
+    """Drop the longest rollouts once 90% of those being played, and 4 of each task, have ended."""
+    kl: float = 0.0
+    """The weight of a penalty for leaving the base model, which is this one with the adapter switched off."""
+    value_weight: float = 0.5
+    """The weight of the value head's squared error, in PPO."""
 
     def __post_init__(self) -> None:
         require(self.rollouts >= 2, "loop.rollouts must be at least 2: each rollout is compared with the others.")
         require(self.epochs >= 1, "loop.epochs must be at least 1.")
         require(0 < self.clip < 1, "loop.clip must be between 0 and 1.")
         require(self.min_advantage >= 0, "loop.min_advantage cannot be negative.")
+        require(self.max_ratio > 1 + self.clip, "loop.max_ratio must be above 1 + loop.clip.")
+        require(self.kl >= 0 and self.value_weight >= 0, "loop.kl and loop.value_weight cannot be negative.")
 
 
 @dataclass(frozen=True)
 class EvalSettings:
-    """The held-out evaluation before and after training."""
+    """The held-out evaluations. The best adapter is picked on a split of its own, so `split` stays untouched."""
 
     split: str = "test"
+    """Played before and after training."""
     episodes: int = 64
     where: dict[str, str] = field(default_factory=dict)
     """Filters that replace those of training."""
+    every: int = 0
+    """Iterations between evaluations during training. 0 is none."""
+    during_split: str = "valid"
+    during_episodes: int = 32
 
     def __post_init__(self) -> None:
-        require(self.episodes >= 1, "eval.episodes must be at least 1.")
-        require(self.split not in ("train", "all"), "eval.split must be held out from training.")
+        require(min(self.episodes, self.during_episodes) >= 1, "An evaluation needs at least 1 episode.")
+        require(self.every >= 0, "eval.every cannot be negative.")
+        require(not {self.split, self.during_split} & {"train", "all"}, "An evaluation's split must be held out.")
+
+
+@dataclass(frozen=True)
+class WarmStart:
+    """Imitation before LOOP, in a run that begins with no adapter."""
+
+    iterations: int = 0
+    tasks: int = 36
+    minibatch: int = 3
+    learning_rate: float = 3e-4
+
+    def __post_init__(self) -> None:
+        require(self.iterations >= 0, "warm_start.iterations cannot be negative.")
+        require(min(self.tasks, self.minibatch, self.learning_rate) > 0, "warm_start's other settings must be above 0.")
 
 
 @dataclass(frozen=True)
@@ -65,10 +96,14 @@ class Settings:
     """The adapter to start from: a folder, "starter" or "none"."""
     rank: int = 16
     """The rank of a new adapter."""
-    quantization: Literal["nf4", "none", "both"] = "nf4"
-    """`both`, for imitation, alternates between the two so that the adapter suits either."""
+    quantization: Literal["nf4", "int8", "none", "both"] = "nf4"
+    """`both`, for imitation, alternates between NF4 and plain weights, so that the adapter suits either."""
     unpack: bool = True
-    """On a CPU, expand a small model's 4-bit weights once instead of in every pass."""
+    """Without CUDA, expand a small model's quantised weights once instead of in every pass."""
+    device: Device = "auto"
+    processes: int = 1
+    """More than one are started by `accelerate launch`, one for each GPU."""
+    gradient_checkpointing: bool = False
 
     world: str = "household"
     data: str | None = None
@@ -77,8 +112,12 @@ class Settings:
     spare_steps: int | None = None
     """Limit each episode to the steps of an expert who is told where things are, plus this many."""
     rehearse: tuple[Rehearsal, ...] = ()
+    demonstrations: str | None = None
+    """For imitation, a file of episodes that a person played, which join each iteration."""
     memory: bool = True
-    """Whether LOOP's rollouts on a stream of questions share a memory. It is the run's own."""
+    """Whether the rollouts of an agent that may ask share a memory. It is the run's own."""
+    patterns: str | None = None
+    """A file of EFCA patterns, in place of the world's."""
 
     iterations: int = 20
     tasks: int = 8
@@ -87,17 +126,22 @@ class Settings:
     """Tasks in each step of the optimiser."""
     micro_batch_tokens: int = 1024
     """Roughly the most tokens in one forward pass. It changes the memory needed, not the gradient."""
+    side_by_side: int = 96
+    """The most episodes that a process plays at once."""
     learning_rate: float = 1e-4
     max_gradient_norm: float = 1.0
 
     agent: AgentSettings = field(default_factory=AgentSettings)
     efca: Efca = field(default_factory=Efca)
+    advantage: AdvantageSettings = field(default_factory=AdvantageSettings)
     loop: LoopSettings = field(default_factory=LoopSettings)
+    warm_start: WarmStart = field(default_factory=WarmStart)
     eval: EvalSettings = field(default_factory=EvalSettings)
 
     def __post_init__(self) -> None:
-        for name in ("rank", "iterations", "tasks", "minibatch", "micro_batch_tokens"):
+        for name in ("rank", "iterations", "minibatch", "micro_batch_tokens", "side_by_side", "processes"):
             require(getattr(self, name) >= 1, f"{name} must be at least 1.")
+        require(self.tasks >= (0 if self.demonstrations else 1), "tasks must be at least 1.")
         for name in ("learning_rate", "max_gradient_norm"):
             require(getattr(self, name) > 0, f"{name} must be above 0.")
         require(0 <= self.seed < 10**9, "seed must be between 0 and 999999999.")
@@ -107,59 +151,29 @@ class Settings:
             not self.agent.ask_below, "agent.ask_below is for play: it would hide the model's choice from training."
         )
         if self.method == "loop":
-            require(not self.rehearse, "rehearse is for imitation.")
+            require(not (self.rehearse or self.demonstrations), "rehearse and demonstrations are for imitation.")
             require(self.agent.temperature > 0, "agent.temperature must be above 0, or all rollouts are the same.")
-            require(self.quantization != "both", "quantization 'both' is for imitation; LOOP needs 'nf4' or 'none'.")
+            require(
+                self.quantization != "both", "quantization 'both' is for imitation; LOOP needs one form of weights."
+            )
+        else:
+            require(not self.warm_start.iterations, "warm_start is for LOOP. This run is all imitation.")
+
+    @property
+    def total_iterations(self) -> int:
+        return self.warm_start.iterations + self.iterations
+
+    def with_each(self, names: Iterable[str], change: Callable[[str], object]) -> Self:
+        """With a change to those of the named text settings that are set."""
+        changed: dict[str, Any] = {name: str(change(text)) for name in names if (text := getattr(self, name))}
+        return replace(self, **changed)
+
+    def imitation(self) -> Self:
+        """The settings by which this run's iterations of imitation go."""
+        if self.method == "imitation":
+            return self
+        return replace(self, method="imitation", warm_start=WarmStart(), **vars(self.warm_start))
 
     def filters(self, held_out: bool = False) -> dict[str, str]:
         where = self.where | (self.eval.where if held_out else {})
         return {key: str(self.seed) if value == "seed" else value for key, value in where.items()}
-
-
-def preset_files() -> dict[str, Path]:
-    return {file.stem: file for file in sorted((ASSETS / "presets").glob("*.toml"))}
-
-
-def load_settings(
-    preset: str | None, file: Path | None = None, overrides: Sequence[str] = (), method: str = "loop"
-) -> Settings:
-    """A preset, then a TOML file, then KEY=VALUE overrides, each on top of the last.
-
-    An empty table empties a table, and `null` gives a setting its default back.
-    """
-    data: dict[str, Any] = {"method": method}
-    presets = preset_files()
-    if preset is not None and preset not in presets:
-        raise unknown("preset", preset, presets)
-    for path in filter(None, (presets.get(preset or ""), file)):
-        try:
-            _merge(data, tomllib.loads(read_text(path)))
-        except tomllib.TOMLDecodeError as error:
-            raise UserError(f"{path} is not valid TOML: {error}") from error
-    for override in overrides:
-        _merge(data, _parse_override(override))
-    return build(Settings, data)
-
-
-def _parse_override(override: str) -> dict[str, Any]:
-    key, equals, text = override.partition("=")
-    if not (equals and key.strip()):
-        raise UserError(f"A setting is written KEY=VALUE, as in loop.rollouts=4, not {override!r}.")
-    value: Any
-    try:
-        value = tomllib.loads(f"value = {text}")["value"]
-    except tomllib.TOMLDecodeError:
-        value = None if text.strip() == "null" else text.strip()  # Words need no quotes.
-    for part in reversed(key.strip().split(".")):
-        value = {part: value}
-    return dict(value)
-
-
-def _merge(data: dict[str, Any], changes: dict[str, Any]) -> None:
-    for key, value in changes.items():
-        if value is None:
-            data.pop(key, None)
-        elif value and isinstance(value, dict) and isinstance(data.setdefault(key, {}), dict):
-            _merge(data[key], value)
-        else:
-            data[key] = value

@@ -3,109 +3,122 @@
 import contextlib
 import time
 from collections.abc import Callable
+from dataclasses import asdict
 from typing import Any
 
-import torch
-
-from agents.agile.players import ModelPlayer
-from agents.evaluation.harness import Agent, pick_tasks, play_tasks
-from agents.evaluation.scores import summarise
 from agents.memory.bank import scratch_bank
 from agents.memory.embedder import SentenceEmbedder
-from agents.training import checkpoints, imitation, loop
-from agents.training.learner import Learner, batches
-from agents.training.run import Moment, Run
-from agents.training.stream_memory import StreamMemory
+from agents.training import checkpoints
+from agents.training.held_out import evaluate
+from agents.training.imitation import Imitation
+from agents.training.learner import Learner
+from agents.training.memory import RunMemory
+from agents.training.metrics import group_records, rollout_metrics
+from agents.training.rollouts import roll_out
+from agents.training.run import Moment, Run, StopRequested
+from agents.training.supply import Supply
+from agents.training.team import Team
+from agents.training.update import update
 from agents.worlds import task_source
-from agents.worlds.questions.stream import QuestionSource
-
-
-class _StopRequested(Exception):
-    pass
 
 
 class Trainer:
     def __init__(self, run: Run, report: Callable[[str], None]) -> None:
         self._run = run
-        self._settings = run.settings
+        self._settings = settings = run.settings
         self._report = report
-        self._learner = Learner(run.settings, self._check_stop)
-        self._embedder = SentenceEmbedder() if run.settings.memory and run.settings.agent.advice_limit else None
-        self._memory: StreamMemory | None = None
+        self._team = Team(settings.device)
+        self._learner = Learner(settings, run.check_stop, self._team)
+        self._source = task_source(settings.world, settings.data, settings.filters())
+        self._imitated = settings.iterations if settings.method == "imitation" else settings.warm_start.iterations
+        self._imitation = Imitation(self._learner, self._source) if self._imitated else None
+        self._supply = Supply(self._source, settings.tasks, settings.seed)
+        self._embedder = SentenceEmbedder() if settings.memory and settings.agent.advice_limit else None
+        self._memory: RunMemory | None = None
 
-    def train(self) -> bool:
-        """Returns whether the run reached its end. A stop loses only the iteration that was under way."""
-        source, settings = self._learner.source, self._settings
+    def train(self) -> None:
+        """A stop raises StopRequested, and loses only the iteration that was under way."""
         with contextlib.ExitStack() as stack:
-            if self._embedder and settings.method == "loop" and isinstance(source, QuestionSource):
-                self._memory = StreamMemory(source, stack.enter_context(scratch_bank(self._embedder)), settings.seed)
-            return self._train()
+            if self._embedder and self._settings.method == "loop":
+                bank = stack.enter_context(scratch_bank(self._embedder))
+                self._memory = RunMemory(self._source, bank, self._settings.seed)
+            try:
+                self._train()
+            except StopRequested:
+                if self._team.leads and (done := checkpoints.restore_checkpoint(self._run.checkpoints, self._learner)):
+                    self._export(done)
+                self._team.leave()
+                raise
+        self._team.leave()
 
-    def _train(self) -> bool:
-        run, learner, total = self._run, self._learner, self._settings.iterations
-        done = self._restore()
-        run.keep_metrics(done)
-        for iteration in range(1, done + 1):
+    def _train(self) -> None:
+        run, learner, total = self._run, self._learner, self._settings.total_iterations
+        done = checkpoints.restore_checkpoint(run.checkpoints, learner)
+        if self._team.leads:
+            run.keep_metrics(done)
+            self._keep_if_best(done)
+        for iteration in range(self._imitated + 1, done + 1) if self._memory else ():
             self._remember(iteration)
-        try:
-            self._evaluate("before")
-            for iteration in range(done + 1, total + 1):
-                started = time.monotonic()
-                row = self._iterate(iteration, f"Iteration {iteration} of {total}")
-                run.add_metrics({"iteration": iteration, "seconds": round(time.monotonic() - started, 2), **row})
-                checkpoints.save_checkpoint(run.checkpoints, iteration, learner.model, learner.optimizer)
+        self._evaluate("before")
+        for iteration in range(done + 1, total + 1):
+            row = self._iterate(iteration)
+            if self._team.leads:
+                run.add_metrics(row)
+                checkpoints.save_checkpoint(run.checkpoints, iteration, learner)
+                self._keep_if_best(iteration)
+        if self._team.leads:
             self._export(total)
-            self._evaluate("after")
-        except _StopRequested:
-            if done := self._restore():
-                self._export(done)
-            return False
-        return True
+        for parameter in learner.parameters:  # What is evaluated is what was saved.
+            parameter.data.copy_(parameter.data.to(checkpoints.adapter_dtype(learner)))
+        self._evaluate("after")
 
-    def _iterate(self, iteration: int, label: str) -> dict[str, Any]:
-        if self._settings.method == "imitation":
-            self._report(f"{label}: imitating the expert")
-            return imitation.imitate(self._learner, iteration)
+    def _iterate(self, iteration: int) -> dict[str, Any]:
+        check, total = self._settings.eval, self._settings.total_iterations
+        label, started = f"Iteration {iteration} of {total}", time.monotonic()
+        if self._imitation and iteration <= self._imitated:
+            self._report(f"{label}: imitating")
+            row = self._imitation.iterate(iteration)
+        else:
+            row = self._loop(iteration, label)
+        seconds = time.monotonic() - started
+        row = {"iteration": iteration, **row, "tokens_per_second": round(row["tokens"] / seconds, 1)}
+        if check.every and (iteration % check.every == 0 or iteration in (self._imitated, total)):
+            self._report(f"{label}: playing held-out tasks")
+            row["held_out"] = asdict(evaluate(self._learner, check.during_split, check.during_episodes, self._embedder))
+        return row | {"seconds": round(time.monotonic() - started, 2)}
+
+    def _loop(self, iteration: int, label: str) -> dict[str, Any]:
+        learner = self._learner
+        if iteration == self._imitated + 1:
+            learner.optimizer.state.clear()  # Imitation's gradients are of another size.
         self._report(f"{label}: playing")
-        groups = loop.roll_out(self._learner, iteration, self._memory)
-        self._run.save_rollouts(iteration, [episode for group in groups for episode in group.episodes])
-        self._remember(iteration)
-        metrics = loop.rollout_metrics(groups)
+        groups = roll_out(learner, self._supply.worlds(iteration - self._imitated), iteration, self._memory)
+        metrics = rollout_metrics(groups)
         self._report(f"{label}: won {metrics['success']:.0%}, updating")
-        return metrics | loop.update(self._learner, groups, iteration)
+        updated = update(learner, groups, iteration)
+        if self._team.leads:
+            episodes = [episode for group in groups for episode in group.episodes]
+            self._run.save_iteration(iteration, episodes, group_records(groups, updated))
+        if self._memory:
+            self._memory.commit([group.episodes for group in groups], iteration)
+        return metrics | updated.metrics | {"micro_batch_tokens": learner.micro_batch_tokens}
 
     def _remember(self, iteration: int) -> None:
-        if self._memory:
-            self._memory.commit(list(batches(self._run.rollouts(iteration), self._settings.loop.rollouts)), iteration)
+        assert self._memory
+        self._memory.commit(self._run.rollouts(iteration), iteration)
 
     def _evaluate(self, moment: Moment) -> None:
         if self._run.evaluation(moment):
             return
         self._report(f"Playing held-out tasks {moment} training")
-        settings = self._settings
-        source = task_source(settings.world, settings.data, settings.filters(held_out=True))
-        agent = Agent(
-            ModelPlayer(self._learner.model),
-            settings.agent,
-            embedder=self._embedder,
-            seed=settings.seed,
-            spare_steps=settings.spare_steps,
-        )
-        tasks = pick_tasks(source, settings.eval.split, settings.seed, settings.eval.episodes)
-        results = play_tasks(source, tasks, agent, lambda finished: self._check_stop())
-        self._run.save_evaluation(moment, summarise(results, settings.agent))
+        summary = evaluate(self._learner, self._settings.eval.split, self._settings.eval.episodes, self._embedder)
+        if self._team.leads:
+            self._run.save_evaluation(moment, summary)
+
+    def _keep_if_best(self, iteration: int) -> None:
+        if self._run.best_iteration() == iteration:
+            self._export(iteration)
 
     def _export(self, iteration: int) -> None:
-        """A warm start is saved in bf16, to be small enough to ship. LOOP's small changes would not survive that."""
-        folder, model = self._run.adapters / f"{iteration:05}", self._learner.model
-        dtype = torch.bfloat16 if self._settings.method == "imitation" else torch.float32
-        if not folder.exists():
-            checkpoints.export_adapter(model, folder, self._settings.quantization, dtype)
-        checkpoints.load_weights(model, folder)  # What is evaluated is what was saved.
-
-    def _restore(self) -> int:
-        return checkpoints.restore_checkpoint(self._run.checkpoints, self._learner.model, self._learner.optimizer)
-
-    def _check_stop(self) -> None:
-        if self._run.stop_requested():
-            raise _StopRequested
+        if not (folder := self._run.adapters / f"{iteration:05}").exists():
+            checkpoints.export_adapter(self._learner, folder)

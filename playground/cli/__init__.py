@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from agents.errors import UserError
-from playground.cli import check, data, evaluate, memory, play, training
+from playground.cli import check, data, evaluate, memory, play, runs, training
 from playground.cli.options import Chroma, Home
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -18,6 +18,8 @@ app.command("eval")(evaluate.evaluate)
 app.command("warm-start")(training.warm_start)
 app.command("train")(training.train)
 app.command("check-world")(check.check)
+app.command("export")(runs.export)
+app.add_typer(runs.app, name="runs")
 app.add_typer(data.app, name="data")
 app.add_typer(memory.app, name="memory")
 

@@ -15,7 +15,7 @@ from agents.episode import AgentSettings, ModelSpec, Quantization, Style
 from agents.errors import UserError
 from agents.evaluation.harness import Agent
 from agents.memory.embedder import SentenceEmbedder
-from agents.policy.spec import resolve
+from agents.policy.spec import resolve, usual_settings
 from agents.worlds import WORLDS, task_source
 from agents.worlds.protocol import TaskSource
 from agents.worlds.questions.stream import QuestionSource
@@ -63,6 +63,9 @@ class AgentOptions:
     mode: Annotated[Literal["choose", "write"] | None, Option(help="Default: choose; write on an endpoint.")] = None
     temperature: Annotated[float, Option(min=0, help="0 takes the likeliest token.")] = 0.0
     briefing: Annotated[bool | None, Option(help="Give instructions. Default: to a model with no adapter.")] = None
+    window: Annotated[int | None, Option(min=0, help="Earlier steps in a fresh prompt; 0 lets the context grow.")] = (
+        None
+    )
     memory: Annotated[bool | None, Option(help="A new memory for each stream. Default: for a model.")] = None
     reflection: Annotated[bool, Option(help="Whether it draws lessons from advice.")] = True
     max_steps: Annotated[int | None, Option(min=1, help="Default: 50, or every line of --actions.")] = None
@@ -99,6 +102,7 @@ def build_agent(tasks: TaskOptions, source: TaskSource, options: AgentOptions, a
     costs["endpoint"] = advice.endpoint_cost
     endpoint = (advice.adviser_url, advice.adviser_model)
     advisers = [] if names == "off" else adviser_chain(names, costs, endpoint, _ask_at_the_terminal)
+    usual = usual_settings(spec)
     settings = AgentSettings(
         mode=options.mode or ("write" if options.endpoint else "choose"),
         temperature=options.temperature,
@@ -107,7 +111,8 @@ def build_agent(tasks: TaskOptions, source: TaskSource, options: AgentOptions, a
         advice_cost=cost,
         reflection=options.reflection,
         ask_below=advice.ask_below,
-        briefing=bool(spec and not spec.adapter) if options.briefing is None else options.briefing,
+        briefing=usual.briefing if options.briefing is None else options.briefing,
+        window=usual.window if options.window is None else options.window,
         style=options.agent,
     )
     remembers = advisers and (spec is not None if options.memory is None else options.memory)

@@ -11,6 +11,7 @@ from typing import Annotated, Any
 
 import typer
 
+from agents.errors import UserError
 from playground.workspace import Workspace, datasets_in
 from playground.workspace.datasets import Datasets
 
@@ -38,11 +39,18 @@ class Place:
 
 
 def subcommands(about: str) -> typer.Typer:
-    app = typer.Typer(help=about, no_args_is_help=True, rich_markup_mode=None)
+    """With no subcommand, `list` is run."""
+    app = typer.Typer(help=about, rich_markup_mode=None)
 
-    @app.callback()
-    def take_home(context: typer.Context, home: Home = None) -> None:
+    @app.callback(invoke_without_command=True)
+    def take_home(context: typer.Context, home: Home = None, as_json: Json = False) -> None:
         context.obj = home or context.obj
+        if context.invoked_subcommand is None:
+            listing: Any = next(command.callback for command in app.registered_commands if command.name == "list")
+            defaults = {name: each.default for name, each in inspect.signature(listing).parameters.items()}
+            listing(**defaults | {"context": context, "as_json": as_json})
+        elif as_json:
+            raise UserError(f"Put --json after `{context.invoked_subcommand}`.")
 
     return app
 

@@ -1,83 +1,106 @@
 """`warm-start` and `train`."""
 
 import signal
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from agents.errors import UserError
+from agents.training.presets import load_settings, quick_preset
 from agents.training.process import carry_out
 from agents.training.run import Run
-from agents.training.settings import load_settings
-from playground.cli.options import Home, Json, finish, progress
-from playground.workspace import Workspace
-
-File = Annotated[
-    Path | None, typer.Argument(metavar="[FILE.toml]", help="Settings, on top of --preset if that is given.")
-]
-Preset = Annotated[str | None, typer.Option(metavar="P", help="A name from assets/presets.")]
-Overrides = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change one setting.")]
-Resume = Annotated[str | None, typer.Option(metavar="RUN", help="Go on with a run, given by name or folder.")]
+from agents.training.settings import Settings
+from playground.cli.options import Place, finish, grouped, progress
+from playground.cli.runs import find_run, run_document
+from playground.workspace.own_play import played_episodes, run_on_episodes
 
 
-def warm_start(
-    context: typer.Context,
-    file: File = None,
-    preset: Preset = None,
-    overrides: Overrides = None,
-    resume: Resume = None,
-    home: Home = None,
-    as_json: Json = False,
-) -> None:
-    """Teach an adapter by imitating the scripted expert. Default preset: starter."""
-    _train(_open(Workspace(home or context.obj), "imitation", file, preset, overrides or [], resume), as_json)
+@dataclass(frozen=True)
+class _Recipe:
+    file: Annotated[Path | None, typer.Argument(metavar="[FILE.toml]", help="Settings, on top of any --preset.")] = None
+    preset: Annotated[str | None, typer.Option(metavar="P", help="A name from assets/presets.")] = None
+    overrides: Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting.")] = None
+    resume: Annotated[str | None, typer.Option(metavar="RUN", help="Go on with a run, by name or folder.")] = None
+    prepare: Annotated[bool, typer.Option("--prepare", help="Only make the run's folder, to launch by hand.")] = False
 
-
-def train(
-    context: typer.Context,
-    file: File = None,
-    preset: Preset = None,
-    overrides: Overrides = None,
-    resume: Resume = None,
-    home: Home = None,
-    as_json: Json = False,
-) -> None:
-    """Improve an adapter with LOOP. Default preset: cpu-quick."""
-    _train(_open(Workspace(home or context.obj), "loop", file, preset, overrides or [], resume), as_json)
-
-
-def _open(
-    workspace: Workspace, method: str, file: Path | None, preset: str | None, overrides: list[str], resume: str | None
-) -> Run:
-    if resume is None:
-        preset = preset or (None if file else {"imitation": "starter", "loop": "cpu-quick"}[method])
-        settings = load_settings(preset, file, overrides, method)
+    def settings(self, method: str, default: str) -> Settings:
+        preset = self.preset or (None if self.file else default)
+        settings = load_settings(preset, self.file, self.overrides or [], method)
         if settings.method != method:
             other = "train" if settings.method == "loop" else "warm-start"
             raise UserError(f"These settings have method = {settings.method!r}. Use the `{other}` command for them.")
-        return workspace.jobs.create(settings)
-    if file or preset or overrides:
-        raise UserError("A run resumes with the settings that it began with. Give --resume alone.")
-    run = Run(Path(resume).resolve()) if Path(resume).is_dir() else workspace.jobs.get(resume)
-    workspace.jobs.reopen(run)
-    return run
+        return settings
+
+    def resumed(self, place: Place, more: object) -> Run:
+        if self.file or self.preset or self.overrides or self.prepare or more:
+            raise UserError("A run resumes with the settings that it began with. Give --resume alone.")
+        place.workspace().jobs.reopen(run := find_run(place, self.resume or ""))
+        return run
 
 
-def _train(run: Run, as_json: bool) -> None:
+@grouped
+def warm_start(
+    place: Place,
+    recipe: _Recipe,
+    episodes: Annotated[str | None, typer.Option(metavar="IDS", help="Your play to learn from: 3,7 or all.")] = None,
+) -> None:
+    """Teach an adapter by imitating the scripted expert, or you. Default preset: starter, or own-play."""
+    workspace = place.workspace()
+    if recipe.resume:
+        run = recipe.resumed(place, episodes)
+    elif episodes is None:
+        run = workspace.jobs.create(recipe.settings("imitation", "starter"))
+    else:
+        named = list(map(str, played_episodes(workspace))) if episodes == "all" else episodes.split(",")
+        if not all(id.strip().isdecimal() for id in named):
+            raise UserError(f"--episodes takes numbers from `runs episodes`, as in 3,7, or all, not {episodes!r}.")
+        run = run_on_episodes(workspace, recipe.settings("imitation", "own-play"), list(map(int, named)))
+    _train(place, run, recipe.prepare)
+
+
+@grouped
+def train(
+    place: Place,
+    recipe: _Recipe,
+    check: Annotated[bool, typer.Option("--check", help="Only say whether this will learn, and how fast.")] = False,
+) -> None:
+    """Improve an adapter with LOOP. Default preset: cpu-quick, or gpu-quick with a GPU."""
+    if recipe.resume:
+        _train(place, recipe.resumed(place, check), False)
+    elif check:
+        progress("Playing a few rollouts")
+        found = place.workspace().jobs.probe(recipe.settings("loop", quick_preset()))
+        verdict, reason = found.verdict()
+        lines = [f"Will this learn? {verdict.capitalize()}. {reason}", *map(": ".join, found.facts().items())]
+        finish(place.as_json, asdict(found) | {"verdict": verdict, "reason": reason}, "\n".join(lines))
+    else:
+        _train(place, place.workspace().jobs.create(recipe.settings("loop", quick_preset())), recipe.prepare)
+
+
+def _train(place: Place, run: Run, only_prepare: bool) -> None:
     def stop(*_: object) -> None:
         progress("Stopping. Press Ctrl-C again to quit at once.")
         signal.signal(signal.SIGINT, signal.default_int_handler)
         run.request_stop()
 
+    if only_prepare:
+        run.set_status("stopped", "It has not been started")
+        finish(place.as_json, run_document(run), str(run.folder))
+        return
     progress(f"Run: {run.folder}")
     signal.signal(signal.SIGINT, stop)
-    carry_out(run)
-    state, before, after = run.status().state, run.evaluation("before"), run.evaluation("after")
-    document: dict[str, object] = {"run": run.folder, "state": state, "adapter": run.adapter()}
-    document |= {"before": before and asdict(before), "after": after and asdict(after)}
+    if run.settings.processes > 1:
+        progress(f"Its {run.settings.processes} processes write to {run.log}")
+        place.workspace().jobs.launch(run).wait()
+    else:
+        carry_out(run)
+    status, before, after = run.status(), run.evaluation("before"), run.evaluation("after")
+    if status.state not in ("finished", "stopped"):
+        raise UserError(status.detail or f"The trainer could not start. See {run.log}.")
     text = f"Held-out success: {before} before, {after} after." if after else f"Stopped. Go on with --resume {run.name}"
-    finish(as_json, document, f"{text}\nAdapter: {run.adapter() or 'none yet'}")
-    if state != "finished":
+    best = f"\nBest during training: {run.best_adapter()}" if run.best_adapter() else ""
+    finish(place.as_json, run_document(run), f"{text}\nAdapter: {run.adapter() or 'none yet'}{best}")
+    if status.state != "finished":
         raise typer.Exit(130)

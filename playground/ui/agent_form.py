@@ -69,7 +69,7 @@ class AgentForm:
         fields["model"] = gr.Textbox(label="Base model", max_lines=1, info="A Hub id or folder. Empty: the adapter's.")
         about = f"An OpenAI-compatible server that runs the base model. Its key is read from {KEY_VARIABLE}."
         fields["endpoint"] = gr.Textbox(label="Endpoint", max_lines=1, placeholder="http://…/v1", info=about)
-        weights = [("Plain", "none"), ("4-bit (NF4)", "nf4")]
+        weights = [("Plain", "none"), ("8-bit", "int8"), ("4-bit (NF4)", "nf4")]
         fields["quantization"] = gr.Radio(weights, value=first.quantization, label="Weights")
         modes = [("Choose a valid command", "choose"), ("Write freely", "write")]
         fields["mode"] = gr.Radio(modes, value=first.mode, label="Acting")
@@ -89,7 +89,7 @@ class AgentForm:
         return {self.fields[name]: gr.update(choices=choices) for name, choices in lists.items()}
 
     def _adapters(self) -> list[tuple[str, str]]:
-        trained = [str(adapter) for run in self._workspace.jobs.runs() if (adapter := run.adapter())]
+        trained = [str(folder) for run in self._workspace.jobs.runs() for folder in sorted(run.adapters.glob("[0-9]*"))]
         return [("Starter", STARTER), ("None (untuned)", "none"), *((adapter_label(path), path) for path in trained)]
 
     def _banks(self) -> list[tuple[str, str]]:

@@ -58,7 +58,7 @@ def build_page(workspace: Workspace, models: Models, plugins: Sequence[str] = ()
         stream.connect(page, stream_tab, _while_shown(tabs, stream_tab))
         inbox.connect([inbox_tab.select, _while_shown(tabs, inbox_tab).tick])
         memory.connect(memory_tab)
-        train.connect(page, tabs, play, _while_shown(tabs, train_tab))
+        train.connect(tabs, train_tab, play, _while_shown(tabs, train_tab))
     return page
 
 
@@ -87,7 +87,7 @@ def serve(workspace: Workspace, port: int, open_browser: bool, plugins: Sequence
     for plugin in plugins:
         plugin_class(plugin)  # A mistake in its name should show now.
     os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # Threads that spin would fight the browser for the cores.
-    models = Models(training=lambda: workspace.jobs.active() is not None)
+    models = Models(training=workspace.jobs.busy)
     page = build_page(workspace, models, list(map(pinned, plugins)))
     INDEXING.addHandler(_ToBanner(models))
     try:
@@ -111,6 +111,7 @@ def serve(workspace: Workspace, port: int, open_browser: bool, plugins: Sequence
         ) from error
     print(f"AGILE Playground is at http://127.0.0.1:{port} (workspace: {workspace.home}). Ctrl-C stops it.", flush=True)
     threading.Thread(target=_preload, args=(workspace, models), daemon=True).start()
+    threading.Thread(target=models.watch, daemon=True).start()
     page.block_thread()
 
 

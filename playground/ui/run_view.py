@@ -1,43 +1,65 @@
-"""A training run's state in words."""
+"""A training run's state, and a prognosis, in words."""
 
 from statistics import fmean
 
+from agents.training.prognosis import Prognosis, no_signal_remedy
 from agents.training.run import Run, Status
 from playground.ui.common import escape
 from playground.ui.figures import Rows
 
-NO_RUN = '<p class="note">No run yet. Press Start training; the first point comes within about two minutes.</p>'
+NO_RUN = (
+    '<p class="note">No run yet. Press Start training; on two cores the first point comes within about two minutes. '
+    "A run goes on if you close the page or the app.</p>"
+)
+HEALTH_NOTE = (
+    '<p class="note">A group has a <b>signal</b> when its rollouts end differently. <b>Entropy</b> is how undecided '
+    "the model is. The <b>clip fraction</b> and <b>KL</b> say how far an update moved it. If <b>EFCA</b>'s mean weight "
+    "and the steps both rise, the agent is farming positive feedback.</p>"
+)
 
 
 def describe(run: Run, status: Status, rows: Rows) -> str:
-    total = run.settings.iterations
+    total = run.settings.total_iterations
     state = "stopping" if status.active and run.stop_requested() else status.state
-    facts = [f"{len(rows)} of {total} iterations"]
-    if status.active and 0 < len(rows) < total:
-        minutes = fmean(row["seconds"] for row in rows[-3:]) * (total - len(rows)) / 60
-        facts.append(f"about {max(1, round(minutes))} min to go")
+    facts = [
+        f"{len(rows)} of {total} iterations",
+        f"{run.settings.world.rpartition(':')[2]}, {run.settings.agent.mode} mode",
+    ]
+    if status.state == "running" and 0 < len(rows) < total:
+        minutes = fmean(row["seconds"] for row in rows[-5:]) * (total - len(rows)) / 60
+        facts += [f"{rows[-1]['tokens_per_second']:.0f} tokens a second", f"about {max(1, round(minutes))} min to go"]
+    if run.best_adapter():
+        facts.append(f"best on validation at iteration {run.best_iteration()}")
     lines = [
         f'<h2><span class="state">{state.capitalize()}</span> <small>{escape(status.detail)}</small></h2>',
-        f'<progress value="{len(rows)}" max="{total}"></progress><p>{" · ".join(facts)}</p>',
+        f'<progress value="{len(rows)}" max="{total}"></progress><p>{escape(" · ".join(facts))}</p>',
     ]
     for moment in ("before", "after"):
         if summary := run.evaluation(moment):
-            lines.append(f'<div class="{moment}">Held-out success {moment} training: <b>{summary}</b></div>')
-    if warning := no_signal_warning(rows):
-        lines.append(f'<div class="card advice">{warning}</div>')
+            score = f"; total score {summary.total_score:.3f}" if summary.total_score != summary.success else ""
+            lines.append(f'<div class="{moment}">Held-out success {moment} training: <b>{summary}</b>{score}</div>')
+    lines += [
+        f'<div class="card advice">{warning}</div>' for warning in warnings(rows, run.settings.micro_batch_tokens)
+    ]
     return f'<div class="heading">{"".join(lines)}</div>'
 
 
-def no_signal_warning(rows: Rows) -> str | None:
-    """LOOP learns from the differences among the rollouts of one task. Say so when there are none."""
-    if not rows or rows[-1].get("signal") != 0:
-        return None
-    if rows[-1]["success"] == 1:
-        advice = "Every rollout won. To learn more, choose harder tasks or fewer spare steps."
-    elif rows[-1]["success"] == 0:
-        advice = (
-            "Every rollout failed. Choose easier tasks, allow more spare steps, or start from a warm-start adapter."
-        )
-    else:
-        advice = "Each task was always won or always lost. Raise the temperature or the number of rollouts."
-    return f"In the last iteration the outcomes of a task's rollouts did not differ. {advice}"
+def warnings(rows: Rows, micro_batch_tokens: int) -> list[str]:
+    """About the latest iteration."""
+    row, found = rows[-1] if rows else {}, []
+    if row.get("signal") == 0:
+        remedy = no_signal_remedy(row["success"])
+        found.append(f"In the last iteration the outcomes of a task's rollouts did not differ. {remedy}")
+    if cause := row.get("ended_early"):
+        found.append(f"The last update ended early ({escape(cause)}). If that goes on, lower the learning rate.")
+    if (tokens := row.get("micro_batch_tokens", micro_batch_tokens)) < micro_batch_tokens:
+        found.append(f"Memory ran out, so a pass now has {tokens} tokens. The gradient is the same.")
+    return found
+
+
+def prognosis(found: Prognosis) -> str:
+    verdict, reason = found.verdict()
+    facts = "".join(f"<tr><td>{name}</td><td>{escape(value)}</td></tr>" for name, value in found.facts().items())
+    look = {"yes": "won", "perhaps": "advice", "no": "lost"}[verdict]
+    answer = f"<b>{verdict.capitalize()}.</b> {escape(reason)}"
+    return f'<div class="card {look}">{answer}<table class="entries">{facts}</table></div>'

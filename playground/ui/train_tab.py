@@ -1,100 +1,89 @@
-"""The Train tab: start a run, watch its folder fill, and take its adapter into Play."""
+"""The Train tab: start a run, watch its folder fill, and take its adapter into Play or away."""
 
-import functools
+import shutil
 from collections.abc import Iterator
 from typing import Any
 
 import gradio as gr
 
 from agents.errors import UserError
+from agents.training.exports import chosen_adapter, export
 from agents.training.run import Run
-from agents.training.settings import load_settings, preset_files
-from playground.ui import figures, run_view
-from playground.ui.common import EVENT, Values, friendly_errors, problem
+from playground.ui import run_figures, run_view
+from playground.ui.common import EVENT, Values, download_folder, friendly_errors, problem
+from playground.ui.group_view import GroupView
 from playground.ui.play_tab import PlayTab
+from playground.ui.train_form import TrainForm
 from playground.workspace import Workspace
 
-_PRESET = "cpu-quick"
-_FIELDS = {
-    "seed": "Seed (picks the home)",
-    "iterations": "Iterations",
-    "tasks": "Tasks in an iteration",
-    "loop.rollouts": "K, rollouts of a task",
-    "learning_rate": "Learning rate",
-    "efca.strength": "EFCA λ (0 is off)",
+_EXPORTS = {
+    "adapter": ("Adapter, with a model card", "adapter"),
+    "merged": ("Merged model", "model"),
+    "rollouts": ("Rollouts, as JSON lines", "rollouts.jsonl"),
+    "metrics": ("Metrics, as CSV", "metrics.csv"),
+    "tensorboard": ("Metrics, for TensorBoard", "tensorboard"),
 }
-_ABOUT = (
-    "**cpu-quick** moves the starter into a home that it has never seen, with no step to spare in each task. "
-    "LOOP on 4-bit weights teaches it where this home keeps things. A run goes on if you close the page."
-)
-
-
-def _preset_values(preset: str) -> list[Any]:
-    settings = load_settings(preset)
-    return [functools.reduce(getattr, key.split("."), settings) for key in _FIELDS]
 
 
 class TrainTab:
     def __init__(self, workspace: Workspace) -> None:
         self._jobs = workspace.jobs
-        self._drawn = gr.State((None, None))
+        self._drawn = gr.State({})
         with gr.Row():
-            with gr.Column(scale=1, min_width=300):
-                gr.Markdown(_ABOUT)
-                self._preset = gr.Dropdown(list(preset_files()), value=_PRESET, label="Preset")
-                with gr.Group(), gr.Row():
-                    self._fields = {
-                        key: gr.Number(
-                            value, label=label, min_width=140, step=1 if isinstance(value, int) else value / 10 or 0.1
-                        )
-                        for (key, label), value in zip(_FIELDS.items(), _preset_values(_PRESET), strict=True)
-                    }
-                self._more = gr.Textbox(label="Other settings", lines=2, placeholder="KEY=VALUE, one on each line")
-                self._start = gr.Button("Start training", variant="primary")
+            with gr.Column(scale=1, min_width=320):
+                self._form = TrainForm(workspace)
+                with gr.Accordion("Export", open=False):
+                    kinds = [(label, kind) for kind, (label, _) in _EXPORTS.items()]
+                    self._kind = gr.Dropdown(kinds, value="adapter", label="What to export")
+                    self._export = gr.Button("Export the run", size="md")
+                    self._file = gr.File(label="Exported", interactive=False, elem_id="exported", height=90)
             with gr.Column(scale=3):
-                with gr.Row(equal_height=True):
-                    self._run = gr.Dropdown([], label="Training run", scale=2, container=False, allow_custom_value=True)
-                    self._stop = gr.Button("Stop", interactive=False, min_width=80)
-                    self._resume = gr.Button("Resume", interactive=False, min_width=80)
-                    self._load = gr.Button("Load adapter into Play", variant="primary", interactive=False, scale=2)
-                self._summary = gr.HTML(run_view.NO_RUN, padding=False)
-                self._reward = gr.Plot(show_label=False, elem_id="reward-chart")
-                with gr.Row():
-                    self._advantages = gr.Plot(show_label=False, elem_id="advantage-chart")
-                    self._weights = gr.Plot(show_label=False, elem_id="weight-chart")
+                self._lay_out_run()
 
-    def connect(self, page: gr.Blocks, tabs: gr.Tabs, play: PlayTab, timer: gr.Timer) -> None:
-        fields = list(self._fields.values())
-        views = [self._drawn, self._summary, self._reward, self._advantages, self._weights]
-        views += [self._stop, self._resume, self._load]
-        self._preset.change(_preset_values, self._preset, fields, **EVENT)
-        page.load(self._list_runs, None, self._run, **EVENT)
-        self._start.click(self._start_run, {self._preset, self._more, *fields}, self._run, **EVENT)
+    def _lay_out_run(self) -> None:
+        with gr.Row(equal_height=True):
+            self._run = gr.Dropdown([], label="Training run", scale=3, container=False, allow_custom_value=True)
+            self._stop = gr.Button("Stop", interactive=False, min_width=80)
+            self._resume = gr.Button("Resume", interactive=False, min_width=90)
+            self._load = gr.Button("Load adapter into Play", variant="primary", interactive=False, scale=2)
+            self._best = gr.Checkbox(label="Best, not newest", container=False, scale=2, interactive=False)
+        self._summary = gr.HTML(run_view.NO_RUN, padding=False)
+        with gr.Column(visible=False) as self._charts:
+            self._reward = gr.Plot(show_label=False, elem_id="reward-chart")
+            self._others = gr.Dropdown([], label="Overlay other runs", multiselect=True, allow_custom_value=True)
+            self._health = gr.Plot(show_label=False, elem_id="health-chart")
+            with gr.Column() as self._of_loop:
+                gr.HTML(run_view.HEALTH_NOTE, padding=False)
+                self._groups = GroupView(self._jobs)
+                self._advantages = gr.Plot(show_label=False, elem_id="advantage-chart")
+
+    def connect(self, tabs: gr.Tabs, tab: gr.Tab, play: PlayTab, timer: gr.Timer) -> None:
+        self._form.connect(tab)
+        self._groups.connect()
+        watched = {self._run, self._others, self._drawn, self._groups.iteration}
+        views = [*watched, self._summary, self._reward, self._health, self._advantages, self._charts, self._of_loop]
+        views += [self._stop, self._resume, self._load, self._best]
+        self._form.start.click(self._start_run, self._form.inputs, self._run, **EVENT)
         self._stop.click(self._stop_run, self._run, **EVENT)
         self._resume.click(self._resume_run, self._run, **EVENT)
-        gr.on([timer.tick, self._run.change], self._refresh, [self._run, self._drawn], views, **EVENT)
+        self._export.click(self._export_run, [self._run, self._kind, self._best], self._file, **EVENT)
+        triggers = [tab.select, timer.tick, self._run.change, self._others.change]
+        gr.on(triggers, self._refresh, watched, views, **EVENT)
 
         def load_into_play(values: Values) -> Iterator[Values]:
             with friendly_errors():
                 run = self._jobs.get(values[self._run])
+                adapter = str(chosen_adapter(run, values[self._best]))
                 yield {tabs: gr.Tabs(selected="play")}
-                yield from play.switch(values, lambda setup: setup.after_training(str(run.adapter()), run.settings))
+                yield from play.switch(values, lambda setup: setup.after_training(adapter, run.settings))
 
-        self._load.click(load_into_play, {self._run, *play.inputs}, [tabs, *play.outputs], **EVENT)
-
-    def _list_runs(self) -> Any:
-        names = [run.name for run in self._jobs.runs()]
-        return gr.update(choices=names, value=names[0] if names else None)
+        self._load.click(load_into_play, {self._run, self._best, *play.inputs}, [tabs, *play.outputs], **EVENT)
 
     def _start_run(self, values: Values) -> Any:
         with friendly_errors():
-            for key, field in self._fields.items():
-                if values[field] is None:
-                    raise UserError(f"{_FIELDS[key]} needs a number.")
-            overrides = [f"{key}={values[field]}" for key, field in self._fields.items()]
-            overrides += [line for line in (values[self._more] or "").splitlines() if line.strip()]
-            self._jobs.launch(self._jobs.create(load_settings(values[self._preset], None, overrides)))
-        return self._list_runs()
+            self._jobs.launch(run := self._form.create(values))
+            return gr.update(choices=[each.name for each in self._jobs.runs()], value=run.name)
+        return gr.skip()
 
     def _stop_run(self, name: str) -> None:
         with friendly_errors():
@@ -106,34 +95,51 @@ class TrainTab:
             self._jobs.reopen(run)
             self._jobs.launch(run)
 
-    def _refresh(self, name: str | None, drawn: tuple[object, object]) -> Any:
-        """Redraw the words when they change, and the plots only when they have new points, which keeps a zoom."""
-        if not name:
-            return gr.skip()
-        try:
-            run = self._jobs.get(name)
-            status, rows = run.status(), run.metrics()
-            words = run_view.describe(run, status, rows)
-            points = (name, len(rows), bool(run.evaluation("before")), bool(run.evaluation("after")))
-        except UserError as error:
-            return {self._summary: problem(error), self._drawn: (None, None)}
-        if (words, points) == drawn:
-            return gr.skip()
-        updates = {
-            self._drawn: (words, points),
-            self._summary: words,
-            self._stop: gr.update(interactive=status.active),
-            self._resume: gr.update(interactive=status.state in ("stopped", "crashed")),
-            self._load: gr.update(interactive=run.adapter() is not None),
-        }
-        return updates if points == drawn[1] else updates | self._plots(run, rows)
+    def _export_run(self, name: str | None, kind: str, best: bool) -> Any:
+        with friendly_errors():
+            run = self._jobs.get(name or "")
+            path = export(run, kind, download_folder() / f"{run.name}-{_EXPORTS[kind][1]}", best)
+            return shutil.make_archive(str(path), "zip", path) if path.is_dir() else str(path)
+        return None
 
-    def _plots(self, run: Run, rows: figures.Rows) -> Values:
-        total = run.settings.iterations
-        if run.settings.method == "imitation":
-            return {self._reward: figures.imitation_loss(rows, total), self._advantages: None, self._weights: None}
-        return {
-            self._reward: figures.reward(rows, total, run.evaluation("before"), run.evaluation("after")),
-            self._advantages: figures.advantages(rows, total),
-            self._weights: figures.weights(rows, total),
-        }
+    def _refresh(self, values: Values) -> Any:
+        """Redraw each part only when it has changed, which keeps a zoom and the focus."""
+        names, drawn = [run.name for run in self._jobs.runs()], values[self._drawn]
+        now: dict[str, object] = {"names": names}
+        updates: Values = {}
+        if names != drawn.get("names"):
+            updates = {control: gr.update(choices=names) for control in (self._run, self._others)}
+        if not (name := values[self._run]) and names:
+            name, updates[self._run] = names[0], gr.update(choices=names, value=names[0])
+        try:
+            if name:
+                updates |= self._draw(self._jobs.get(name), values, now)
+        except UserError as error:
+            updates[self._summary] = now["words"] = problem(error)
+        return gr.skip() if now == drawn else updates | {self._drawn: now}
+
+    def _draw(self, run: Run, values: Values, now: dict[str, object]) -> Values:
+        """Notes in `now` what it has drawn from."""
+        others = [self._jobs.get(name) for name in values[self._others] or () if name != run.name]
+        curves, status, drawn = list(map(run_figures.Curve.of, (run, *others))), run.status(), values[self._drawn]
+        rows = curves[0].rows
+        now["words"] = run_view.describe(run, status, rows)
+        now["points"] = [(each.name, len(each.rows), bool(each.before), bool(each.after)) for each in curves]
+        updates: Values = {}
+        if now["words"] != drawn.get("words"):
+            updates = {
+                self._summary: now["words"],
+                self._stop: gr.update(interactive=status.active),
+                self._resume: gr.update(interactive=status.state in ("stopped", "crashed")),
+                self._load: gr.update(interactive=run.adapter() is not None),
+                self._best: gr.update(interactive=True)
+                if run.best_adapter()
+                else gr.update(interactive=False, value=False),
+            }
+        if now["points"] != drawn.get("points"):
+            played = [row for row in rows if "reward" in row]
+            updates |= {self._charts: gr.update(visible=True), self._of_loop: gr.update(visible=bool(played))}
+            updates |= {self._reward: run_figures.learning(curves), self._health: run_figures.health(curves)}
+            updates[self._advantages] = run_figures.advantages(curves[0])
+            updates[self._groups.iteration] = self._groups.offer(run.name, played, values[self._groups.iteration])
+        return updates

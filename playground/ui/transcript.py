@@ -9,7 +9,7 @@ from agents.agile.advisers import expert_answer, seen_so_far
 from agents.agile.executor import Executor
 from agents.agile.trace import why
 from agents.credit.efca import Credit, Overlay
-from agents.episode import Advice, AgentSettings, Episode, ModelSpec, Reflection, Sample, Step, Style
+from agents.episode import Advice, AgentSettings, Episode, ModelSpec, Reflection, Sample, Step, Style, segments
 from agents.worlds.protocol import World
 from playground.ui.common import escape
 from playground.workspace.setup import SHOPS
@@ -31,7 +31,7 @@ def player_label(player: str, spec: ModelSpec | None, settings: AgentSettings) -
     if spec.endpoint:
         return f"{method}{spec.model} at {spec.endpoint}, {settings.mode} mode"
     adapter = adapter_label(spec.adapter) if spec.adapter else "no adapter"
-    weights = "4-bit" if spec.quantization == "nf4" else "plain"
+    weights = {"nf4": "4-bit", "int8": "8-bit", "none": "plain"}[spec.quantization]
     return f"{method}{Path(spec.model).name} with {adapter}, {weights} weights, {settings.mode} mode"
 
 
@@ -106,7 +106,10 @@ def commands(episode: Episode) -> str:
 
 def context(world: World, episode: Episode) -> str:
     """Exactly the text that the model has read and written, and will read next."""
-    turns = "".join(f"{escape(turn.prompt)}<b>{escape(turn.text)}</b>" for turn in episode.samples)
+    turns = '<hr title="The context was cleared">'.join(
+        "".join(f"{escape(turn.prompt)}<b>{escape(turn.text)}</b>" for turn in part)
+        for part in segments(episode.samples)
+    )
     text = f'<pre class="context">{turns}{escape(prompts.unread_text(world, episode))}</pre>'
     return f'<p class="note">The exact text that the model reads</p><div class="transcript seen">{text}</div>'
 

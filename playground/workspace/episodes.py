@@ -93,6 +93,14 @@ class EpisodeStore:
             return Stored(id, stream, build(Setup, json.loads(setup)), build(Episode, json.loads(episode)))
         raise UserError(f"There is no episode {id} in this workspace.")
 
+    def with_a_persons_move(self) -> list[Stored]:
+        """The latest 200 of the Play tab."""
+        query = """SELECT id FROM episodes WHERE tab IS NOT NULL AND EXISTS (
+            SELECT 1 FROM json_each(episode, '$.steps')
+            WHERE json_extract(value, '$.actor') = 'person' AND json_extract(value, '$.advice') IS NULL
+        ) ORDER BY id DESC LIMIT 200"""
+        return [self.get(id) for (id,) in self._database.read(query)]
+
     def latest(self, tab: str) -> int | None:
         """The episode that a browser tab was last playing."""
         id: int | None = self._database.read("SELECT max(id) FROM episodes WHERE tab = ?", (tab,))[0][0]

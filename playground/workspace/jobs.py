@@ -1,31 +1,41 @@
 """The workspace's training runs, and the processes that carry them out."""
 
 import itertools
+import json
 import os
+import socket
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from dataclasses import replace
 from pathlib import Path
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from agents.errors import UserError, unknown
-from agents.training.run import Run
-from agents.training.settings import Settings
+from agents.records import build
+from agents.training.process import device_lock
+from agents.training.prognosis import Prognosis
+from agents.training.run import Run, runs_in, settled
+from agents.training.settings import OWN_FILES, Settings
 from playground.workspace.datasets import Datasets
+
+_TRAINER = ("-m", "agents.training")
+# Threads that spin while they wait make two PyTorch processes on the same cores ten times slower.
+_ENVIRONMENT = {"OMP_WAIT_POLICY": "passive", "PYTHONSAFEPATH": "1"}
 
 
 class Jobs:
     def __init__(self, folder: Path, datasets: Datasets) -> None:
-        self._datasets = datasets
         folder.mkdir(exist_ok=True)
         self._folder = folder
+        self._datasets = datasets
+        self._probing = False
 
     def runs(self) -> list[Run]:
-        """Newest first."""
-        return [Run(file.parent) for file in sorted(self._folder.glob("*/settings.json"), reverse=True)]
+        return runs_in(self._folder)
 
     def get(self, name: str) -> Run:
         runs = {run.name: run for run in self.runs()}
@@ -33,14 +43,19 @@ class Jobs:
             raise unknown("run", name, runs) if runs else UserError(f"There are no runs in {self._folder}.")
         return runs[name]
 
-    def active(self) -> Run | None:
-        return next((run for run in self.runs() if run.status().active), None)
+    def active(self) -> list[Run]:
+        return [run for run in self.runs() if run.status().active]
+
+    def busy(self) -> bool:
+        return self._probing or bool(self.active())
 
     def create(self, settings: Settings) -> Run:
-        if not settings.data and (folder := self._datasets.folder(settings.world)):
-            settings = replace(settings, data=str(folder))
+        """A second run with the settings of one that is still going is refused: that is a double click."""
+        settings = settled(self._with_data(settings))
         with self._turn():
-            self._refuse_if_busy()
+            for run in self.active():
+                if _identity(run.settings) == _identity(settings):
+                    raise UserError(f"The run {run.name} has these settings, and is still going.")
             stem = f"{time.strftime('%Y%m%d-%H%M%S')}-{settings.method}"
             names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
             return Run.create(
@@ -49,16 +64,24 @@ class Jobs:
 
     def reopen(self, run: Run) -> None:
         with self._turn():
-            self._refuse_if_busy()
             run.reopen()
 
-    def launch(self, run: Run) -> None:
-        """Carry out a run in a process of its own, which outlives the app."""
-        # Threads that spin while they wait make two PyTorch processes on the same cores ten times slower.
-        environment = {"OMP_WAIT_POLICY": "passive"} | dict(os.environ)
-        with run.log.open("ab") as log:
+    def launch(self, run: Run) -> "subprocess.Popen[bytes]":
+        """Carry out a run in a process of its own, which outlives the app and waits for its turn."""
+        environment = _ENVIRONMENT | dict(os.environ)
+        launcher: list[str] = []
+        if (count := run.settings.processes) > 1:
+            environment.setdefault("OMP_NUM_THREADS", str(max(1, (os.cpu_count() or 1) // count)))
+            with socket.create_server(("127.0.0.1", 0)) as free:
+                port = free.getsockname()[1]
+            launcher = ["-m", "accelerate.commands.launch", "--multi_gpu", "--num_machines=1"]
+            launcher += [f"--num_processes={count}", f"--main_process_port={port}"]
+        if run.log.exists():  # So that an old error is not taken for the cause of a new crash.
+            with run.log.with_name("earlier-log.txt").open("ab") as earlier:
+                earlier.write(run.log.read_bytes())
+        with run.log.open("wb") as log:
             process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "agents.training", str(run.folder)],
+                [sys.executable, *launcher, *_TRAINER, str(run.folder)],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -67,10 +90,38 @@ class Jobs:
                 creationflags=getattr(subprocess, "DETACHED_PROCESS", 0),
             )
         threading.Thread(target=process.wait, daemon=True).start()
+        return process
+
+    def probe(self, settings: Settings) -> Prognosis:
+        """In a process of its own, so that its memory is measured alone and is given back."""
+        if settings.method != "loop":
+            raise UserError("Imitation always has something to learn from. This check is for LOOP.")
+        with tempfile.TemporaryDirectory() as scratch:
+            run = Run.create(Path(scratch) / "probe", self._with_data(settings))
+            try:
+                held = device_lock(self._folder).acquire(timeout=0)
+            except Timeout as error:
+                raise UserError("A run or another check is using the device. Try again when it has ended.") from error
+            with held:
+                self._probing = True
+                try:
+                    command = [sys.executable, *_TRAINER, str(run.folder), "--probe"]
+                    done = subprocess.run(command, capture_output=True, text=True, env=_ENVIRONMENT | dict(os.environ))
+                finally:
+                    self._probing = False
+        if done.returncode:
+            cause = done.stderr.strip().rpartition("\n")[2].removeprefix("Error: ")
+            raise UserError(cause if done.returncode > 0 else "The check was killed, perhaps for lack of memory.")
+        return build(Prognosis, json.loads(done.stdout.splitlines()[-1]))
+
+    def _with_data(self, settings: Settings) -> Settings:
+        folder = self._datasets.folder(settings.world)
+        return replace(settings, data=str(folder)) if folder and not settings.data else settings
 
     def _turn(self) -> FileLock:
         return FileLock(self._folder / "lock")
 
-    def _refuse_if_busy(self) -> None:
-        if run := self.active():
-            raise UserError(f"The run {run.name} is still going. Stop it, or wait for it to finish.")
+
+def _identity(settings: Settings) -> Settings:
+    """With the contents of its files in place of their names, since each run has copies of its own."""
+    return settings.with_each(OWN_FILES, lambda file: Path(file).read_bytes())

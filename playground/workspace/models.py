@@ -4,23 +4,35 @@ import contextlib
 import logging
 import os
 import threading
+import time
+import weakref
 from collections import OrderedDict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
+from typing import TYPE_CHECKING
 
-from agents.agile.players import SCRIPTED, EndpointPlayer, ModelPlayer, Player
-from agents.episode import ModelSpec
+import psutil
+
+from agents.agile.players import SCRIPTED, EndpointPlayer, ModelPlayer, Player, Turn
+from agents.episode import Actor, ModelSpec, Sample
 from agents.errors import UserError
 
+if TYPE_CHECKING:
+    from agents.policy.model import LanguageModel
+
 _KEPT = 2
+_WATCH_SECONDS = 2
+_IDLE_SECONDS = 20
+_SPARE_BYTES = 2 * 10**9
 
 
 class Models:
     def __init__(self, training: Callable[[], bool]) -> None:
         """`training` says whether a run is using the processor now."""
         self.status = ""
-        self._training = training
+        self.training = training
         self._loads: OrderedDict[ModelSpec, Future[Player]] = OrderedDict()
+        self._residents: weakref.WeakSet[_Resident] = weakref.WeakSet()
         self._lock = threading.Lock()
         self._sampling = threading.Lock()
         self._threads = 0
@@ -43,6 +55,26 @@ class Models:
     def report(self, status: str) -> None:
         self.status = status
 
+    def watch(self) -> None:
+        while True:
+            time.sleep(_WATCH_SECONDS)
+            self.make_room()
+
+    def make_room(self) -> None:
+        """While a run is going, drop the models that are on its GPU, and idle ones if memory is short."""
+        with self._lock:
+            residents = list(self._residents)
+        short = psutil.virtual_memory().available < _SPARE_BYTES
+        wanted = [each for each in residents if each.on_accelerator or (short and each.idle)]
+        if wanted and self.training():
+            from agents.policy.devices import release_memory
+
+            with self._sampling:
+                for resident in wanted:
+                    resident.model = None
+            release_memory()
+            self.report("The model has made room for training. It loads again, on the CPU, when it is needed.")
+
     @contextlib.contextmanager
     def turn(self) -> Iterator[None]:
         """One model samples at a time. It leaves a core to the browser, and takes a quarter while a run trains."""
@@ -51,7 +83,7 @@ class Models:
         with self._sampling:
             self._threads = self._threads or torch.get_num_threads()
             cores = os.cpu_count() or 1
-            torch.set_num_threads(max(1, cores // 4 if self._training() else min(self._threads, cores - 1)))
+            torch.set_num_threads(max(1, cores // 4 if self.training() else min(self._threads, cores - 1)))
             yield
 
     def _load(self, spec: ModelSpec, result: "Future[Player]") -> None:
@@ -59,15 +91,10 @@ class Models:
             if spec.endpoint:
                 result.set_result(EndpointPlayer(spec))
                 return
-            self.report(f"Loading {spec.model}")
-            from agents.policy import libraries
-
-            with libraries.loading():
-                from agents.policy.loading import load_for_play
-
-                model = load_for_play(spec, self.report)
-            self.report(f"Model ready, on {'the GPU' if model.device.type == 'cuda' else 'the CPU'}")
-            result.set_result(ModelPlayer(model, self.turn))
+            resident = _Resident(self, spec)
+            with self._lock:
+                self._residents.add(resident)
+            result.set_result(resident)
         except Exception as error:
             if not isinstance(error, UserError):
                 logging.getLogger(__name__).exception("Loading %s failed", spec.model)
@@ -76,3 +103,46 @@ class Models:
                 self._loads.pop(spec, None)  # So that the next attempt tries again.
             self.report(str(error))
             result.set_exception(error)
+
+
+class _Resident:
+    """A local model's player. Its weights may be dropped at any time between turns, and are then loaded again."""
+
+    actor: Actor = "model"
+
+    def __init__(self, models: Models, spec: ModelSpec) -> None:
+        self.spec: ModelSpec | None = spec
+        self._models = models
+        self.model: LanguageModel | None = None
+        self._load()
+
+    @property
+    def on_accelerator(self) -> bool:
+        return self.model is not None and self.model.device.type != "cpu"
+
+    @property
+    def idle(self) -> bool:
+        return self.model is not None and time.monotonic() > self._used + _IDLE_SECONDS
+
+    def respond(self, turns: Sequence[Turn]) -> Sequence[Sample | None]:
+        with self._models.turn():
+            model = self.model
+            if model is None or (self._displaced and not self._models.training()):
+                model = self._load()
+            self._used = time.monotonic()
+            return ModelPlayer(model).respond(turns)
+
+    def _load(self) -> "LanguageModel":
+        assert self.spec
+        self._models.report(f"Loading {self.spec.model}")
+        from agents.policy import libraries
+
+        with libraries.loading():
+            from agents.policy.devices import pick_device
+            from agents.policy.loading import load_for_play
+
+            self._displaced: bool = self._models.training() and pick_device().type != "cpu"
+            self._used: float = time.monotonic()
+            model = self.model = load_for_play(self.spec, self._models.report, "cpu" if self._displaced else "auto")
+        self._models.report(f"Model ready, on {'the GPU' if self.on_accelerator else 'the CPU'}")
+        return model

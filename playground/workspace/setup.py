@@ -9,7 +9,7 @@ from agents.agile.advisers import ENDPOINT_COST, Adviser, adviser_chain
 from agents.episode import AgentSettings, ModelSpec, Quantization, Style
 from agents.errors import UserError
 from agents.policy.endpoint import check_url
-from agents.policy.spec import STARTER, resolve
+from agents.policy.spec import STARTER, resolve, usual_settings
 from agents.records import require
 from agents.training.settings import Settings
 from agents.worlds import task_source
@@ -118,7 +118,8 @@ class Setup:
 
     def agent_settings(self) -> AgentSettings:
         spec = self.model_spec()
-        return AgentSettings(
+        return replace(
+            usual_settings(spec),
             mode="write" if spec and spec.endpoint else self.mode,
             temperature=self.temperature,
             max_steps=self.max_steps,
@@ -126,7 +127,6 @@ class Setup:
             advice_cost=self.expert_cost,
             reflection=self.reflection,
             ask_below=self.ask_below,
-            briefing=spec is not None and spec.adapter is None,
             style=self.style,
         )
 
@@ -163,7 +163,7 @@ class Setup:
             endpoint="",
             style="agile",
             adapter=adapter,
-            quantization="nf4" if settings.quantization == "nf4" else "none",
+            quantization="none" if settings.quantization == "both" else settings.quantization,
             mode=settings.agent.mode,
             advice_limit=settings.agent.advice_limit,
             memory=False,

@@ -1,4 +1,4 @@
-"""The memory of a LOOP run on streams of questions.
+"""The memory of a LOOP run.
 
 An iteration's rollouts all read one snapshot and do not see each other's writes. Afterwards one rollout of each task,
 picked by the seed, commits its own. The memory thus follows from the saved rollouts, and a resumed run rebuilds it.
@@ -13,11 +13,12 @@ import numpy as np
 from agents.credit.proxy import memory_bonus
 from agents.episode import Episode
 from agents.memory.bank import SIMILAR, MemoryBank, Snapshot
+from agents.worlds.protocol import TaskSource
 from agents.worlds.questions.stream import QuestionSource
 
 
-class StreamMemory:
-    def __init__(self, source: QuestionSource, bank: MemoryBank, seed: int) -> None:
+class RunMemory:
+    def __init__(self, source: TaskSource, bank: MemoryBank, seed: int) -> None:
         self.snapshot = Snapshot(bank)
         self._source = source
         self._bank = bank
@@ -26,7 +27,9 @@ class StreamMemory:
         self._vectors = functools.lru_cache(maxsize=2)(self._embed)
 
     def bonus(self, episode: Episode) -> float:
-        if episode.similar is None or not any(advice.answer for advice in episode.requests):
+        """AGILE's proxy reward, which only a question of a stream has."""
+        advised = episode.similar is not None and any(advice.answer for advice in episode.requests)
+        if not (advised and isinstance(self._source, QuestionSource)):
             return 0.0
         stream, position = _place(episode)
         vectors = self._vectors(stream)
@@ -36,21 +39,31 @@ class StreamMemory:
     def commit(self, groups: Sequence[Sequence[Episode]], iteration: int) -> None:
         rng = Random(f"commit/{self._seed}/{iteration}")
         for episode in map(rng.choice, groups):
-            world, (stream, position) = self._source.open(episode.task.id), _place(episode)
-            if position == 0:  # Memory starts empty for each stream, on a second pass too.
-                self._stored.clear()
-                with self._bank.entries.writing() as writer:
-                    writer.clear()
-                self._bank.forget_index()
+            if isinstance(self._source, QuestionSource):
+                self._follow_stream(episode)
+            world, task = self._source.open(episode.task.id), episode.task.id
+            if not (plan := world.memory_plan):
+                continue
             for advice in episode.requests:
-                if advice.answer and (plan := world.memory_plan):
-                    self._stored.setdefault(stream, set()).add(position)
-                    task = episode.task.id
+                if advice.answer:
                     entry = self._bank.store_advice(plan.advice_scope, task, advice.question, advice.answer, "expert")
                     if lesson := advice.lesson:
                         self._bank.store_lesson(plan.lesson_scope, task, world.lesson_key(lesson), lesson, entry)
+            if (debrief := episode.debrief) and debrief.kept:
+                self._bank.store_lesson(plan.lesson_scope, task, world.lesson_key(debrief.text), debrief.text, None)
+
+    def _follow_stream(self, episode: Episode) -> None:
+        stream, position = _place(episode)
+        if position == 0:  # Memory starts empty for each stream, on a second pass too.
+            self._stored.clear()
+            with self._bank.entries.writing() as writer:
+                writer.clear()
+            self._bank.forget_index()
+        if any(advice.answer for advice in episode.requests):
+            self._stored.setdefault(stream, set()).add(position)
 
     def _embed(self, stream: str) -> np.ndarray:
+        assert isinstance(self._source, QuestionSource)
         questions = self._source.stream(stream).questions[: len(self._source.stream_ids(stream))]
         vectors = np.array(self._bank.embedder.embed([question.text for question in questions]), dtype=np.float32)
         return np.asarray(vectors / np.linalg.norm(vectors, axis=1, keepdims=True))

@@ -1,0 +1,76 @@
+"""The model card of an exported adapter or model. It names no folder of the machine that it was trained on."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path, PurePath
+
+from agents.evaluation.scores import Summary
+from agents.policy.spec import resolve
+from agents.records import build
+from agents.training.run import Run
+from agents.training.settings import OWN_FILES
+
+_QUANTIZATION = {
+    "nf4": 'quantization_config=BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4")',
+    "int8": "quantization_config=BitsAndBytesConfig(load_in_8bit=True)",
+}
+
+
+def _public(name: str) -> str:
+    return PurePath(name).name if PurePath(name).is_absolute() else name
+
+
+def model_card(run: Run, adapter: Path, merged: bool) -> str:
+    spec, iteration = resolve(adapter=str(adapter)), int(adapter.name)
+    settings = run.settings.with_each(("model", "adapter", "world", "data", *OWN_FILES), _public)
+    method = "imitation" if settings.method == "imitation" else f"clipped updates ({settings.advantage.method})"
+    scores = {f"Before training, `{settings.eval.split}`": run.evaluation("before")}
+    for row in run.metrics():
+        if row["iteration"] == iteration and "held_out" in row:
+            scores[f"These weights, `{settings.eval.during_split}`"] = build(Summary, row["held_out"])
+    if iteration == settings.total_iterations:
+        scores[f"These weights, `{settings.eval.split}`"] = run.evaluation("after")
+    table = "".join(f"| {name} | {each} | {each.total_score:.3f} |\n" for name, each in scores.items() if each)
+    options = [
+        repr(settings.model),
+        spec.revision and f"revision={spec.revision!r}",
+        _QUANTIZATION.get(spec.quantization),
+    ]
+    loading = f"base = AutoModelForCausalLM.from_pretrained({', '.join(filter(None, options))})\n"
+    loading = (
+        "from peft import PeftModel\nfrom transformers import AutoModelForCausalLM, BitsAndBytesConfig\n\n" + loading
+    )
+    loading += "model = PeftModel.from_pretrained(base, THIS_FOLDER)"
+    form = "--briefing" if settings.agent.briefing else "--no-briefing"
+    play = f"--model THIS_FOLDER {form} --window {settings.agent.window}" if merged else "--adapter THIS_FOLDER"
+    if merged:
+        loading = (
+            "from transformers import AutoModelForCausalLM\n\nmodel = AutoModelForCausalLM.from_pretrained(THIS_FOLDER)"
+        )
+    return f"""---
+base_model: {json.dumps(settings.model)}
+library_name: {"transformers" if merged else "peft"}
+tags: [agent, lora, agile-playground]
+---
+
+# {settings.world} agent, iteration {iteration}
+
+{"A model merged with a LoRA adapter" if merged else "A LoRA adapter"} that AGILE Playground trained by {method}, on
+`{settings.model}` with quantisation `{settings.quantization}`. The base model's licence applies. It knows that app's
+transcript of this world, and is no general assistant.
+
+| Held-out tasks, {settings.agent.mode} mode, temperature {settings.agent.temperature:g} | Success | Total score |
+|---|---|---|
+{table}
+Play it with `python launch.py play {play}`, or load it:
+
+```python
+{loading}
+```
+
+## Settings
+
+```json
+{json.dumps(asdict(settings), indent=2)}
+```
+"""

@@ -1,0 +1,68 @@
+"""What a run records of an iteration's rollouts."""
+
+from collections.abc import Sequence
+from statistics import fmean, pstdev
+from typing import Any
+
+from agents.episode import Episode
+from agents.training.rollouts import Group
+from agents.training.run import GroupRecord
+from agents.training.update import Update
+
+
+def rollout_metrics(groups: Sequence[Group]) -> dict[str, Any]:
+    episodes = [episode for group in groups for episode in group.episodes]
+    overlays = [each for group in groups for each in group.credit]
+    turns = [turn for episode in episodes for turn in episode.samples]
+    acted = [step.sample for episode in episodes for step in episode.steps if step.sample]
+    return {
+        "success": fmean(episode.success for episode in episodes),
+        "reward": fmean(episode.total_score for episode in episodes),
+        "steps": fmean(len(episode.moves) for episode in episodes),
+        "advice_rate": fmean(bool(episode.requests) for episode in episodes),
+        "valid_actions": fmean([valid for episode in episodes for valid in _valid_moves(episode)] or [1.0]),
+        "signal": fmean(len({round(each.total_score, 9) for each in group.episodes}) > 1 for group in groups),
+        "entropy": fmean([choice.entropy for turn in acted for choice in turn.choices] or [0.0]),
+        "weight": fmean([credit.weight for each in overlays for credit in each.credits] or [1.0]),
+        "plain_spread": pstdev([value for each in overlays for value in each.returns] or [0.0]),
+        "reweighted_spread": pstdev([value for each in overlays for value in each.reweighted] or [0.0]),
+        "rollouts": len(episodes),
+        "tokens": sum(len(turn.prompt_ids) + len(turn.ids) for turn in turns),
+        "advantages": [round(fmean(steps or [0.0]), 4) for group in groups for steps in group.advantages.steps],
+        "wins": [episode.success for episode in episodes],
+    }
+
+
+def _valid_moves(episode: Episode) -> list[bool]:
+    """Whether each of the model's moves was among the valid commands. A world that lists none is left out."""
+    found, commands = [], episode.admissible
+    for step in episode.moves:
+        if step.sample and commands:
+            action = step.action.strip().lower()
+            found.append(
+                any(
+                    action.startswith(each) if each[-1:] in ":[" else action == each
+                    for each in map(str.lower, commands)
+                )
+            )
+        commands = step.admissible
+    return found
+
+
+def group_records(groups: Sequence[Group], update: Update) -> list[GroupRecord]:
+    return [
+        GroupRecord(
+            task=group.episodes[0].task.id,
+            goal=group.episodes[0].task.goal,
+            scores=[episode.total_score for episode in group.episodes],
+            returns=group.advantages.returns,
+            baselines=group.advantages.baselines,
+            advantages=group.advantages.steps,
+            actions=[[step.action for step in episode.steps] for episode in group.episodes],
+            ratios=[
+                [round(ratio, 5) for ratio in update.ratios.get((number, index), ())]
+                for index in range(len(group.episodes))
+            ],
+        )
+        for number, group in enumerate(groups)
+    ]

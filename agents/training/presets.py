@@ -1,0 +1,82 @@
+"""Where a run's settings come from: a preset, a TOML file, and KEY=VALUE overrides."""
+
+import importlib.metadata
+import itertools
+import shutil
+import tomllib
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from agents.credit.advantages import STEP_LEVEL
+from agents.errors import UserError, unknown
+from agents.files import ASSETS, read_text
+from agents.records import build
+from agents.training.settings import Settings
+
+_STEP_LEVEL_GAMMA = 0.95
+
+
+def preset_files() -> dict[str, Path]:
+    return {file.stem: file for file in sorted((ASSETS / "presets").glob("*.toml"), key=lambda file: file.stem)}
+
+
+def about_preset(name: str) -> str:
+    """The comment at the top of its file."""
+    lines = itertools.takewhile(lambda line: line.startswith("#"), read_text(preset_files()[name]).splitlines())
+    return " ".join(line.removeprefix("#").strip() for line in lines)
+
+
+def quick_preset() -> str:
+    """The one for this machine. It is told without importing torch, which takes seconds."""
+    cuda = shutil.which("nvidia-smi") and not importlib.metadata.version("torch").endswith("+cpu")
+    return "gpu-quick" if cuda else "cpu-quick"
+
+
+def load_settings(
+    preset: str | None, file: Path | None = None, overrides: Sequence[str] = (), method: str = "loop"
+) -> Settings:
+    """A preset, then a TOML file, then KEY=VALUE overrides, each on top of the last.
+
+    An empty table empties a table, and `null` gives a setting its default back.
+    """
+    data: dict[str, Any] = {"method": method}
+    presets = preset_files()
+    if preset is not None and preset not in presets:
+        raise unknown("preset", preset, presets)
+    for path in filter(None, (presets.get(preset or ""), file)):
+        try:
+            _merge(data, tomllib.loads(read_text(path)))
+        except tomllib.TOMLDecodeError as error:
+            raise UserError(f"{path} is not valid TOML: {error}") from error
+    for override in overrides:
+        _merge(data, _parse_override(override))
+    settings = build(Settings, data)
+    if settings.advantage.method in STEP_LEVEL and "gamma" not in data.get("efca", {}):
+        return replace(settings, efca=replace(settings.efca, gamma=_STEP_LEVEL_GAMMA))
+    return settings
+
+
+def _parse_override(override: str) -> dict[str, Any]:
+    key, equals, text = override.partition("=")
+    if not (equals and key.strip()):
+        raise UserError(f"A setting is written KEY=VALUE, as in loop.rollouts=4, not {override!r}.")
+    value: Any
+    try:
+        value = tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        value = None if text.strip() == "null" else text.strip()  # Words need no quotes.
+    for part in reversed(key.strip().split(".")):
+        value = {part: value}
+    return dict(value)
+
+
+def _merge(data: dict[str, Any], changes: dict[str, Any]) -> None:
+    for key, value in changes.items():
+        if value is None:
+            data.pop(key, None)
+        elif value and isinstance(value, dict) and isinstance(data.setdefault(key, {}), dict):
+            _merge(data[key], value)
+        else:
+            data[key] = value

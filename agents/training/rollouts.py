@@ -1,0 +1,118 @@
+"""The first half of a LOOP iteration: K rollouts of each task, and their advantages."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from random import Random
+
+import torch
+
+from agents.agile.executor import Executor, Memory
+from agents.agile.players import ModelPlayer, play_out
+from agents.credit.advantages import Advantages, advantages, trace
+from agents.credit.efca import Overlay, overlay, read_patterns
+from agents.episode import Episode
+from agents.evaluation.harness import with_spare_steps
+from agents.policy.scoring import score
+from agents.training.learner import Learner, batches
+from agents.training.memory import RunMemory
+from agents.training.segments import micro_batches, training_segments
+from agents.worlds.protocol import World
+
+# LOOP's cut for slow rollouts.
+_DONE_SHARE = 0.9
+_DONE_OF_EACH_TASK = 4
+_Job = tuple[World, list[int]]
+
+
+@dataclass(frozen=True)
+class Group:
+    """The rollouts of one task."""
+
+    episodes: list[Episode]
+    advantages: Advantages
+    values: list[list[float]]
+    """X, which is also the value head's target."""
+    credit: list[Overlay]
+
+
+def roll_out(learner: Learner, worlds: Sequence[World], iteration: int, memory: RunMemory | None = None) -> list[Group]:
+    """Each process plays its share of the tasks, and all get every group."""
+    rng = Random(f"rollouts/{learner.settings.seed}/{iteration}")
+    jobs = [(world, [rng.randrange(2**31) for _ in range(learner.settings.loop.rollouts)]) for world in worlds]
+
+    def mine() -> list[Group]:
+        groups = []
+        at_once = max(1, learner.side_by_side // learner.settings.loop.rollouts)
+        for part in batches(learner.team.share(jobs), at_once):
+            for (world, _), episodes in zip(
+                part, _play(learner, part, memory.snapshot if memory else None), strict=True
+            ):
+                for episode in episodes:
+                    episode.bonus = memory.bonus(episode) if memory else 0.0
+                groups.append(judge(learner, world, episodes))
+        return groups
+
+    return learner.team.gather(lambda: learner.playing(mine))
+
+
+def _play(learner: Learner, jobs: Sequence[_Job], memory: Memory | None) -> list[list[Episode]]:
+    settings, teams = learner.settings, []
+    for world, seeds in jobs:
+        agent = with_spare_steps(settings.agent, world, settings.spare_steps)
+        teams.append([Executor.start(world.copy(), agent, seed, learner.model.spec, memory) for seed in seeds])
+    player = ModelPlayer(learner.model, learner.check_stop)
+    for executors in batches([executor for team in teams for executor in team], learner.side_by_side):
+        play_out(executors, player, enough=lambda: settings.loop.cut_slow and most_are_done(teams))
+    return [[executor.episode for executor in team if _done(executor)] for team in teams]
+
+
+def _done(executor: Executor) -> bool:
+    return executor.episode.ending is not None and not executor.reflecting
+
+
+def most_are_done(teams: Sequence[Sequence[Executor]]) -> bool:
+    """Rollouts advance a turn at a time, so the cut goes by their length and not by the clock."""
+    done = [sum(map(_done, team)) for team in teams]
+    each = all(count >= min(_DONE_OF_EACH_TASK, len(team)) for count, team in zip(done, teams, strict=True))
+    return each and sum(done) >= _DONE_SHARE * sum(map(len, teams))
+
+
+def judge(learner: Learner, world: World, episodes: list[Episode]) -> Group:
+    """`world` is a new game of the episodes' task."""
+    settings, method = learner.settings, learner.settings.advantage.method
+    patterns = read_patterns(Path(settings.patterns)) if settings.patterns else world.patterns
+    traces = [
+        trace(episode, patterns, settings.efca, _states(world.copy(), episode) if method == "graphgpo" else ())
+        for episode in episodes
+    ]
+    found = advantages(traces, settings.advantage, _predicted(learner, episodes) if method == "ppo" else None)
+    credit = [overlay(episode, patterns, settings.efca) for episode in episodes]
+    return Group(episodes, found, [each.values for each in traces], credit)
+
+
+def _states(world: World, episode: Episode) -> list[Hashable]:
+    keys = [world.state_key()]
+    for move in episode.moves:
+        world.step(move.action)
+        keys.append(world.state_key())
+    return keys
+
+
+@torch.no_grad()
+def _predicted(learner: Learner, episodes: Sequence[Episode]) -> list[list[float]]:
+    """V before each step. One in which the model chose nothing has the V of the step before it."""
+    found: dict[tuple[int, int], float] = {}
+    segments = [segment for index, episode in enumerate(episodes) for segment in training_segments(episode, (0, index))]
+    for part in micro_batches(segments, learner.micro_batch_tokens):
+        learner.check_stop()
+        for segment, scored in zip(part, score(learner.model, [each.turns for each in part], 1.0), strict=True):
+            places = ((segment.rollout[1], step) for step in segment.turn_steps)
+            found |= dict(zip(places, learner.values(scored.states).tolist(), strict=True))
+    table: list[list[float]] = []
+    for index, episode in enumerate(episodes):
+        row: list[float] = []
+        table.append(row)
+        for step in range(len(episode.steps)):
+            row.append(found.get((index, step), row[-1] if row else 0.0))
+    return table

@@ -1,0 +1,65 @@
+"""Which tokens of a rollout are trained, each in the context from which it was sampled."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from agents.episode import Episode, Sample, segments
+from agents.policy.scoring import context_ids
+
+Rollout = tuple[int, int]
+"""Its group's number in the iteration, and its own in the group."""
+
+
+@dataclass(frozen=True, eq=False)
+class Segment:
+    """One context of a rollout."""
+
+    rollout: Rollout
+    turns: list[Sample]
+    steps: list[int]
+    """For each Choice in `turns`, the step whose advantage it gets."""
+    rollout_choices: int
+    """How many the whole rollout has."""
+
+    @property
+    def turn_steps(self) -> list[int]:
+        return list(dict.fromkeys(self.steps))
+
+    @property
+    def old_logprobs(self) -> list[float]:
+        return [choice.logprob for turn in self.turns for choice in turn.choices]
+
+
+def training_segments(episode: Episode, rollout: Rollout) -> list[Segment]:
+    """A reflection stays in the context but gets no advantage: its worth shows only in later episodes."""
+    turns, steps = [], []
+    for number, step in enumerate(episode.steps):
+        if step.sample:
+            turns.append(step.sample)
+            steps += [number] * len(step.sample.choices)
+        if step.advice and step.advice.reflection:
+            turns.append(replace(step.advice.reflection.sample, choices=()))
+    found, start = [], 0
+    for part in segments(turns):
+        if count := sum(len(turn.choices) for turn in part):
+            found.append(Segment(rollout, part, steps[start : start + count], len(steps)))
+        start += count
+    return found
+
+
+def micro_batches(segments: Sequence[Segment], max_tokens: int) -> Iterator[list[Segment]]:
+    """Parts of one group each, whose tree of tokens fits. A segment that is too long by itself goes alone."""
+    part: list[Segment] = []
+    size = 0
+    previous: list[int] = []
+    keyed = ((segment.rollout[0], context_ids(segment.turns)[0], segment) for segment in segments)
+    for group, ids, segment in sorted(keyed, key=lambda each: each[:2]):
+        size += len(ids) - len(os.path.commonprefix([previous, ids]))  # noqa: RUF071
+        if part and (size > max_tokens or group != part[0].rollout[0]):
+            yield part
+            part, size = [], len(ids)
+        part.append(segment)
+        previous = ids
+    if part:
+        yield part

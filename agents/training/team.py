@@ -1,0 +1,69 @@
+"""The processes of one run. Alone, a process is a team of one, and needs no Accelerate.
+
+Every process holds the same adapter and the same rollouts. Work is shared out, and results and gradients are gathered.
+"""
+
+import os
+from collections.abc import Callable, Sequence
+from datetime import timedelta
+from typing import Any, TypeVar
+
+import torch
+import torch.distributed as distributed
+from torch import Tensor
+
+from agents.episode import Device
+from agents.errors import UserError
+from agents.policy.devices import pick_device
+from agents.training.run import StopRequested
+
+T = TypeVar("T")
+_PATIENCE = timedelta(days=7)  # The first process may be waiting in the queue.
+
+
+class Team:
+    def __init__(self, device: Device = "auto") -> None:
+        self.rank, self.size = 0, 1
+        if int(os.environ.get("WORLD_SIZE", "1")) > 1:
+            from accelerate import PartialState
+
+            state = PartialState(cpu=pick_device(device).type != "cuda", timeout=_PATIENCE)
+            self.rank, self.size = state.process_index, state.num_processes
+
+    @property
+    def leads(self) -> bool:
+        """Only the first process writes to the run's folder."""
+        return self.rank == 0
+
+    def share(self, items: Sequence[T]) -> Sequence[T]:
+        """This process's part. The parts in order make the whole, and some may be empty."""
+        return items[len(items) * self.rank // self.size : len(items) * (self.rank + 1) // self.size]
+
+    def gather(self, work: Callable[[], Sequence[T]]) -> list[T]:
+        """Every process's results, in order. A stop or an error in one is raised in all, so that none hangs."""
+        if self.size == 1:
+            return list(work())
+        mine: Sequence[T] | Exception
+        try:
+            mine = work()
+        except (StopRequested, UserError) as error:
+            mine = error
+        results: list[Any] = [None] * self.size
+        distributed.all_gather_object(results, mine)
+        for result in results:
+            if isinstance(result, Exception):
+                raise result
+        return [item for result in results for item in result]
+
+    def add_up(self, tensors: Sequence[Tensor]) -> None:
+        """Replace each tensor by its sum over the processes."""
+        if self.size > 1:
+            flat = torch.cat([tensor.flatten() for tensor in tensors])
+            distributed.all_reduce(flat)
+            for tensor, part in zip(tensors, flat.split([tensor.numel() for tensor in tensors]), strict=True):
+                tensor.copy_(part.view_as(tensor))
+
+    def leave(self) -> None:
+        if self.size > 1:
+            distributed.barrier()
+            distributed.destroy_process_group()

@@ -1,0 +1,83 @@
+"""`runs` and `export`."""
+
+import time
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from agents.errors import UserError
+from agents.training import exports
+from agents.training.run import Run
+from playground.cli.options import Place, finish, grouped, subcommands
+from playground.workspace.own_play import played_episodes
+
+app = subcommands("List and stop training runs.")
+RunName = Annotated[str, typer.Argument(metavar="RUN", help="A run's name or folder.")]
+_STOP_SECONDS = 120
+
+
+def find_run(place: Place, name: str) -> Run:
+    return Run(Path(name).resolve()) if (Path(name) / "settings.json").is_file() else place.workspace().jobs.get(name)
+
+
+def run_document(run: Run) -> dict[str, object]:
+    status, before, after = run.status(), run.evaluation("before"), run.evaluation("after")
+    document: dict[str, object] = {"name": run.name, "run": run.folder, "state": status.state, "detail": status.detail}
+    document |= {"iterations": len(run.metrics()), "adapter": run.adapter(), "best_adapter": run.best_adapter()}
+    return document | {"before": before and asdict(before), "after": after and asdict(after)}
+
+
+def _line(document: dict[str, object]) -> str:
+    return "{name}  {state:8}  {iterations:3} iterations  {detail}".format(**document).rstrip()
+
+
+@app.command("list")
+@grouped
+def list_runs(place: Place) -> None:
+    """List the runs, newest first."""
+    documents: list[dict[str, object]] = []
+    for run in place.workspace().jobs.runs():
+        try:
+            documents.append(run_document(run))
+        except UserError as error:  # One damaged run must not hide the others.
+            documents.append({"name": run.name, "state": "damaged", "iterations": 0, "detail": str(error)})
+    finish(place.as_json, documents, "\n".join(map(_line, documents)) or "No runs.")
+
+
+@app.command()
+@grouped
+def stop(name: RunName, place: Place) -> None:
+    """Stop a run, and wait until it has."""
+    run, deadline = find_run(place, name), time.monotonic() + _STOP_SECONDS
+    if not run.status().active:
+        raise UserError(f"{run.name} is not going: it is {run.status().state}.")
+    run.request_stop()
+    while run.status().active and time.monotonic() < deadline:
+        time.sleep(0.2)
+    document = run_document(run)
+    finish(place.as_json, document, _line(document))
+
+
+@app.command()
+@grouped
+def episodes(place: Place) -> None:
+    """List the episodes in which you made moves, for `warm-start --episodes`."""
+    found = played_episodes(place.workspace())
+    finish(
+        place.as_json, found, "\n".join(f"{id:5} {text}" for id, text in found.items()) or "None. Act in Play first."
+    )
+
+
+@grouped
+def export(
+    kind: Annotated[str, typer.Argument(metavar="WHAT", help=", ".join(exports.KINDS))],
+    name: RunName,
+    target: Annotated[Path, typer.Argument(help="A file or folder that does not exist yet.")],
+    place: Place,
+    best: Annotated[bool, typer.Option("--best", help="The best adapter during training, not the newest.")] = False,
+) -> None:
+    """Write a run's adapter, a merged model, its rollouts or its metrics."""
+    written = exports.export(find_run(place, name), kind, target.expanduser().absolute(), best)
+    finish(place.as_json, {"path": written}, f"Wrote {written}")

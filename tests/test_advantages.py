@@ -1,0 +1,132 @@
+"""Each method of advantage, worked by hand, and what holds for all of them."""
+
+from statistics import fmean, stdev
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pytest import approx
+
+from agents.credit.advantages import AdvantageSettings, advantages, grpo, standardised, trace
+from agents.credit.efca import Efca, Patterns
+from agents.episode import Advice, Consultation, Episode, Step, Task
+
+PATTERNS = Patterns(("good",), ("bad",))
+HALF = 0.5**0.5  # Either of two different values, standardised.
+OFF = Efca(strength=0)
+
+
+def rollout(observations, won, efca=OFF):
+    """From the opening "s". A "?" is a request for advice."""
+    episode = Episode(Task("w", "t", "g", "k", "s"), "s", (), ending="won" if won else "step limit")
+    for text in observations.split():
+        advice = Advice("?", consulted=[Consultation("expert", 0.3)], answer="!") if text == "?" else None
+        episode.steps.append(Step("model", "act", "" if advice else text, advice=advice))
+    episode.moves[-1].reward = float(won)
+    return trace(episode, PATTERNS, efca)
+
+
+def steps(method, group, **more):
+    return advantages(group, AdvantageSettings(method, **more)).steps
+
+
+def table(*rows):
+    return [approx(row) for row in rows]
+
+
+def test_leave_one_out_reports_what_it_compared():
+    found = advantages([rollout("a", 1), rollout("a b", 0), rollout("c", 0)], AdvantageSettings())
+    assert (found.returns, found.baselines, found.steps) == ([1, 0, 0], [0, 0.5, 0.5], [[1], [-0.5, -0.5], [-0.5]])
+
+
+def test_grpo_by_hand():
+    # The mean is 1/4 and the sample deviation 1/2.
+    assert grpo([[1, 1], [0], [0], [0, 0, 0]]) == table([1.5, 1.5], [-0.5], [-0.5], [-0.5] * 3)
+    assert grpo([[1], [1, 1]]) == [[0], [0, 0]]
+    # Equal means, but EFCA's weights differ: the spread is sqrt(0.25 / 1), not 0.
+    assert grpo([[1.5, 0.5], [1]]) == table([1, -1], [0])
+
+
+def test_gigpo_by_hand():
+    half = Efca(strength=0, gamma=0.5)
+    group = [rollout("a w", 1, half), rollout("b a w", 1, half), rollout("b c", 0, half)]
+    # Episodes: 1, 1, 0 less 2/3. From s: G = 1/2, 1/4, 0. From b: 1/2, 0. From a: 1, 1.
+    third = 1 / 3
+    assert steps("gigpo", group, normalise=False) == table(
+        [third + 0.25, third], [third, third + 0.25, third], [-2 * third - 0.25] * 2
+    )
+    episode = third / stdev([1, 1, 0])
+    assert steps("gigpo", group, omega=2)[0] == approx([episode + 2 * 1, episode])
+
+
+def test_hgpo_by_hand():
+    group = [rollout("a c w", 1), rollout("a c x", 0), rollout("b c x", 0)]
+    high, low = 2 / 3**0.5, -1 / 3**0.5  # 1, 0, 0 standardised.
+    # From c all three are peers at level 0, and the first two at levels 1 and 2. From b there is no company.
+    assert steps("hgpo", group) == table(
+        [high, HALF, (high + 2 * HALF + 3 * HALF) / 6], [low, -HALF, (low - 5 * HALF) / 6], [low, 0, low]
+    )
+    assert steps("hgpo", group, depth=0)[0] == approx([high, HALF, high])
+
+
+def test_graphgpo_by_hand():
+    group = [rollout("a w", 1), rollout("b a x", 0), rollout("y", 0)]
+    # d(a) = 1, d(s) = d(b) = 2, and x and y are out of reach, so 3. From s: 0.1, 0.01, 0.001. From a: 1, 0.001.
+    from_start, (high, low, _) = standardised([0.1, 0.01, 0.001]), standardised([1, 0, 0])
+    assert steps("graphgpo", group) == table(
+        [high + from_start[0], high + HALF], [low + from_start[1], low, low - HALF], [low + from_start[2]]
+    )
+
+
+def test_in_graphgpo_efca_weighs_the_earning_and_advice_earns_that_of_the_next_move():
+    def step_terms(group):
+        whole, without = steps("graphgpo", group), steps("graphgpo", group, omega=0)
+        return [[a - b for a, b in zip(*rows, strict=True)] for rows in zip(whole, without, strict=True)]
+
+    assert step_terms([rollout("good", 1, Efca()), rollout("plain", 1, Efca())]) == table([HALF], [-HALF])
+    assert step_terms([rollout("? w", 1), rollout("w", 1)]) == table([0, 0], [0])
+
+
+def test_ppo_subtracts_the_value_heads_prediction():
+    group = [rollout("good w", 1, Efca()), rollout("? x", 0, Efca())]
+    found = advantages(group, AdvantageSettings("ppo"), [[0.5, 0.75], [0.5, 0.25]])
+    assert found.steps == table([1, 0.25], [-0.8, -0.55])
+
+
+def test_each_of_efcas_signals_can_be_switched_off():
+    def values(**constants):
+        return rollout("bad bad good", 1, Efca(window=2, **constants)).values
+
+    assert [values(), values(beta=0), values(alpha=0)] == table([0.5, 0.1, 1.5], [0.5, 0.5, 1.5], [1, 0.5, 1])
+
+
+played = st.tuples(
+    st.lists(st.sampled_from(["good", "bad", "a", "? b"]), min_size=1, max_size=6).map(" ".join), st.booleans()
+)
+groups = st.lists(played, min_size=2, max_size=6)
+
+
+@pytest.mark.parametrize("method", ["loo", "grpo", "gigpo", "hgpo", "graphgpo"])
+@settings(derandomize=True, deadline=None, max_examples=40)
+@given(groups)
+def test_lambda_zero_is_the_base_method_and_order_does_not_matter(method, group):
+    off = steps(method, [rollout(*each, Efca(strength=0, gamma=0.95)) for each in group])
+    assert off == steps(method, [rollout(*each, Efca(alpha=0, beta=0, gamma=0.95)) for each in group])
+    assert steps(method, [rollout(*each, Efca(strength=0, gamma=0.95)) for each in group[::-1]])[::-1] == [
+        approx(row, abs=1e-6) for row in off
+    ]
+
+
+@settings(derandomize=True, deadline=None)
+@given(groups)
+def test_the_zero_sums(group):
+    traces = [rollout(*each, Efca()) for each in group]
+    for method in ("loo", "grpo"):
+        assert sum(map(fmean, steps(method, traces))) == approx(0, abs=1e-6)
+    outcomes = [each.outcome for each in traces]
+    assert [row[0] for row in steps("grpo", [rollout(*each) for each in group])] == approx(standardised(outcomes))
+    for method in ("gigpo", "graphgpo"):
+        whole, episodes = steps(method, traces), steps(method, traces, omega=0)
+        assert sum(row[0] for row in episodes) == approx(0, abs=1e-6)
+        assert sum(map(sum, whole)) == approx(sum(map(sum, episodes)), abs=1e-6)
+    assert sum(map(sum, steps("hgpo", traces, depth=0))) == approx(0, abs=1e-6)

@@ -1,0 +1,184 @@
+"""The loss, by hand, and the update on a tiny model's real rollouts."""
+
+import math
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+import torch
+from pytest import approx
+
+from agents.episode import Advice, Choice, Reflection, Sample, Step
+from agents.errors import UserError
+from agents.policy.scoring import score
+from agents.training import loss
+from agents.training.metrics import rollout_metrics
+from agents.training.rollouts import most_are_done
+from agents.training.segments import training_segments
+from agents.training.update import Objective, update
+from tests.helpers import start
+from tests.training import cpu_only, flat, rolled_out
+
+pytestmark = cpu_only
+
+
+def gradient(learner, groups):
+    objective = Objective(learner, groups)
+    seen = objective.accumulate([each for number in range(len(groups)) for each in objective.rollouts(number)])
+    found = flat(each.grad for each in learner.parameters)
+    learner.optimizer.zero_grad()
+    return found, seen
+
+
+def nudge(learner, size=0.003):
+    torch.manual_seed(1)
+    for parameter in learner.parameters:
+        parameter.data += size * torch.randn_like(parameter)
+
+
+def test_the_clipped_loss_by_hand():
+    ratio = torch.tensor([1.5, 0.5, 1.5, 0.5, 1.05], requires_grad=True)
+    losses = loss.clipped_loss(ratio, torch.tensor([2.0, 2.0, -1.0, -1.0, 1.0]), clip=0.1)
+    losses.sum().backward()
+    assert losses.tolist() == approx([-2.2, -1.0, 1.5, 0.9, -1.05])
+    assert ratio.grad.tolist() == approx([0, -2, 1, 0, -1])
+
+
+def test_ratios_for_a_turn_by_hand():
+    log_ratio = torch.tensor([2.0, 3.0, 0.5]).log().requires_grad_()
+    ratio = loss.ratios(log_ratio, loss.turn_sums(log_ratio, torch.tensor([0, 0, 1])))
+    ratio.sum().backward()
+    assert ratio.tolist() == log_ratio.grad.tolist() == approx([6, 6, 0.5])  # The gradient of 2 * 3 + 0.5.
+
+
+def test_the_kl_estimate_has_the_right_mean():
+    own, other = torch.tensor([0.75, 0.25]), torch.tensor([0.5, 0.5])
+    expected = 0.75 * math.log(1.5) + 0.25 * math.log(0.5)
+    assert float(own @ loss.kl_estimate(own.log(), other.log())) == approx(expected)
+
+
+def test_only_chosen_tokens_of_moves_and_questions_get_an_advantage():
+    def turn(*logprobs, fresh=False):
+        return Sample("", "", (1,), (2, 3, 4), tuple(Choice(i, value) for i, value in enumerate(logprobs)), fresh)
+
+    episode, advice = start().episode, Advice("?", answer="!", reflection=Reflection(turn(-9), "", False))
+    episode.steps = [Step("model", "ask", sample=turn(-1, -2), advice=advice), Step("person", "look")]
+    episode.steps += [Step("model", "look", sample=each) for each in (turn(-3), turn(fresh=True), turn(-4, fresh=True))]
+    found = [(each.steps, each.old_logprobs, len(each.turns)) for each in training_segments(episode, (0, 0))]
+    assert found == [([0, 0, 2], [-1, -2, -3], 3), ([4], [-4], 1)]
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        ["agent.advice_limit=1"],
+        ["loop.ratio=turn", "advantage.method=graphgpo", "loop.kl=0.1"],
+        ["loop.ratio=trajectory", "agent.window=1", "advantage.method=ppo"],
+    ],
+)
+def test_micro_batch_size_does_not_change_the_gradient(quick, changes):
+    learner, groups = rolled_out(quick(*changes))
+    nudge(learner)
+    found = []
+    for learner.micro_batch_tokens in (1, 10_000):
+        found.append(gradient(learner, groups)[0])
+    assert found[0].norm() > 0.01
+    assert torch.allclose(*found, atol=1e-4)
+
+
+@pytest.mark.parametrize("context", ["agent.window=0", "agent.max_context=60"])
+def test_the_gradient_of_a_trajectorys_ratio_is_that_of_the_plain_formula(quick, context):
+    learner, groups = rolled_out(quick("loop.ratio=trajectory", "efca.strength=0", "loop.clip=0.9", context))
+    nudge(learner, 0.001)
+    ours, _ = gradient(learner, groups)
+    terms, counts = [], set()
+    for group in groups:
+        for episode, (advantage, *_) in zip(group.episodes, group.advantages.steps, strict=True):
+            parts = training_segments(episode, (0, 0))
+            new = torch.cat([score(learner.model, [part.turns], 1)[0].logprobs for part in parts])
+            ratio = torch.exp(new.sum() - sum(sum(part.old_logprobs) for part in parts))
+            terms += [-min(ratio * advantage, ratio.clamp(0.1, 1.9) * advantage) / len(new)] if advantage else []
+            counts.add(len(parts))
+    torch.stack(terms).mean().backward()
+    assert (max(counts) > 1) == ("max_context" in context)
+    assert torch.allclose(ours, flat(each.grad for each in learner.parameters), atol=1e-5)
+
+
+def test_small_advantages_are_dropped_and_epochs_reuse_the_stored_logprobs(quick):
+    learner, groups = rolled_out(quick("efca.strength=0", "tasks=8", "loop.rollouts=2", "minibatch=1", "loop.epochs=3"))
+    differing = round(rollout_metrics(groups)["signal"] * 8)
+    found = update(learner, groups, 1).metrics
+    assert 0 < differing < 8
+    assert (found["trained_rollouts"], found["optimizer_steps"]) == (2 * differing, 3 * differing)
+    assert found["first_ratio_error"] < 1e-3 < found["kl"]
+
+
+def test_a_runaway_ratio_or_a_nan_ends_the_iteration_before_the_weights_change(quick):
+    for size in (0.1, math.nan):
+        learner, groups = rolled_out(quick("loop.max_ratio=1.5"))
+        nudge(learner, size)
+        before = flat(learner.parameters).nan_to_num()
+        found = update(learner, groups, 1).metrics
+        assert (found["ended_early"], found["optimizer_steps"]) == ("runaway ratio", 0)
+        assert torch.equal(flat(learner.parameters).nan_to_num(), before)
+
+
+def test_the_kl_penalty_pulls_towards_the_model_without_its_adapter(quick):
+    learner, groups = rolled_out(
+        quick("loop.kl=1", "loop.min_advantage=0", "loop.max_ratio=1e9", "learning_rate=0.001")
+    )
+    for group in groups:
+        group.advantages.steps[:] = [[0.0] * len(row) for row in group.advantages.steps]
+    distances = [update(learner, groups, number).metrics["reference_kl"] for number in range(3)]
+    assert distances[0] > 0.1
+    assert distances == sorted(distances, reverse=True)
+
+
+def test_the_value_head_learns_the_returns(quick):
+    learner, groups = rolled_out(quick("advantage.method=ppo", "learning_rate=0.002", "loop.max_ratio=1e9"))
+    assert [group.advantages.steps for group in groups] == [group.values for group in groups]  # V starts at 0.
+    errors = [update(learner, groups, number).metrics["value_loss"] for number in range(4)]
+    assert errors[-1] < errors[0] / 2
+
+
+def test_the_cut_drops_the_longest_rollouts(quick):
+    def team(done, going):
+        ended = [SimpleNamespace(episode=SimpleNamespace(ending=end), reflecting=False) for end in ["won"] * done]
+        return ended + [SimpleNamespace(episode=SimpleNamespace(ending=None))] * going
+
+    assert most_are_done([team(4, 2), team(6, 0), team(6, 0), team(6, 0)])
+    assert not most_are_done([team(4, 2), team(6, 0)])
+    assert not most_are_done([team(3, 3), *[team(6, 0)] * 9])
+    settings = quick("spare_steps=null", "tasks=8")
+    whole, cut = (
+        [
+            episode
+            for group in rolled_out(replace(settings, loop=replace(settings.loop, cut_slow=cut)))[1]
+            for episode in group.episodes
+        ]
+        for cut in (False, True)
+    )
+    kept = {episode.seed for episode in cut}
+    assert 0.9 * len(whole) <= len(cut) < len(whole)
+    assert max(len(each.steps) for each in cut) < min(len(each.steps) for each in whole if each.seed not in kept)
+
+
+def test_running_out_of_memory_halves_the_batch_and_changes_nothing_else(quick, monkeypatch):
+    learner, groups = rolled_out(quick("micro_batch_tokens=2048"))
+    expected, hidden, room = gradient(learner, groups)[0], learner.model.hidden, {"tokens": 140}
+
+    def small(layout):
+        if len(layout.ids) > room["tokens"]:
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        return hidden(layout)
+
+    monkeypatch.setattr(learner.model, "hidden", small)
+    assert torch.allclose(gradient(learner, groups)[0], expected, atol=1e-5)
+    assert learner.micro_batch_tokens == 128
+    monkeypatch.setattr("tests.training.Learner", lambda *arguments: learner)
+    again = rolled_out(learner.settings)[1]
+    assert learner.side_by_side < 24
+    assert [group.advantages for group in again] == [group.advantages for group in groups]
+    room["tokens"] = 1
+    with pytest.raises(UserError, match="smaller model"):
+        gradient(learner, groups)
