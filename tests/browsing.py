@@ -60,3 +60,17 @@ def type_action(page, text):
     steps = page.locator(".step").count()
     submit(page, "Your action", text)
     expect(page.locator(".step")).to_have_count(steps + 1)
+
+
+def traces(page, chart):
+    """The data of a Plotly chart as drawn, by trace name."""
+    page.wait_for_function(f"document.querySelector('#{chart} .js-plotly-plot')?.data")
+    data = page.evaluate(f"document.querySelector('#{chart} .js-plotly-plot').data.map(t => [t.name, t.y])")
+    return dict(data)
+
+
+def wait_for_points(page, chart, trace, count):
+    plot = f"document.querySelector('#{chart} .js-plotly-plot')"
+    page.wait_for_function(
+        f"{plot}?.data?.find(t => t.name.startsWith('{trace}'))?.y.length == {count}", timeout=240_000
+    )

@@ -9,16 +9,16 @@ import tarfile
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
 
 from agents.memory.bank import MemoryBank
 from agents.training.presets import load_settings
 from agents.training.process import carry_out
 from agents.training.run import Run
+from benchmarks.random_models import TINY_HOME, TINY_LESSON
 from tests.helpers import WordEmbedder
+from tests.tiny import save_tiny_model
 
 ROOT = Path(__file__).resolve().parents[1]
-HOME = ["where.size=small", "where.room=bedroom", "where.kind=light", "where.home=0"]
 
 
 def data_folder(name):
@@ -71,8 +71,6 @@ def games(benchmark_files, tmp_path_factory):
 @pytest.fixture(scope="session")
 def tiny(tmp_path_factory):
     """The folder of a tiny Llama with random weights."""
-    from tests.tiny import save_tiny_model
-
     return save_tiny_model(tmp_path_factory.mktemp("tiny"), "llama")
 
 
@@ -95,6 +93,8 @@ def browser():
     path = os.environ.get("AGILE_TEST_BROWSER") or shutil.which("chromium") or shutil.which("google-chrome")
     if not path and not os.environ.get("CI"):
         pytest.skip("No chromium on PATH. AGILE_TEST_BROWSER names a Chromium-based browser.")
+    from playwright.sync_api import sync_playwright  # A bare GPU machine runs its tests without it.
+
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path)
 
@@ -109,7 +109,7 @@ def open_page(app, browser):
     def open_page():
         page = context.new_page()
         page.goto(f"http://127.0.0.1:{app.port}")
-        expect(page.locator(".opening")).to_be_visible()
+        page.locator(".opening").wait_for(timeout=120_000)
         return page
 
     yield open_page
@@ -120,18 +120,8 @@ def open_page(app, browser):
 @pytest.fixture(scope="session")
 def taught(tiny, tmp_path_factory):
     """A finished warm start of the tiny model in one home."""
-    changes = [
-        f"model={tiny}",
-        *HOME,
-        "iterations=15",
-        "tasks=90",
-        "rank=48",
-        "learning_rate=0.002",
-        "eval.episodes=40",
-    ]
-    run = Run.create(
-        tmp_path_factory.mktemp("runs") / "taught", load_settings("starter", None, [*changes, "agent.max_steps=12"])
-    )
+    settings = load_settings("starter", None, [f"model={tiny}", *TINY_HOME, *TINY_LESSON])
+    run = Run.create(tmp_path_factory.mktemp("runs") / "taught", settings)
     carry_out(run)
     return run
 
@@ -148,6 +138,6 @@ def quick(taught):
             "loop.epochs=2",
             "learning_rate=0.00015",
         ]
-        return load_settings("cpu-quick", None, [f"adapter={taught.adapter()}", *HOME, *small, *changes])
+        return load_settings("cpu-quick", None, [f"adapter={taught.adapter()}", *TINY_HOME, *small, *changes])
 
     return settings

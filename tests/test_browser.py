@@ -7,8 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from agents.worlds import task_source
-from playground.workspace import Workspace
-from tests.browsing import App, button, choose, field, open_tab, slide, submit, type_action
+from tests.browsing import App, button, choose, field, open_tab, slide, submit, traces, type_action, wait_for_points
 from tests.helpers import hiding_place, open_world
 
 pytestmark = [pytest.mark.browser, pytest.mark.model]
@@ -19,27 +18,11 @@ def app(tmp_path_factory):
     app = App(tmp_path_factory.mktemp("app") / ".my workspace")
     yield app
     app.kill()
-    if run := Workspace(app.home).jobs.active():
-        run.request_stop()
 
 
 def fix_seed(page, seed):
     button(page, re.compile("Model and sampling")).click()
     page.get_by_placeholder("A new one for each episode").fill(str(seed))
-
-
-def traces(page, chart):
-    """The data of a Plotly chart as drawn, by trace name."""
-    page.wait_for_function(f"document.querySelector('#{chart} .js-plotly-plot')?.data")
-    data = page.evaluate(f"document.querySelector('#{chart} .js-plotly-plot').data.map(t => [t.name, t.y])")
-    return dict(data)
-
-
-def wait_for_points(page, chart, trace, count):
-    plot = f"document.querySelector('#{chart} .js-plotly-plot')"
-    page.wait_for_function(
-        f"{plot}?.data?.find(t => t.name.startsWith('{trace}'))?.y.length == {count}", timeout=240_000
-    )
 
 
 def test_the_model_plays_a_generated_task(open_page):
@@ -261,28 +244,3 @@ def test_a_bank_is_filled_searched_changed_and_mapped(open_page, tmp_path):
     with page.expect_download() as download:
         page.locator("a[download='My notes.jsonl']").click()
     assert len(download.value.path().read_text().splitlines()) == 2
-
-
-def test_a_run_fills_its_plots_and_its_adapter_plays(app, open_page):
-    page = open_page()
-    open_tab(page, "Train")
-    for label, value in (("Seed (picks the home)", 4), ("Iterations", 2), ("Tasks in an iteration", 2)):
-        page.get_by_label(label).fill(str(value))
-    page.get_by_label("Other settings").fill("eval.episodes=4")
-    button(page, "Start training").dblclick()
-    expect(page.locator(".state")).to_have_text("Running")
-    page.close()
-
-    page = open_page()  # The run does not depend on the page that started it.
-    open_tab(page, "Train")
-    wait_for_points(page, "reward-chart", "held-out", 2)
-    expect(page.locator(".state")).to_have_text("Finished")
-    (run,) = Workspace(app.home).jobs.runs()
-    assert run.settings.quantization == "nf4"
-    assert traces(page, "reward-chart")["mean reward of the rollouts"] == [row["reward"] for row in run.metrics()]
-    assert sum(map(len, traces(page, "advantage-chart").values())) == 2 * 2 * run.settings.loop.rollouts
-
-    button(page, "Load adapter into Play").click()
-    expect(page.locator(".heading").first).to_contain_text(re.compile(f"home4.*{run.name}/00002, 4-bit"))
-    button(page, "Step").click()
-    expect(page.locator(".step .actor")).to_have_text(["model"])

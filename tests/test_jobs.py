@@ -23,7 +23,7 @@ from agents.training.prognosis import Prognosis
 from agents.training.run import Run
 from playground.ui import group_view
 from playground.workspace import Workspace
-from tests.conftest import HOME
+from benchmarks.random_models import TINY_HOME
 from tests.helpers import until
 from tests.training import cpu_only, weights
 
@@ -125,7 +125,7 @@ def test_two_processes_make_the_update_of_one_and_stop_and_resume(quick, taught,
 
 def test_the_check_plays_real_rollouts_and_leaves_no_run(cli, taught, tiny):
     def check(*changes):
-        return cli("train", "--check", *(word for each in (*HOME, *changes) for word in ("--set", each)), "--json")
+        return cli("train", "--check", *(word for each in (*TINY_HOME, *changes) for word in ("--set", each)), "--json")
 
     good, untaught = (
         check(f"adapter={taught.adapter()}"),

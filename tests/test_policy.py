@@ -137,7 +137,8 @@ def test_a_window_shows_the_last_steps_all_advice_and_the_valid_commands():
         write(executor, line)
     need = executor.need()
     commands = "; ".join(executor.commands)
-    ending = f"You may ask.\n> ask: where?\nAdvice: the fridge\nLesson: none\n> go to fridge 1\nclosed\nValid commands: {commands}\n>"
+    ending = "You may ask.\n> ask: where?\nAdvice: the fridge\nLesson: none\n> go to fridge 1\nclosed\n"
+    ending += f"Valid commands: {commands}\n>"
     assert (need.history, need.prompt[-len(ending) :]) == ([], ending)
     assert list(map(len, segments(executor.episode.samples))) == [2, 1, 1]
 

@@ -48,9 +48,7 @@ def test_a_warm_start_teaches_a_random_model_to_win(taught):
     assert taught.evaluation("after").success > 0.5
 
 
-@pytest.mark.parametrize("device", ["any", pytest.param("cuda", marks=pytest.mark.gpu)])
-def test_loop_improves_held_out_success(quick, tmp_path, device):
-    assert device == "any" or torch.cuda.is_available()
+def test_loop_improves_held_out_success(quick, tmp_path):
     changes = ["iterations=12", "tasks=12", "eval.episodes=128", "spare_steps=0", "loop.epochs=1"]
     run = Run.create(tmp_path / "run", quick(*changes))
     carry_out(run)
@@ -139,6 +137,7 @@ def test_the_commands_report_a_run(cli, tiny, tmp_path):
 def test_training_needs_no_package_of_the_app(quick, tmp_path):
     run = Run.create(tmp_path / "run", quick("iterations=1"))
     blocked = ["pydantic", "gradio", "chromadb", "sentence_transformers", "plotly", "platformdirs", "playground"]
+    blocked += ["rapidfuzz", "bm25s", "Stemmer", "ijson", "openai", "openpyxl", "pooch"]
     script = f"import runpy, sys; sys.modules.update(dict.fromkeys({blocked}));"
     script += "runpy.run_module('agents.training', run_name='__main__')"
     subprocess.run([sys.executable, "-c", script, run.folder], check=True)

@@ -1,0 +1,106 @@
+"""The Train tab, in Chromium."""
+
+import re
+import zipfile
+
+import pytest
+from playwright.sync_api import expect
+
+from agents.training.process import carry_out
+from playground.workspace import Workspace
+from tests.browsing import App, button, choose, field, open_tab, traces, type_action, wait_for_points
+
+pytestmark = [pytest.mark.browser, pytest.mark.model]
+
+
+@pytest.fixture(scope="module")
+def app(tmp_path_factory):
+    app = App(tmp_path_factory.mktemp("app") / ".my workspace")
+    yield app
+    app.kill()
+    for run in Workspace(app.home).jobs.active():
+        run.request_stop()
+
+
+def test_a_run_fills_its_plots_and_its_adapter_plays(app, open_page):
+    page = open_page()
+    open_tab(page, "Train")
+    button(page, re.compile("Details")).click()
+    for label, value in (("Seed (picks the home)", 4), ("Iterations", 2), ("Tasks in an iteration", 2)):
+        page.get_by_label(label).fill(str(value))
+    page.get_by_label("Other settings").fill("eval.episodes=4\neval.every=0")
+    expect(page.locator(".command")).to_contain_text("--set tasks=2 --set eval.episodes=4 --set eval.every=0")
+    button(page, "Start training").dblclick()
+    expect(page.locator(".state")).to_have_text("Running")
+    page.close()
+    app.kill()  # The run depends on neither the page nor the server that started it.
+    app.start()
+
+    page = open_page()
+    open_tab(page, "Train")
+    wait_for_points(page, "reward-chart", "held-out", 2)
+    expect(page.locator(".state")).to_have_text("Finished")
+    (run,) = Workspace(app.home).jobs.runs()
+    assert run.settings.quantization == "nf4"
+    assert traces(page, "reward-chart")["mean reward of the rollouts"] == [row["reward"] for row in run.metrics()]
+    assert sum(map(len, traces(page, "advantage-chart").values())) == 2 * 2 * run.settings.loop.rollouts
+
+    button(page, "Load adapter into Play").click()
+    expect(page.locator(".heading").first).to_contain_text(re.compile(f"home4.*{run.name}/00002, 4-bit"))
+    button(page, "Step").click()
+    expect(page.locator(".step .actor")).to_have_text(["model"])
+
+
+def test_a_live_run_keeps_a_zoom_and_is_overlaid_stopped_and_exported(app, open_page, quick):
+    jobs = Workspace(app.home).jobs
+    carry_out(earlier := jobs.create(quick("seed=1")))
+    jobs.launch(run := jobs.create(quick("iterations=999")))
+    page = open_page()
+    open_tab(page, "Train")
+    plot = "document.querySelector('#reward-chart .js-plotly-plot')"
+    page.wait_for_function(f"{plot}?.data?.[0].y.length > 0", timeout=120_000)
+
+    area = page.locator("#reward-chart .nsewdrag").bounding_box()
+    page.mouse.move(area["x"] + 5, area["y"] + area["height"] / 2)
+    page.mouse.down()
+    page.mouse.move(area["x"] + area["width"] / 4, area["y"] + area["height"] / 2, steps=5)
+    page.mouse.up()
+    page.wait_for_function(f"{plot}.layout.xaxis.range[1] < 500")
+    button(page, re.compile("Details")).click()
+    field(page, "Other settings").click()
+    points = page.evaluate(f"{plot}.data[0].y.length")
+    page.wait_for_function(f"{plot}?.data?.[0].y.length > {points + 3}", timeout=120_000)
+    assert page.evaluate(f"{plot}.layout.xaxis.range[1]") < 500
+    expect(field(page, "Other settings")).to_be_focused()
+
+    button(page, "Stop").click()
+    expect(page.locator(".state")).to_have_text("Stopped")
+    choose(page, "Overlay other runs", earlier.name)
+    wait_for_points(page, "reward-chart", earlier.name, 3)
+    page.keyboard.press("Escape")
+
+    choose(page, "Iteration", "2")
+    heat = "document.querySelector('#group-chart .js-plotly-plot')?.data?.[2].z.map(row => row.filter(z => z !== null))"
+    shown = max(run.groups(2), key=lambda group: len(set(group.scores)) > 1).advantages
+    page.wait_for_function(f"shown => JSON.stringify({heat}) == JSON.stringify(shown)", arg=shown)
+
+    button(page, re.compile(r"^Export\W*$")).click()
+    button(page, "Export the run").click()
+    with page.expect_download() as download:
+        page.locator("#exported a[download]").click()
+    with zipfile.ZipFile(download.value.path()) as archive:
+        assert archive.read("adapter_model.safetensors") == (run.adapter() / "adapter_model.safetensors").read_bytes()
+    assert page.request.get(f"http://127.0.0.1:{app.port}/gradio_api/file={run.folder}/settings.json").status == 403
+
+
+def test_a_check_gives_a_verdict_and_your_own_play_is_offered(open_page, taught):
+    page = open_page()
+    type_action(page, "go to fridge 1")
+    open_tab(page, "Train")
+    button(page, re.compile("Details")).click()
+    field(page, "Other settings").fill(f"adapter={taught.adapter()}\nwhere.room=bedroom\nwhere.kind=light")
+    button(page, "Will this learn?").click()
+    expect(page.locator("#prognosis")).to_contain_text(re.compile("Yes.*Groups with a signal"))
+    choose(page, "Preset", "own-play")
+    page.get_by_label(re.compile("1 of 1 moves")).check()
+    expect(page.locator(".command")).to_contain_text(re.compile(r"warm-start --preset own-play.* --episodes \d"))
