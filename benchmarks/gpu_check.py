@@ -1,4 +1,4 @@
-"""Checks a GPU end to end, with no download: learning on each form of weights, stop and resume, and gpu-8gb's memory."""
+"""Checks a GPU, with no download: learning on each form of weights, stop and resume, and gpu-8gb's memory."""
 
 import argparse
 import subprocess
@@ -44,7 +44,10 @@ def learning(folder: Path, device: str) -> Iterator[Finding]:
         carry_out(run)
         yield _gain(f"{quantization}: LOOP, resumed", run)
         error = max(row.get("first_ratio_error", 0) for row in run.metrics())
-        yield error < _DISAGREEMENT, f"{quantization}: the sampler's and the trainer's ratios are within {error:.1g} of 1"
+        yield (
+            error < _DISAGREEMENT,
+            f"{quantization}: the sampler's and the trainer's ratios are within {error:.1g} of 1",
+        )
 
 
 def _gain(name: str, run: Run) -> Finding:

@@ -40,9 +40,9 @@ def measure(settings: Settings) -> dict[str, float]:
     # One context is read, and its cache copied: reading them all would take a CPU hours, and the same memory.
     first = NeedTokens(history, "", CacheSlot(), max_tokens=1)
     sample(model, [first])
-    requests = []
+    requests, prefix = [], first.cache.prefix
+    assert isinstance(prefix, Prefix)
     for number in range(settings.side_by_side):
-        assert isinstance(prefix := first.cache.prefix, Prefix)
         slot = CacheSlot()
         slot.prefix = replace(prefix, layers={at: (k.clone(), v.clone()) for at, (k, v) in prefix.layers.items()})
         requests.append(replace(first, prompt=f"{number} >", cache=slot, max_tokens=2))

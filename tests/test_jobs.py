@@ -21,9 +21,9 @@ from agents.training.exports import export
 from agents.training.process import carry_out, device_lock
 from agents.training.prognosis import Prognosis
 from agents.training.run import Run
+from benchmarks.random_models import TINY_HOME
 from playground.ui import group_view
 from playground.workspace import Workspace
-from benchmarks.random_models import TINY_HOME
 from tests.helpers import until
 from tests.training import cpu_only, weights
 

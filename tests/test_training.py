@@ -217,6 +217,7 @@ def test_a_warm_start_comes_first_only_without_an_adapter_and_resumes_across_the
     quick, tiny, tmp_path, monkeypatch
 ):
     changes = ["warm_start.iterations=2", "warm_start.tasks=4", "iterations=2", "advantage.method=ppo"]
+    changes += ["loop.min_advantage=0"]
     assert Run.create(tmp_path / "adapted", quick(*changes)).settings.total_iterations == 2
     whole, parts = (Run.create(tmp_path / name, quick(*changes, "adapter=none", f"model={tiny}")) for name in "ab")
     carry_out(whole)

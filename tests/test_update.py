@@ -73,7 +73,7 @@ def test_only_chosen_tokens_of_moves_and_questions_get_an_advantage():
     [
         ["agent.advice_limit=1"],
         ["loop.ratio=turn", "advantage.method=graphgpo", "loop.kl=0.1"],
-        ["loop.ratio=trajectory", "agent.window=1", "advantage.method=ppo"],
+        ["loop.ratio=trajectory", "agent.max_context=60", "advantage.method=ppo"],
     ],
 )
 def test_micro_batch_size_does_not_change_the_gradient(quick, changes):
@@ -141,7 +141,7 @@ def test_the_value_head_learns_the_returns(quick):
     assert errors[-1] < errors[0] / 2
 
 
-def test_the_cut_drops_the_longest_rollouts(quick):
+def test_the_cut_drops_the_longest_rollouts(quick, monkeypatch):
     def team(done, going):
         ended = [SimpleNamespace(episode=SimpleNamespace(ending=end), reflecting=False) for end in ["won"] * done]
         return ended + [SimpleNamespace(episode=SimpleNamespace(ending=None))] * going
@@ -149,6 +149,8 @@ def test_the_cut_drops_the_longest_rollouts(quick):
     assert most_are_done([team(4, 2), team(6, 0), team(6, 0), team(6, 0)])
     assert not most_are_done([team(4, 2), team(6, 0)])
     assert not most_are_done([team(3, 3), *[team(6, 0)] * 9])
+    monkeypatch.setattr("agents.training.rollouts._DONE_SHARE", 0.5)  # More than a tenth of this model's get stuck.
+    monkeypatch.setattr("agents.training.rollouts._DONE_OF_EACH_TASK", 1)
     settings = quick("spare_steps=null", "tasks=8")
     whole, cut = (
         [
@@ -159,7 +161,7 @@ def test_the_cut_drops_the_longest_rollouts(quick):
         for cut in (False, True)
     )
     kept = {episode.seed for episode in cut}
-    assert 0.9 * len(whole) <= len(cut) < len(whole)
+    assert 0.5 * len(whole) <= len(cut) < len(whole)
     assert max(len(each.steps) for each in cut) < min(len(each.steps) for each in whole if each.seed not in kept)
 
 
