@@ -14,6 +14,7 @@ from agents.errors import UserError
 from agents.training.presets import load_settings
 from playground.workspace import Workspace, archives
 from playground.workspace.datasets import DATASETS, Datasets
+from playground.workspace.setup import Setup
 from tests.conftest import data_folder
 
 QUESTION = json.dumps({"question": "Which?", "cop": 1} | {f"op{x}": x for x in "abcd"})
@@ -139,6 +140,27 @@ def test_links_are_not_followed_and_a_bomb_is_stopped(datasets, tmp_path, monkey
     with pytest.raises(UserError, match="room for"):
         datasets.add("medmcqa", tmp_path / "bomb.zip", print)
     assert nothing_left(tmp_path)
+
+
+@pytest.mark.parametrize("damage", ["checksum", "cut"])
+def test_a_tar_that_is_damaged_after_its_wanted_file_is_refused(datasets, tmp_path, damage):
+    (tmp_path / "dev.json").write_text(QUESTION)
+    with tarfile.open(file := tmp_path / "a.tar", "w:gz" if damage == "checksum" else "w", format=0) as tar:
+        for name in ("dev.json", "train.json"):
+            tar.add(tmp_path / "dev.json", name)
+    whole = file.read_bytes()
+    file.write_bytes(whole[:-8] + bytes(8) if damage == "checksum" else whole[:1100])
+    with pytest.raises(UserError, match="damaged"):
+        datasets.add("medmcqa", file, print)
+    assert nothing_left(tmp_path)
+
+
+def test_the_app_reads_a_benchmark_again_when_it_is_replaced(datasets, tmp_path):
+    for question in ("Which?", "What?"):
+        (tmp_path / "dev.json").write_text(QUESTION.replace("Which?", question))
+        source = Setup(world="medmcqa", data=str(datasets.add("medmcqa", tmp_path / "dev.json", print))).questions()
+        assert question in source.open(next(source.task_ids(source.default_split))).opening
+        datasets.remove("medmcqa")
 
 
 def test_adding_webshop_builds_its_index_once(cli, tmp_path):

@@ -131,6 +131,7 @@ def test_a_cut_off_or_empty_reply_is_no_answer_and_a_full_context_ends_the_episo
         says(""),
         says(""),
         refuses(400, "maximum context length"),
+        refuses(400, "maximum context length"),  # The cleared context is too long as well.
     ]
     agent = Agent(EndpointPlayer(resolve("m", endpoint=mock.url)), AgentSettings(mode="write"))
     (result,) = play_tasks(SOURCE, [REASONING], agent)

@@ -3,10 +3,13 @@
 import csv
 import errno
 import json
+import shutil
 import subprocess
 import sys
+import threading
 import time
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import torch
@@ -123,6 +126,34 @@ def test_two_processes_make_the_update_of_one_and_stop_and_resume(quick, taught,
     assert together.evaluation("after") == alone.evaluation("after")
 
 
+def test_a_run_keeps_to_its_base_models_commit_and_outlives_its_first_adapter(
+    quick, taught, tiny, tmp_path, monkeypatch
+):
+    asked = []
+
+    def hub(name, revision, progress=None):
+        asked.append(revision)
+        return Path(tiny)
+
+    for module in ("hub", "loading"):
+        monkeypatch.setattr(f"agents.policy.{module}.fetch", hub)
+    first = shutil.copytree(taught.adapter(), tmp_path / "first")
+    run = Run.create(tmp_path / "run", quick("model=someone/tiny", f"adapter={first}", "iterations=1"))
+    shutil.rmtree(first)
+    carry_out(run)
+    assert asked == [None, Path(tiny).name]
+    assert resolve(adapter=str(run.adapter())).revision == Path(tiny).name
+
+
+def test_a_stop_is_heard_during_a_download(quick, tmp_path, monkeypatch):
+    run, ended = Run.create(tmp_path / "run", quick("model=someone/large")), threading.Event()
+    monkeypatch.setattr("agents.policy.hub.fetch", lambda *arguments: run.request_stop() or ended.wait(60))
+    started = time.monotonic()
+    carry_out(run)
+    ended.set()
+    assert run.status().state == "stopped" and time.monotonic() - started < 10
+
+
 def test_the_check_plays_real_rollouts_and_leaves_no_run(cli, taught, tiny):
     def check(*changes):
         return cli("train", "--check", *(word for each in (*TINY_HOME, *changes) for word in ("--set", each)), "--json")
@@ -131,7 +162,7 @@ def test_the_check_plays_real_rollouts_and_leaves_no_run(cli, taught, tiny):
         check(f"adapter={taught.adapter()}"),
         check(f"model={tiny}", "agent.mode=write", "agent.max_steps=1"),
     )
-    assert (good["verdict"], good["valid_actions"], good["rollouts"]) == ("yes", 1, 36)
+    assert (good["verdict"], good["valid_actions"], good["rollouts"]) == ("yes", 1, 48)
     assert good["ratio_error"] < 0.3 and good["peak_memory"] > 1e6 and good["seconds"] > 1
     assert (untaught["verdict"], untaught["signal"], untaught["valid_actions"]) == ("no", 0, 0)
     assert "warm_start" in untaught["reason"]
@@ -144,7 +175,7 @@ def test_the_check_plays_real_rollouts_and_leaves_no_run(cli, taught, tiny):
         ({"signal": 0, "success": 1}, "no", "harder tasks"),
         ({"signal": 0, "success": 0}, "no", "easier tasks"),
         ({"signal": 0.17}, "perhaps", "slow"),
-        ({"ratio_error": 2}, "no", "disagree"),
+        ({"ratio_error": 2}, "perhaps", "disagree"),
         ({"signal": 0, "warm_start": True}, "perhaps", "untuned"),
     ],
 )
@@ -160,14 +191,14 @@ def finished(quick, jobs):
 
 
 @cpu_only
-def test_an_exported_adapter_and_a_merged_model_are_the_trained_model(finished, tmp_path, cli):
+def test_an_exported_adapter_and_a_merged_model_are_the_trained_model(finished, tmp_path, cli, jobs):
     turns = [episode.samples for episode in finished.rollouts(1)[0]]
 
     def logprobs(**named):
         return torch.cat([each.logprobs for each in score(load_for_play(resolve(**named)), turns, 1)]).tolist()
 
     cli("export", "adapter", finished.name, tmp_path / "adapter")
-    export(finished, "merged", tmp_path / "merged")
+    jobs.export(finished, "merged", tmp_path / "merged", False)
     expected = logprobs(adapter=str(finished.adapter()))
     assert logprobs(adapter=str(tmp_path / "adapter")) == expected
     assert logprobs(model=str(tmp_path / "merged")) == approx(expected, abs=1e-4)

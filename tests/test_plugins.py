@@ -16,7 +16,7 @@ from agents.errors import UserError
 from agents.training.presets import load_settings
 from agents.training.process import carry_out
 from agents.training.run import Run
-from agents.worlds import BaseWorld, GymWorld, Outcome, check_world, task_source
+from agents.worlds import BaseWorld, GymWorld, Outcome, Patterns, check_world, task_source
 from agents.worlds.plugins.loading import installed_worlds
 from tests.conftest import ROOT
 from tests.helpers import until
@@ -74,6 +74,27 @@ class Penalty(Counter):
         return Outcome("Up.", -1)
 
 
+class Misleading(Counter):
+    def hint(self):
+        return self.missing
+
+
+class Clashing(Counter):
+    def reset(self, seed):
+        self.task = "count"
+        return "Count."
+
+
+class Uncopied(Counter):
+    def copy(self):
+        pass
+
+
+class Unhashable(Counter):
+    def state_key(self):
+        return 1, [2]
+
+
 class Stuck(Counter):
     def reset(self, seed):
         while True:
@@ -115,6 +136,9 @@ class Walk(GymWorld):
     def make(self, seed):
         return Corridor()
 
+    def reset(self, seed):
+        return super().reset(seed) + "\nGet out."
+
 
 class Drifting(Walk):
     def text(self, observation, info):
@@ -146,6 +170,10 @@ def test_the_official_worlds_pass_the_check(world, games, question_files):
         ("Unscored", "finite numbers"),
         ("Penalty", "negative return"),
         ("Empty", "has no tasks"),
+        ("Misleading", "raised AttributeError"),
+        ("Clashing", "keeps for itself"),
+        ("Uncopied", "copy must return a world"),
+        ("Unhashable", "must be hashable"),
     ],
 )
 def test_the_check_names_each_fault(name, problem):
@@ -184,6 +212,21 @@ def test_an_entry_point_gives_a_world_its_name(tmp_path, monkeypatch):
         assert task_source("counter").open("test0").task.world == "counter"
     finally:
         installed_worlds.cache_clear()
+
+
+def test_a_world_in_a_package_may_print_and_its_experts_fault_is_a_message(cli, tmp_path):
+    (package := tmp_path / "mine").mkdir()
+    (package / "__init__.py").write_text("from tests.test_plugins import Misleading\nprint('Hello')\n")
+    (package / "world.py").write_text("from . import Misleading\n")
+    (tmp_path / "moves").write_text("up\n")
+    world = ("--world", f"{package / 'world.py'}:Misleading")
+    assert cli("play", *world, "--actions", tmp_path / "moves", "--json")["steps"][0]["observation"] == "1"
+    assert "raised AttributeError" in cli("play", *world, "--policy", "expert", code=2).stderr
+
+
+def test_one_text_is_not_taken_for_a_pattern_for_each_letter():
+    with pytest.raises(UserError, match="takes lists"):
+        Patterns(positive="You win")
 
 
 def test_a_gym_environment_is_forked_by_replay_and_closed():
@@ -239,7 +282,13 @@ def test_the_example_is_played_and_overlaid_with_patterns_that_can_be_edited(cli
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [('positive = ["("]', "not a regular"), ('postive = ["a"]', "'positive'"), ('negative = "a"', "must be a list")],
+    [
+        ('positive = ["("]', "not a regular"),
+        ('postive = ["a"]', "'positive'"),
+        ('negative = "a"', "must be a list"),
+        ("", "neither"),
+        (r'positive = ["\bup"]', "single quotes"),
+    ],
 )
 def test_a_bad_pattern_file_is_explained(tmp_path, text, message):
     (tmp_path / "p.toml").write_text(text)

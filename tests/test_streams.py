@@ -6,7 +6,6 @@ from dataclasses import replace
 from random import Random
 
 import pytest
-from agents.training.stream_memory import StreamMemory
 from pytest import approx
 
 from agents.agile.executor import Executor
@@ -18,6 +17,7 @@ from agents.evaluation.ablation import ablate
 from agents.evaluation.harness import Agent, pick_tasks, play_tasks
 from agents.evaluation.predictions import write_predictions
 from agents.training.demonstrations import demonstrate
+from agents.training.memory import RunMemory
 from agents.worlds import task_source
 from playground.ui import stream_view
 from playground.workspace import Workspace
@@ -116,7 +116,7 @@ def test_demonstrations_ask_only_when_what_was_shown_is_not_enough():
     seen = set()
     for seed in range(60):
         world = first("reasoning")
-        shown = demonstrate(world.copy(), 8, Random(seed))
+        shown = demonstrate(world.copy(), AgentSettings(max_steps=8), Random(seed))
         prompt = shown.turns[0].prompt
         memory = "".join(line for line in prompt.splitlines() if line.startswith("Memory: ")).lower()
         if prompt.endswith("You may ask.\n>"):
@@ -127,7 +127,7 @@ def test_demonstrations_ask_only_when_what_was_shown_is_not_enough():
 def test_rollouts_read_one_snapshot_and_one_of_them_commits(tmp_path, bank):
     (tmp_path / "q.csv").write_text("question,answer\nred lamp?,no\nred lamp?,no\nheavy?,no\nred lamp?,no\n")
     source = task_source("own", tmp_path / "q.csv")
-    memory, bonuses = StreamMemory(source, bank, seed=0), []
+    memory, bonuses = RunMemory(source, bank, seed=0), []
     for iteration, id in enumerate(source.task_ids("test")):
         team = [
             Executor.start(source.open(id), replace(ASKING, reflection=False), memory=memory.snapshot) for _ in "abc"

@@ -150,8 +150,7 @@ def test_the_cut_drops_the_longest_rollouts(quick, monkeypatch):
     assert not most_are_done([team(4, 2), team(6, 0)])
     assert not most_are_done([team(3, 3), *[team(6, 0)] * 9])
     monkeypatch.setattr("agents.training.rollouts._DONE_SHARE", 0.5)  # More than a tenth of this model's get stuck.
-    monkeypatch.setattr("agents.training.rollouts._DONE_OF_EACH_TASK", 1)
-    settings = quick("spare_steps=null", "tasks=8")
+    settings = quick("spare_steps=null", "tasks=1", "loop.rollouts=24")
     whole, cut = (
         [
             episode

@@ -24,7 +24,12 @@ class Patterns:
     negative: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
+        for given in (self.positive, self.negative):
+            require(not isinstance(given, str), f"Patterns takes lists, as in [{given!r}], not one text.")
         for pattern in (*self.positive, *self.negative):
+            require(
+                "\b" not in pattern, f"The pattern {pattern!r} has a backspace. In TOML, use single quotes for \\b."
+            )
             try:
                 re.compile(pattern)
             except re.error as error:
@@ -35,7 +40,8 @@ def read_patterns(file: Path) -> Patterns:
     """A TOML file with the lists `positive` and `negative`."""
     text = read_text(file, legacy=True)
     try:
-        return build(Patterns, tomllib.loads(text))
+        require(bool(record := tomllib.loads(text)), "it has neither `positive` nor `negative`.")
+        return build(Patterns, record)
     except (tomllib.TOMLDecodeError, UserError) as error:
         raise UserError(f"{file} is not a file of EFCA patterns: {error}") from error
 

@@ -55,6 +55,8 @@ class Extension:
         self._pasts = [past for past, _ in pieces]
         self._masks = [
             torch.ones(len(new), len(past.ids) + len(new), dtype=torch.bool, device=device).tril(len(past.ids))
+            if len(new) > 1
+            else None  # One token sees everything, and CUDA's fastest kernel takes no mask.
             for past, new in pieces
         ]
 

@@ -10,6 +10,7 @@ from huggingface_hub import snapshot_download
 from tqdm.auto import tqdm
 
 from agents.errors import UserError
+from agents.files import read_json
 
 Progress = Callable[[str], None]
 # Weights are safetensors only: the other formats can run code when they are loaded.
@@ -24,7 +25,9 @@ def fetch(name: str, revision: str | None, progress: Progress | None = None) -> 
     options: dict[str, Any] = {"revision": revision, "allow_patterns": _WANTED, "ignore_patterns": _UNWANTED}
     with contextlib.suppress(OSError, ValueError):
         folder = Path(snapshot_download(name, local_files_only=True, **options))
-        if all((folder / file).exists() for file in ("config.json", "tokenizer.json", "model.safetensors")):
+        index = folder / "model.safetensors.index.json"
+        weights = read_json(index)["weight_map"].values() if index.exists() else ["model.safetensors"]
+        if all((folder / file).exists() for file in ("config.json", "tokenizer.json", *weights)):
             return folder
     try:
         return Path(snapshot_download(name, tqdm_class=progress and _reporter(name, progress), **options))

@@ -25,6 +25,7 @@ def loading() -> Iterator[None]:
 def _import_bitsandbytes() -> None:
     """On a CPU with AVX512-BF16 this import fetches code from the Hub, unless it cannot import `kernels`."""
     logging.getLogger("bitsandbytes.backends.cpu.ops").setLevel(logging.ERROR)
+    logging.getLogger("bitsandbytes.autograd._functions").setLevel(logging.ERROR)  # It warns at every 8-bit product.
     modules = cast(dict[str, Any], sys.modules)
     kernels, modules["kernels"] = modules.get("kernels"), None
     try:

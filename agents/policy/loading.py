@@ -9,7 +9,7 @@ from agents.episode import Device, ModelSpec
 from agents.errors import UserError
 from agents.policy import libraries
 from agents.policy.attention import PACKED
-from agents.policy.devices import compute_dtype, pick_device
+from agents.policy.devices import compute_dtype, is_out_of_memory, pick_device
 from agents.policy.hub import Progress, fetch
 from agents.policy.model import LanguageModel
 from agents.policy.spec import adapter_folder
@@ -66,7 +66,8 @@ def _load_base(
     if spec.quantization == "nf4":
         quantization = BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=dtype)
     elif spec.quantization == "int8":
-        quantization = BitsAndBytesConfig(load_in_8bit=True)
+        # Outliers would be picked over the whole packed row, so an episode's numbers would depend on the others.
+        quantization = BitsAndBytesConfig(load_in_8bit=True, llm_int8_threshold=0.0)
     try:
         architecture = AutoConfig.from_pretrained(folder, trust_remote_code=False).model_type
         if architecture not in ARCHITECTURES:
@@ -127,7 +128,9 @@ def _with_adapter(network: Any, spec: ModelSpec, trainable: bool) -> Any:
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("error", message=".*missing adapter keys")
-            return PeftModel.from_pretrained(network, folder, is_trainable=trainable)
+            return PeftModel.from_pretrained(network, folder, is_trainable=trainable, torch_device="cpu")
     except (RuntimeError, ValueError, UserWarning, SafetensorError) as error:
+        if is_out_of_memory(error):
+            raise
         reason = " ".join(str(error).split())[:200]
         raise UserError(f"The adapter {folder} is damaged or was not made for {spec.model}: {reason}") from error

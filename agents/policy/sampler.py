@@ -55,7 +55,7 @@ def _read(
         if not (isinstance(past, Prefix) and context[:-1][: len(past.ids)] == past.ids and past.device == model.device):
             past = _EMPTY
         pieces[context] = (past, context[len(past.ids) :])
-    results = {}
+    results: dict[tuple[int, ...], tuple[Prefix, Tensor]] = {}
     for part in _passes(list(pieces.values())):
         interrupt()
         layout = Extension(part, model.device)

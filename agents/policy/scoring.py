@@ -52,7 +52,9 @@ def score(model: LanguageModel, contexts: Sequence[Sequence[Sample]], temperatur
         sequences.append(ids[: chosen[-1][0]])  # What follows the last choice cannot affect any.
     tree = Tree(sequences, model.device)
     hidden = model.hidden(tree)
-    flat = [(path[at], *choice) for path, row in zip(tree.nodes, points, strict=True) for at, *choice in row]
+    flat = [
+        (path[at], token, allowed) for path, row in zip(tree.nodes, points, strict=True) for at, token, allowed in row
+    ]
     logprobs = _logprobs(model, hidden[[node for node, _, _ in flat]], flat, temperature)
     return [
         Scored(each, hidden[[path[at] for at in ends]])

@@ -12,7 +12,7 @@ from agents.training.settings import OWN_FILES
 
 _QUANTIZATION = {
     "nf4": 'quantization_config=BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4")',
-    "int8": "quantization_config=BitsAndBytesConfig(load_in_8bit=True)",
+    "int8": "quantization_config=BitsAndBytesConfig(load_in_8bit=True, llm_int8_threshold=0.0)",
 }
 
 

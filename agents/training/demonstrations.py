@@ -102,6 +102,8 @@ def own_play(world: World, episode: Episode, form: AgentSettings) -> Demonstrati
         executor.accept(Sample(need.prompt, line), "person")
 
     for step in episode.steps:
+        if executor.episode.ending:  # An adviser's answer has been submitted already.
+            break
         if step.advice is None and step.action.strip().startswith(prompts.ASK):
             executor.act(step.action, step.actor)  # From the policy, it would be a request.
         elif step.advice is None:

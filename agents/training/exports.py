@@ -13,6 +13,8 @@ from agents.policy.spec import resolve
 from agents.training.card import model_card
 from agents.training.run import Run
 
+_FP32_OVER_STORED = 2.3  # Weights stored in bf16, with room to work.
+
 
 def export(run: Run, kind: str, target: Path, best: bool = False) -> Path:
     """With `best`, the adapter is the best of the evaluations during training, and not the newest."""
@@ -44,12 +46,21 @@ def _adapter(run: Run, target: Path, best: bool) -> None:
 
 def _merged(run: Run, target: Path, best: bool) -> None:
     adapter = chosen_adapter(run, best)
-    from agents.policy import libraries
+    import psutil
 
+    from agents.policy import libraries
+    from agents.policy.hub import fetch
+
+    spec = resolve(adapter=str(adapter))
+    needed = _FP32_OVER_STORED * sum(
+        file.stat().st_size for file in fetch(spec.model, spec.revision).glob("*.safetensors")
+    )
+    if needed > (free := psutil.virtual_memory().available):
+        raise UserError(f"Merging takes about {needed / 1e9:.0f} GB of memory, and {free / 1e9:.0f} GB are free.")
     with libraries.loading():
         from agents.policy.loading import load_merged
 
-    for part in load_merged(resolve(adapter=str(adapter))):
+    for part in load_merged(spec):
         part.save_pretrained(target)
     (target / "README.md").write_text(model_card(run, adapter, merged=True), encoding="utf-8")
 

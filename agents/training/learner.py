@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import TypeVar
 
 import torch
@@ -55,6 +56,7 @@ class Learner:
     def _load(self, quantization: Quantization) -> LanguageModel:
         settings = self.settings
         spec = resolve(settings.model, settings.adapter, quantization)
+        spec = replace(spec, revision=settings.revision or spec.revision)
         try:
             return load_for_training(spec, rank=settings.rank, unpack=settings.unpack, device=settings.device)
         except (RuntimeError, MemoryError) as error:

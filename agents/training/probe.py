@@ -24,10 +24,11 @@ def probe(settings: Settings) -> Prognosis:
     short = replace(warm, tasks=warm.minibatch)
     learner = Learner(replace(settings, loop=loop, warm_start=short), lambda: None)
     source = task_source(settings.world, settings.data, settings.filters())
+    tasks = max(_TASKS, min(settings.tasks, settings.side_by_side // loop.rollouts))  # As many as decide the memory.
     started = time.monotonic()
-    groups = roll_out(learner, Supply(source, _TASKS, settings.seed).worlds(1), 1)
+    groups = roll_out(learner, Supply(source, tasks, settings.seed).worlds(1), 1)
     played = time.monotonic()
-    updated = update(learner, groups, 1).metrics
+    updated = update(learner, groups[:_TASKS], 1).metrics
     learnt = time.monotonic()
     if warm.iterations:
         Imitation(learner, source).iterate(1)
@@ -35,7 +36,7 @@ def probe(settings: Settings) -> Prognosis:
     metrics = rollout_metrics(groups)
     rows = [row for group in groups for row in group.advantages.steps]
     kept = sum(any(abs(value) >= settings.loop.min_advantage for value in row) for row in rows) / len(rows)
-    task = (played - started + (learnt - played) * kept * settings.loop.epochs) / _TASKS
+    task = (played - started) / tasks + (learnt - played) * kept * settings.loop.epochs / _TASKS
     checks = settings.total_iterations // settings.eval.every if settings.eval.every else 0
     # A held-out episode has no other rollouts to share its prompt with, which makes it about twice as slow.
     held_out = (
@@ -47,7 +48,7 @@ def probe(settings: Settings) -> Prognosis:
         success=metrics["success"],
         valid_actions=metrics["valid_actions"],
         signal=metrics["signal"],
-        ratio_error=updated.get("first_ratio_error"),
+        ratio_error=updated.get("mean_ratio_error"),
         peak_memory=peak_memory(learner.model.device),
         device=learner.model.device.type,
         seconds=(imitation + task * settings.tasks * settings.iterations + held_out) / settings.processes,

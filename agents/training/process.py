@@ -3,14 +3,19 @@
 import contextlib
 import os
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from agents.errors import UserError
+from agents.policy.spec import resolve
 from agents.training.run import Run, StopRequested, runs_in
+
+_POLL_SECONDS = 0.3
 
 
 def device_lock(folder: Path) -> FileLock:
@@ -21,6 +26,8 @@ def device_lock(folder: Path) -> FileLock:
 def carry_out(run: Run) -> None:
     """Train, and leave in the run's status how that ended."""
     if int(os.environ.get("RANK", "0")):
+        while run.status().state != "running":  # NCCL would not hold this process back while the first one queues.
+            time.sleep(_POLL_SECONDS)
         with contextlib.suppress(StopRequested):
             _train(run, lambda detail: None)
         return
@@ -31,8 +38,11 @@ def carry_out(run: Run) -> None:
             print(detail, file=sys.stderr, flush=True)
 
     with _owning(run), contextlib.ExitStack() as turn:
+        waiting = True
         try:
+            _download(run)
             turn.enter_context(_turn(run))
+            waiting = False
             _train(run, report)
             run.set_status("finished")
         except (StopRequested, KeyboardInterrupt) as stop:
@@ -40,6 +50,8 @@ def carry_out(run: Run) -> None:
             run.set_status("stopped", f"at the checkpoint of iteration {int(checkpoint.name)}" if checkpoint else "")
             if isinstance(stop, KeyboardInterrupt):
                 raise
+            if waiting and int(os.environ.get("WORLD_SIZE", "1")) > 1:
+                sys.exit(130)  # Only a failure makes the launcher end the other processes, which wait for this one.
         except OSError as error:
             failure = UserError(f"Cannot write or read the run: {error}. Its last checkpoint is safe; resume it later.")
             run.set_status("crashed", str(failure))
@@ -47,6 +59,37 @@ def carry_out(run: Run) -> None:
         except Exception as error:
             run.set_status("crashed", str(error) if isinstance(error, UserError) else repr(error))
             raise
+
+
+def _download(run: Run) -> None:
+    """Fetch the base model, and note its commit. A thread does it, so that a stop is heard meanwhile."""
+    settings = run.pinned_settings()
+    spec = resolve(settings.model, settings.adapter)
+    if Path(spec.model).is_dir():
+        return
+    from agents.policy.hub import fetch
+
+    fetched: Future[Path] = Future()
+    news: list[str] = []
+
+    def hear(text: str) -> None:
+        news[:] = [text]
+        run.check_stop()
+
+    def work() -> None:
+        try:
+            fetched.set_result(fetch(spec.model, settings.revision or spec.revision, hear))
+        except Exception as error:
+            fetched.set_exception(error)
+
+    threading.Thread(target=work, daemon=True).start()
+    while not wait([fetched], 1).done:
+        run.check_stop()
+        if news:
+            run.set_status("starting", news[0])
+            print(news.pop(), file=sys.stderr, flush=True)
+    run.check_stop()
+    run.pin_revision(fetched.result().name)
 
 
 def _train(run: Run, report: Callable[[str], None]) -> None:
@@ -85,11 +128,8 @@ def _turn(run: Run) -> Iterator[None]:
             run.set_status("queued", "Waiting for another run to end")
             since = run.status().time
             print("Waiting for another run to end", file=sys.stderr, flush=True)
-        if int(os.environ.get("WORLD_SIZE", "1")) > 1 and run.stop_requested():
-            run.set_status("stopped")
-            sys.exit(130)  # Only a failure makes the launcher end the other processes, which are waiting for this one.
         run.check_stop()
-        time.sleep(0.3)
+        time.sleep(_POLL_SECONDS)
     try:
         yield
     finally:

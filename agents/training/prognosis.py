@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 _FEW_VALID = 0.3
 _WEAK_SIGNAL = 0.25
-_DISAGREEMENT = 0.5
+_DISAGREEMENT = 0.1
 _WARM_START = "Start from an adapter, or set warm_start.iterations, so that imitation teaches the mechanics first."
 
 
@@ -24,7 +24,7 @@ class Prognosis:
     valid_actions: float
     signal: float
     ratio_error: float | None
-    """The largest distance of a ratio from 1 before any update. None if the model never had a choice."""
+    """The mean distance of a ratio from 1 before any update. None if the model never had a choice."""
     peak_memory: int
     device: str
     seconds: float
@@ -35,7 +35,7 @@ class Prognosis:
         if self.ratio_error is None:
             return "no", "The model never had a choice to make, or its numbers are not finite. Check the world."
         if self.ratio_error > _DISAGREEMENT:
-            return "no", "The sampler and the trainer disagree. Choose NF4 or plain weights."
+            return "perhaps", "Rounding makes the sampler and the trainer disagree. Try other weights, or a wider clip."
         if self.warm_start:
             return "perhaps", "These are the untuned model's figures. Watch the signal once its warm start has ended."
         if self.valid_actions < _FEW_VALID:
@@ -54,7 +54,7 @@ class Prognosis:
             "Groups with a signal": f"{round(self.signal * self.groups)} of {self.groups}",
             "Sampler against trainer": "unknown"
             if self.ratio_error is None
-            else f"ratios within {self.ratio_error:.1g} of 1",
+            else f"ratios differ from 1 by {self.ratio_error:.1g}",
             "Peak memory": f"{self.peak_memory / 1e9:.1f} GB ({self.device})",
             "Expected time": f"about {max(1, round(self.seconds / 60))} min",
         }

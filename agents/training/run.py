@@ -18,7 +18,7 @@ from agents.episode import Episode
 from agents.errors import UserError
 from agents.evaluation.scores import Summary
 from agents.files import check_format, read_json, write_atomically
-from agents.policy.spec import resolve
+from agents.policy.spec import ADAPTER_CONFIG, ADAPTER_NOTE, ADAPTER_WEIGHTS, STARTER, resolve
 from agents.records import build
 from agents.tables import read_records
 from agents.training.demonstrations import read_demonstrations
@@ -29,6 +29,7 @@ from agents.worlds.plugins.loading import pinned
 RUN_FORMAT = 1
 State = Literal["starting", "queued", "running", "finished", "stopped", "crashed"]
 Moment = Literal["before", "after"]
+_FIRST_ADAPTER = "files/adapter"
 _START_SECONDS = 60
 _RESERVE_BYTES = 64 * 1024
 
@@ -79,6 +80,8 @@ def settled(settings: Settings) -> Settings:
         read_patterns(Path(settings.patterns))
     if settings.demonstrations:
         read_demonstrations(Path(settings.demonstrations))
+    elif not (settings.tasks or settings.rehearse):
+        raise UserError("With tasks = 0 there is nothing to imitate. Choose episodes of your own.")
     settings = replace(settings, warm_start=WarmStart()) if spec.adapter else settings
     return replace(settings, model=spec.model, adapter=spec.adapter or "none", world=pinned(settings.world))
 
@@ -104,6 +107,11 @@ class Run:
         if settings.patterns or settings.demonstrations:
             (files := folder.resolve() / "files").mkdir()
             settings = settings.with_each(OWN_FILES, lambda path: shutil.copyfile(path, files / Path(path).name))
+        if settings.adapter and settings.adapter not in ("none", STARTER):
+            (copy := folder / _FIRST_ADAPTER).mkdir(parents=True)
+            for file in (Path(settings.adapter) / name for name in (ADAPTER_CONFIG, ADAPTER_WEIGHTS, ADAPTER_NOTE)):
+                if file.exists():
+                    shutil.copyfile(file, copy / file.name)
         _write_status(folder, "starting")
         record = {"format": RUN_FORMAT, "settings": asdict(settings)}
         write_atomically(folder / "settings.json", json.dumps(record, indent=2))
@@ -114,6 +122,15 @@ class Run:
         record = read_json(self.folder / "settings.json")
         check_format(record.get("format"), RUN_FORMAT, self.folder)
         return build(Settings, record.get("settings"))
+
+    def pinned_settings(self) -> Settings:
+        """With the run's own copy of its first adapter, and the commit of the base model that it began with."""
+        settings, adapter, revision = self.settings, self.folder / _FIRST_ADAPTER, self.folder / "revision"
+        settings = replace(settings, adapter=str(adapter)) if adapter.exists() else settings
+        return replace(settings, revision=revision.read_text()) if revision.exists() else settings
+
+    def pin_revision(self, revision: str) -> None:
+        write_atomically(self.folder / "revision", revision)
 
     def lock(self) -> FileLock:
         """The trainer holds this while it lives, and the system releases it however the trainer dies."""
@@ -222,9 +239,7 @@ class Run:
 
 def runs_in(folder: Path) -> list[Run]:
     """Newest first, if their names begin with their time."""
-    return [Run(file.parent) for file in sorted(folder.glob("*/settings.json"), key=lambda file: file.parent.name)][
-        ::-1
-    ]
+    return list(map(Run, sorted((file.parent for file in folder.glob("*/settings.json")), reverse=True)))
 
 
 def _write_status(folder: Path, state: State, detail: str = "") -> None:

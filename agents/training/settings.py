@@ -92,6 +92,8 @@ class Settings:
     seed: int = 0
 
     model: str | None = None
+    revision: str | None = None
+    """The base model's commit on the Hub. A run keeps to the one that it first loaded."""
     adapter: str | None = None
     """The adapter to start from: a folder, "starter" or "none"."""
     rank: int = 16
@@ -141,7 +143,7 @@ class Settings:
     def __post_init__(self) -> None:
         for name in ("rank", "iterations", "minibatch", "micro_batch_tokens", "side_by_side", "processes"):
             require(getattr(self, name) >= 1, f"{name} must be at least 1.")
-        require(self.tasks >= (0 if self.demonstrations else 1), "tasks must be at least 1.")
+        require(self.tasks >= (self.method == "loop"), "tasks must be at least 1, or 0 to imitate your play alone.")
         for name in ("learning_rate", "max_gradient_norm"):
             require(getattr(self, name) > 0, f"{name} must be above 0.")
         require(0 <= self.seed < 10**9, "seed must be between 0 and 999999999.")

@@ -18,13 +18,16 @@ from agents.policy.devices import pick_device
 from agents.training.run import StopRequested
 
 T = TypeVar("T")
-_PATIENCE = timedelta(days=7)  # The first process may be waiting in the queue.
+_PATIENCE = timedelta(hours=12)  # One process may play a long stream alone.
 
 
 class Team:
     def __init__(self, device: Device = "auto") -> None:
         self.rank, self.size = 0, 1
         if int(os.environ.get("WORLD_SIZE", "1")) > 1:
+            here = int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
+            if pick_device(device).type == "cuda" and here > (gpus := torch.cuda.device_count()):
+                raise UserError(f"There are {here} processes for {gpus} GPUs. Each needs one of its own.")
             from accelerate import PartialState
 
             state = PartialState(cpu=pick_device(device).type != "cuda", timeout=_PATIENCE)

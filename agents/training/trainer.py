@@ -21,11 +21,13 @@ from agents.training.team import Team
 from agents.training.update import update
 from agents.worlds import task_source
 
+_FITTED = ("micro_batch_tokens", "side_by_side")
+
 
 class Trainer:
     def __init__(self, run: Run, report: Callable[[str], None]) -> None:
         self._run = run
-        self._settings = settings = run.settings
+        self._settings = settings = run.pinned_settings()
         self._report = report
         self._team = Team(settings.device)
         self._learner = Learner(settings, run.check_stop, self._team)
@@ -101,10 +103,12 @@ class Trainer:
             self._run.save_iteration(iteration, episodes, group_records(groups, updated))
         if self._memory:
             self._memory.commit([group.episodes for group in groups], iteration)
-        return metrics | updated.metrics | {"micro_batch_tokens": learner.micro_batch_tokens}
+        return metrics | updated.metrics | {name: getattr(learner, name) for name in _FITTED}
 
     def _remember(self, iteration: int) -> None:
         assert self._memory
+        if self._team.size == 1:  # In a team, a stop must come where all meet.
+            self._run.check_stop()
         self._memory.commit(self._run.rollouts(iteration), iteration)
 
     def _evaluate(self, moment: Moment) -> None:

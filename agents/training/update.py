@@ -67,6 +67,7 @@ def _metrics(passes: Sequence[Sequence[Seen]], norms: Sequence[float], clip: flo
     first, logs = (torch.tensor([x for each in part for x in each.log_ratios]) for part in (passes[0], seen))
     metrics = {
         "first_ratio_error": float(first.expm1().abs().max()),
+        "mean_ratio_error": float(first.expm1().abs().mean()),
         "clipped": fmean(abs(ratio - 1) > clip for each in seen for ratio in each.ratios),
         "kl": float(loss.kl_estimate(torch.zeros_like(logs), logs).mean()),
         "gradient_norm": fmean(norms or [math.nan]),

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from random import Random
 from typing import Protocol, Self
 
@@ -20,6 +20,7 @@ class Outcome:
     observation: str
     reward: float = 0.0
     ending: Ending | None = None
+    _: KW_ONLY
     measures: dict[str, float] = field(default_factory=dict)
     feedback: str | None = None
     """What EFCA reads, where the observation does not say how the action went."""
@@ -36,7 +37,7 @@ class Outcome:
             raise UserError(f"{origin} gave the ending {self.ending!r}. It can be 'won', 'lost' or 'step limit'.")
         try:
             reward, measures = float(self.reward), {name: float(value) for name, value in self.measures.items()}
-        except (TypeError, ValueError):
+        except (TypeError, ValueError, AttributeError):
             reward, measures = math.nan, {}
         if not all(map(math.isfinite, (reward, *measures.values()))):
             raise UserError(f"{origin} must give its reward and measures as finite numbers, in {self!r}.")

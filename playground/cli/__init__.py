@@ -59,6 +59,8 @@ def main() -> None:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A console may lack the characters of a user's text.
+    if "--json" in sys.argv:  # What a plug-in or a library prints must not get into the document.
+        sys.stdout = sys.stderr
     try:
         app(prog_name="agile-playground")
     except UserError as error:

@@ -79,4 +79,4 @@ def progress(message: str) -> None:
 
 
 def finish(as_json: bool, document: object, text: str) -> None:
-    print(json.dumps(document, indent=2, default=str) if as_json else text)
+    print(json.dumps(document, indent=2, default=str) if as_json else text, file=sys.__stdout__)

@@ -69,6 +69,9 @@ class DataTab:
                 views.put(self._state(world))
             except UserError as error:
                 views.put(self._state(world) + problem(error))
+            except Exception as error:
+                views.put(self._state(world) + problem(UserError(f"Nothing was added: {error!r}")))
+                raise
             finally:
                 views.put(None)
 

@@ -7,7 +7,7 @@ from typing import Any
 import gradio as gr
 
 from agents.errors import UserError
-from agents.training.exports import chosen_adapter, export
+from agents.training.exports import chosen_adapter
 from agents.training.run import Run
 from playground.ui import run_figures, run_view
 from playground.ui.common import EVENT, Values, download_folder, friendly_errors, problem
@@ -98,7 +98,7 @@ class TrainTab:
     def _export_run(self, name: str | None, kind: str, best: bool) -> Any:
         with friendly_errors():
             run = self._jobs.get(name or "")
-            path = export(run, kind, download_folder() / f"{run.name}-{_EXPORTS[kind][1]}", best)
+            path = self._jobs.export(run, kind, download_folder() / f"{run.name}-{_EXPORTS[kind][1]}", best)
             return shutil.make_archive(str(path), "zip", path) if path.is_dir() else str(path)
         return None
 

@@ -57,12 +57,24 @@ def members(source: Path, wanted: Sequence[str]) -> Iterator[Member]:
             yield from matching(
                 Member(_inside(each.name), functools.partial(tar.extractfile, each)) for each in entries
             )
+            _check_end(tar)
     elif source.suffix in (".zip", ".tar", ".tgz") or source.stem.endswith(".tar"):
         raise UserError(f"{source.name} is damaged or cut short.")
     elif source.suffix in _COMPRESSED:
         yield Member(PurePath(source.stem), functools.partial(_COMPRESSED[source.suffix], source))
     else:
         yield from plain_files([source])
+
+
+def _check_end(tar: tarfile.TarFile) -> None:
+    """tarfile takes a broken header for the end, and stops before a compressed file's checksum."""
+    assert tar.fileobj
+    padded = False
+    while chunk := tar.fileobj.read(_CHUNK):
+        if not (padded := not chunk.strip(b"\0")):
+            break
+    if not padded:
+        raise tarfile.ReadError("it does not end as a tar file does")
 
 
 def _inside(name: str) -> PurePath:

@@ -112,7 +112,9 @@ class Datasets:
     ) -> None:
         dataset, files = DATASETS[world], scratch / "files"
         if self.folder(world):
-            raise UserError(f"The workspace has {dataset.title} already. Remove that copy first.")
+            raise UserError(
+                f"The workspace has {dataset.title} already. Remove that copy first: `data remove {world}`."
+            )
         files.mkdir()
         if not archives.unpack(found, files, dataset.depth, functools.lru_cache(maxsize=1)(progress)):
             raise UserError(f"{origin} is not {dataset.title}'s data: it has no {' or '.join(dataset.wanted)}.")

@@ -16,6 +16,7 @@ from filelock import FileLock, Timeout
 
 from agents.errors import UserError, unknown
 from agents.records import build
+from agents.training.exports import export
 from agents.training.process import device_lock
 from agents.training.prognosis import Prognosis
 from agents.training.run import Run, runs_in, settled
@@ -105,14 +106,17 @@ class Jobs:
             with held:
                 self._probing = True
                 try:
-                    command = [sys.executable, *_TRAINER, str(run.folder), "--probe"]
-                    done = subprocess.run(command, capture_output=True, text=True, env=_ENVIRONMENT | dict(os.environ))
+                    printed = _apart(*_TRAINER, str(run.folder), "--probe")
                 finally:
                     self._probing = False
-        if done.returncode:
-            cause = done.stderr.strip().rpartition("\n")[2].removeprefix("Error: ")
-            raise UserError(cause if done.returncode > 0 else "The check was killed, perhaps for lack of memory.")
-        return build(Prognosis, json.loads(done.stdout.splitlines()[-1]))
+        return build(Prognosis, json.loads(printed.splitlines()[-1]))
+
+    def export(self, run: Run, kind: str, target: Path, best: bool) -> Path:
+        """A model is merged in a process of its own, so that it cannot take the app's memory."""
+        if kind != "merged":
+            return export(run, kind, target, best)
+        _apart("-m", "playground", "export", kind, str(run.folder), str(target), *(["--best"] if best else []))
+        return target
 
     def _with_data(self, settings: Settings) -> Settings:
         folder = self._datasets.folder(settings.world)
@@ -120,6 +124,17 @@ class Jobs:
 
     def _turn(self) -> FileLock:
         return FileLock(self._folder / "lock")
+
+
+def _apart(*arguments: str) -> str:
+    """What Python prints with these arguments."""
+    done = subprocess.run(
+        [sys.executable, *arguments], capture_output=True, text=True, env=_ENVIRONMENT | dict(os.environ)
+    )
+    if done.returncode:
+        cause = done.stderr.strip().rpartition("\n")[2].removeprefix("Error: ")
+        raise UserError(cause if done.returncode > 0 else "Its process was killed, perhaps for lack of memory.")
+    return done.stdout
 
 
 def _identity(settings: Settings) -> Settings:

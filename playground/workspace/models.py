@@ -114,6 +114,8 @@ class _Resident:
         self.spec: ModelSpec | None = spec
         self._models = models
         self.model: LanguageModel | None = None
+        self._used = 0.0
+        self._displaced = False
         self._load()
 
     @property
@@ -141,8 +143,8 @@ class _Resident:
             from agents.policy.devices import pick_device
             from agents.policy.loading import load_for_play
 
-            self._displaced: bool = self._models.training() and pick_device().type != "cpu"
-            self._used: float = time.monotonic()
+            self._displaced = self._models.training() and pick_device().type != "cpu"
+            self._used = time.monotonic()
             model = self.model = load_for_play(self.spec, self._models.report, "cpu" if self._displaced else "auto")
         self._models.report(f"Model ready, on {'the GPU' if self.on_accelerator else 'the CPU'}")
         return model

@@ -3,6 +3,7 @@
 import functools
 import itertools
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Literal, Self
 
 from agents.agile.advisers import ENDPOINT_COST, Adviser, adviser_chain
@@ -78,7 +79,7 @@ class Setup:
             check_url(url)  # A Setup is stored, whether or not they are in use.
 
     def questions(self) -> QuestionSource:
-        return _questions(self.world, self.data, self.products, self.length, self.tools)
+        return _questions(self.world, self.data, self.products, self.length, self.tools, _version(self.data))
 
     def open_world(self) -> World:
         if self.stream:
@@ -92,7 +93,8 @@ class Setup:
                     "Name the folder that holds WebShop's files and press Enter, or add them in the Data tab."
                 )
             task = f"test{self.number}" if self.world == "shop" else str(self.number)
-            return _shop(self.world, self.data if self.world == "webshop" else "").open(task)
+            data = self.data if self.world == "webshop" else ""
+            return _shop(self.world, data, _version(data)).open(task)
         if self.world != "alfworld":
             source = task_source(self.world, self.data)
             for task in itertools.islice(source.task_ids(source.default_split), self.number, None):
@@ -170,8 +172,13 @@ class Setup:
         )
 
 
+def _version(data: str) -> int:
+    """It changes when a benchmark's folder is replaced, so that what was read from the old one is not used."""
+    return Path(data).stat().st_mtime_ns if data and Path(data).exists() else 0
+
+
 @functools.lru_cache(maxsize=4)
-def _questions(world: str, data: str, products: str, length: int, tools: bool) -> QuestionSource:
+def _questions(world: str, data: str, products: str, length: int, tools: bool, version: int) -> QuestionSource:
     where = {"length" if world == "support" else "first": str(length), "tools": "on" if tools else "off"}
     source = task_source(world, data, where | ({"products": products} if products else {}))
     assert isinstance(source, QuestionSource)
@@ -179,5 +186,5 @@ def _questions(world: str, data: str, products: str, length: int, tools: bool) -
 
 
 @functools.lru_cache(maxsize=2)
-def _shop(world: str, data: str) -> TaskSource:
+def _shop(world: str, data: str, version: int) -> TaskSource:
     return task_source(world, data)

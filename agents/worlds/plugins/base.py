@@ -58,16 +58,26 @@ class BaseWorld(ABC):
     def state_key(self) -> Hashable:
         return None
 
-    def begin(self, name: str, task_id: str, split: str, seed: int, data: Path | None) -> None:
+    def begin(self, *, name: str, task_id: str, split: str, seed: int, data: Path | None = None) -> None:
+        self._check_unset(name, "data", "split")
         self.split, self.data = split, data
         file = Path(inspect.getfile(type(self))).with_suffix(".toml")
         if file.is_file():
             self.patterns = read_patterns(file)
-        self.opening = self.reset(seed)
-        if not (isinstance(self.opening, str) and self.opening.strip()):
-            raise UserError(f"{name}'s reset must return the opening text, not {self.opening!r}.")
-        self.task = Task(name, task_id, self.goal or self.opening.strip().splitlines()[-1], name, name)
+        opening = self.reset(seed)
+        self._check_unset(name, "task", "opening", "memory_plan")
+        if not (isinstance(opening, str) and opening.strip()):
+            raise UserError(f"{name}'s reset must return the opening text, not {opening!r}.")
+        for member, kind in (("goal", str), ("briefing", str), ("patterns", Patterns)):
+            if not isinstance(value := getattr(self, member), kind):
+                raise UserError(f"{name}'s `{member}` must be a {kind.__name__}, not {value!r}.")
+        self.opening = opening
+        self.task = Task(name, task_id, self.goal or opening.strip().splitlines()[-1], name, name)
         self.memory_plan = MemoryPlan(name, name, 1, _SAME_TASK)
+
+    def _check_unset(self, name: str, *members: str) -> None:
+        for member in set(members) & vars(self).keys():
+            raise UserError(f"{name} sets `{member}`, which BaseWorld keeps for itself. Give yours another name.")
 
     def compact(self, observation: str) -> str:
         return observation
@@ -110,6 +120,8 @@ class _Hints:
 
     def options(self, admissible: Sequence[str]) -> dict[str, float]:
         if hint := self._world.hint():
+            if not isinstance(hint, str):
+                raise UserError(f"{self._world.task.world}'s hint must return one command or None, not {hint!r}.")
             return {hint: 1.0}
         raise UserError(f"{self._world.task.world} gives no hint here, so it has no expert. Write its `hint` method.")
 

@@ -34,6 +34,8 @@ def _check_task(source: TaskSource, task: str, steps: int) -> Iterator[str]:
     if (world.task, world.opening, _state(world)) != (twin.task, twin.opening, _state(twin)):
         yield "Determinism: the task opens differently the second time."
     yield from _limits(world, world.opening)
+    if not isinstance(world.advise(world.usual_question, rng), str):
+        yield "Limits: advise does not return text."
     for number in range(1, steps + 1):
         action, before = _pick(world, rng), _state(world)
         at = f"at step {number}, {action!r}"
@@ -57,12 +59,19 @@ def _check_task(source: TaskSource, task: str, steps: int) -> Iterator[str]:
 
 def _state(world: World) -> _State:
     key = world.state_key()
-    if not isinstance(key, Hashable):
-        raise UserError(f"state_key must be hashable, and {type(key).__name__} is not.")
+    try:
+        hash(key)
+    except TypeError as error:
+        raise UserError(f"state_key must be hashable: {error}.") from error
     return world.admissible(), key
 
 
 def _pick(world: World, rng: Random) -> str:
+    hint = getattr(world, "hint", lambda: None)()
+    if hint is not None and not isinstance(hint, str):
+        raise UserError(f"hint must return one command or None, not {hint!r}.")
+    if hint and rng.random() < 0.5:
+        return hint
     if not world.admissible() or rng.random() < 0.15:
         return rng.choice(_NONSENSE)
     command = rng.choice(world.admissible())
@@ -71,6 +80,8 @@ def _pick(world: World, rng: Random) -> str:
 
 def _limits(world: World, observation: str) -> Iterator[str]:
     commands = world.admissible()
+    if not isinstance(world.compact(observation), str):
+        yield "Limits: compact does not return text."
     if len(observation) > MAX_OBSERVATION:
         yield f"Limits: an observation has {len(observation):,} characters, and the most is {MAX_OBSERVATION:,}."
     if len(commands) > MAX_COMMANDS:

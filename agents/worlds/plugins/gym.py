@@ -30,12 +30,13 @@ class GymWorld(BaseWorld):
     def reset(self, seed: int) -> str:
         self._seed = seed
         self._moves: tuple[tuple[str, str], ...] = ()
-        return self._start()
+        self._first = self._start()
+        return self._first
 
     def step(self, action: str) -> Outcome:
         if self._environment is None:
             replayed = [self._start(), *(self._send(earlier).observation for earlier, _ in self._moves)]
-            if replayed != [self.opening, *(observation for _, observation in self._moves)]:
+            if replayed != [self._first, *(observation for _, observation in self._moves)]:
                 raise UserError(f"{self.task.world} answered the same moves differently, so it cannot be copied.")
         outcome = self._send(action)
         self._moves += ((action, outcome.observation),)

@@ -66,12 +66,24 @@ def _import(module: str) -> ModuleType:
         return importlib.import_module(module)
     if not Path(module).is_file():
         raise UserError(f"There is no file {module}.")
+    if (Path(module).parent / "__init__.py").is_file():
+        return _import_from_package(Path(module))
     spec = importlib.util.spec_from_file_location(f"world_{hashlib.sha256(module.encode()).hexdigest()[:12]}", module)
     assert spec and spec.loader
     sys.path.append(str(Path(module).parent))  # For the modules beside it.
     loaded = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(loaded)
     return loaded
+
+
+def _import_from_package(file: Path) -> ModuleType:
+    root = next(folder for folder in file.parents if not (folder / "__init__.py").is_file())
+    parts = file.with_suffix("").relative_to(root).parts
+    sys.path.append(str(root))
+    package = importlib.import_module(parts[0])
+    if Path(package.__file__ or "").resolve().parent != root / parts[0]:
+        raise UserError(f"The package of {file} has the name of an installed one, {parts[0]}. Rename its folder.")
+    return importlib.import_module(".".join(parts))
 
 
 class _SeededTasks:
@@ -96,8 +108,8 @@ class _SeededTasks:
     def open(self, task_id: str) -> World:
         if not (found := re.fullmatch(rf"({'|'.join(_SPLITS)})(\d{{1,18}})", task_id)):
             raise UserError(f"{task_id!r} is not a task of {self._name}. One is named like test17.")
-        world = self._kind()
-        world.begin(self._name, task_id, found[1], int(found[2]) * len(_SPLITS) + _SPLITS.index(found[1]), self._data)
+        world, seed = self._kind(), int(found[2]) * len(_SPLITS) + _SPLITS.index(found[1])
+        world.begin(name=self._name, task_id=task_id, split=found[1], seed=seed, data=self._data)
         return world
 
 
@@ -118,4 +130,5 @@ class _Guarded:
         return cast(int | None, guarded(f"{self._name}'s size", self._source.size, split))
 
     def open(self, task_id: str) -> World:
-        return cast(World, GuardedWorld(self._name, guarded(f"{self._name}'s reset", self._source.open, task_id)))
+        world = guarded(f"{self._name}'s reset", self._source.open, task_id)
+        return cast(World, GuardedWorld(self._name, world, "open"))

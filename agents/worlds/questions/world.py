@@ -113,7 +113,7 @@ class QuestionWorld:
             right, measures = answers.exact_match(short, str(gold)), {"f1": answers.f1(short, str(gold))}
         else:
             right = answers.product_match(self.answer.short, gold)
-        return Outcome("Submitted.", float(right), "won" if right else "lost", measures)
+        return Outcome("Submitted.", float(right), "won" if right else "lost", measures=measures)
 
     def copy(self) -> Self:
         return copy.copy(self)

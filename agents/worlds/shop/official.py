@@ -60,11 +60,14 @@ def _extras(about: dict[str, Any]) -> tuple[tuple[str, ...], str, tuple[str, ...
 
 def _product(record: dict[str, Any], attributes: tuple[str, ...], instruction: str, wanted: tuple[str, ...]) -> Product:
     bullets, tags = record["small_description"], (record.get("pricing") or "").split("$")[1:3]
+    bullets = bullets if isinstance(bullets, list) else [bullets]
+    if not all(isinstance(text, str) for text in (record["name"], record["product_category"], *filter(None, bullets))):
+        raise TypeError("its name, category and small description must be text")
     return Product(
         asin=record["asin"],
         title=record["name"],
-        description=record["full_description"],
-        bullets=tuple(bullets) if isinstance(bullets, list) else (bullets,),
+        description=str(record["full_description"] or ""),
+        bullets=tuple(bullet or "" for bullet in bullets),
         prices=tuple(float(re.sub(r"[^\d.]", "", tag)) for tag in tags) or (100.0,),
         options={
             name.lower(): tuple(each["value"].strip().replace("/", " | ").lower() for each in values)
@@ -153,5 +156,8 @@ def _product_file(data: Path | None) -> Path:
     if not files or "items_shuffle" not in files[0].name:
         raise UserError(f"{data} is not WebShop's data: it has no items_shuffle*.json.")
     if len(files) > 1:
-        raise UserError(f"Name one of these catalogues with --data: {', '.join(map(str, files))}.")
+        raise UserError(
+            f"{data} has more than one catalogue: {', '.join(file.name for file in files)}. Name the file of just one; "
+            "from an archive, unpack it first."
+        )
     return files[0].resolve()

@@ -8,7 +8,7 @@ from random import Random
 from typing import Self
 
 from agents.credit.efca import Patterns
-from agents.episode import Task
+from agents.episode import Ending, Task
 from agents.words import content_words
 from agents.worlds.protocol import MemoryPlan, Outcome
 from agents.worlds.shop import pages
@@ -154,9 +154,8 @@ class Shop:
         parts = asdict(purchase(self.goal, product, dict(self._at.options).values(), product.price, self._nouns))
         reward = parts.pop("reward")
         self._at = replace(self._at, reward=reward)
-        return Outcome(
-            self._render(self.page()), reward, "won" if reward == 1 else "lost", parts, f"Bought {product.asin}"
-        )
+        ending: Ending = "won" if reward == 1 else "lost"
+        return Outcome(self._render(self.page()), reward, ending, measures=parts, feedback=f"Bought {product.asin}")
 
     def copy(self) -> Self:
         return copy.copy(self)
