@@ -10,7 +10,7 @@ from pathlib import Path
 from random import Random
 
 from agents.episode import Choice, Sample
-from agents.policy.attention import Prefix
+from agents.policy.cache import Prefix, Store
 from agents.policy.devices import peak_memory
 from agents.policy.request import CacheSlot, NeedTokens
 from agents.policy.sampler import sample
@@ -44,7 +44,7 @@ def measure(settings: Settings) -> dict[str, float]:
     assert isinstance(prefix, Prefix)
     for number in range(settings.side_by_side):
         slot = CacheSlot()
-        slot.prefix = replace(prefix, layers={at: (k.clone(), v.clone()) for at, (k, v) in prefix.layers.items()})
+        slot.prefix = Prefix(prefix.ids, Store(prefix.store.tensor.clone(), len(prefix.ids)))
         requests.append(replace(first, prompt=f"{number} >", cache=slot, max_tokens=2))
     sample(model, requests)
     return found | {"update_gb": found["update_gb"] / 1e9, "peak_gb": peak_memory(model.device) / 1e9}

@@ -33,7 +33,7 @@ def gradient(learner, groups):
 def nudge(learner, size=0.003):
     torch.manual_seed(1)
     for parameter in learner.parameters:
-        parameter.data += size * torch.randn_like(parameter)
+        parameter.detach().add_(size * torch.randn_like(parameter))
 
 
 def test_the_clipped_loss_by_hand():
@@ -125,7 +125,7 @@ def test_a_runaway_ratio_or_a_nan_ends_the_iteration_before_the_weights_change(q
 
 def test_the_kl_penalty_pulls_towards_the_model_without_its_adapter(quick):
     learner, groups = rolled_out(
-        quick("loop.kl=1", "loop.min_advantage=0", "loop.max_ratio=1e9", "learning_rate=0.001")
+        quick("loop.kl=1", "loop.min_advantage=0", "loop.max_ratio=1e9", "learning_rate=0.0001")
     )
     for group in groups:
         group.advantages.steps[:] = [[0.0] * len(row) for row in group.advantages.steps]

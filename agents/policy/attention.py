@@ -1,11 +1,11 @@
 """Attention over many sequences packed into one row, so that no padding is ever computed.
 
-A transformers model runs everything else itself. It hands queries, keys and values to the `layout` that came with
-the call, which knows which tokens may see which.
+The network hands queries, keys and values to the `layout` that came with the call,
+which knows which tokens may see which.
 """
 
+import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import torch
@@ -14,6 +14,7 @@ from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
 PACKED = "agile_packed"
+_PART, _SHORT = 96, 768
 
 
 class Layout(Protocol):
@@ -32,49 +33,26 @@ def _attention(
 AttentionInterface.register(PACKED, _attention)
 
 
-@dataclass(eq=False)
-class Prefix:
-    """The keys and values of some tokens, by layer. Never changed once filled, so episodes can share one."""
-
-    ids: tuple[int, ...] = ()
-    layers: dict[int, tuple[Tensor, Tensor]] = field(default_factory=dict)
-    device: torch.device | None = None
+def causal_mask(queries: int, keys: int, device: torch.device) -> Tensor | None:
+    """For queries that are the last of their keys. None if they are one or all, which needs no mask."""
+    return (
+        torch.ones(queries, keys, dtype=torch.bool, device=device).tril(keys - queries) if 1 < queries < keys else None
+    )
 
 
-Piece = tuple[Prefix, tuple[int, ...]]
-
-
-class Extension:
-    """For sampling: new tokens after each of several prefixes. Running it fills `prefixes` with the longer ones."""
-
-    def __init__(self, pieces: Sequence[Piece], device: torch.device) -> None:
-        self.ids = [token for _, new in pieces for token in new]
-        self.positions = [len(past.ids) + offset for past, new in pieces for offset in range(len(new))]
-        self.prefixes = [Prefix(past.ids + new, device=device) for past, new in pieces]
-        self.lengths = [len(new) for _, new in pieces]
-        self._pasts = [past for past, _ in pieces]
-        self._masks = [
-            torch.ones(len(new), len(past.ids) + len(new), dtype=torch.bool, device=device).tril(len(past.ids))
-            if len(new) > 1
-            else None  # One token sees everything, and CUDA's fastest kernel takes no mask.
-            for past, new in pieces
-        ]
-
-    def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> Tensor:
-        outputs = []
-        parts = (tensor.split(self.lengths, dim=2) for tensor in (query, key, value))
-        for past, prefix, mask, q, k, v in zip(self._pasts, self.prefixes, self._masks, *parts, strict=True):
-            if past.ids:
-                k, v = (torch.cat(pair, dim=2) for pair in zip(past.layers[layer], (k, v), strict=True))
-            prefix.layers[layer] = k, v
-            outputs.append(scaled_dot_product_attention(q, k, v, mask, scale=scale, enable_gqa=True))
-        return torch.cat(outputs, dim=2)
+def attend_causally(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, scale: float | None) -> Tensor:
+    grouped = query.is_cpu or mask is None  # CUDA's fast kernels take a mask or grouped heads, and not both.
+    if not grouped:
+        key, value = (each.repeat_interleave(query.shape[1] // key.shape[1], dim=1) for each in (key, value))
+    causal = mask is None and query.shape[2] > 1
+    return scaled_dot_product_attention(query, key, value, mask, is_causal=causal, scale=scale, enable_gqa=grouped)
 
 
 class Tree:
     """For training: whole sequences, with each shared beginning computed once.
 
-    `nodes[i][t]` is the place in the packed row of token t of sequence i.
+    `nodes[i][t]` is the place in the packed row of token t of sequence i. The tokens that a sequence adds are a branch,
+    which attends to its own path alone, so the work does not grow with the square of the row.
     """
 
     def __init__(self, sequences: Sequence[Sequence[int]], device: torch.device) -> None:
@@ -82,8 +60,9 @@ class Tree:
         self.positions: list[int] = []
         self.nodes: list[list[int]] = []
         children: dict[tuple[int, int], int] = {}
+        branches: list[tuple[int, list[int]]] = []
         for sequence in sequences:
-            path = [-1]
+            path, before = [-1], len(self.ids)
             for position, token in enumerate(sequence):
                 node = children.setdefault((path[-1], token), len(self.ids))
                 if node == len(self.ids):
@@ -91,13 +70,22 @@ class Tree:
                     self.positions.append(position)
                 path.append(node)
             self.nodes.append(path[1:])
-        self._mask = None
-        if len(self.ids) > max(map(len, sequences)):  # A single chain needs no mask, and is faster without.
-            mask = torch.zeros(len(self.ids), len(self.ids), dtype=torch.bool)
-            for path_nodes in map(torch.tensor, self.nodes):
-                mask[path_nodes[:, None], path_nodes] = True
-            self._mask = mask.tril().to(device)  # Of two nodes on one path, the earlier has the lower number.
+            branches += _parts(len(self.ids) - before, path[1:])
+        self._queries, self._keys = [count for count, _ in branches], [len(path) for _, path in branches]
+        self._paths = torch.tensor([node for _, path in branches for node in path], device=device)
+        self._masks = [causal_mask(count, len(path), device) for count, path in branches]
 
     def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> Tensor:
-        key, value = (tensor.repeat_interleave(query.shape[1] // key.shape[1], dim=1) for tensor in (key, value))
-        return scaled_dot_product_attention(query, key, value, self._mask, is_causal=self._mask is None, scale=scale)
+        keys, values = (
+            each[0].transpose(0, 1).index_select(0, self._paths).transpose(0, 1)[None].split(self._keys, 2)
+            for each in (key, value)
+        )
+        branches = zip(query.split(self._queries, 2), keys, values, self._masks, strict=True)
+        return torch.cat([attend_causally(*branch, scale).transpose(1, 2) for branch in branches], 1).transpose(1, 2)
+
+
+def _parts(count: int, path: list[int]) -> list[tuple[int, list[int]]]:
+    """A branch of the last `count` nodes of a path. A CPU computes all that a short one masks, so that is cut up."""
+    pieces = max(1, round(count / _PART)) if len(path) <= _SHORT else 1
+    ends = [len(path) - count + count * number // pieces for number in range(pieces + 1)]
+    return [(end - start, path[:end]) for start, end in itertools.pairwise(ends) if end > start]

@@ -10,11 +10,15 @@ from torch.utils.checkpoint import checkpoint
 
 from agents.episode import ModelSpec
 from agents.policy.attention import Layout
+from agents.policy.cache import Prefix, Store
 from agents.policy.chat import ChatFormat, chat_format
+from agents.policy.decoder import Decoder, fits
+from agents.policy.products import frozen_product
 
 
 class LanguageModel:
-    def __init__(self, spec: ModelSpec, network: Any, tokenizer: Any) -> None:
+    def __init__(self, spec: ModelSpec, network: Any, tokenizer: Any, lean: bool = True) -> None:
+        """Unless `lean`, transformers computes the layers even where this project's own decoder could."""
         self.spec = spec
         self.network = network
         self._tokenizer = tokenizer
@@ -24,6 +28,10 @@ class LanguageModel:
         config = network.config
         # Attention here is always over the whole context, which a sliding window equals only up to its width.
         self.context_limit: int = getattr(config, "sliding_window", None) or config.max_position_embeddings
+        width = network.get_decoder().layers[0].self_attn.head_dim
+        empty = self._head.weight.new_empty(config.num_hidden_layers, 2, 1, config.num_key_value_heads, 0, width)
+        self.no_prefix = Prefix((), Store(empty))
+        self.decoder = Decoder(network) if lean and fits(network) else None
         self.encode = functools.lru_cache(maxsize=20_000)(self._encode)
 
     def _encode(self, text: str, first: bool = False) -> tuple[int, ...]:
@@ -49,6 +57,8 @@ class LanguageModel:
 
     def recompute_activations(self) -> None:
         """Gradient checkpointing. transformers' own works only in training mode, which would bring dropout."""
+        if self.decoder:
+            self.decoder.recomputing = True
         for layer in self.network.get_decoder().layers:
             if "forward" not in vars(layer):
                 layer.forward = functools.partial(checkpoint, layer.forward, use_reentrant=False)
@@ -59,6 +69,8 @@ class LanguageModel:
     def hidden(self, layout: Layout) -> Tensor:
         """The last layer's state for each token of the layout."""
         ids, positions = (torch.tensor([row], device=self.device) for row in (layout.ids, layout.positions))
+        if self.decoder:
+            return self.decoder(ids[0], positions[0], layout)
         output = self.network.get_decoder()(input_ids=ids, position_ids=positions, use_cache=False, layout=layout)
         states: Tensor = output.last_hidden_state[0]
         return states
@@ -69,5 +81,5 @@ class LanguageModel:
         Sampling and training both come here, so they cannot disagree. Temperature 0 is scored as 1.
         """
         weight = self._head.weight
-        logits = hidden @ weight.T if allowed is None else hidden.float() @ weight[list(allowed)].float().T
+        logits = frozen_product(hidden, weight) if allowed is None else hidden.float() @ weight[list(allowed)].float().T
         return torch.log_softmax(logits.float() / (temperature or 1.0), dim=-1)

@@ -82,6 +82,7 @@ class Learner:
         if norm.isfinite():
             self.optimizer.param_groups[0]["lr"] = learning_rate
             self.optimizer.step()
+            torch.autograd.graph.increment_version(self.parameters)  # The decoder goes by it, and a fused step may not.
         self.optimizer.zero_grad()
         return float(norm)
 

@@ -49,14 +49,13 @@ def training_segments(episode: Episode, rollout: Rollout) -> list[Segment]:
 
 
 def micro_batches(segments: Sequence[Segment], max_tokens: int) -> Iterator[list[Segment]]:
-    """Parts of one group each, whose tree of tokens fits. A segment that is too long by itself goes alone."""
+    """Parts whose tree of tokens fits. Sorting brings shared beginnings together. A segment too long goes alone."""
     part: list[Segment] = []
     size = 0
     previous: list[int] = []
-    keyed = ((segment.rollout[0], context_ids(segment.turns)[0], segment) for segment in segments)
-    for group, ids, segment in sorted(keyed, key=lambda each: each[:2]):
+    for ids, segment in sorted(((context_ids(each.turns)[0], each) for each in segments), key=lambda each: each[0]):
         size += len(ids) - len(os.path.commonprefix([previous, ids]))  # noqa: RUF071
-        if part and (size > max_tokens or group != part[0].rollout[0]):
+        if part and size > max_tokens:
             yield part
             part, size = [], len(ids)
         part.append(segment)

@@ -71,7 +71,7 @@ class Trainer:
         if self._team.leads:
             self._export(total)
         for parameter in learner.parameters:  # What is evaluated is what was saved.
-            parameter.data.copy_(parameter.data.to(checkpoints.adapter_dtype(learner)))
+            parameter.detach().copy_(parameter.to(checkpoints.adapter_dtype(learner)))
         self._evaluate("after")
 
     def _iterate(self, iteration: int) -> dict[str, Any]:

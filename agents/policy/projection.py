@@ -1,0 +1,76 @@
+"""Linear layers that read the same input, as one product, with their LoRA updates."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from agents.policy.products import packed, product
+
+
+class Projection:
+    def __init__(self, layers: Sequence[Any], dtype: torch.dtype) -> None:
+        """It takes the layers' weights over. They are plain ones, or all peft's LoRA layers."""
+        self._adapted = [layer for layer in layers if hasattr(layer, "lora_A")]
+        bases = [getattr(layer, "base_layer", layer) for layer in layers]
+        weight = torch.cat([base.weight.detach().to(dtype) for base in bases])
+        self.bias = None if bases[0].bias is None else torch.cat([base.bias.detach().to(dtype) for base in bases])
+        self.forward_weight = packed(weight)
+        self.backward_weight = weight.T if self._adapted else None
+        for base in bases:
+            base.weight = torch.nn.Parameter(torch.empty(0), requires_grad=False)
+        self._stacked: tuple[list[int], Tensor, Tensor] | None = None
+
+    def __call__(self, rows: Tensor) -> Tensor:
+        rows = rows.to(self.forward_weight.dtype)
+        if not self._adapted or self._adapted[0].disable_adapters:
+            return product(rows, self.forward_weight, self.bias)
+        downs, ups = ([getattr(layer, name)["default"].weight for layer in self._adapted] for name in _FACTORS)
+        if torch.is_grad_enabled():
+            result: Tensor = _Adapted.apply(rows, self, *downs, *ups)
+            return result
+        return self.adapted(rows, downs, ups)[0]
+
+    @property
+    def scales(self) -> list[float]:
+        return [layer.scaling["default"] for layer in self._adapted]
+
+    def adapted(self, rows: Tensor, downs: Sequence[Tensor], ups: Sequence[Tensor]) -> tuple[Tensor, ...]:
+        """The output; and for its gradient, the rows in LoRA's rank, all A stacked, and all scaled B on a diagonal."""
+        versions = [factor._version for factor in (*downs, *ups)]
+        if self._stacked is None or self._stacked[0] != versions:
+            with torch.inference_mode(False), torch.no_grad():  # What sampling has stacked, training uses too.
+                scaled = (up * scale for up, scale in zip(ups, self.scales, strict=True))
+                self._stacked = versions, torch.cat(list(downs)).to(rows.dtype), torch.block_diag(*scaled).to(rows.dtype)
+        _, down, up = self._stacked
+        low = rows @ down.T
+        return product(rows, self.forward_weight, self.bias).addmm_(low, up.T), low, down, up
+
+
+_FACTORS = ("lora_A", "lora_B")
+
+
+class _Adapted(torch.autograd.Function):
+    """y = x W' + (x A') B', with a gradient for x, A and B."""
+
+    @staticmethod
+    def forward(context: Any, rows: Tensor, projection: Projection, *factors: Tensor) -> Tensor:
+        downs, ups = factors[: len(factors) // 2], factors[len(factors) // 2 :]
+        output, *saved = projection.adapted(rows, downs, ups)
+        context.save_for_backward(rows, *saved)
+        context.projection, context.shapes = projection, [up.shape for up in ups]
+        return output
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        (rows, low, down, up), projection = context.saved_tensors, context.projection
+        widths, ranks = zip(*context.shapes, strict=True)
+        gradient = gradient.contiguous()
+        of_low, of_rows = gradient @ up, None
+        if context.needs_input_grad[0]:
+            of_rows = product(gradient, projection.backward_weight).addmm_(of_low, down)
+        of_downs = (of_low.T @ rows).float().split(ranks)
+        blocks = zip((low.T @ gradient).float().split(ranks), projection.scales, strict=True)
+        of_ups = [block.split(widths, 1)[at].T * scale for at, (block, scale) in enumerate(blocks)]
+        return of_rows, None, *of_downs, *of_ups

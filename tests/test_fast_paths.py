@@ -1,0 +1,116 @@
+"""Every fast path gives the log-probabilities and gradients of plain transformers and peft."""
+
+from dataclasses import replace
+
+import pytest
+import torch
+from pytest import approx
+
+from agents.episode import ModelSpec
+from agents.errors import UserError
+from agents.policy import libraries
+from agents.policy.loading import ARCHITECTURES, load_for_play, load_for_training
+from agents.policy.request import CacheSlot, NeedTokens
+from agents.policy.sampler import sample
+from agents.policy.scoring import context_ids, score
+from tests.test_policy import count_tokens, logprobs, play
+from tests.tiny import save_tiny_model
+from tests.training import cpu_only, flat
+
+pytestmark = cpu_only
+WIDE = {"hidden_size": 320, "intermediate_size": 352, "head_dim": 80, "initializer_range": 0.02}
+"""Large enough for oneDNN."""
+
+
+def pair(folder, architecture, **lora):
+    """A model with a random adapter, saved; and the same in plain peft."""
+    save_tiny_model(folder / "base", architecture, **WIDE)
+    with libraries.loading():
+        from peft import LoraConfig, get_peft_model
+        from transformers import AutoModelForCausalLM
+
+    base = AutoModelForCausalLM.from_pretrained(folder / "base")
+    for name, parameter in base.named_parameters():
+        if "norm" in name or "bias" in name:  # As ones and zeros they would hide a mistake.
+            parameter.data += 0.2 * torch.randn_like(parameter)
+    base.save_pretrained(folder / "base")
+    config = LoraConfig(**{"r": 4, "lora_alpha": 1, "target_modules": "all-linear", "init_lora_weights": False} | lora)
+    (plain := get_peft_model(base, config)).save_pretrained(folder / "adapter")
+    return ModelSpec(str(folder / "base"), adapter=str(folder / "adapter")), plain
+
+
+def plain_logprobs(plain, turns):
+    ids, starts = context_ids(turns)
+    logits, found = plain(torch.tensor([ids])).logits[0], []
+    for turn, start in zip(turns, starts, strict=True):
+        for choice in turn.choices:
+            row = logits[start + choice.index - 1]
+            found.append(row[turn.ids[choice.index]] - row[list(choice.allowed or range(len(row)))].logsumexp(0))
+    return torch.stack(found)
+
+
+def compare(model, plain, tolerance):
+    """Rollouts that share a beginning, and long free text, in one tree."""
+    episodes = [*play(model, max_steps=6), *play(model, [0], mode="write", max_steps=3)]
+    ours = torch.cat([each.logprobs for each in score(model, [episode.samples for episode in episodes], 1)])
+    expected = torch.cat([plain_logprobs(plain, episode.samples) for episode in episodes])
+    assert ours.tolist() == approx(expected.tolist(), abs=tolerance)
+    assert [value for episode in episodes for value in logprobs(episode)] == approx(expected.tolist(), abs=tolerance)
+    gradients, weights = [], torch.randn(len(ours))
+    for network, values in ((model.network, ours), (plain, expected)):
+        gradients.append(flat(torch.autograd.grad(values @ weights, [p for p in network.parameters() if p.requires_grad])))
+    assert (gradients[0] - gradients[1]).norm() < tolerance * gradients[1].norm()
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_the_decoder_the_tree_and_the_caches_agree_with_plain_peft(tmp_path, architecture):
+    spec, plain = pair(tmp_path, architecture, rank_pattern={"k_proj": 2})
+    model = load_for_training(spec, rank=4, unpack=True)
+    assert model.decoder
+    compare(model, plain, 1e-4)
+    for episode in play(load_for_play(spec)):
+        assert logprobs(episode) == approx(plain_logprobs(plain, episode.samples).tolist(), abs=1e-4)
+
+
+def test_bf16_products_are_close_and_recomputing_changes_nothing(tmp_path, monkeypatch):
+    spec, plain = pair(tmp_path, "qwen2")
+    monkeypatch.setenv("AGILE_PRECISION", "bf16")
+    model = load_for_training(spec, rank=4, unpack=True)
+    assert model.decoder.dtype == torch.bfloat16
+    model.recompute_activations()
+    compare(model, plain, 0.1)
+    monkeypatch.setenv("AGILE_PRECISION", "fp16")
+    with pytest.raises(UserError, match="AGILE_PRECISION"):
+        load_for_play(spec)
+
+
+@pytest.mark.parametrize("lora", [{"target_modules": ["q_proj"]}, {"use_dora": True}])
+def test_another_kind_of_adapter_is_trained_through_transformers(tmp_path, lora):
+    spec, plain = pair(tmp_path, "llama", **lora)
+    model = load_for_training(spec, rank=4, unpack=True)
+    assert model.decoder is None
+    compare(model, plain, 1e-4)
+
+
+def test_a_changed_or_switched_off_adapter_is_noticed(tmp_path):
+    spec, plain = pair(tmp_path, "llama")
+    model = load_for_training(spec, rank=4, unpack=True)
+    turns = play(model, [0])[0].samples
+    with torch.no_grad():
+        for parameter in (*model.network.parameters(), *plain.parameters()):
+            parameter *= 1 + parameter.requires_grad
+        assert torch.allclose(score(model, [turns], 1)[0].logprobs, plain_logprobs(plain, turns), atol=1e-4)
+        with model.network.disable_adapter(), plain.disable_adapter():
+            assert torch.allclose(score(model, [turns], 1)[0].logprobs, plain_logprobs(plain, turns), atol=1e-4)
+
+
+def test_a_common_beginning_and_the_start_of_an_old_context_are_read_once(tiny, monkeypatch):
+    model, rules = load_for_play(ModelSpec(tiny)), "Put a mug in shelf. " * 20
+    requests = [NeedTokens([], f"{rules}{thing}\n>", CacheSlot(), max_tokens=3) for thing in ("desk", "bed", "safe")]
+    alone = [sample(model, [replace(request, cache=CacheSlot())])[0] for request in requests]
+    counts = count_tokens(model, monkeypatch)
+    together = sample(model, requests)
+    again = sample(model, [replace(requests[1], cache=requests[0].cache)])
+    assert sum(counts) < 1.3 * len(model.encode(rules))
+    for ours, expected in zip([*together, *again], [*alone, alone[1]], strict=True):
+        assert [each.logprob for each in ours.choices] == approx([each.logprob for each in expected.choices], abs=1e-4)
