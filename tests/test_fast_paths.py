@@ -58,7 +58,9 @@ def compare(model, plain, tolerance):
     assert [value for episode in episodes for value in logprobs(episode)] == approx(expected.tolist(), abs=tolerance)
     gradients, weights = [], torch.randn(len(ours))
     for network, values in ((model.network, ours), (plain, expected)):
-        gradients.append(flat(torch.autograd.grad(values @ weights, [p for p in network.parameters() if p.requires_grad])))
+        gradients.append(
+            flat(torch.autograd.grad(values @ weights, [p for p in network.parameters() if p.requires_grad]))
+        )
     assert (gradients[0] - gradients[1]).norm() < tolerance * gradients[1].norm()
 
 

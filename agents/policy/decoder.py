@@ -96,7 +96,7 @@ class _Norm(torch.autograd.Function):
         scale = torch.linalg.vecdot(rows, rows)[..., None].div_(len(weight)).add_(epsilon).rsqrt_()
         if context:
             context.save_for_backward(rows, weight, scale)
-        return (rows * scale).mul_(weight)
+        return torch.mul(rows, scale).mul_(weight)
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:

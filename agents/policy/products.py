@@ -58,5 +58,5 @@ class _Frozen(torch.autograd.Function):
 
 def frozen_product(rows: Tensor, weight: Tensor) -> Tensor:
     """rows @ weight.T, with a gradient for the rows."""
-    result: Tensor = _Frozen.apply(rows, weight.detach())
+    result: Tensor = _Frozen.apply(rows, weight.detach())  # type: ignore[no-untyped-call]
     return result

@@ -28,7 +28,7 @@ class Projection:
             return product(rows, self.forward_weight, self.bias)
         downs, ups = ([getattr(layer, name)["default"].weight for layer in self._adapted] for name in _FACTORS)
         if torch.is_grad_enabled():
-            result: Tensor = _Adapted.apply(rows, self, *downs, *ups)
+            result: Tensor = _Adapted.apply(rows, self, *downs, *ups)  # type: ignore[no-untyped-call]
             return result
         return self.adapted(rows, downs, ups)[0]
 
@@ -42,7 +42,11 @@ class Projection:
         if self._stacked is None or self._stacked[0] != versions:
             with torch.inference_mode(False), torch.no_grad():  # What sampling has stacked, training uses too.
                 scaled = (up * scale for up, scale in zip(ups, self.scales, strict=True))
-                self._stacked = versions, torch.cat(list(downs)).to(rows.dtype), torch.block_diag(*scaled).to(rows.dtype)
+                self._stacked = (
+                    versions,
+                    torch.cat(list(downs)).to(rows.dtype),
+                    torch.block_diag(*scaled).to(rows.dtype),
+                )
         _, down, up = self._stacked
         low = rows @ down.T
         return product(rows, self.forward_weight, self.bias).addmm_(low, up.T), low, down, up

@@ -78,7 +78,7 @@ def _odds(model: LanguageModel, questions: Sequence[_Question], states: dict[_Id
     alike: dict[tuple[_Ids | None, float], list[_Question]] = {}
     for question in questions:
         alike.setdefault(question[1:], []).append(question)
-    found = {}
+    found: dict[_Question, _Odds] = {}
     for (allowed, temperature), group in alike.items():
         table = model.logprobs(torch.stack([states[context] for context, _, _ in group]), allowed, temperature).cpu()
         found.update(zip(group, map(_Odds.of, table), strict=True))
@@ -102,7 +102,7 @@ def _read(
 
 
 def _common(contexts: Sequence[_Ids]) -> _Ids:
-    return tuple(os.path.commonprefix(list(map(list, contexts))))  # type: ignore[type-var]  # noqa: RUF071
+    return tuple(os.path.commonprefix(list(map(list, contexts))))  # noqa: RUF071
 
 
 def _usable(model: LanguageModel, past: object, context: _Ids) -> Prefix:
