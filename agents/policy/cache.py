@@ -56,10 +56,10 @@ class Extension:
 
     def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> Tensor:
         torch._foreach_copy_(
-            [views[0][layer] for views in self._views], torch.stack([key, value]).split(self.lengths, 3)
+            [views[0][layer] for views in self._views], torch.stack([key, value]).split_with_sizes(self.lengths, 3)
         )
         outputs = [
             attend_causally(part, keys[layer], values[layer], mask, scale)
-            for part, (_, keys, values, mask) in zip(query.split(self.lengths, 2), self._views, strict=True)
+            for part, (_, keys, values, mask) in zip(query.split_with_sizes(self.lengths, 2), self._views, strict=True)
         ]
         return torch.cat(outputs, dim=2)

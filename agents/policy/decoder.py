@@ -69,10 +69,10 @@ class _Layer:
     def __call__(self, stream: Tensor, cos: Tensor, sin: Tensor, layout: Layout) -> Tensor:
         heads = self._qkv(_norm(stream, self._norms[0])).float().view(len(stream), -1, self._width)
         if self._head_norms:
-            query, key, value = heads.split(self._heads, 1)
+            query, key, value = heads.split_with_sizes(self._heads, 1)
             heads = torch.cat([_norm(query, self._head_norms[0]), _norm(key, self._head_norms[1]), value], 1)
         heads = _run(_Rotation, heads, cos, sin, sum(self._heads[:2]))
-        query, key, value = heads.transpose(0, 1)[None].split(self._heads, 1)
+        query, key, value = heads.transpose(0, 1)[None].split_with_sizes(self._heads, 1)
         attended = layout.attend(self._index, query, key, value, self._scale)[0].transpose(0, 1)
         stream = stream + self._out(attended.reshape(len(stream), -1))
         return stream + self._down(_run(_Gate, self._gate_up(_norm(stream, self._norms[1]))))

@@ -4,6 +4,7 @@ PyTorch sends fp32 products to MKL, which on AMD's processors is half as fast as
 """
 
 import os
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -34,10 +35,16 @@ def _suits_onednn(weight: Tensor) -> bool:
 
 def product(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """rows @ weight.T + bias, with no gradient."""
-    if weight.is_mkldnn or _suits_onednn(weight):
-        result: Tensor = torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")
-        return result
-    return torch.nn.functional.linear(rows, weight, bias)
+    return kernel_for(weight)(rows, weight, bias)
+
+
+def kernel_for(weight: Tensor) -> Callable[..., Tensor]:
+    return _onednn if weight.is_mkldnn or _suits_onednn(weight) else torch.nn.functional.linear
+
+
+def _onednn(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    result: Tensor = torch.ops.mkldnn._linear_pointwise.default(rows, weight, bias, "none", [], "")
+    return result
 
 
 def packed(weight: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from agents.policy.products import packed, product
+from agents.policy.products import kernel_for, packed
 
 
 class Projection:
@@ -17,6 +17,7 @@ class Projection:
         weight = torch.cat([base.weight.detach().to(dtype) for base in bases])
         self.bias = None if bases[0].bias is None else torch.cat([base.bias.detach().to(dtype) for base in bases])
         self.forward_weight = packed(weight)
+        self.product = kernel_for(weight)
         self.backward_weight = weight.T if self._adapted else None
         for base in bases:
             base.weight = torch.nn.Parameter(torch.empty(0), requires_grad=False)
@@ -25,7 +26,7 @@ class Projection:
     def __call__(self, rows: Tensor) -> Tensor:
         rows = rows.to(self.forward_weight.dtype)
         if not self._adapted or self._adapted[0].disable_adapters:
-            return product(rows, self.forward_weight, self.bias)
+            return self.product(rows, self.forward_weight, self.bias)
         downs, ups = ([getattr(layer, name)["default"].weight for layer in self._adapted] for name in _FACTORS)
         if torch.is_grad_enabled():
             result: Tensor = _Adapted.apply(rows, self, *downs, *ups)  # type: ignore[no-untyped-call]
@@ -48,8 +49,8 @@ class Projection:
                     torch.block_diag(*scaled).to(rows.dtype),
                 )
         _, down, up = self._stacked
-        low = rows @ down.T
-        return product(rows, self.forward_weight, self.bias).addmm_(low, up.T), low, down, up
+        low = self.product(rows, down)
+        return self.product(rows, self.forward_weight, self.bias).addmm_(low, up.T), low, down, up
 
 
 _FACTORS = ("lora_A", "lora_B")
@@ -70,11 +71,11 @@ class _Adapted(torch.autograd.Function):
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         (rows, low, down, up), projection = context.saved_tensors, context.projection
         widths, ranks = zip(*context.shapes, strict=True)
-        gradient = gradient.contiguous()
-        of_low, of_rows = gradient @ up, None
+        gradient, product = gradient.contiguous(), projection.product
+        of_low, of_rows = product(gradient, up.T), None
         if context.needs_input_grad[0]:
             of_rows = product(gradient, projection.backward_weight).addmm_(of_low, down)
-        of_downs = (of_low.T @ rows).float().split(ranks)
-        blocks = zip((low.T @ gradient).float().split(ranks), projection.scales, strict=True)
+        of_downs = product(of_low.T.contiguous(), rows.T).float().split(ranks)
+        blocks = zip(product(low.T.contiguous(), gradient.T).float().split(ranks), projection.scales, strict=True)
         of_ups = [block.split(widths, 1)[at].T * scale for at, (block, scale) in enumerate(blocks)]
         return of_rows, None, *of_downs, *of_ups

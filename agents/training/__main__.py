@@ -7,11 +7,13 @@ from pathlib import Path
 
 from agents.errors import UserError
 from agents.policy import libraries
+from agents.policy.threads import spin_briefly
 from agents.training.process import carry_out
 from agents.training.run import Run
 
 
 def main(arguments: list[str]) -> int:
+    spin_briefly()
     try:
         if not arguments or arguments[1:] not in ([], ["--probe"]):
             raise UserError("Usage: python -m agents.training RUN_FOLDER")

@@ -3,6 +3,8 @@
 import argparse
 import importlib
 
+from agents.policy.threads import spin_briefly
+
 ROWS = {
     "household": "iterations",
     "support": "iterations",
@@ -25,6 +27,7 @@ def main() -> None:
     rows = parser.parse_args().rows or list(ROWS)
     if unknown := set(rows) - ROWS.keys():
         parser.error(f"There is no row {unknown.pop()}.")
+    spin_briefly()  # For both sides of each pair.
     for row in rows:
         for line in getattr(importlib.import_module(f"benchmarks.speed.{ROWS[row]}"), row)():
             print(f"{row}: {line}", flush=True)

@@ -73,7 +73,6 @@ def step_seconds(sessions: Sessions, tasks: int) -> list[float]:
 
 
 def _beside_a_run() -> list[float]:
-    os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # As the app does.
     with tempfile.TemporaryDirectory() as home:
         workspace = Workspace(Path(home))
         sessions = Sessions(workspace, Models(workspace.jobs.busy))

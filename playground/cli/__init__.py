@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from agents.errors import UserError
+from agents.policy.threads import spin_briefly
 from playground.cli import check, data, evaluate, memory, play, runs, training
 from playground.cli.options import Chroma, Home
 
@@ -57,6 +58,7 @@ def test(context: typer.Context, home: Home = None) -> None:
 
 def main() -> None:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    spin_briefly()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A console may lack the characters of a user's text.
     if "--json" in sys.argv:  # What a plug-in or a library prints must not get into the document.

@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-import os
 import threading
 from collections.abc import Sequence
 
@@ -86,7 +85,6 @@ def serve(workspace: Workspace, port: int, open_browser: bool, plugins: Sequence
     """The page can choose only among the installed plug-ins and those named here."""
     for plugin in plugins:
         plugin_class(plugin)  # A mistake in its name should show now.
-    os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # Threads that spin would fight the browser for the cores.
     models = Models(training=workspace.jobs.busy)
     page = build_page(workspace, models, list(map(pinned, plugins)))
     INDEXING.addHandler(_ToBanner(models))

@@ -1,5 +1,6 @@
 """The workspace's training runs, and the processes that carry them out."""
 
+import contextlib
 import itertools
 import json
 import os
@@ -12,6 +13,7 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+import psutil
 from filelock import FileLock, Timeout
 
 from agents.errors import UserError, unknown
@@ -24,8 +26,8 @@ from agents.training.settings import OWN_FILES, Settings
 from playground.workspace.datasets import Datasets
 
 _TRAINER = ("-m", "agents.training")
-# Threads that spin while they wait make two PyTorch processes on the same cores ten times slower.
-_ENVIRONMENT = {"OMP_WAIT_POLICY": "passive", "PYTHONSAFEPATH": "1"}
+_NICENESS = 10
+_ENVIRONMENT = {"PYTHONSAFEPATH": "1"}
 
 
 class Jobs:
@@ -90,6 +92,8 @@ class Jobs:
                 start_new_session=True,
                 creationflags=getattr(subprocess, "DETACHED_PROCESS", 0),
             )
+        with contextlib.suppress(psutil.Error):  # A person who is stepping through an episode comes first.
+            psutil.Process(process.pid).nice(getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", _NICENESS))
         threading.Thread(target=process.wait, daemon=True).start()
         return process
 
