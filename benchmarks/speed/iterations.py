@@ -101,7 +101,7 @@ def _usual_recipe(iterations: Sequence[Iteration], minibatch: int, dtype: str) -
 
 
 def household() -> Iterator[str]:
-    ours = apart(run_iterations, settings := household_settings("tasks=4"), 3)
+    ours = apart(run_iterations, settings := household_settings("tasks=2"), 3)
     theirs = {dtype: apart(_usual_recipe, ours, settings.minibatch, dtype) for dtype in dtypes()}
     yield against([each.seconds for each in ours], dict(theirs))
 
@@ -129,8 +129,12 @@ def _trl(iterations: Sequence[Iteration], method: str, dtype: str) -> tuple[list
 
     with tempfile.TemporaryDirectory() as scratch:
         options: dict[str, Any] = {"num_generations": size, "max_completion_length": 96, "beta": 0.0}
-        options |= {"per_device_train_batch_size": 2 * size, "learning_rate": 1e-6, "shuffle_dataset": False}
-        options |= {"gradient_accumulation_steps": len(iterations[0].groups) // 2, "num_train_epochs": 1}
+        options |= {
+            "per_device_train_batch_size": len(iterations[0].groups) * size,
+            "learning_rate": 1e-6,
+            "shuffle_dataset": False,
+        }
+        options |= {"num_train_epochs": 1}
         options |= {"use_cpu": True, "bf16": dtype == "bfloat16", "gradient_checkpointing": False}
         options |= {"report_to": "none", "save_strategy": "no", "disable_tqdm": True, "logging_strategy": "no"}
         trainer = getattr(trl, f"{method}Trainer")(
@@ -150,7 +154,7 @@ def support() -> Iterator[str]:
     if not importlib.util.find_spec("trl"):
         yield "skipped: it needs `pip install trl`"
         return
-    changes = ["world=support", "where.tools=off", "agent.mode=write", "agent.max_steps=1", "minibatch=8"]
+    changes = ["world=support", "where.tools=off", "agent.mode=write", "agent.max_steps=1", "tasks=2"]
     ours = apart(run_iterations, load_settings(None, None, [*_SAME_WORK, *changes]), 3)
     theirs = {f"{name} {dtype}": apart(_trl, ours, name, dtype) for name in ("RLOO", "GRPO") for dtype in dtypes()}
     yield against([each.seconds for each in ours], {name: seconds for name, (seconds, _) in theirs.items()})
