@@ -110,6 +110,7 @@ def _trl(iterations: Sequence[Iteration], method: str, dtype: str) -> tuple[list
     """The seconds of each step, and the mean length of a completion. A newline ends one, as it ends our lines."""
     import trl
     from datasets import Dataset
+    from datasets.table import InMemoryTable
     from transformers import AutoTokenizer, PrinterCallback, TrainerCallback
 
     spec, model = resolve(), plain.with_starter(dtype)
@@ -118,6 +119,8 @@ def _trl(iterations: Sequence[Iteration], method: str, dtype: str) -> tuple[list
     groups = [group for iteration in (iterations[0], *iterations) for group in iteration.groups]
     ends, size = [], len(groups[0])
     lengths: list[int] = []
+
+    prompts = InMemoryTable.from_pydict({"prompt": [group[0].samples[0].prompt for group in groups]})
 
     class Clock(TrainerCallback):
         def on_step_end(self, *arguments: Any, **options: Any) -> None:
@@ -141,7 +144,7 @@ def _trl(iterations: Sequence[Iteration], method: str, dtype: str) -> tuple[list
             model,
             reward_funcs=reward,
             args=getattr(trl, f"{method}Config")(scratch, **options),
-            train_dataset=Dataset.from_dict({"prompt": [group[0].samples[0].prompt for group in groups]}),
+            train_dataset=Dataset(prompts, fingerprint="prompts"),
             processing_class=tokenizer,
             callbacks=[Clock()],
         )

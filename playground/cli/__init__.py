@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that `--help` and model-free play start fast."""
 
+import gc
 import io
 import os
 import sys
@@ -39,9 +40,12 @@ def serve(
     if context.invoked_subcommand and world:
         raise UserError(f"Put --world after `{context.invoked_subcommand}`.")
     if context.invoked_subcommand is None:
+        gc.disable()  # Collecting while Gradio is imported finds nothing, and takes a sixth of the time.
         from playground.ui.app import serve as serve_app
         from playground.workspace import Workspace
 
+        gc.freeze()
+        gc.enable()
         serve_app(Workspace(home, chroma=chroma), port, not no_browser, world or [])
 
 

@@ -24,8 +24,10 @@ from playground.workspace.models import Models
 from playground.workspace.session import Sessions
 from playground.workspace.streams import Streams
 
+_PAGE_FIRST_SECONDS = 8
 
-def build_page(workspace: Workspace, models: Models, plugins: Sequence[str] = ()) -> gr.Blocks:
+
+def build_page(workspace: Workspace, models: Models, plugins: Sequence[str], opened: threading.Event) -> gr.Blocks:
     sessions = Sessions(workspace, models)
     streams = Streams(sessions)
 
@@ -53,7 +55,7 @@ def build_page(workspace: Workspace, models: Models, plugins: Sequence[str] = ()
             with gr.Tab("Data", id="data") as data_tab:
                 data = DataTab(workspace.datasets)
         data.connect(data_tab)
-        play.connect(page, play_tab)
+        play.connect(page, play_tab, opened.set)
         stream.connect(page, stream_tab, _while_shown(tabs, stream_tab))
         inbox.connect([inbox_tab.select, _while_shown(tabs, inbox_tab).tick])
         memory.connect(memory_tab)
@@ -86,7 +88,7 @@ def serve(workspace: Workspace, port: int, open_browser: bool, plugins: Sequence
     for plugin in plugins:
         plugin_class(plugin)  # A mistake in its name should show now.
     models = Models(training=workspace.jobs.busy)
-    page = build_page(workspace, models, list(map(pinned, plugins)))
+    page = build_page(workspace, models, list(map(pinned, plugins)), opened := threading.Event())
     INDEXING.addHandler(_ToBanner(models))
     try:
         page.launch(
@@ -108,13 +110,14 @@ def serve(workspace: Workspace, port: int, open_browser: bool, plugins: Sequence
             f"Cannot listen on port {port}; is the app running already? Choose another with --port."
         ) from error
     print(f"AGILE Playground is at http://127.0.0.1:{port} (workspace: {workspace.home}). Ctrl-C stops it.", flush=True)
-    threading.Thread(target=_preload, args=(workspace, models), daemon=True).start()
+    threading.Thread(target=_preload, args=(workspace, models, opened), daemon=True).start()
     threading.Thread(target=models.watch, daemon=True).start()
     page.block_thread()
 
 
-def _preload(workspace: Workspace, models: Models) -> None:
+def _preload(workspace: Workspace, models: Models, opened: threading.Event) -> None:
     """Fetch the default model and the embedder while the person looks around. A failure shows again on first use."""
+    opened.wait(_PAGE_FIRST_SECONDS)  # Importing torch would hold the first page up.
     with contextlib.suppress(UserError):
         models.player("model", resolve()).result()
         ready = models.status

@@ -73,13 +73,15 @@ class PlayTab:
                 self._context = gr.HTML(padding=False)
         self._tip = gr.Textbox(label="Volunteer advice", placeholder="At any step", max_lines=1, submit_btn="Tell it")
 
-    def connect(self, page: gr.Blocks, tab: gr.Tab) -> None:
+    def connect(self, page: gr.Blocks, tab: gr.Tab, opened: Callable[[], None]) -> None:
+        """`opened` is called when a page has its first task."""
+
         def on(triggers: list[Any], handler: Callable[..., Any], *more: Any, **options: Any) -> None:
             gr.on(triggers, handler, self.inputs | set(more), self.outputs, **EVENT | options)
 
         sliders = list(self._efca.fields.values())
         named = page.load(None, None, self._name, js=_TAB_NAME)
-        named.then(self._open, self.inputs | set(sliders), self.outputs, **EVENT)
+        named.then(self._open, self.inputs | set(sliders), self.outputs, **EVENT).then(opened, **EVENT)
         on([tab.select], self._come_back)
         on([self._tip.submit], self._volunteer, self._tip)
         on([self._reset.click], self._restart)

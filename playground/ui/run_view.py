@@ -8,7 +8,7 @@ from playground.ui.common import escape
 from playground.ui.figures import Rows
 
 NO_RUN = (
-    '<p class="note">No run yet. Press Start training; on two cores the first point comes within about two minutes. '
+    '<p class="note">No run yet. Press Start training; on two cores the first point comes within a minute or so. '
     "A run goes on if you close the page or the app.</p>"
 )
 HEALTH_NOTE = (

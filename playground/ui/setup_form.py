@@ -53,7 +53,7 @@ class SetupForm:
             self.kind = gr.Dropdown(_kinds(first.room), value=first.kind, label="Task type", allow_custom_value=True)
             self.home = gr.Number(first.home, label="Home", precision=0)
         self.data = gr.Textbox(
-            label="Folder of its files", placeholder="Or get them in the Data tab", max_lines=1, visible=False
+            label="Folder of its files", placeholder="For a benchmark, see Data", max_lines=1, visible=False
         )
         with gr.Group(visible=False) as self._official:
             self.find = gr.Button("Find games", size="md")

@@ -59,8 +59,8 @@ class TrainForm:
         self._about = gr.HTML(_about(first), padding=False)
         self._episodes = gr.CheckboxGroup([], label="Episodes in which you made moves", visible=False)
         with gr.Row():
-            self._check = gr.Button("Will this learn?", min_width=130)
-            self.start = gr.Button("Start training", variant="primary", min_width=130)
+            self._check = gr.Button("Will this learn?", size="md", min_width=130)
+            self.start = gr.Button("Start training", variant="primary", size="md", min_width=130)
         self._prognosis = gr.HTML(padding=False, elem_id="prognosis")
         self._fields: dict[str, Any] = {}
         with gr.Accordion("Details", open=False):
@@ -69,7 +69,8 @@ class TrainForm:
                     step = 1 if isinstance(values[key], int) else 1e-5 if key == "learning_rate" else 0.05
                     self._fields[key] = gr.Number(values[key], label=label, min_width=130, step=step)
                 for key, (label, choices) in _LISTS.items():
-                    self._fields[key] = gr.Dropdown(choices, value=values[key], label=label, min_width=130)  # type: ignore[arg-type]
+                    width = 260 if key == "advantage.method" else 130
+                    self._fields[key] = gr.Dropdown(choices, value=values[key], label=label, min_width=width)  # type: ignore[arg-type]
             self._more = gr.Textbox(label="Other settings", lines=2, placeholder="KEY=VALUE, one on each line")
         self._command = gr.HTML(_shown(["python", "launch.py", "train", "--preset", first]), padding=False)
         self.inputs: set[Any] = {self._preset, self._more, self._episodes, *self._fields.values()}
@@ -121,7 +122,7 @@ class TrainForm:
         return _shown(command)
 
     def _probe(self, values: Values) -> Iterator[str]:
-        yield '<div class="card">Playing a few real rollouts: about a minute on a CPU.<progress></progress></div>'
+        yield '<div class="card">Playing a few real rollouts: up to a minute on a CPU.<progress></progress></div>'
         try:
             yield run_view.prognosis(self._workspace.jobs.probe(self._settings(values)))
         except UserError as error:

@@ -43,10 +43,12 @@ class TrainTab:
     def _lay_out_run(self) -> None:
         with gr.Row(equal_height=True):
             self._run = gr.Dropdown([], label="Training run", scale=3, container=False, allow_custom_value=True)
-            self._stop = gr.Button("Stop", interactive=False, min_width=80)
-            self._resume = gr.Button("Resume", interactive=False, min_width=90)
-            self._load = gr.Button("Load adapter into Play", variant="primary", interactive=False, scale=2)
-            self._best = gr.Checkbox(label="Best, not newest", container=False, scale=2, interactive=False)
+            self._stop = gr.Button("Stop", interactive=False, size="md", min_width=70)
+            self._resume = gr.Button("Resume", interactive=False, size="md", min_width=80)
+            self._load = gr.Button("Load adapter into Play", variant="primary", interactive=False, size="md", scale=2)
+            self._best = gr.Checkbox(
+                label="Best, not newest", container=False, scale=2, min_width=180, interactive=False
+            )
         self._summary = gr.HTML(run_view.NO_RUN, padding=False)
         with gr.Column(visible=False) as self._charts:
             self._reward = gr.Plot(show_label=False, elem_id="reward-chart")
