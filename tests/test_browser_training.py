@@ -59,6 +59,9 @@ def test_a_live_run_keeps_a_zoom_and_is_overlaid_stopped_and_exported(app, open_
     open_tab(page, "Train")
     plot = "document.querySelector('#reward-chart .js-plotly-plot')"
     page.wait_for_function(f"{plot}?.data?.[0].y.length > 0", timeout=120_000)
+    button(page, "Stop").click()  # This model's chart is redrawn too often for a drag.
+    expect(page.locator(".state")).to_have_text("Stopped")
+    wait_for_points(page, "reward-chart", "mean reward", len(run.metrics()))
 
     area = page.locator("#reward-chart .nsewdrag").bounding_box()
     page.mouse.move(area["x"] + 5, area["y"] + area["height"] / 2)
@@ -66,11 +69,12 @@ def test_a_live_run_keeps_a_zoom_and_is_overlaid_stopped_and_exported(app, open_
     page.mouse.move(area["x"] + area["width"] / 4, area["y"] + area["height"] / 2, steps=5)
     page.mouse.up()
     page.wait_for_function(f"{plot}.layout.xaxis.range[1] < 500")
+    button(page, "Resume").click()
     button(page, re.compile("Details")).click()
     field(page, "Other settings").click()
     points = page.evaluate(f"{plot}.data[0].y.length")
     page.wait_for_function(f"{plot}?.data?.[0].y.length > {points + 3}", timeout=120_000)
-    assert page.evaluate(f"{plot}.layout.xaxis.range[1]") < 500
+    page.wait_for_function(f"{plot}?.layout?.xaxis.range[1] < 500", timeout=5000)
     expect(field(page, "Other settings")).to_be_focused()
 
     button(page, "Stop").click()

@@ -104,6 +104,7 @@ def serve(workspace: Workspace, port: int, open_browser: bool, plugins: Sequence
             # System fonts: the default theme fetches its own from the internet.
             theme=gr.themes.Base(font=["system-ui", "sans-serif"], font_mono=["ui-monospace", "monospace"]),
             css_paths=ASSETS / "app.css",
+            head=f"<script>{(ASSETS / 'app.js').read_text(encoding='utf-8')}</script>",
         )
     except OSError as error:
         raise UserError(
