@@ -2,6 +2,7 @@
 
 import argparse
 import multiprocessing
+import os
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -52,6 +53,7 @@ def measure(settings: Settings) -> dict[str, float]:
 
 def measure_8gb(model: str | None, device: str) -> dict[str, float]:
     """Making the model and measuring it each have a process, so that the peak is the measurement's own."""
+    os.environ.setdefault("MALLOC_MMAP_THRESHOLD_", "1000000")  # Or glibc keeps freed tensors resident.
     spawn = multiprocessing.get_context("spawn")
     with tempfile.TemporaryDirectory() as scratch, ProcessPoolExecutor(1, spawn, max_tasks_per_child=1) as pool:
         model = model or pool.submit(save_random_model, Path(scratch), "qwen2", QWEN_1_5B).result()

@@ -79,6 +79,9 @@ def test_bf16_products_are_close_and_recomputing_changes_nothing(tmp_path, monke
     monkeypatch.setenv("AGILE_PRECISION", "bf16")
     model = load_for_training(spec, rank=4, unpack=True)
     assert model.decoder.dtype == torch.bfloat16
+    turns = play(model, [0])[0].samples
+    with torch.no_grad():  # In play the adapter is not rounded into the weights.
+        assert torch.equal(*(score(each, [turns], 1)[0].logprobs for each in (model, load_for_play(spec))))
     model.recompute_activations()
     compare(model, plain, 0.1)
     monkeypatch.setenv("AGILE_PRECISION", "fp16")

@@ -70,7 +70,7 @@ class Tree:
                     self.positions.append(position)
                 path.append(node)
             self.nodes.append(path[1:])
-            branches += _parts(len(self.ids) - before, path[1:])
+            branches += _parts(len(self.ids) - before, path[1:], device)
         self._queries, self._keys = [count for count, _ in branches], [len(path) for _, path in branches]
         self._paths = torch.tensor([node for _, path in branches for node in path], device=device)
         self._masks = [causal_mask(count, len(path), device) for count, path in branches]
@@ -84,8 +84,8 @@ class Tree:
         return torch.cat([attend_causally(*branch, scale).transpose(1, 2) for branch in branches], 1).transpose(1, 2)
 
 
-def _parts(count: int, path: list[int]) -> list[tuple[int, list[int]]]:
+def _parts(count: int, path: list[int], device: torch.device) -> list[tuple[int, list[int]]]:
     """A branch of the last `count` nodes of a path. A CPU computes all that a short one masks, so that is cut up."""
-    pieces = max(1, round(count / _PART)) if len(path) <= _SHORT else 1
+    pieces = max(1, round(count / _PART)) if device.type == "cpu" and len(path) <= _SHORT else 1
     ends = [len(path) - count + count * number // pieces for number in range(pieces + 1)]
     return [(end - start, path[:end]) for start, end in itertools.pairwise(ends) if end > start]

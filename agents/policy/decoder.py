@@ -4,6 +4,8 @@ transformers loads the network, and its own forward pass is what this is tested 
 be in bf16: the residual stream, the norms and attention stay in fp32.
 """
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -15,6 +17,7 @@ from agents.policy.attention import Layout
 from agents.policy.products import product_dtype
 from agents.policy.projection import Projection
 
+_ROOMY_UP_TO = 400_000_000
 _FUSED = (
     ("self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"),
     ("self_attn.o_proj",),
@@ -31,7 +34,8 @@ def fits(network: Any) -> bool:
     plain = all(type(base) is torch.nn.Linear and base.weight.is_cpu for base in bases)
     factors = [layer for layer in layers if hasattr(layer, "lora_A") and not layer.lora_variant]
     trained = sum(parameter.requires_grad for parameter in network.parameters())
-    lora = len(factors) == len(layers) and trained == 2 * len(layers)
+    factors = [layer for layer in factors if layer.lora_B["default"].bias is None]
+    lora = len(factors) == len(layers) and trained in (0, 2 * len(layers))
     return plain and network.config.hidden_act == "silu" and (lora or (layers == bases and not trained))
 
 
@@ -40,7 +44,8 @@ class Decoder:
         """It takes the projections' weights over, so the network's own forward pass no longer works."""
         self._inner = network.get_decoder()
         self.dtype = product_dtype(network.num_parameters())
-        self._layers = [_Layer(layer, network.config.num_attention_heads, self.dtype) for layer in self._inner.layers]
+        project = functools.partial(Projection, dtype=self.dtype, roomy=network.num_parameters() <= _ROOMY_UP_TO)
+        self._layers = [_Layer(layer, network.config.num_attention_heads, project) for layer in self._inner.layers]
         self.recomputing = False
 
     def __call__(self, ids: Tensor, positions: Tensor, layout: Layout) -> Tensor:
@@ -56,10 +61,10 @@ class Decoder:
 
 
 class _Layer:
-    def __init__(self, layer: Any, heads: int, dtype: torch.dtype) -> None:
+    def __init__(self, layer: Any, heads: int, project: Callable[[list[Any]], Projection]) -> None:
         attention = layer.self_attn
         self._qkv, self._out, self._gate_up, self._down = (
-            Projection(list(map(layer.get_submodule, names)), dtype) for names in _FUSED
+            project(list(map(layer.get_submodule, names))) for names in _FUSED
         )
         self._norms = layer.input_layernorm, layer.post_attention_layernorm
         self._head_norms = (attention.q_norm, attention.k_norm) if hasattr(attention, "q_norm") else None

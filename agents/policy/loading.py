@@ -12,7 +12,8 @@ from agents.policy.attention import PACKED
 from agents.policy.devices import compute_dtype, is_out_of_memory, pick_device
 from agents.policy.hub import Progress, fetch
 from agents.policy.model import LanguageModel
-from agents.policy.spec import adapter_folder
+from agents.policy.products import product_dtype
+from agents.policy.spec import STARTER, adapter_folder
 
 # The sampler computes attention and the output projection itself, which is right for these and not for all.
 ARCHITECTURES = ("llama", "mistral", "qwen2", "qwen3")
@@ -26,6 +27,8 @@ def load_for_play(spec: ModelSpec, progress: Progress | None = None, device: Dev
     network, tokenizer = _load_base(spec, _UNPACK_UP_TO, device, progress)
     if spec.adapter:
         exact = network.dtype == torch.float32 and not _quantised_layers(network)
+        # Rounding the sum to bf16 would lose a light adapter. The starter is far heavier than that rounding.
+        exact &= spec.adapter == STARTER or product_dtype(network.num_parameters()) == torch.float32
         network = _with_adapter(network, spec, trainable=False)
         network = network.merge_and_unload() if exact else network
     return LanguageModel(spec, network.eval().requires_grad_(False), tokenizer)

@@ -10,15 +10,19 @@ from agents.policy.products import kernel_for, packed
 
 
 class Projection:
-    def __init__(self, layers: Sequence[Any], dtype: torch.dtype) -> None:
-        """It takes the layers' weights over. They are plain ones, or all peft's LoRA layers."""
+    def __init__(self, layers: Sequence[Any], dtype: torch.dtype, roomy: bool) -> None:
+        """It takes the layers' weights over. They are plain ones, or all peft's LoRA layers.
+
+        The backward pass cannot use packed weights, so training has them only if there is room for a second copy.
+        """
         self._adapted = [layer for layer in layers if hasattr(layer, "lora_A")]
         bases = [getattr(layer, "base_layer", layer) for layer in layers]
         weight = torch.cat([base.weight.detach().to(dtype) for base in bases])
         self.bias = None if bases[0].bias is None else torch.cat([base.bias.detach().to(dtype) for base in bases])
-        self.forward_weight = packed(weight)
+        trained = any(parameter.requires_grad for layer in layers for parameter in layer.parameters())
+        self.forward_weight = packed(weight) if roomy or not trained else weight
         self.product = kernel_for(weight)
-        self.backward_weight = weight.T if self._adapted else None
+        self.backward_weight = weight.T if trained else None
         for base in bases:
             base.weight = torch.nn.Parameter(torch.empty(0), requires_grad=False)
         self._stacked: tuple[list[int], Tensor, Tensor] | None = None

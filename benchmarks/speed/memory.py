@@ -15,7 +15,7 @@ from agents.training.presets import load_settings
 from agents.training.segments import Segment, micro_batches
 from benchmarks.random_models import QWEN_1_5B, save_random_model
 from benchmarks.speed import plain
-from benchmarks.speed.measuring import apart
+from benchmarks.speed.measuring import apart, dtypes
 
 _SHAPE = {"hidden_size": 576, "intermediate_size": 1536, "num_hidden_layers": 30, "num_attention_heads": 9}
 _SHAPE |= {"num_key_value_heads": 3}
@@ -38,7 +38,7 @@ def _ours(folder: str) -> float:
 
 
 def _theirs(folder: str, rows: int) -> float:
-    base = plain.base_model("float32", folder)
+    base = plain.base_model(dtypes()[-1], folder)
     from peft import LoraConfig, get_peft_model
 
     base.gradient_checkpointing_enable({"use_reentrant": False})
@@ -47,10 +47,10 @@ def _theirs(folder: str, rows: int) -> float:
 
 
 def update_memory() -> Iterator[str]:
-    """All 8 with full logits would take some 30 GB, so the baseline is given smaller batches, of which one is run."""
+    """The baseline has our dtype, and runs one batch. In fp32 all 8 would take some 30 GB, so it is given 4."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = apart(save_random_model, Path(scratch), "qwen2", QWEN_1_5B | _SHAPE)
         ours = apart(_ours, folder)
-        for rows in (4, 1):
+        for rows in (8 if "bfloat16" in dtypes() else 4, 1):
             theirs = apart(_theirs, folder, rows)
             yield f"{ours / theirs:.2f} of full logits in batches of {rows}. Ours {ours:.2f} GB, theirs {theirs:.2f} GB"
