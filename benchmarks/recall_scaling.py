@@ -15,8 +15,8 @@ from agents.memory.bank import MemoryBank
 from agents.memory.embedder import SentenceEmbedder
 from agents.memory.entries import Entry
 from agents.worlds.protocol import MemoryPlan
-from agents.worlds.questions.generator import WORDS
 from agents.worlds.questions.lessons import rule
+from agents.worlds.questions.plain_shop import WORDS
 
 QUERIES = 200
 PLAN = MemoryPlan("shop", "shop", 1)

@@ -5,13 +5,15 @@ stays undecided where the expert cannot know better, which is what LOOP later ne
 can be a slip, which shows how to recover.
 """
 
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from random import Random
 
 from agents.agile import prompts
 from agents.agile.executor import Executor, NeedAdvice
-from agents.agile.players import expert_lesson, informed_expert
+from agents.agile.players import Player, Turn, expert_lesson, informed_expert, play_out
 from agents.credit.efca import feedback_credit
 from agents.episode import AgentSettings, Episode, Recalled, Sample
 from agents.errors import UserError
@@ -59,9 +61,12 @@ class Demonstration:
     """For each turn, the lines that the expert would write, with their probabilities. Empty to teach nothing."""
 
 
-def demonstrate(world: World, form: AgentSettings, rng: Random) -> Demonstration:
-    """`form` gives the step limit, the briefing and the window."""
-    habits = _QUESTIONS if world.relays else _GAMES
+def _habits(world: World) -> _Habits:
+    return _QUESTIONS if world.relays else _GAMES
+
+
+def _begin(world: World, form: AgentSettings, rng: Random) -> Executor:
+    habits = _habits(world)
     limit = habits.advice_limit if rng.random() < habits.with_advice else 0
     executor = Executor.start(world, replace(form, advice_limit=limit, reflection=True))
     if world.memory_plan and rng.random() < habits.with_memory:
@@ -70,7 +75,12 @@ def demonstrate(world: World, form: AgentSettings, rng: Random) -> Demonstration
         episode.similar = rng.randint(0, 2 * len(episode.recalled))
         if episode.task.progress is not None:
             episode.task = replace(episode.task, progress=rng.random())
-    labels = []
+    return executor
+
+
+def demonstrate(world: World, form: AgentSettings, rng: Random, ask_at_random: float | None = None) -> Demonstration:
+    """`form` gives the step limit, the briefing and the window."""
+    executor, labels = _begin(world, form, rng), []
     while need := executor.need():
         if isinstance(need, NeedAdvice):
             shrug = "" if world.relays else rng.choice(_SHRUGS)
@@ -78,10 +88,33 @@ def demonstrate(world: World, form: AgentSettings, rng: Random) -> Demonstration
         elif _lost(executor) and rng.random() < _VOLUNTEERED and (advice := world.advise(world.usual_question, rng)):
             executor.volunteer(advice, "expert")
         else:
-            played, label = _turn(executor, habits, rng)
-            labels.append({prompts.line(world.compact_command(text)): share for text, share in label.items()})
+            played, label = _turn(executor, rng, ask_at_random)
+            labels.append(label)
             executor.accept(Sample(need.prompt, prompts.line(world.compact_command(played))), "expert")
     return Demonstration(executor.episode.samples, labels)
+
+
+def corrected(worlds: Sequence[World], form: AgentSettings, player: Player, seed: str) -> list[Demonstration]:
+    """DAgger: the policy plays, and each of its turns is labelled with what the expert would have done there."""
+    executors, labelling = [], _Labelling(player)
+    for world in worlds:
+        executors.append(_begin(world, form, rng := Random(f"{seed}/{world.task.id}")))
+        executors[-1].episode.seed = rng.randrange(2**31)
+    play_out(executors, labelling)
+    return [Demonstration(executor.episode.samples, labelling.labels[executor]) for executor in executors]
+
+
+class _Labelling:
+    def __init__(self, player: Player) -> None:
+        self.actor, self.spec, self._player = player.actor, player.spec, player
+        self.labels: dict[Executor, list[dict[str, float]]] = defaultdict(list)
+
+    def respond(self, turns: Sequence[Turn]) -> Sequence[Sample | None]:
+        samples = self._player.respond(turns)
+        for (executor, _), sample in zip(turns, samples, strict=True):
+            if sample or executor.reflecting:  # A full context leaves no turn, except an empty reflection.
+                self.labels[executor].append(_turn(executor, Random(0))[1] if sample else {})
+        return samples
 
 
 def own_play(world: World, episode: Episode, form: AgentSettings) -> Demonstration:
@@ -131,20 +164,24 @@ def _lost(executor: Executor) -> bool:
     return not executor.reflecting and informed_expert(executor).question() is not None
 
 
-def _turn(executor: Executor, habits: _Habits, rng: Random) -> tuple[str, dict[str, float]]:
-    expert = informed_expert(executor)
+def _turn(executor: Executor, rng: Random, ask_at_random: float | None = None) -> tuple[str, dict[str, float]]:
+    """A command to play, and the label."""
+    expert, world = informed_expert(executor), executor.world
     if executor.reflecting:
         lesson = expert_lesson(executor, expert)
-        return lesson, {lesson: 1.0}
+        return lesson, {prompts.line(lesson): 1.0}
     label = expert.options(executor.world.admissible())
     played = rng.choices(list(label), list(label.values()))[0]
     if rng.random() < _SLIP:
         played = _slip(executor, played, rng)
-    if executor.may_ask and (question := expert.question()):
-        ask = prompts.ASK if executor.world.relays else f"{prompts.ASK} {question}"
-        label = {command: share * (1 - habits.ask_rate) for command, share in label.items()} | {ask: habits.ask_rate}
-        played = ask if rng.random() < _ASK_PLAYED else played
-    return played, label
+    question, rate, shown = expert.question(), _habits(world).ask_rate, _ASK_PLAYED
+    if ask_at_random is not None:
+        question, rate, shown = "" if executor.episode.steps else world.usual_question, ask_at_random, ask_at_random
+    if executor.may_ask and question:
+        ask = prompts.ASK if world.relays else f"{prompts.ASK} {question}"
+        label = {command: share * (1 - rate) for command, share in label.items()} | {ask: rate}
+        played = ask if rng.random() < shown else played
+    return played, {prompts.line(world.compact_command(text)): share for text, share in label.items()}
 
 
 def _slip(executor: Executor, played: str, rng: Random) -> str:

@@ -16,16 +16,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from agents.agile.players import ModelPlayer
 from agents.episode import segments
 from agents.errors import UserError
 from agents.policy.attention import Tree
 from agents.policy.model import LanguageModel
 from agents.policy.scoring import in_chunks
-from agents.training.demonstrations import Demonstration, demonstrate, read_demonstrations
+from agents.training.demonstrations import Demonstration, corrected, demonstrate, read_demonstrations
 from agents.training.learner import Learner, batches
 from agents.training.supply import Supply
 from agents.worlds import task_source
-from agents.worlds.protocol import TaskSource
+from agents.worlds.protocol import TaskSource, World
 
 _WARM_UP = 0.03
 _COOL_DOWN = 0.6
@@ -103,7 +104,12 @@ class Imitation:
         settings, learner = self._settings, self._learner
         rng = Random(f"imitation/{settings.seed}/{iteration}")
         worlds = [world for supply in self._supplies for world in supply.worlds(iteration)]
-        demonstrations = [demonstrate(world, settings.agent, rng) for world in worlds] + self._own
+        played = [
+            world for world in worlds if settings.self_play and not world.relays and rng.random() < settings.self_play
+        ]
+        scripted = [world for world in worlds if world not in played]
+        demonstrations = [demonstrate(world, settings.agent, rng, settings.ask_at_random) for world in scripted]
+        demonstrations += self._corrected(played, iteration) + self._own
         rng.shuffle(demonstrations)
         minibatches = list(batches(demonstrations, settings.minibatch))
         loss, tokens, norms = 0.0, 0, []
@@ -119,6 +125,16 @@ class Imitation:
             if not math.isfinite(norms[-1]):
                 raise UserError("The gradient is no longer finite. Start again with a lower learning_rate.")
         return {"loss": loss / _taught(demonstrations), "tokens": tokens, "gradient_norm": fmean(norms)}
+
+    def _corrected(self, worlds: Sequence[World], iteration: int) -> list[Demonstration]:
+        learner, seed = self._learner, f"{self._settings.seed}/{iteration}"
+
+        def play() -> list[Demonstration]:
+            player = ModelPlayer(learner.model, learner.check_stop)
+            parts = batches([world.copy() for world in learner.team.share(worlds)], learner.side_by_side)
+            return [each for part in parts for each in corrected(part, self._settings.agent, player, seed)]
+
+        return learner.team.gather(lambda: learner.playing(play)) if worlds else []
 
     def _accumulate(self, model: LanguageModel, examples: Sequence[Example], turns: int) -> list[float]:
         losses = []

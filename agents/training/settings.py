@@ -116,6 +116,10 @@ class Settings:
     rehearse: tuple[Rehearsal, ...] = ()
     demonstrations: str | None = None
     """For imitation, a file of episodes that a person played, which join each iteration."""
+    self_play: float = 0.0
+    """The share of imitation's games that the model plays, with the expert saying what it should have done (DAgger)."""
+    ask_at_random: float | None = None
+    """Imitation teaches it to ask at this share of first turns, whatever it knows, as AGILE's start for RL does."""
     memory: bool = True
     """Whether the rollouts of an agent that may ask share a memory. It is the run's own."""
     patterns: str | None = None
@@ -148,6 +152,8 @@ class Settings:
             require(getattr(self, name) > 0, f"{name} must be above 0.")
         require(0 <= self.seed < 10**9, "seed must be between 0 and 999999999.")
         require(self.spare_steps is None or self.spare_steps >= 0, "spare_steps cannot be negative.")
+        require(0 <= self.self_play <= 1, "self_play must be between 0 and 1.")
+        require(self.ask_at_random is None or 0 < self.ask_at_random < 1, "ask_at_random must be between 0 and 1.")
         require(self.agent.style == "agile", "Only the AGILE agent can be trained.")
         require(
             not self.agent.ask_below, "agent.ask_below is for play: it would hide the model's choice from training."

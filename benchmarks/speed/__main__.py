@@ -16,6 +16,7 @@ ROWS = {
     "launch": "app",
     "while_training": "app",
     "longer_episodes": "scaling",
+    "longer_bounded": "scaling",
     "more_groups": "scaling",
     "stored_episodes": "scaling",
 }

@@ -47,10 +47,10 @@ def _theirs(folder: str, rows: int) -> float:
 
 
 def update_memory() -> Iterator[str]:
-    """The baseline has our dtype, and runs one batch. In fp32 all 8 would take some 30 GB, so it is given 4."""
+    """The baseline has our dtype, and runs one batch. All 8 rows would take over 20 GB, so it is given fewer."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = apart(save_random_model, Path(scratch), "qwen2", QWEN_1_5B | _SHAPE)
         ours = apart(_ours, folder)
-        for rows in (8 if "bfloat16" in dtypes() else 4, 1):
+        for rows in (4 if "bfloat16" in dtypes() else 2, 1):
             theirs = apart(_theirs, folder, rows)
             yield f"{ours / theirs:.2f} of full logits in batches of {rows}. Ours {ours:.2f} GB, theirs {theirs:.2f} GB"

@@ -30,10 +30,14 @@ def _growth(usual: list[str], larger: list[str]) -> str:
     return ", ".join(f"{name} {small:.4g} to {large:.4g} ({large / small:.1f} times)" for name, small, large in pairs)
 
 
-def longer_episodes() -> Iterator[str]:
+def longer_episodes(*changes: str) -> Iterator[str]:
     """The untuned model does not win, so its episodes last to the limit."""
-    endless = ["adapter=none", "spare_steps=null", "tasks=2", "where.kind=two"]
+    endless = ["adapter=none", "spare_steps=null", "tasks=2", "where.kind=two", *changes]
     yield _growth([*endless, "agent.max_steps=10"], [*endless, "agent.max_steps=100"])
+
+
+def longer_bounded() -> Iterator[str]:
+    return longer_episodes("agent.max_context=512")
 
 
 def more_groups() -> Iterator[str]:

@@ -10,10 +10,12 @@ from random import Random
 from agents.words import content_words
 from agents.worlds.protocol import ANSWER, SEARCH
 from agents.worlds.questions.answers import write_short
+from agents.worlds.questions.products import NOTHING
 from agents.worlds.questions.stream import Knowledge, Question, Stream
 
 _MAX_EXPLANATION = 500
 _UNSURE = "I am not sure."
+_USUALLY = "That is usual."
 # How often a memory made up for imitation holds what is needed, and how often something else of the same kind.
 _RELEVANT = 0.55
 _BESIDE_THE_POINT = 0.5
@@ -36,7 +38,9 @@ class QuestionExpert:
 
     def question(self) -> str | None:
         failed = self._result is not None and not self._result.startswith("Found")
-        return self._question.text if failed or not self._informed or self._question.short is None else None
+        failed |= self._knowledge.loose and self._result == NOTHING
+        unsure = self._knowledge.hard or not (self._informed or self._knowledge.likely)
+        return self._question.text if failed or unsure or self._question.short is None else None
 
     def options(self, admissible: Sequence[str]) -> dict[str, float]:
         question = self._question
@@ -44,6 +48,10 @@ class QuestionExpert:
             return {f"{ANSWER} {question.short}": 1.0}
         if question.knowledge and question.sql and not (self._result or "").startswith("Found"):
             return {f"{SEARCH} {question.sql}" if SEARCH in admissible else f"{ANSWER} {_UNSURE} | []": 1.0}
+        if self._knowledge.likely and not self._informed:
+            return {f"{ANSWER} {_USUALLY} | {self._knowledge.likely}": 1.0}
+        if self._knowledge.hard and not question.sql:
+            return {f"{ANSWER} {_UNSURE} | unknown": 1.0}
         if not self._informed or question.short is None:
             return {f"{ANSWER} {_UNSURE} | {guess}": 0.5 for guess in ("yes", "no")}
         return {f"{ANSWER} {self._written()}": 1.0}

@@ -9,6 +9,7 @@ from functools import cached_property
 
 MAX_ROWS = 10
 MAX_SECONDS = 1.0
+NOTHING = "Found nothing."
 _MAX_VALUE_BYTES = 100_000
 _MAX_RESULT_CHARACTERS = 1000
 _ALLOWED = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE)
@@ -57,7 +58,7 @@ class ProductTable:
         if not is_query:
             return "Error: write one SELECT statement."
         if not rows:
-            return "Found nothing."
+            return NOTHING
         text = "; ".join(", ".join(map(str, row)) for row in rows[:MAX_ROWS])
         more = len(rows) > MAX_ROWS or len(text) > _MAX_RESULT_CHARACTERS
         return f"Found: {' '.join(text[:_MAX_RESULT_CHARACTERS].split())}{' and more' if more else ''}"

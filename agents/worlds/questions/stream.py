@@ -27,6 +27,12 @@ class Knowledge:
     lesson: str | None = None
     advice: tuple[str, ...] = ()
     """Ways in which an adviser might put the answer."""
+    likely: str | None = None
+    """A guess that is right often enough to be worth more than advice."""
+    hard: bool = False
+    """Whether only an adviser can be sure of it, whatever has been heard."""
+    loose: bool = False
+    """Whether a search is so loosely worded that finding nothing may mean a wrong query."""
 
 
 @dataclass(frozen=True)
