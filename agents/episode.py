@@ -6,8 +6,9 @@ from typing import Literal
 
 from agents.records import require
 
-Actor = Literal["model", "person", "expert", "random", "endpoint"]
-"""`endpoint` is a model that advises. A model that plays is `model`, wherever it runs."""
+Actor = Literal["model", "person", "expert", "random", "endpoint", "other"]
+"""`endpoint` is a model that advises. A model that plays is `model`, wherever it runs. `other` played an
+imported transcript."""
 Ending = Literal["won", "lost", "ungraded", "step limit", "context full"]
 Quantization = Literal["nf4", "int8", "none"]
 Device = Literal["auto", "cpu", "cuda", "mps"]

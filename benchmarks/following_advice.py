@@ -11,7 +11,7 @@ from random import Random
 from agents.agile.executor import Executor
 from agents.agile.players import ModelPlayer
 from agents.episode import AgentSettings
-from agents.evaluation.scores import wilson
+from agents.evaluation.intervals import wilson
 from agents.policy.loading import load_for_play
 from agents.policy.request import NeedTokens
 from agents.policy.spec import resolve

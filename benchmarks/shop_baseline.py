@@ -6,7 +6,7 @@ from statistics import fmean
 from agents.agile.players import ExpertPlayer, ModelPlayer
 from agents.episode import AgentSettings
 from agents.evaluation.harness import Agent, pick_tasks, play_tasks
-from agents.evaluation.scores import margin
+from agents.evaluation.intervals import margin
 from agents.policy.loading import load_for_play
 from agents.policy.spec import resolve
 from agents.worlds import task_source

@@ -7,7 +7,7 @@ import argparse
 from pathlib import Path
 from statistics import fmean
 
-from agents.evaluation.scores import wilson
+from agents.evaluation.intervals import wilson
 from agents.worlds.shop.nouns import STAND_IN, tagger
 from agents.worlds.shop.official import OfficialShop
 from agents.worlds.shop.reward import type_score

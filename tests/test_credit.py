@@ -12,7 +12,8 @@ from agents.credit.efca import Efca, discounted_returns, feedback_credit, overla
 from agents.credit.proxy import memory_bonus
 from agents.episode import Advice, AgentSettings, Consultation, Episode, Step, Task
 from agents.errors import UserError
-from agents.evaluation.scores import Result, summarise, wilson
+from agents.evaluation.intervals import wilson
+from agents.evaluation.scores import Result, summarise
 from agents.worlds.household.world import PATTERNS
 
 GOOD, PLAIN, BAD = "You pick up the mug 1 from the desk 1.", "You arrive at desk 1.", "Nothing happens."

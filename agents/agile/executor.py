@@ -4,6 +4,7 @@ All of its state follows from the Episode record, so an episode can be stored at
 can be batched, and a wait for a person holds no thread.
 """
 
+import copy
 from dataclasses import dataclass, replace
 from typing import Protocol, Self
 
@@ -53,6 +54,8 @@ class Executor:
         self.world = world
         self.episode = episode
         self.memory = memory if episode.similar is not None else None
+        self.debriefs = True
+        """Whether the policy reflects when the episode ends. That cannot change its outcome."""
         self._cache = CacheSlot()
         self._full = False
 
@@ -71,6 +74,13 @@ class Executor:
             episode.recalled, episode.similar = memory.recall(world.task.goal, world.memory_plan)
         return cls(world, episode, memory)
 
+    def copy(self) -> Self:
+        twin, steps = copy.copy(self), self.episode.steps
+        twin.world, twin._cache = self.world.copy(), CacheSlot()
+        twin.episode = replace(self.episode, steps=steps[:-1] + copy.deepcopy(steps[-1:]))
+        twin.episode.measures = dict(self.episode.measures)
+        return twin
+
     @property
     def unanswered(self) -> Advice | None:
         advice = self._last_advice()
@@ -86,7 +96,7 @@ class Executor:
     @property
     def undebriefed(self) -> bool:
         episode, plan = self.episode, self.world.memory_plan
-        if episode.ending in (None, "context full") or episode.debrief:
+        if episode.ending in (None, "context full") or episode.debrief or not self.debriefs:
             return False
         if episode.settings.style == "reflexion":
             return not episode.success
@@ -145,11 +155,13 @@ class Executor:
         return replace(need, prompt=text + prompts.ACTION_CUE, options=self._options(must_ask))
 
     def _options(self, must_ask: bool) -> tuple[str, ...] | None:
-        ask = prompts.line(prompts.ASK) if self.world.relays else prompts.option(prompts.ASK)
         if must_ask and self.may_ask:
-            return (ask,)
-        if self.episode.settings.mode == "write" or not self.commands:
-            return None
+            return self.lines()[:1]
+        return None if self.episode.settings.mode == "write" or not self.commands else self.lines()
+
+    def lines(self) -> tuple[str, ...]:
+        """All that the policy may validly write now. A request comes first."""
+        ask = prompts.line(prompts.ASK) if self.world.relays else prompts.option(prompts.ASK)
         return (*([ask] if self.may_ask else []), *map(prompts.option, self.commands))
 
     def accept(self, sample: Sample | None, actor: Actor) -> None:
@@ -194,7 +206,7 @@ class Executor:
         advice.entry = self._store(advice.question, text, adviser)
         advice.consulted.append(Consultation(adviser, self.episode.settings.advice_cost if cost is None else cost))
         advice.answer = text if text.strip() else ""
-        self._relay(advice)
+        self.relay()
 
     def pass_on(self, adviser: Actor, cost: float, note: str) -> None:
         """Record that an adviser had no answer. The request goes on waiting."""
@@ -234,7 +246,7 @@ class Executor:
             self.memory.store_lesson(scope, episode.task.id, world.lesson_key(lesson), lesson, source)
         if advice:
             advice.reflection = Reflection(sample, lesson, kept)
-            self._relay(advice)
+            self.relay()
         else:
             episode.debrief, self._cache.prefix = Reflection(sample, lesson, kept), None
 
@@ -248,9 +260,10 @@ class Executor:
             witness.observe(move.action, move.observation)
         return witness.debrief() or ""
 
-    def _relay(self, advice: Advice) -> None:
-        """SubmitAnswer with the adviser's answer. A person is the authority, so theirs counts as right."""
-        if self.world.relays and advice.question and advice.answer and not self.unreflected:
+    def relay(self) -> None:
+        """SubmitAnswer with the adviser's answer, if that is due. A person is the authority, so theirs is right."""
+        advice = self._last_advice()
+        if self.world.relays and advice and advice.question and advice.answer and not self.unreflected:
             self.act(f"{ANSWER} {' '.join(advice.answer.split())}", advice.adviser)
             if advice.adviser == "person":
                 self.mark(True)

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from agents.policy.model import LanguageModel
 
 Turn = tuple[Executor, NeedTokens]
+NOISE = 0.15
 _CALLS_AT_ONCE = 4
 _CUT_OFF = "(cut off)"
 
@@ -105,7 +106,31 @@ class RandomPlayer:
         return f"{command}{executor.episode.task.goal}]" if command.endswith("[") else command
 
 
+class NoisyExpertPlayer(RandomPlayer):
+    """A quick stand-in for a model: the expert, drawing among its sensible commands, with slips. It never asks."""
+
+    actor: Actor = "expert"
+
+    def _line(self, executor: Executor, need: NeedTokens) -> str:
+        expert, rng = informed_expert(executor), Random(f"noise/{need.seed}")
+        if executor.reflecting:
+            return expert_lesson(executor, expert)
+        if rng.random() < NOISE:
+            return super()._line(executor, need)
+        options = expert.options(executor.world.admissible())
+        return rng.choices(list(options), list(options.values()))[0]
+
+
 SCRIPTED: dict[str, Player] = {"expert": ExpertPlayer(), "random": RandomPlayer()}
+NOISY_EXPERT: Player = NoisyExpertPlayer()
+
+
+def load(spec: ModelSpec, progress: Callable[[str], None] = lambda message: None) -> Player:
+    if spec.endpoint:
+        return EndpointPlayer(spec)
+    from agents.policy.loading import load_for_play
+
+    return ModelPlayer(load_for_play(spec, progress))
 
 
 def informed_expert(executor: Executor) -> Expert:

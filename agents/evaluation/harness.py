@@ -64,10 +64,19 @@ def pick_tasks(source: TaskSource, split: str, seed: int, limit: int | None) -> 
 
 
 def play_tasks(
-    source: TaskSource, task_ids: Sequence[str], agent: Agent, progress: Callable[[int], None] = lambda finished: None
+    source: TaskSource,
+    task_ids: Sequence[str],
+    agent: Agent,
+    progress: Callable[[int], None] = lambda finished: None,
+    keep: Callable[[Episode], None] = lambda episode: None,
 ) -> list[Result]:
     """One result for each task, in order. `progress` is told between turns how many have ended."""
     results: list[Result] = []
+
+    def play(batch: Sequence[World]) -> None:
+        for episode in _play(batch, agent, memory, report):
+            results.append(Result.of(episode))
+            keep(episode)
 
     def report(ended: int) -> None:
         progress(len(results) + ended)
@@ -80,16 +89,16 @@ def play_tasks(
             if len(batch) == agent.side_by_side or (
                 memory and any(each.task.scope == world.task.scope for each in batch)
             ):
-                results += _play(batch, agent, memory, report)
+                play(batch)
                 batch = []
             batch.append(world)
-        results += _play(batch, agent, memory, report)
+        play(batch)
     return results
 
 
 def _play(
     worlds: Sequence[World], agent: Agent, memory: Memory | None, progress: Callable[[int], None]
-) -> list[Result]:
+) -> list[Episode]:
     def attempt(world: World, notes: tuple[str, ...] = ()) -> Executor:
         settings = with_spare_steps(agent.settings, world, agent.spare_steps)
         executor = Executor.start(world.copy(), settings, agent.seed + len(notes), agent.player.spec, memory)
@@ -107,4 +116,4 @@ def _play(
             for world, executor in zip(worlds, executors, strict=True)
         ]
         play_out(executors, agent.player, agent.advisers, report)
-    return [Result.of(executor.episode) for executor in executors]
+    return [executor.episode for executor in executors]

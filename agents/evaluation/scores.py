@@ -1,28 +1,12 @@
 """Summarises episodes."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from statistics import NormalDist, fmean, stdev
+from statistics import fmean
 from typing import Self
 
 from agents.episode import AgentSettings, Episode, Task
-
-_Z = NormalDist().inv_cdf(0.975)
-
-
-def wilson(wins: int, trials: int) -> tuple[float, float]:
-    """The 95% Wilson interval for a success rate."""
-    if not trials:
-        return 0.0, 1.0
-    centre = (wins + _Z**2 / 2) / (trials + _Z**2)
-    half = _Z * math.sqrt(wins * (trials - wins) / trials + _Z**2 / 4) / (trials + _Z**2)
-    return centre - half if wins else 0.0, centre + half if wins < trials else 1.0  # Exact at the ends.
-
-
-def margin(values: Sequence[float]) -> float | None:
-    """Half of the 95% normal interval for a mean."""
-    return _Z * stdev(values) / math.sqrt(len(values)) if len(values) > 1 else None
+from agents.evaluation.intervals import margin, wilson
 
 
 @dataclass(frozen=True)

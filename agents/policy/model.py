@@ -2,13 +2,14 @@
 
 import functools
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-from agents.episode import ModelSpec
+from agents.episode import ModelSpec, Sample
 from agents.policy.attention import Layout
 from agents.policy.cache import Prefix, Store
 from agents.policy.chat import ChatFormat, chat_format
@@ -54,6 +55,16 @@ class LanguageModel:
     def encode_line(self, text: str, chat: bool) -> tuple[int, ...]:
         """A line of the policy's. In a chat it follows no cue, and so begins with no space."""
         return self.encode(text.lstrip(" ") if chat and self.chat_format else text)
+
+    def with_ids(self, turns: Sequence[Sample], chat: bool) -> list[Sample]:
+        """The turns of one context. Those that a script or another model took are encoded from their text."""
+        done: list[Sample] = []
+        for turn in turns:
+            if turn.text and not turn.ids:
+                prompt_ids = self.encode_prompt(turn.prompt, done[-1].ids if done else None, chat)
+                turn = replace(turn, prompt_ids=prompt_ids, ids=self.encode_line(turn.text, chat))
+            done.append(turn)
+        return done
 
     def recompute_activations(self) -> None:
         """Gradient checkpointing. transformers' own works only in training mode, which would bring dropout."""

@@ -136,8 +136,9 @@ def _passes(pieces: Sequence[Piece]) -> Iterator[list[Piece]]:
 
 
 def _write(model: LanguageModel, request: NeedTokens) -> Generator[_Question, _Odds, Sample | None]:
-    prompt_ids = model.encode_prompt(request.prompt, request.history[-1].ids if request.history else None, request.chat)
-    context = (*(token for turn in request.history for token in turn.prompt_ids + turn.ids), *prompt_ids)
+    history = model.with_ids(request.history, request.chat)
+    prompt_ids = model.encode_prompt(request.prompt, history[-1].ids if history else None, request.chat)
+    context = (*(token for turn in history for token in turn.prompt_ids + turn.ids), *prompt_ids)
     if len(context) + request.max_tokens >= model.context_limit:
         return None
     rng = Random(request.seed)

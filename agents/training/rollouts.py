@@ -1,6 +1,6 @@
 """The first half of a LOOP iteration: K rollouts of each task, and their advantages."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from random import Random
@@ -17,7 +17,7 @@ from agents.policy.scoring import score
 from agents.training.learner import Learner, batches
 from agents.training.memory import RunMemory
 from agents.training.segments import micro_batches, training_segments
-from agents.worlds.protocol import World
+from agents.worlds.protocol import World, state_keys
 
 # LOOP's cut for slow rollouts.
 _DONE_SHARE = 0.9
@@ -83,20 +83,12 @@ def judge(learner: Learner, world: World, episodes: list[Episode]) -> Group:
     settings, method = learner.settings, learner.settings.advantage.method
     patterns = read_patterns(Path(settings.patterns)) if settings.patterns else world.patterns
     traces = [
-        trace(episode, patterns, settings.efca, _states(world.copy(), episode) if method == "graphgpo" else ())
+        trace(episode, patterns, settings.efca, state_keys(world.copy(), episode) if method == "graphgpo" else ())
         for episode in episodes
     ]
     found = advantages(traces, settings.advantage, _predicted(learner, episodes) if method == "ppo" else None)
     credit = [overlay(episode, patterns, settings.efca) for episode in episodes]
     return Group(episodes, found, [each.values for each in traces], credit)
-
-
-def _states(world: World, episode: Episode) -> list[Hashable]:
-    keys = [world.state_key()]
-    for move in episode.moves:
-        world.step(move.action)
-        keys.append(world.state_key())
-    return keys
 
 
 @torch.no_grad()

@@ -7,7 +7,7 @@ from random import Random
 from typing import Protocol, Self
 
 from agents.credit.efca import Patterns
-from agents.episode import Ending, Task
+from agents.episode import Ending, Episode, Task
 from agents.errors import UserError
 
 ANSWER = "answer:"
@@ -139,3 +139,12 @@ class TaskSource(Protocol):
         """The number of tasks in a split; None if they are endless."""
 
     def open(self, task_id: str) -> World: ...
+
+
+def state_keys(world: World, episode: Episode) -> list[Hashable]:
+    """At the start and after each move, which are played in `world`."""
+    keys = [world.state_key()]
+    for move in episode.moves:
+        world.step(move.action)
+        keys.append(world.state_key())
+    return keys

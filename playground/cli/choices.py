@@ -9,7 +9,7 @@ from typer import Option
 
 from agents.agile.advisers import ENDPOINT_COST, adviser_chain, seen_so_far, usual_cost
 from agents.agile.executor import Executor
-from agents.agile.players import SCRIPTED, EndpointPlayer, ModelPlayer, Player
+from agents.agile.players import SCRIPTED, load
 from agents.agile.trace import why
 from agents.episode import AgentSettings, ModelSpec, Quantization, Style
 from agents.errors import UserError
@@ -116,7 +116,7 @@ def build_agent(tasks: TaskOptions, source: TaskSource, options: AgentOptions, a
         style=options.agent,
     )
     remembers = advisers and (spec is not None if options.memory is None else options.memory)
-    player = _load(spec) if spec else SCRIPTED[options.policy]
+    player = load(spec, progress) if spec else SCRIPTED[options.policy]
     return Agent(player, settings, advisers, SentenceEmbedder() if remembers else None, tasks.seed)
 
 
@@ -130,14 +130,6 @@ def _spec(options: AgentOptions) -> ModelSpec | None:
     if options.endpoint and options.mode == "choose":
         raise UserError("An endpoint cannot be held to the valid commands, so its mode is write.")
     return resolve(options.model, options.adapter, options.quantization, options.endpoint)
-
-
-def _load(spec: ModelSpec) -> Player:
-    if spec.endpoint:
-        return EndpointPlayer(spec)
-    from agents.policy.loading import load_for_play
-
-    return ModelPlayer(load_for_play(spec, progress))
 
 
 def _ask_at_the_terminal(executor: Executor) -> str:

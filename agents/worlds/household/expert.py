@@ -40,16 +40,17 @@ class HouseholdExpert:
         self._treated: set[str] = set()
         self._facing: str | None = None
         self._found_at: str | None = None
+        self._only_looked = False
 
     def observe(self, action: str, observation: str) -> None:
         if observation.startswith("You arrive"):
-            self._facing = action.strip().removeprefix("go to ")
+            self._facing, self._only_looked = action.strip().removeprefix("go to "), True
         if view := read_view(observation):
             self._seen[view[0]] = view[1]
             if self._goal.thing in map(type_of, view[1]):
                 self._found_at = self._found_at or view[0]
         elif event := read_event(observation):
-            verb, thing, receptacle = event
+            (verb, thing, receptacle), self._only_looked = event, False
             if verb == "pick up":
                 self._held = thing
                 if type_of(thing) == self._goal.thing:
@@ -153,15 +154,19 @@ class HouseholdExpert:
         unseen = [name for name in self._receptacles if name not in self._seen]
         if self._facing in unseen and _likelihood(wanted, self._facing) >= _WORTH_A_LOOK:
             return {_approach(self._facing, admissible): 1.0}
-        # Receptacles of one type are searched in order, so each type offers its lowest number.
+        # A type is searched in order and to its end, so that a model that imitates this has little to keep track of.
         counts = Counter(map(type_of, self._receptacles))
-        promise = {}
+        promise, begun = {}, None
         for name in {type_of(name): name for name in reversed(unseen)}.values():
             command = _approach(name, admissible)
-            steps = 2 if type_of(name) in CATALOGUE.openable and command.startswith("go to") else 1
-            promise[command] = _likelihood(wanted, name) / (steps * counts[type_of(name)] ** 0.5)
-        best = max(promise.values(), default=0.0)
-        return {command: value for command, value in promise.items() if value >= _WORTH_A_LOOK * best}
+            closed, count = type_of(name) in CATALOGUE.openable and command.startswith("go to"), counts[type_of(name)]
+            promise[command] = _likelihood(wanted, name) / (2 * count**0.8 if closed else count**0.5)
+            if self._only_looked and type_of(name) == type_of(self._facing or "") and name != self._facing:
+                begun = command
+        least = _WORTH_A_LOOK * max(promise.values(), default=0.0)
+        if begun and promise[begun] >= _WORTH_A_LOOK * least:
+            return {begun: 1.0}
+        return {command: value for command, value in promise.items() if value >= least}
 
 
 def _likelihood(thing: str, receptacle: str) -> float:

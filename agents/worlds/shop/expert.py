@@ -41,6 +41,8 @@ class ShopExpert:
         self._searched = False
         self._page: list[str] = []
         self._viewing: str | None = None
+        self._settled = False
+        """It buys a product that it has come back to, which gives a model that imitates it a way out of a loop."""
         self._clicked: list[str] = []
         self._fit: dict[str, float] = {}
         self._candidates: list[str] = []
@@ -54,7 +56,7 @@ class ShopExpert:
             self._candidates = [asin.lower() for asin in affordable or [each[0] for each in found[:1]]][:_COMPARED]
             self._searched = True
         elif self._page[-1] == BUY and pages.listed(before):
-            self._viewing, self._clicked = argument, []
+            self._viewing, self._clicked, self._settled = argument, [], argument in self._fit
             self._fit[argument] = self._how_well_it_fits()
         elif self._page[-1] == BUY:
             self._clicked.append(argument)
@@ -85,7 +87,7 @@ class ShopExpert:
             best = unseen[0]
         if self._page[-1] != BUY:
             return next(each for each in map(_click, (best, PREVIOUS, BACK)) if each in admissible)
-        return _click(self._next_option(admissible) or BUY if best == self._viewing else PREVIOUS)
+        return _click(self._next_option(admissible) or BUY if best == self._viewing or self._settled else PREVIOUS)
 
     def _sought(self) -> str:
         return f"{self._tip} {self._wanted}" if self._tip else self._wanted

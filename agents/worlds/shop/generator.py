@@ -18,6 +18,7 @@ from agents.errors import UserError, unknown
 from agents.files import ASSETS
 from agents.records import build
 from agents.worlds.filters import check_keys, selected
+from agents.worlds.shop import market
 from agents.worlds.shop.catalogue import Catalogue, build_catalogue, catalogue_folder
 from agents.worlds.shop.expert import lesson
 from agents.worlds.shop.nouns import STAND_IN, tagger
@@ -88,23 +89,26 @@ def generated_product(number: int) -> Product:
 
 
 @functools.cache
-def _products() -> list[Product]:
-    return list(map(generated_product, range(_OF_EACH_TYPE * len(_words().types))))
+def _products(in_market: bool) -> list[Product]:
+    products = map(generated_product, range(_OF_EACH_TYPE * len(_words().types)))
+    return list(map(market.listed, products) if in_market else products)
 
 
 @functools.cache
-def _catalogue() -> Catalogue:
-    folder = catalogue_folder(_products())
-    build_catalogue(folder, _products(), lambda message: None)
+def _catalogue(in_market: bool) -> Catalogue:
+    folder = catalogue_folder(_products(in_market))
+    build_catalogue(folder, _products(in_market), lambda message: None)
     return Catalogue(folder)
 
 
-def _goal(split: str, number: int) -> Goal:
+def _goal(split: str, number: int, in_market: bool) -> Goal:
     """Each split asks for products of its own: a tenth each for `valid` and `test`."""
     rng, types = Random(f"goal/{split}/{number}"), _words().types
     place = rng.choice({"test": range(5), "valid": range(5, 10), "train": range(10, _OF_EACH_TYPE)}[split])
     index = rng.randrange(len(types))
-    product, kind = _products()[place * len(types) + index], types[index][1]
+    product, kind = _products(in_market)[place * len(types) + index], types[index][1]
+    if in_market:
+        return market.goal(product, f"{split}/{number}")
     attributes = tuple(rng.sample(product.attributes, rng.randint(1, 2)))
     options = tuple((name, rng.choice(values)) for name, values in product.options.items())
     called = kind.alias if rng.random() < _ALIAS_SHARE else kind.noun
@@ -115,28 +119,30 @@ def _goal(split: str, number: int) -> Goal:
 
 
 class GeneratedShop:
-    """A task's id is its split and a number, as in `test17`."""
+    """A task's id is its split and a number, as in `test17` or `test17-market`."""
 
     default_split = "test"
 
     def __init__(self, data: Path | None, where: Mapping[str, str]) -> None:
-        check_keys(where, ("text",))
+        check_keys(where, ("text", "style"))
         if data is not None:
             raise UserError("The shop world is generated and takes no data. WebShop's files are for `webshop`.")
         self._rich = selected(where, "text", ("plain", "rich"), "plain") == ["rich"]
+        self._suffix = "-market" if selected(where, "style", ("plain", "market"), "plain") == ["market"] else ""
 
     def task_ids(self, split: str, seed: int = 0) -> Iterator[str]:
         if split not in SPLITS:
             raise unknown("split", split, SPLITS)
-        return (f"{split}{number}" for number in itertools.count(seed * 1_000_000))
+        return (f"{split}{number}{self._suffix}" for number in itertools.count(seed * 1_000_000))
 
     def size(self, split: str) -> None:
         return None
 
     def open(self, task_id: str) -> Shop:
-        if not (found := re.fullmatch(rf"({'|'.join(SPLITS)})(\d{{1,18}})", task_id)):
+        if not (found := re.fullmatch(rf"({'|'.join(SPLITS)})(\d{{1,18}})(-market)?", task_id)):
             raise UserError(f"{task_id!r} is not a shop task. One is named like test17.")
-        goal = _goal(found[1], int(found[2]))
-        task = Task("shop", task_id, goal.instruction, goal.product.categories.split()[0].lower(), "shop")
+        in_market = bool(found[3])
+        goal, scope = _goal(found[1], int(found[2]), in_market), "shop/market" if in_market else "shop"
+        task = Task("shop", task_id, goal.instruction, goal.product.categories.split()[0].lower(), scope)
         lessons = [lesson(kind.alias, kind.noun) for _, kind in _words().types]
-        return Shop(_catalogue(), goal, task, self._rich, tagger(STAND_IN), lessons)
+        return Shop(_catalogue(in_market), goal, task, self._rich, tagger(STAND_IN), lessons)

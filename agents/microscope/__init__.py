@@ -1,0 +1,59 @@
+"""Experiments on episodes. `__all__` is a public interface, which docs/microscope.md describes."""
+
+from agents.agile.executor import Executor
+from agents.agile.players import NOISY_EXPERT, SCRIPTED, Player, load, play_out
+from agents.credit.efca import Efca, overlay
+from agents.episode import AgentSettings, Episode, Quantization
+from agents.errors import UserError, unknown
+from agents.evaluation.harness import Agent
+from agents.microscope.agreement import agreement
+from agents.microscope.comparison import compare
+from agents.microscope.credit_check import check_credit
+from agents.microscope.forks import fork
+from agents.microscope.payoff import advice_gain, lesson_gain
+from agents.microscope.transcripts import read_transcripts, write_transcripts
+from agents.policy.spec import resolve, usual_settings
+from agents.worlds.protocol import World
+
+__all__ = [
+    "Agent",
+    "AgentSettings",
+    "Efca",
+    "UserError",
+    "advice_gain",
+    "agreement",
+    "check_credit",
+    "compare",
+    "fork",
+    "lesson_gain",
+    "load_player",
+    "overlay",
+    "play",
+    "read_transcripts",
+    "write_transcripts",
+]
+
+
+def load_player(
+    policy: str = "model",
+    *,
+    model: str | None = None,
+    adapter: str | None = None,
+    quantization: Quantization | None = None,
+) -> Player:
+    """`policy` is model, or one of the scripts: expert, noisy-expert and random."""
+    scripts = SCRIPTED | {"noisy-expert": NOISY_EXPERT}
+    if policy == "model":
+        return load(resolve(model, adapter, quantization))
+    if policy not in scripts:
+        raise unknown("policy", policy, ["model", *scripts])
+    if model or adapter or quantization:
+        raise UserError(f"The policy {policy} is a script and uses no model.")
+    return scripts[policy]
+
+
+def play(world: World, player: Player, settings: AgentSettings | None = None, *, seed: int = 0) -> Episode:
+    """One episode, with no memory and with the world's expert as its adviser. `world` is left as it was."""
+    executor = Executor.start(world.copy(), settings or usual_settings(player.spec), seed, player.spec)
+    play_out([executor], player)
+    return executor.episode

@@ -1,0 +1,108 @@
+"""Rewinds an episode to one of its steps, so that it can go on differently."""
+
+import copy
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from agents.agile import prompts
+from agents.agile.executor import Executor
+from agents.agile.players import Player, play_out
+from agents.episode import AgentSettings, Episode, ModelSpec, Recalled, Sample
+from agents.errors import UserError
+from agents.policy.request import NeedTokens
+from agents.policy.spec import usual_settings
+from agents.records import require
+from agents.worlds.protocol import World
+
+
+def rewind(
+    world: World,
+    episode: Episode,
+    step: int,
+    model: ModelSpec | None,
+    settings: AgentSettings | None = None,
+    memory: Sequence[str] | None = None,
+) -> Executor:
+    """A copy of the episode as it was before `steps[step]`. `world` is a new game of its task, and is left so.
+
+    `model` is the one that goes on, and `memory` replaces what was recalled. The copy writes to no memory bank.
+    """
+    require(0 <= step <= len(episode.steps), f"This episode has {len(episode.steps)} steps, and no step {step + 1}.")
+    require(step < len(episode.steps) or not episode.ending, "The episode had ended by then. Choose an earlier step.")
+    start = replace(episode, steps=[], thought=None, ending=None, debrief=None, measures={}, bonus=0.0, model=model)
+    start.settings = settings or episode.settings
+    if model and model != episode.model:
+        usual, mode = usual_settings(model), "write" if model.endpoint else start.settings.mode
+        start.settings = replace(start.settings, briefing=usual.briefing, window=usual.window, mode=mode)
+    if memory is not None:
+        known = {entry.text: entry for entry in episode.recalled}
+        start.recalled = tuple(known.get(text, Recalled(0, text, 1.0)) for text in memory)
+    same = _reading(start) == _reading(episode)
+    executor = Executor(world.copy(), start)
+
+    def again(turn: Sample | None) -> Sample | None:
+        """Where the reader or its text has changed, a turn keeps its words, but not its tokens and probabilities."""
+        if turn is None or same:
+            return turn
+        need = executor.need()
+        assert isinstance(need, NeedTokens)
+        return Sample(need.prompt, prompts.line(turn.text.strip()), fresh=not need.history)
+
+    for old in episode.steps[:step]:
+        start.thought = again(old.thought)
+        if old.advice is None:
+            executor.act(old.action, old.actor, again(old.sample))
+            if start.steps[-1].observation != old.observation:
+                raise UserError(f"The task {episode.task.id} has changed since this episode was played.")
+            if start.ending:  # A tighter step limit has come first.
+                break
+            continue
+        advice = replace(copy.deepcopy(old.advice), reflection=None)
+        start.steps.append(replace(old, sample=again(old.sample), advice=advice))
+        if reflection := old.advice.reflection:
+            advice.reflection = replace(reflection, sample=again(reflection.sample) or reflection.sample)
+    executor.relay()
+    return executor
+
+
+def _reading(episode: Episode) -> tuple[object, ...]:
+    """Everything that decides what a turn read, and how."""
+    settings = episode.settings
+    return episode.model, episode.recalled, settings.briefing, settings.window, bool(settings.advice_limit)
+
+
+def fork(
+    world: World,
+    episode: Episode,
+    step: int,
+    player: Player,
+    *,
+    action: str | None = None,
+    advice: str | None = None,
+    memory: Sequence[str] | None = None,
+    seed: int | None = None,
+    go_on: bool = True,
+    between_turns: Callable[[], None] = lambda: None,
+) -> Episode:
+    """A branch that leaves the episode at `steps[step]`, with your action, advice or memory, for `player` to finish.
+
+    If that step was a request, `advice` is its new answer. The world's expert answers later requests.
+    """
+    require(action is None or advice is None, "Change the action or the advice, and fork again for the other.")
+    old = episode.steps[step] if 0 <= step < len(episode.steps) else None
+    if advice is not None and old and old.advice and old.advice.question:
+        waiting = replace(old.advice, consulted=[], answer=None, entry=None, reflection=None)
+        asked = replace(episode, steps=[*episode.steps[:step], replace(old, advice=waiting)], ending=None)
+        executor = rewind(world, asked, step + 1, player.spec, memory=memory)
+        executor.answer(
+            advice, "person", sum(each.cost for each in old.advice.consulted) if old.advice.answer else None
+        )
+    else:
+        executor = rewind(world, episode, step, player.spec, memory=memory)
+        if action is not None:
+            executor.act(action, "person")
+        elif advice is not None:
+            executor.volunteer(advice)
+    executor.episode.seed, executor.debriefs = episode.seed if seed is None else seed, False
+    play_out([executor], player, enough=lambda: between_turns() or not (go_on or executor.reflecting))
+    return executor.episode

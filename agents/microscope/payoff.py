@@ -1,0 +1,82 @@
+"""Did a piece of advice pay? Episodes are played again with it and without it, on the same seeds."""
+
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean
+from typing import Literal
+
+from agents.agile.executor import Executor
+from agents.agile.players import Player
+from agents.episode import Episode
+from agents.evaluation.intervals import Estimate, estimate
+from agents.microscope.forks import rewind
+from agents.microscope.reruns import Progress, part_of, rerun, silent
+from agents.records import require
+from agents.worlds.protocol import World
+
+
+@dataclass(frozen=True)
+class Gain:
+    """With it, less without it."""
+
+    score: Estimate
+    """In total score, which counts the cost of asking again, but not that of the advice in question."""
+    steps: Estimate
+    wins_with: int
+    wins_without: int
+    rollouts: int
+
+
+def lesson_gain(
+    world: World,
+    episode: Episode,
+    player: Player,
+    entries: Collection[int],
+    *,
+    rollouts: int = 16,
+    progress: Progress = silent,
+) -> Gain:
+    """What an episode gains by recalling the memory entries with these ids."""
+    others = [entry.text for entry in episode.recalled if entry.id not in entries]
+    require(len(others) < len(episode.recalled), "That episode recalled none of these entries.")
+    on, off = (rewind(world, episode, 0, player.spec, memory=memory) for memory in (None, others))
+    return _gain(on, off, 0.0, player, rollouts, progress)
+
+
+def advice_gain(
+    world: World, episode: Episode, step: int, player: Player, *, rollouts: int = 16, progress: Progress = silent
+) -> Gain:
+    """What the advice at `steps[step]` gains in its own episode. Neither side may ask again."""
+    advice = episode.steps[step].advice if 0 <= step < len(episode.steps) else None
+    require(bool(advice and advice.answer), "That step is no piece of advice.")
+    assert advice
+    on, off = (rewind(world, replace(episode, ending=None), at, player.spec) for at in (step + 1, step))
+    for side in (on, off):
+        side.episode.settings = replace(side.episode.settings, advice_limit=len(side.episode.requests))
+    return _gain(on, off, sum(each.cost for each in advice.consulted), player, rollouts, progress)
+
+
+def _gain(on: Executor, off: Executor, cost: float, player: Player, rollouts: int, progress: Progress) -> Gain:
+    first, second = (
+        rerun(side, player, rollouts, "gain", part_of(progress, (1, 1), index)) for index, side in enumerate((on, off))
+    )
+    pairs = list(zip(first, second, strict=True))
+    return Gain(
+        estimate([a.total_score + cost - b.total_score for a, b in pairs]),
+        estimate([len(a.moves) - len(b.moves) for a, b in pairs]),
+        sum(each.success for each in first),
+        sum(each.success for each in second),
+        rollouts,
+    )
+
+
+def in_all(estimates: Sequence[Estimate]) -> Estimate:
+    """The sum of independent estimates."""
+    total = sum(each.mean for each in estimates)
+    half = math.hypot(*(fmean((each.high - each.mean, each.mean - each.low)) for each in estimates))
+    return Estimate(total, total - half, total + half)
+
+
+def verdict(gain: Estimate, cost: float) -> Literal["paid", "has not paid", "inconclusive"]:
+    return "paid" if gain.low > cost + 1e-9 else "has not paid" if gain.high < cost - 1e-9 else "inconclusive"
