@@ -4,10 +4,19 @@
   const zooms = new Map();
   const watched = new WeakSet();
 
+  // Gradio's charts have no click event. A trace of a training run has the run's name as its `meta`.
+  function announce(chart, {x, y, data}) {
+    if (!data.meta && chart !== 'group-chart') return;
+    document.dispatchEvent(new CustomEvent('chart-click', {detail: {chart, x, y, run: data.meta ?? ''}}));
+    if (data.meta) document.getElementById('groups')?.scrollIntoView({behavior: 'smooth', block: 'start'});
+  }
+
   function watch(chart) {
     const holder = chart.closest('[id$="-chart"]');
-    if (watched.has(chart) || !chart.on || !chart.layout?.uirevision || !holder) return;
+    if (watched.has(chart) || !chart.on || !chart.layout || !holder) return;
     watched.add(chart);
+    chart.on('plotly_click', ({points: [point]}) => announce(holder.id, point));
+    if (!chart.layout.uirevision) return;
     const key = `${holder.id} ${chart.layout.uirevision}`;
     if (zooms.has(key)) window.Plotly.relayout(chart, {...zooms.get(key)});
     chart.on('plotly_doubleclick', () => zooms.delete(key));
@@ -20,4 +29,20 @@
 
   new MutationObserver(() => document.querySelectorAll('.js-plotly-plot').forEach(watch))
     .observe(document.documentElement, {childList: true, subtree: true});
+})();
+
+// A refresh comes back to the same section, once the page has its first task.
+(() => {
+  const wanted = sessionStorage.agileSection;
+  const sections = () => [...document.querySelectorAll('#sections > .tab-wrapper [role="tab"]')];
+  let restored = !wanted;
+  new MutationObserver(() => {
+    if (restored) {
+      const shown = sections().find(tab => tab.getAttribute('aria-selected') === 'true');
+      if (shown) sessionStorage.agileSection = shown.textContent.trim();
+    } else if (document.querySelector('.heading')) {
+      restored = true;
+      if (wanted !== 'Play') sections().find(tab => tab.textContent.trim() === wanted)?.click();
+    }
+  }).observe(document.documentElement, {childList: true, subtree: true, attributeFilter: ['aria-selected']});
 })();

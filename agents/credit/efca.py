@@ -4,16 +4,21 @@ K = 5 and eta = 0.3 follow a second-hand account of the paper. The other default
 rules: the window includes the step itself and acts once it is full, and a negative match beats a positive one.
 """
 
-import re
+import functools
 import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+
+import regex
 
 from agents.episode import Episode
 from agents.errors import UserError
 from agents.files import read_text
 from agents.records import build, require
+
+MAX_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
@@ -31,8 +36,8 @@ class Patterns:
                 "\b" not in pattern, f"The pattern {pattern!r} has a backspace. In TOML, use single quotes for \\b."
             )
             try:
-                re.compile(pattern)
-            except re.error as error:
+                regex.compile(pattern)
+            except (regex.error, RecursionError) as error:
                 raise UserError(f"The pattern {pattern!r} is not a regular expression: {error}.") from error
 
 
@@ -91,10 +96,19 @@ class Credit:
     """The latest feedback credits, this step's last."""
 
 
+@functools.lru_cache(maxsize=512)
+def _compiled(pattern: str) -> Any:
+    return regex.compile(pattern, regex.IGNORECASE)
+
+
 def feedback_credit(text: str, patterns: Patterns) -> tuple[int, Match | None]:
     for value, group in ((-1, patterns.negative), (1, patterns.positive)):
         for pattern in group:
-            if found := re.search(pattern, text, re.IGNORECASE):
+            try:
+                found = _compiled(pattern).search(text, timeout=MAX_SECONDS)
+            except TimeoutError as error:
+                raise UserError(f"The pattern {pattern!r} took over {MAX_SECONDS:g} s on one line.") from error
+            if found:
                 return value, Match(pattern, *found.span())
     return 0, None
 

@@ -40,7 +40,7 @@ def estimate(values: Sequence[float]) -> Estimate:
 
 
 def difference_of_shares(first: tuple[int, int | None], second: tuple[int, int | None]) -> tuple[float, float]:
-    """Newcombe's, for the first share less the second. Each is wins and trials; with None, the wins are a known 0 or 1."""
+    """Newcombe's, for the first share less the second. Each is wins and trials; None marks a known 0 or 1."""
     (a, a_low, a_high), (b, b_low, b_high) = (
         (wins / trials, *wilson(wins, trials)) if trials else (wins, wins, wins) for wins, trials in (first, second)
     )

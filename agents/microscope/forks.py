@@ -104,5 +104,10 @@ def fork(
         elif advice is not None:
             executor.volunteer(advice)
     executor.episode.seed, executor.debriefs = episode.seed if seed is None else seed, False
-    play_out([executor], player, enough=lambda: between_turns() or not (go_on or executor.reflecting))
+
+    def enough() -> bool:
+        between_turns()
+        return not (go_on or executor.reflecting)
+
+    play_out([executor], player, enough=enough)
     return executor.episode

@@ -11,7 +11,7 @@ import typer
 
 from agents.errors import UserError
 from agents.policy.threads import spin_briefly
-from playground.cli import check, data, evaluate, memory, play, runs, training
+from playground.cli import check, credit, data, evaluate, memory, play, runs, training
 from playground.cli.options import Chroma, Home
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -20,6 +20,7 @@ app.command("eval")(evaluate.evaluate)
 app.command("warm-start")(training.warm_start)
 app.command("train")(training.train)
 app.command("check-world")(check.check)
+app.command("check-credit")(credit.check)
 app.command("export")(runs.export)
 app.add_typer(runs.app, name="runs")
 app.add_typer(data.app, name="data")

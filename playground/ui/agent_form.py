@@ -5,8 +5,7 @@ from typing import Any
 import gradio as gr
 
 from agents.policy.endpoint import KEY_VARIABLE
-from agents.policy.spec import STARTER
-from playground.ui.transcript import adapter_label
+from playground.ui.transcript import adapters
 from playground.workspace import Workspace
 from playground.workspace.setup import Setup
 
@@ -34,7 +33,7 @@ class AgentForm:
         with gr.Accordion("Agent", open=True):
             fields["player"] = gr.Dropdown(_PLAYERS, value=first.player, label="Player")
             fields["adapter"] = gr.Dropdown(
-                self._adapters(), value=first.adapter, label="Adapter", allow_custom_value=True
+                adapters(self._workspace), value=first.adapter, label="Adapter", allow_custom_value=True
             )
             with gr.Group():
                 switches = {"memory": "Use memory", "reflection": "Reflect"}
@@ -85,12 +84,8 @@ class AgentForm:
 
     def choices(self) -> dict[Any, Any]:
         """Updates that bring the lists of adapters and banks up to date."""
-        lists = {"adapter": self._adapters(), "bank": self._banks()}
+        lists = {"adapter": adapters(self._workspace), "bank": self._banks()}
         return {self.fields[name]: gr.update(choices=choices) for name, choices in lists.items()}
-
-    def _adapters(self) -> list[tuple[str, str]]:
-        trained = [str(folder) for run in self._workspace.jobs.runs() for folder in sorted(run.adapters.glob("[0-9]*"))]
-        return [("Starter", STARTER), ("None (untuned)", "none"), *((adapter_label(path), path) for path in trained)]
 
     def _banks(self) -> list[tuple[str, str]]:
         new = [("A new, empty one", "")] if self._for_streams else []

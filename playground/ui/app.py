@@ -13,13 +13,17 @@ from agents.policy.spec import resolve
 from agents.worlds.plugins.loading import pinned, plugin_class
 from agents.worlds.shop.official import INDEXING
 from playground.ui.common import EVENT, escape
+from playground.ui.compare_tab import CompareTab
 from playground.ui.data_tab import DataTab
 from playground.ui.desk import Desk
+from playground.ui.episodes_tab import EpisodesTab
 from playground.ui.memory_tab import MemoryTab
+from playground.ui.microscope.tab import MicroscopeTab
 from playground.ui.play_tab import PlayTab
 from playground.ui.stream_tab import StreamTab
 from playground.ui.train_tab import TrainTab
 from playground.workspace import Workspace
+from playground.workspace.lab import Lab
 from playground.workspace.models import Models
 from playground.workspace.session import Sessions
 from playground.workspace.streams import Streams
@@ -29,7 +33,7 @@ _PAGE_FIRST_SECONDS = 8
 
 def build_page(workspace: Workspace, models: Models, plugins: Sequence[str], opened: threading.Event) -> gr.Blocks:
     sessions = Sessions(workspace, models)
-    streams = Streams(sessions)
+    streams, lab = Streams(sessions), Lab(workspace, models)
 
     def banner() -> str:
         count = len(workspace.episodes.requests())
@@ -41,9 +45,16 @@ def build_page(workspace: Workspace, models: Models, plugins: Sequence[str], ope
     with page:
         header = gr.HTML(banner(), padding=False)
         gr.on([page.load, gr.Timer(2).tick], banner, None, header, **EVENT)
-        with gr.Tabs() as tabs:
+        name = gr.Textbox(visible=False)
+        with gr.Tabs(elem_id="sections") as tabs:
             with gr.Tab("Play", id="play") as play_tab:
-                play = PlayTab(sessions, plugins)
+                play = PlayTab(sessions, name, plugins)
+            with gr.Tab("Microscope", id="microscope") as microscope_tab:
+                microscope = MicroscopeTab(lab, name)
+            with gr.Tab("Episodes", id="episodes") as episodes_tab:
+                episodes = EpisodesTab(workspace)
+            with gr.Tab("Compare", id="compare") as compare_tab:
+                comparison = CompareTab(lab, name, plugins)
             with gr.Tab("Stream", id="stream") as stream_tab:
                 stream = StreamTab(sessions, streams)
             with gr.Tab("Inbox", id="inbox") as inbox_tab:
@@ -56,6 +67,11 @@ def build_page(workspace: Workspace, models: Models, plugins: Sequence[str], ope
                 data = DataTab(workspace.datasets)
         data.connect(data_tab)
         play.connect(page, play_tab, opened.set)
+        microscope.connect(tabs, microscope_tab)
+        microscope.opens([play.inspect.click], play.episode)
+        episodes.connect(episodes_tab, microscope)
+        comparison.connect(compare_tab, microscope)
+        train.groups.connect(microscope)
         stream.connect(page, stream_tab, _while_shown(tabs, stream_tab))
         inbox.connect([inbox_tab.select, _while_shown(tabs, inbox_tab).tick])
         memory.connect(memory_tab)

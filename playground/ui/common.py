@@ -46,9 +46,15 @@ def problem(error: object) -> str:
     return f'<div class="card lost">{escape(error)}</div>'
 
 
-def clickable() -> Any:
+def clickable(elem_id: str | None = None) -> Any:
     """HTML whose `click` event carries, as `pick`, the `data-pick` attribute of what was clicked."""
-    return gr.HTML(padding=False, js_on_load=_PICK)
+    return gr.HTML(padding=False, js_on_load=_PICK, elem_id=elem_id)
+
+
+def chart_clicks() -> Any:
+    """Its `click` event carries the `chart`, `run`, `x` and `y` of a point clicked in any chart. See app.js."""
+    listen = "document.addEventListener('chart-click', event => trigger('click', event.detail));"
+    return gr.HTML(padding=False, js_on_load=listen)
 
 
 def download_folder() -> Path:

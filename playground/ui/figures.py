@@ -29,6 +29,11 @@ def styled(figure: go.Figure, height: int) -> go.Figure:
     return figure.update_xaxes(grid).update_yaxes(grid).update_annotations(font_size=12)
 
 
+def as_html(figure: go.Figure) -> str:
+    """For a page that has Plotly's script."""
+    return str(figure.to_html(full_html=False, include_plotlyjs=False, config={"displaylogo": False}))
+
+
 def axes(x: str, y: str, count: int, first: int = 1, height: int = 300) -> go.Figure:
     """Axes for `count` steps or iterations."""
     steps = {"range": [first - 0.6, count + 0.6], "dtick": max(1, count // 10), "showgrid": False, "zeroline": False}

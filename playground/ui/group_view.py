@@ -6,13 +6,16 @@ import gradio as gr
 import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
+from agents.records import require
 from agents.training.run import GroupRecord, Run
-from playground.ui.common import EVENT, escape, friendly_errors
+from playground.ui.common import EVENT, Values, chart_clicks, clickable, escape, friendly_errors
 from playground.ui.figures import BLUE, DOWN, GREY, UP, VIOLET, Rows, styled
-from playground.workspace.jobs import Jobs
+from playground.ui.microscope.tab import MicroscopeTab
+from playground.workspace import Workspace
 
 _ABOUT = (
-    '<h3>One group</h3><p class="note">A group is the K rollouts of one task. An <b>advantage</b> says how much '
+    '<h3>One group</h3><p class="note">Click a point in a chart above for its groups. A group is the K '
+    "rollouts of one task. An <b>advantage</b> says how much "
     "better a step did than its <b>baseline</b>: with <b>leave-one-out</b>, the mean return of the other rollouts. A "
     "<b>ratio</b> is a token's new probability over its old one; outside the shaded range it stops being pushed.</p>"
 )
@@ -21,22 +24,44 @@ _ABOUT = (
 class GroupView:
     """A choice's value names its run and iteration too, so that a change of those redraws."""
 
-    def __init__(self, jobs: Jobs) -> None:
-        self._jobs = jobs
-        gr.HTML(_ABOUT, padding=False)
+    def __init__(self, workspace: Workspace) -> None:
+        self._jobs, self._library = workspace.jobs, workspace.library
+        gr.HTML(_ABOUT, padding=False, elem_id="groups")
         with gr.Row():
             self.iteration = gr.Dropdown([], label="Iteration", allow_custom_value=True, min_width=110)
             self._group = gr.Dropdown([], label="Group", allow_custom_value=True, scale=4)
         self._chart = gr.Plot(show_label=False, elem_id="group-chart")
+        self._rollouts = clickable(elem_id="rollouts")
+        self._clicks = chart_clicks()
 
-    def connect(self) -> None:
+    def connect(self, microscope: MicroscopeTab) -> None:
+        self._clicks.click(self._go_to_point, None, self.iteration, **EVENT)
+        microscope.opens([self._rollouts.click, self._clicks.click], self._keep_rollout, self._group)
         self.iteration.change(self._list_groups, self.iteration, self._group, **EVENT)
-        self._group.change(self._draw, self._group, self._chart, **EVENT)
+        self._group.change(self._draw, self._group, [self._chart, self._rollouts], **EVENT)
 
-    def offer(self, run: str, rows: Rows, chosen: str | None) -> Any:
+    def _go_to_point(self, event: gr.EventData) -> Any:
+        with friendly_errors():
+            if event.chart != "group-chart" and event.run:
+                run, iteration = self._jobs.get(event.run), round(float(event.x))
+                require(
+                    run.file("groups", iteration).exists(), "That point is no iteration of LOOP, so it has no groups."
+                )
+                return self.offer(run.name, [row for row in run.metrics() if "reward" in row], None, iteration)
+        return gr.skip()
+
+    def _keep_rollout(self, values: Values, event: gr.EventData) -> int | None:
+        by_button = event.target is self._rollouts
+        if (by_button or event.chart == "group-chart") and (found := self._open(values[self._group], 2)):
+            run, (iteration, group) = found
+            return self._library.keep_rollout(run, iteration, group, int(event.pick if by_button else event.y) - 1)
+        return None
+
+    def offer(self, run: str, rows: Rows, chosen: str | None, wanted: int | None = None) -> Any:
         """An update of the list of iterations. The one that the person is looking at stays."""
         choices = {f"{run}/{row['iteration']}": str(row["iteration"]) for row in rows}
         value: dict[str, Any] = {} if chosen in choices else {"value": next(iter(choices), None)}
+        value |= {"value": f"{run}/{wanted}"} if wanted else {}
         return gr.update(choices=[(label, key) for key, label in choices.items()], **value)
 
     def _open(self, choice: str | None, numbers: int) -> tuple[Run, list[int]] | None:
@@ -59,13 +84,21 @@ class GroupView:
                 return gr.update(choices=choices, value=choices[groups.index(max(groups, key=_differ))][1])
         return gr.update(choices=[], value=None)
 
-    def _draw(self, choice: str | None) -> go.Figure | None:
+    def _draw(self, choice: str | None) -> tuple[go.Figure | None, str]:
         with friendly_errors():
             if found := self._open(choice, 2):
                 run, (iteration, number) = found
                 for group in run.groups(iteration)[number:][:1]:
-                    return figure(group, run.settings.loop.clip, run.settings.advantage.method)
-        return None
+                    return figure(group, run.settings.loop.clip, run.settings.advantage.method), _buttons(group)
+        return None, ""
+
+
+def _buttons(group: GroupRecord) -> str:
+    buttons = "".join(
+        f'<button data-pick="{number}">Rollout {number}: score {score:.2f}</button>'
+        for number, score in enumerate(group.scores, 1)
+    )
+    return f'<div class="commands"><span class="note">Open in the microscope:</span>{buttons}</div>'
 
 
 def _differ(group: GroupRecord) -> bool:

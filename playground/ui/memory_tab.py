@@ -6,18 +6,15 @@ from typing import Any
 
 import gradio as gr
 
-from agents.credit.efca import Efca, overlay
 from agents.errors import UserError
 from agents.memory.bank import MemoryBank
 from agents.memory.transfer import export_entries, import_entries
 from agents.tables import SUFFIXES
-from agents.worlds.household.world import PATTERNS
-from agents.worlds.shop import world as shop
-from playground.ui import memory_view, stream_view, transcript
+from playground.ui import memory_view, specimens, stream_view, transcript
 from playground.ui.agent_form import typed
 from playground.ui.common import EVENT, Values, clickable, download_folder, friendly_errors
 from playground.workspace import Workspace
-from playground.workspace.setup import DEFAULT_BANK, SHOPS
+from playground.workspace.setup import DEFAULT_BANK
 
 _PAGE = 100
 _MAPPED = 500
@@ -95,12 +92,10 @@ class MemoryTab:
         return self._do(values, lambda _: picked)
 
     def _show_episode(self, id: int) -> str:
-        episode = self._workspace.episodes.get(id).episode
-        if episode.task.progress is not None:
-            return stream_view.trace(episode)
-        return transcript.transcript(
-            episode, overlay(episode, shop.PATTERNS if episode.task.world in SHOPS else PATTERNS, Efca())
-        )
+        stored = self._workspace.episodes.get(id)
+        if stored.episode.task.progress is not None:
+            return stream_view.trace(stored.episode)
+        return transcript.transcript(stored.episode, specimens.credit(self._workspace, stored))
 
     def _add(self, values: Values) -> Values:
         if not (scope := typed(values[self._scope])):

@@ -28,9 +28,11 @@ _TAB_NAME = "() => (sessionStorage.agileTab ??= Date.now() + '-' + Math.random()
 
 
 class PlayTab:
-    def __init__(self, sessions: Sessions, plugins: Sequence[str]) -> None:
+    def __init__(self, sessions: Sessions, name: gr.Textbox, plugins: Sequence[str]) -> None:
+        """`name` is given the name of the browser tab."""
         self._tabs = Tabs(sessions)
-        self._name = gr.Textbox(visible=False)
+        self._patterns = sessions.workspace.patterns
+        self._name = name
         with gr.Row():
             with gr.Column(scale=2, min_width=260):
                 self._form = SetupForm(sessions.workspace, plugins)
@@ -38,6 +40,8 @@ class PlayTab:
                 self._lay_out_episode()
             with gr.Column(scale=3, min_width=400):
                 self._chart = gr.Plot(show_label=False, elem_id="credit-chart")
+                gr.HTML(f'<p class="note">{transcript.ABOUT_EFCA}</p>', padding=False)
+                self.inspect = gr.Button("Under the microscope", size="md")
                 self._efca = EfcaForm()
         self._buttons = [self._step, self._run, self._pause, self._ask]
         self._credit_views = [self._transcript, self._chart]
@@ -62,16 +66,17 @@ class PlayTab:
                 self._send = gr.Button("Answer", variant="primary", size="md", min_width=90)
                 self._delegate = gr.Button("Let the expert answer", size="md", min_width=200)
                 self._decline = gr.Button("Decline", size="md", min_width=90)
-        self._action = gr.Textbox(
-            label="Your action", placeholder="Type a command, or click one below", max_lines=1, submit_btn="Act"
-        )
+        with gr.Row():
+            hint = "Type, or click one below"
+            self._action = gr.Textbox(label="Your action", placeholder=hint, max_lines=1, submit_btn="Act")
+            hint = "At any step"
+            self._tip = gr.Textbox(label="Volunteer advice", placeholder=hint, max_lines=1, submit_btn="Tell it")
         self._commands = clickable()
         with gr.Row():
             with gr.Column(scale=3, min_width=300):
                 self._scene = clickable()
             with gr.Column(scale=2, min_width=220):
                 self._context = gr.HTML(padding=False)
-        self._tip = gr.Textbox(label="Volunteer advice", placeholder="At any step", max_lines=1, submit_btn="Tell it")
 
     def connect(self, page: gr.Blocks, tab: gr.Tab, opened: Callable[[], None]) -> None:
         """`opened` is called when a page has its first task."""
@@ -112,6 +117,12 @@ class PlayTab:
                 yield {self._heading: '<div class="heading"><h2>Starting…</h2><p>Opening the task</p></div>'}
                 tab.start(setup)
         yield self._draw(tab)
+
+    def episode(self, values: Values, event: gr.EventData) -> int:
+        session = self._tabs.get(values[self._name]).session
+        if not (session and session.executor.episode.steps):
+            raise UserError("Press Run or Step first, so that there is something to look at.")
+        return session.id
 
     def _open(self, values: Values) -> Updates:
         tab = self._tabs.get(values[self._name])
@@ -260,7 +271,7 @@ class PlayTab:
         if session is None:
             return {self._heading: '<div class="heading"><h2>Pick a task</h2></div>'}
         executor, episode = session.executor, session.snapshot()
-        credit = overlay(episode, executor.world.patterns, tab.efca)
+        credit = overlay(episode, self._patterns.edited(session.setup.world) or executor.world.patterns, tab.efca)
         question = executor.unanswered
         playing = session.running and not episode.ending and not question
         idle = not (playing or episode.ending or question)

@@ -62,7 +62,7 @@ def learning(curves: Sequence[Curve]) -> go.Figure:
     """Reward, and held-out success with its 95% interval."""
     figure = axes("iteration", "reward, success", max(curve.iterations for curve in curves) + 1, first=0)
     for curve, (colour, symbol) in zip(curves, itertools.cycle(_LOOKS)):
-        alone, group = len(curves) == 1, {"legendgroup": curve.name}
+        alone, group = len(curves) == 1, {"legendgroup": curve.name, "meta": curve.name}
         name = "mean reward of the rollouts" if alone else escape(curve.name)
         figure.add_scatter(
             name=name,
@@ -79,7 +79,12 @@ def learning(curves: Sequence[Curve]) -> go.Figure:
         ):
             marker = {"color": VIOLET if alone else colour, "size": 10, "symbol": shape}
             figure.add_scatter(
-                name=name, mode="markers", marker=marker, showlegend=curve is curves[0], **_held_out(points)
+                name=name,
+                mode="markers",
+                marker=marker,
+                showlegend=curve is curves[0],
+                meta=curve.name,
+                **_held_out(points),
             )
     rewards = [value for curve in curves for value in curve.series("reward")["y"]]
     figure.update_layout(uirevision=curves[0].name)
@@ -99,7 +104,9 @@ def health(curves: Sequence[Curve]) -> go.Figure | None:
             for key, dash in zip(keys, ("solid", "dot"), strict=False):
                 look = {"line": {"color": colour, "dash": dash, "width": 1.5}, "marker": {"symbol": symbol, "size": 4}}
                 name = key if len(curves) == 1 else f"{key}, {escape(curve.name)}"
-                figure.add_scatter(name=name, mode="lines+markers", **look, **curve.series(key), **place)
+                figure.add_scatter(
+                    name=name, mode="lines+markers", meta=curve.name, **look, **curve.series(key), **place
+                )
         if keys[0] != "weight":
             figure.update_yaxes(rangemode="tozero", **place)
     figure.update_xaxes(range=[0, max(curve.iterations for curve in curves) + 0.5], showgrid=False, zeroline=False)
@@ -117,5 +124,5 @@ def advantages(curve: Curve) -> go.Figure:
     for name, outcome, colour, symbol in (("won", True, UP, "circle"), ("lost", False, DOWN, "x")):
         x, y = ([dot[axis] for dot in dots if dot[2] == outcome] for axis in (0, 1))
         marker = {"color": colour, "opacity": 0.6, "symbol": symbol}
-        figure.add_scatter(name=name, x=x, y=y, mode="markers", marker=marker, hoverinfo="y")
+        figure.add_scatter(name=name, x=x, y=y, mode="markers", marker=marker, hoverinfo="y", meta=curve.name)
     return figure.update_layout(uirevision=curve.name)

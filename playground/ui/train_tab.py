@@ -27,7 +27,7 @@ _EXPORTS = {
 
 class TrainTab:
     def __init__(self, workspace: Workspace) -> None:
-        self._jobs = workspace.jobs
+        self._workspace, self._jobs = workspace, workspace.jobs
         self._drawn = gr.State({})
         with gr.Row():
             with gr.Column(scale=1, min_width=320):
@@ -56,13 +56,12 @@ class TrainTab:
             self._health = gr.Plot(show_label=False, elem_id="health-chart")
             with gr.Column() as self._of_loop:
                 gr.HTML(run_view.HEALTH_NOTE, padding=False)
-                self._groups = GroupView(self._jobs)
+                self.groups = GroupView(self._workspace)
                 self._advantages = gr.Plot(show_label=False, elem_id="advantage-chart")
 
     def connect(self, tabs: gr.Tabs, tab: gr.Tab, play: PlayTab, timer: gr.Timer) -> None:
         self._form.connect(tab)
-        self._groups.connect()
-        watched = {self._run, self._others, self._drawn, self._groups.iteration}
+        watched = {self._run, self._others, self._drawn, self.groups.iteration}
         views = [*watched, self._summary, self._reward, self._health, self._advantages, self._charts, self._of_loop]
         views += [self._stop, self._resume, self._load, self._best]
         self._form.start.click(self._start_run, self._form.inputs, self._run, **EVENT)
@@ -143,5 +142,5 @@ class TrainTab:
             updates |= {self._charts: gr.update(visible=True), self._of_loop: gr.update(visible=bool(played))}
             updates |= {self._reward: run_figures.learning(curves), self._health: run_figures.health(curves)}
             updates[self._advantages] = run_figures.advantages(curves[0])
-            updates[self._groups.iteration] = self._groups.offer(run.name, played, values[self._groups.iteration])
+            updates[self.groups.iteration] = self.groups.offer(run.name, played, values[self.groups.iteration])
         return updates

@@ -10,8 +10,10 @@ from agents.agile.executor import Executor
 from agents.agile.trace import why
 from agents.credit.efca import Credit, Overlay
 from agents.episode import Advice, AgentSettings, Episode, ModelSpec, Reflection, Sample, Step, Style, segments
+from agents.policy.spec import STARTER
 from agents.worlds.protocol import World
 from playground.ui.common import escape
+from playground.workspace import Workspace
 from playground.workspace.setup import SHOPS
 
 ACTORS = {
@@ -20,7 +22,12 @@ ACTORS = {
     "expert": "scripted expert",
     "random": "random script",
     "endpoint": "the advising model",
+    "other": "imported",
 }
+ABOUT_EFCA = (
+    "<b>EFCA</b> weighs each step by the world's reply: above 1 for progress, below 1 for failing or stalling. "
+    "Training multiplies the step's <b>return</b>, the reward that followed it, by that weight."
+)
 _SIGNS = {1: ("up", "+"), 0: ("flat", "0"), -1: ("down", "−")}
 
 
@@ -49,9 +56,15 @@ def adapter_label(adapter: str) -> str:
     return f"{path.parent.parent.name}/{path.name}" if path.parent.name == "adapters" else path.name
 
 
-def transcript(episode: Episode, credit: Overlay) -> str:
-    remembers = episode.similar is not None
-    parts = [f'<div class="opening">{escape(episode.observation)}</div>']
+def adapters(workspace: Workspace) -> list[tuple[str, str]]:
+    trained = [str(folder) for run in workspace.jobs.runs() for folder in sorted(run.adapters.glob("[0-9]*"))]
+    return [("Starter", STARTER), ("None (untuned)", "none"), *((adapter_label(path), path) for path in trained)]
+
+
+def transcript(episode: Episode, credit: Overlay, first: int = 0, pickable: bool = False, stores: bool = True) -> str:
+    """From the step `first`. `stores` is whether the episode's lessons went into a memory bank."""
+    remembers = episode.similar is not None if stores else None
+    parts = [] if first else [f'<div class="opening">{escape(episode.observation)}</div>']
     parts += [
         f'<div class="card recalled"><b>Retrieved from memory</b> {escape(entry.text)} '
         f"<small>similarity {entry.similarity:.2f}</small></div>"
@@ -61,19 +74,21 @@ def transcript(episode: Episode, credit: Overlay) -> str:
         f'<div class="card recalled"><b>Note from an earlier attempt</b> {escape(n)}</div>' for n in episode.notes
     ]
     index, valid = 0, episode.admissible
-    for step in episode.steps:
-        parts.append(_thought(step.thought))
+    for at, step in enumerate(episode.steps):
         if step.advice:
-            parts.append(_advice(step.advice, remembers))
+            card = _advice(step.advice, remembers)
         else:
-            returns = (credit.returns[index], credit.reweighted[index]) if episode.ending else None
-            parts.append(_move(index + 1, step, valid, credit.credits[index], returns))
+            graded = episode.ending not in (None, "ungraded")
+            returns = (credit.returns[index], credit.reweighted[index]) if graded else None
+            card = _move(index + 1, step, valid, credit.credits[index], returns)
             index, valid = index + 1, step.admissible
+        if at >= first:
+            parts += [_thought(step.thought), f'<div data-pick="{at}" tabindex="0">{card}</div>' if pickable else card]
     parts.append(_thought(episode.thought))
     if episode.ending:
         parts.append(_outcome(episode, credit))
     if episode.debrief:
-        parts.append(_debrief(episode.debrief, episode.settings.style))
+        parts.append(_debrief(episode.debrief, episode.settings.style, stores))
     # The outer box is a reversed column, which keeps the newest step in view.
     return f'<div class="transcript"><div>{"".join(parts)}</div></div>'
 
@@ -160,7 +175,7 @@ def _thought(thought: Sample | None) -> str:
     return f'<div class="card thought"><b>Thought</b> {escape(thought.text.strip())}</div>' if thought else ""
 
 
-def _advice(advice: Advice, remembers: bool) -> str:
+def _advice(advice: Advice, remembers: bool | None) -> str:
     lines = [f"<b>The agent asks</b> {escape(advice.question)} <small>{escape(why(advice))}</small>"] * bool(
         advice.question
     )
@@ -172,7 +187,9 @@ def _advice(advice: Advice, remembers: bool) -> str:
     elif advice.answer:
         lines.append(f"<b>Advice from {ACTORS[advice.adviser]}</b> {escape(advice.answer)}")
     if advice.reflection:
-        if not remembers:
+        if remembers is None:
+            fate = ""
+        elif not remembers:
             fate = "Memory is off, so nothing is stored."
         elif advice.lesson:
             fate = "Lesson stored in memory."
@@ -184,13 +201,15 @@ def _advice(advice: Advice, remembers: bool) -> str:
     return f'<div class="card advice">{"".join(f"<div>{line}</div>" for line in lines)}</div>'
 
 
-def _debrief(reflection: Reflection, style: Style) -> str:
+def _debrief(reflection: Reflection, style: Style, stores: bool) -> str:
     fate = "Lesson stored in memory." if reflection.kept else "No lesson stored: the episode does not bear it out."
     fate = "Reset starts the next attempt, with this note." if style == "reflexion" else fate
-    return f'<div class="card debrief"><b>Reflection</b> {escape(reflection.text)} <small>{fate}</small></div>'
+    return f'<div class="card debrief"><b>Reflection</b> {escape(reflection.text)} <small>{fate * stores}</small></div>'
 
 
 def _outcome(episode: Episode, credit: Overlay) -> str:
+    if episode.ending == "ungraded":
+        return '<div class="card outcome"><b>The outcome is not known,</b> so there are weights but no returns.</div>'
     steps = len(episode.moves)
     text = f"<b>Won in {steps} steps.</b>" if episode.success else f"<b>Lost: {episode.ending}.</b>"
     if episode.ending == "lost":

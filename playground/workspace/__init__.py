@@ -14,7 +14,10 @@ from agents.memory.embedder import Embedder, SentenceEmbedder
 from agents.policy.endpoint import check_url
 from playground.workspace.datasets import Datasets
 from playground.workspace.episodes import EpisodeStore
+from playground.workspace.experiments import Experiments
 from playground.workspace.jobs import Jobs
+from playground.workspace.library import Library
+from playground.workspace.patterns import PatternFiles
 from playground.workspace.setup import DEFAULT_BANK
 
 
@@ -39,6 +42,9 @@ class Workspace:
         try:
             self.home.mkdir(parents=True, exist_ok=True)
             self.episodes = EpisodeStore(self.home / "episodes.sqlite")
+            self.library = Library(self.episodes)
+            self.patterns = PatternFiles(self.home / "patterns")
+            self.experiments = Experiments(self.episodes.database)
             self.jobs = Jobs(self.home / "runs", self.datasets)
         except OSError as error:
             raise UserError(f"Cannot use {self.home} as the workspace: {error.strerror}.") from error

@@ -1,11 +1,14 @@
 """Episodes and streams played in the app. Each is saved after every change, so a refresh or a restart loses nothing."""
 
 import json
+import sqlite3
 import time
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from agents.credit.efca import Efca
 from agents.database import Database
 from agents.episode import Episode
 from agents.errors import UserError
@@ -28,7 +31,25 @@ _MIGRATIONS = (
     CREATE TABLE streams (
         id INTEGER PRIMARY KEY AUTOINCREMENT, setup TEXT NOT NULL, ablation TEXT NOT NULL, created REAL NOT NULL
     );""",
+    """ALTER TABLE episodes ADD COLUMN origin TEXT;
+    CREATE INDEX episodes_by_parent ON episodes (json_extract(origin, '$.parent'));
+    CREATE TABLE findings (key TEXT PRIMARY KEY, value TEXT NOT NULL);""",
 )
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where an episode came from, if it was not played in Play or in a stream."""
+
+    kind: Literal["branch", "rollout", "comparison", "import"]
+    label: str
+    parent: int | None = None
+    step: int = 0
+    """The index of a branch's first step of its own."""
+    player: str = ""
+    """Who is to play on in its forks, where the episode does not say."""
+    advantages: tuple[float, ...] = ()
+    efca: Efca = field(default_factory=Efca)
 
 
 @dataclass(frozen=True)
@@ -37,6 +58,7 @@ class Stored:
     stream: int | None
     setup: Setup
     episode: Episode
+    origin: Origin | None = None
 
 
 @dataclass(frozen=True)
@@ -67,30 +89,33 @@ class Point:
 
 class EpisodeStore:
     def __init__(self, file: Path) -> None:
-        self._database = Database(file, _MIGRATIONS)
+        self.database = Database(file, _MIGRATIONS)
 
     def add(self, setup: Setup, episode: Episode, tab: str | None = None, stream: int | None = None) -> int:
-        values: dict[str, object] = {"tab": tab, "stream": stream, "task": episode.task.id, "created": time.time()}
-        values |= {"setup": json.dumps(asdict(setup)), **_columns(episode)}
-        with self._database.transaction() as connection:
-            statement = f"INSERT INTO episodes ({', '.join(values)}) VALUES ({', '.join('?' * len(values))})"
-            id = connection.execute(statement, list(values.values())).lastrowid or 0
+        with self.database.transaction() as connection:
+            id = _insert(connection, setup, episode, tab=tab, stream=stream)
             recalls = [(setup.bank, entry.id, id) for entry in episode.recalled]
             connection.executemany("INSERT INTO recalls VALUES (?, ?, ?)", recalls)
         return id
 
+    def add_all(self, episodes: Sequence[tuple[Setup, Episode, Origin]]) -> list[int]:
+        """All or none. They do not count as uses of what they recalled."""
+        with self.database.transaction() as connection:
+            return [_insert(connection, setup, each, origin=json.dumps(asdict(of))) for setup, each, of in episodes]
+
     def update(self, id: int, episode: Episode) -> None:
         values = _columns(episode)
         changes = ", ".join(f"{name} = ?" for name in values)
-        self._database.write(f"UPDATE episodes SET {changes} WHERE id = ?", (*values.values(), id))
+        self.database.write(f"UPDATE episodes SET {changes} WHERE id = ?", (*values.values(), id))
 
     def remove(self, id: int) -> None:
-        self._database.write("DELETE FROM episodes WHERE id = ?", (id,))
+        self.database.write("DELETE FROM episodes WHERE id = ?", (id,))
 
     def get(self, id: int) -> Stored:
-        query = "SELECT stream, setup, episode FROM episodes WHERE id = ?"
-        for stream, setup, episode in self._database.read(query, (id,)):
-            return Stored(id, stream, build(Setup, json.loads(setup)), build(Episode, json.loads(episode)))
+        query = "SELECT stream, setup, episode, origin FROM episodes WHERE id = ?"
+        for stream, setup, episode, origin in self.database.read(query, (id,)):
+            records = build(Setup, json.loads(setup)), build(Episode, json.loads(episode))
+            return Stored(id, stream, *records, origin and build(Origin, json.loads(origin)))
         raise UserError(f"There is no episode {id} in this workspace.")
 
     def with_a_persons_move(self) -> list[Stored]:
@@ -99,59 +124,65 @@ class EpisodeStore:
             SELECT 1 FROM json_each(episode, '$.steps')
             WHERE json_extract(value, '$.actor') = 'person' AND json_extract(value, '$.advice') IS NULL
         ) ORDER BY id DESC LIMIT 200"""
-        return [self.get(id) for (id,) in self._database.read(query)]
+        return [self.get(id) for (id,) in self.database.read(query)]
 
     def latest(self, tab: str) -> int | None:
         """The episode that a browser tab was last playing."""
-        id: int | None = self._database.read("SELECT max(id) FROM episodes WHERE tab = ?", (tab,))[0][0]
+        id: int | None = self.database.read("SELECT max(id) FROM episodes WHERE tab = ?", (tab,))[0][0]
         return id
 
     def requests(self, stream: int | None = None) -> list[Request]:
         """Oldest first: of one stream, or of everything."""
         query = """SELECT id, steps, task, question FROM episodes
-            WHERE state = 'waiting' AND (? IS NULL OR stream = ?) ORDER BY id"""
-        return [Request(*row) for row in self._database.read(query, (stream, stream))]
+            WHERE state = 'waiting' AND origin IS NULL AND (? IS NULL OR stream = ?) ORDER BY id"""
+        return [Request(*row) for row in self.database.read(query, (stream, stream))]
 
     def that_recalled(self, bank: str, entry: int) -> list[tuple[int, Result]]:
         """The episodes that retrieved an entry, newest first."""
         query = """SELECT id, result FROM recalls JOIN episodes ON id = recalls.episode
             WHERE bank = ? AND entry = ? ORDER BY id DESC"""
-        return [(id, build(Result, json.loads(result))) for id, result in self._database.read(query, (bank, entry))]
+        return [(id, build(Result, json.loads(result))) for id, result in self.database.read(query, (bank, entry))]
 
     def add_stream(self, setup: Setup) -> int:
         statement = "INSERT INTO streams (setup, ablation, created) VALUES (?, '{}', ?)"
-        return self._database.write(statement, (json.dumps(asdict(setup)), time.time()))
+        return self.database.write(statement, (json.dumps(asdict(setup)), time.time()))
 
     def streams(self) -> dict[int, Setup]:
         """Newest first."""
-        rows = self._database.read("SELECT id, setup FROM streams ORDER BY id DESC")
+        rows = self.database.read("SELECT id, setup FROM streams ORDER BY id DESC")
         return {id: build(Setup, json.loads(setup)) for id, setup in rows}
 
     def begun(self, stream: int) -> int:
-        return int(self._database.read("SELECT count(*) FROM episodes WHERE stream = ?", (stream,))[0][0])
+        return int(self.database.read("SELECT count(*) FROM episodes WHERE stream = ?", (stream,))[0][0])
 
     def first_open(self, stream: int) -> int | None:
         query = "SELECT min(id) FROM episodes WHERE stream = ? AND state = 'open'"
-        id: int | None = self._database.read(query, (stream,))[0][0]
+        id: int | None = self.database.read(query, (stream,))[0][0]
         return id
 
     def points(self, stream: int) -> list[Point]:
         query = "SELECT id, state, result, never_ask FROM episodes WHERE stream = ? ORDER BY id"
         return [
             Point(id, state, build(Result, json.loads(result)), None if never_ask is None else bool(never_ask))
-            for id, state, result, never_ask in self._database.read(query, (stream,))
+            for id, state, result, never_ask in self.database.read(query, (stream,))
         ]
 
     def set_never_ask(self, id: int, right: bool | None) -> None:
-        self._database.write("UPDATE episodes SET never_ask = ? WHERE id = ?", (right, id))
+        self.database.write("UPDATE episodes SET never_ask = ? WHERE id = ?", (right, id))
 
     def ablation(self, stream: int) -> dict[str, Summary]:
-        ((text,),) = self._database.read("SELECT ablation FROM streams WHERE id = ?", (stream,))
+        ((text,),) = self.database.read("SELECT ablation FROM streams WHERE id = ?", (stream,))
         return build(dict[str, Summary], json.loads(text))
 
     def set_ablation(self, stream: int, summaries: dict[str, Summary]) -> None:
         text = json.dumps({name: asdict(summary) for name, summary in summaries.items()})
-        self._database.write("UPDATE streams SET ablation = ? WHERE id = ?", (text, stream))
+        self.database.write("UPDATE streams SET ablation = ? WHERE id = ?", (text, stream))
+
+
+def _insert(connection: sqlite3.Connection, setup: Setup, episode: Episode, **values: object) -> int:
+    values |= {"task": episode.task.id, "created": time.time(), "setup": json.dumps(asdict(setup)), **_columns(episode)}
+    statement = f"INSERT INTO episodes ({', '.join(values)}) VALUES ({', '.join('?' * len(values))})"
+    return connection.execute(statement, list(values.values())).lastrowid or 0
 
 
 def _columns(episode: Episode) -> dict[str, object]:

@@ -9,7 +9,7 @@ import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import psutil
 
@@ -20,6 +20,7 @@ from agents.errors import UserError
 if TYPE_CHECKING:
     from agents.policy.model import LanguageModel
 
+T = TypeVar("T")
 _KEPT = 2
 _WATCH_SECONDS = 2
 _IDLE_SECONDS = 20
@@ -51,6 +52,12 @@ class Models:
             while len(self._loads) > _KEPT:
                 self._loads.popitem(last=False)
             return self._loads[spec]
+
+    def using(self, spec: ModelSpec, work: Callable[["LanguageModel"], T]) -> T:
+        """Work with a local model's weights, once they have loaded."""
+        resident = self.player("model", spec).result()
+        assert isinstance(resident, _Resident)
+        return resident.using(work)
 
     def report(self, status: str) -> None:
         self.status = status
@@ -127,12 +134,15 @@ class _Resident:
         return self.model is not None and time.monotonic() > self._used + _IDLE_SECONDS
 
     def respond(self, turns: Sequence[Turn]) -> Sequence[Sample | None]:
+        return self.using(lambda model: ModelPlayer(model).respond(turns))
+
+    def using(self, work: Callable[["LanguageModel"], T]) -> T:
         with self._models.turn():
             model = self.model
             if model is None or (self._displaced and not self._models.training()):
                 model = self._load()
             self._used = time.monotonic()
-            return ModelPlayer(model).respond(turns)
+            return work(model)
 
     def _load(self) -> "LanguageModel":
         assert self.spec

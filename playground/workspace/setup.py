@@ -2,13 +2,14 @@
 
 import functools
 import itertools
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, Self
 
 from agents.agile.advisers import ENDPOINT_COST, Adviser, adviser_chain
 from agents.episode import AgentSettings, ModelSpec, Quantization, Style
 from agents.errors import UserError
+from agents.microscope.transcripts import IMPORTED
 from agents.policy.endpoint import check_url
 from agents.policy.spec import STARTER, resolve, usual_settings
 from agents.records import require
@@ -34,6 +35,9 @@ class Setup:
     data: str = ""
     game: str | None = None
     """The id of an official game, or of a question."""
+    task: str = ""
+    """The id of a task that came from a run or a comparison. With `where`, it takes the place of the fields above."""
+    where: dict[str, str] = field(default_factory=dict)
 
     stream: str = ""
     length: int = 200
@@ -82,6 +86,9 @@ class Setup:
         return _questions(self.world, self.data, self.products, self.length, self.tools, _version(self.data))
 
     def open_world(self) -> World:
+        require(self.world != IMPORTED, "An imported transcript has no world behind it, so it cannot be played again.")
+        if self.task:
+            return task_source(self.world, self.data, self.where).open(self.task)
         if self.stream:
             return self.questions().open(self.game or "")
         if self.world == "household":

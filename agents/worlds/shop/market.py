@@ -1,4 +1,4 @@
-"""The generated shop's `market` style, which reads like a real marketplace: long titles and long lists of odd options."""
+"""The generated shop's `market` style, like a real marketplace: long titles and long lists of odd options."""
 
 import string
 import tomllib

@@ -1,0 +1,65 @@
+"""`check-credit`: how well each method of credit agrees with the measured change in the chance of success."""
+
+from dataclasses import asdict, replace
+from typing import Annotated
+
+import typer
+
+from agents.agile.players import NOISY_EXPERT
+from agents.credit.efca import Efca
+from agents.evaluation.harness import pick_tasks, with_spare_steps
+from agents.microscope import agreement, check_credit, play
+from agents.microscope.agreement import Agreement
+from agents.microscope.reruns import MAX_ROLLOUTS
+from agents.records import require
+from playground.cli.choices import AdviceOptions, AgentOptions, TaskOptions, build_agent
+from playground.cli.options import Place, finish, grouped, progress
+
+
+@grouped
+def check(
+    place: Place,
+    tasks: TaskOptions,
+    options: AgentOptions,
+    limit: Annotated[int, typer.Option(min=1, help="Episodes to check.")] = 20,
+    rollouts: Annotated[int, typer.Option(min=2, max=MAX_ROLLOUTS, help="From before each step.")] = 32,
+    spare_steps: Annotated[int, typer.Option(min=0, help="Steps allowed beyond the shortest way.")] = 3,
+    noisy_expert: Annotated[bool, typer.Option("--noisy-expert", help="A quick script plays instead.")] = False,
+) -> None:
+    """Measure each step's effect on the chance of success, and compare each method's credit with it."""
+    source = tasks.source(place.datasets())
+    split, policy = tasks.split or source.default_split, "noisy expert" if noisy_expert else options.policy
+    options = replace(
+        options, temperature=options.temperature or 1.0, policy="expert" if noisy_expert else options.policy
+    )
+    task_ids = pick_tasks(source, split, tasks.seed, limit)
+    agent = build_agent(tasks, source, options, AdviceOptions("off"))
+    player, checked, wins = NOISY_EXPERT if noisy_expert else agent.player, [], 0
+    for number, world in enumerate(map(source.open, task_ids), 1):
+        episode = play(world, player, with_spare_steps(agent.settings, world, spare_steps), seed=tasks.seed)
+        require(bool(episode.steps), f"The context is too small for {world.task.id}.")
+        checked.append(check_credit(world, episode, player, rollouts=rollouts, efca=Efca(), seed=number))
+        wins += episode.success
+        progress(f"{number} of {len(task_ids)} episodes checked")
+    methods, steps = agreement(checked), sum(map(len, checked))
+    document = {
+        "world": tasks.name,
+        "split": split,
+        "policy": policy,
+        "mode": agent.settings.mode,
+        "rollouts": rollouts,
+    }
+    document |= {"episodes": len(checked), "wins": wins, "steps": steps}
+    document["methods"] = {name: asdict(each) for name, each in methods.items()}
+    title = (
+        f"{policy} on {tasks.name}, {agent.settings.mode} mode: {steps} steps of {len(checked)} episodes, {wins} won"
+    )
+    lines = [f"{name:24} {_describe(each)}" for name, each in methods.items()]
+    finish(place.as_json, document, "\n".join([title, *lines]))
+
+
+def _describe(found: Agreement) -> str:
+    correlation = "undefined" if found.correlation is None else f"{found.correlation:+.2f}"
+    correlation += f" ({found.interval[0]:+.2f} to {found.interval[1]:+.2f})" if found.interval else ""
+    signs = f"sign right on {found.right_sign} and wrong on {found.wrong_sign} of {found.conclusive} conclusive steps"
+    return f"correlation {correlation}; {signs}"

@@ -1,0 +1,104 @@
+"""Follow a piece of advice to its lesson and its later uses, and weigh its gain against its cost."""
+
+from typing import Any
+
+import gradio as gr
+
+from agents.evaluation.intervals import Estimate
+from agents.microscope.payoff import in_all, verdict
+from playground.ui import specimens
+from playground.ui.common import Values, clickable, escape
+from playground.ui.microscope.tool import Action, View, note
+from playground.ui.transcript import ACTORS
+from playground.ui.watch import Watch
+from playground.workspace.lab import MOST_USES, Lab, Payoff, Trail
+
+_NO_ADVICE = note("This episode had no advice. In Play, press “Make it ask” or volunteer some, then come back.")
+
+
+class AdviceTool:
+    def __init__(self, lab: Lab) -> None:
+        self._lab = lab
+        self.trail = clickable()
+        self._rollouts = gr.Number(16, label="Reruns of each episode, with it and without", precision=0)
+        self._watch = Watch(lab.workspace.experiments, "Did it pay?")
+        self._result = gr.HTML(padding=False, elem_id="payoff")
+        self.inputs: list[Any] = [self._rollouts]
+        self.outputs = [self.trail, *self._watch.outputs, self._result]
+
+    def events(self) -> list[tuple[list[Any], Action | None]]:
+        def start(view: View) -> None:
+            self._lab.weigh(view.stored, _step(view), view.player, view.values[self._rollouts] or 0)
+
+        def cancel(view: View) -> None:
+            self._lab.workspace.experiments.cancel(_key(view))
+
+        watch = self._watch
+        return [([watch.start.click], start), ([watch.cancel.click], cancel), ([watch.timer.tick], None)]
+
+    def prepare(self, view: View) -> Values:
+        return {}
+
+    def draw(self, view: View, waiting: bool) -> Values:
+        trail = self._lab.trail(view.stored, _step(view))
+        updates, running = self._watch.draw(_key(view), ready=trail is not None)
+        if waiting and running:
+            return updates
+        found = self._lab.workspace.experiments.finding(_key(view), Payoff)
+        result = _result(view, trail, found) if trail and found else ""
+        return updates | {self.trail: self._trail(trail) if trail else _NO_ADVICE, self._result: result}
+
+    def _trail(self, trail: Trail) -> str:
+        advice, uses = trail.advice, map(self._lab.workspace.episodes.get, trail.uses[:MOST_USES])
+        links = [
+            f'<button class="link" data-pick="{use.id}">#{use.id} {escape(use.episode.task.goal)}</button> '
+            f"({specimens.outcome(use)})"
+            for use in uses
+        ]
+        if len(trail.uses) > MOST_USES:
+            links.append(f"and {len(trail.uses) - MOST_USES} earlier ones, which are not rerun")
+        lesson = "; ".join(each.text for each in trail.lessons) or advice.lesson or "None was kept."
+        calls = {
+            "Request": escape(advice.question) or "None: it was volunteered.",
+            f"Answer from {ACTORS[advice.adviser]}": f"{escape(advice.answer)} (cost {_cost(trail):g})",
+            "Lesson": escape(lesson),
+            "Recalled by": "<br>".join(links) or "No later episode yet. Play more tasks of this home or stream.",
+        }
+        return "".join(f'<div class="call"><b>{name}</b><span>{text}</span></div>' for name, text in calls.items())
+
+
+def _step(view: View) -> int:
+    """The piece of advice that is nearest to the chosen step."""
+    advised = [index for index, step in enumerate(view.stored.episode.steps) if step.advice and step.advice.answer]
+    return min(advised, key=lambda index: abs(index - view.step), default=view.step)
+
+
+def _key(view: View) -> str:
+    return f"advice/{view.stored.id}/{_step(view)}"
+
+
+def _cost(trail: Trail) -> float:
+    return sum(each.cost for each in trail.advice.consulted)
+
+
+def _figure(found: Estimate, digits: int = 2) -> str:
+    return f"{found.mean:+.{digits}f} ({found.low:+.{digits}f} to {found.high:+.{digits}f})"
+
+
+def _result(view: View, trail: Trail, found: Payoff) -> str:
+    gain, steps = (in_all([getattr(each, name) for each in found.gains.values()]) for name in ("score", "steps"))
+    word = verdict(gain, _cost(trail))
+    rows = "".join(
+        f"<tr><td>#{id}{', where it was given' * (int(id) == view.stored.id)}</td>"
+        f"<td>{each.wins_with} and {each.wins_without} of {each.rollouts}</td>"
+        f"<td>{_figure(each.score)}</td><td>{_figure(each.steps, 1)}</td></tr>"
+        for id, each in found.gains.items()
+    )
+    head = "<tr><th>Episode</th><th>Wins with and without</th><th>Gain in total score</th><th>Steps</th></tr>"
+    who = escape(specimens.who_label(found.who, view.stored.episode.settings))
+    return (
+        f'<div class="card {({"paid": "won", "has not paid": "lost"}).get(word, "")}"><b>{word.capitalize()}.</b> '
+        f"A gain of {_figure(gain)} against a cost of {_cost(trail):g}, and {_figure(steps, 1)} steps.</div>"
+        f'<table class="entries figures">{head}{rows}</table>'
+        + note(f"Rerun by <b>{who}</b> on the same seeds, with 95% intervals. Steps that are saved earn no score.")
+    )

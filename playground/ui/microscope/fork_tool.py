@@ -1,0 +1,75 @@
+"""Rewind to a step, change something, and see the branches side by side."""
+
+import contextlib
+from typing import Any
+
+import gradio as gr
+
+from agents.errors import UserError
+from playground.ui import specimens
+from playground.ui.common import Values, clickable, escape
+from playground.ui.microscope.tool import Action, View, note
+from playground.ui.watch import Watch
+from playground.workspace.lab import Lab
+
+_SHOWN = 6
+_NO_BRANCH = note("No branch yet. Change something, or nothing for another try, and press Fork. The original is kept.")
+
+
+class ForkTool:
+    def __init__(self, lab: Lab) -> None:
+        self._lab = lab
+        with gr.Row():
+            self._action = gr.Dropdown([], label="Another action", allow_custom_value=True, min_width=150)
+            self._advice = gr.Textbox(label="Or other advice", max_lines=1, min_width=150)
+            self._memory = gr.Textbox(label="Memory, an entry a line", max_lines=3, min_width=180)
+        self._go_on = gr.Checkbox(True, label="Play on to the end", container=False)
+        self._watch = Watch(lab.workspace.experiments, "Fork")
+        self.branches = clickable()
+        self.inputs: list[Any] = [self._action, self._advice, self._memory, self._go_on]
+        self.outputs = [*self.inputs, *self._watch.outputs, self.branches]
+
+    def events(self) -> list[tuple[list[Any], Action | None]]:
+        def cancel(view: View) -> None:
+            self._lab.workspace.experiments.cancel(f"fork/{view.stored.id}")
+
+        watch = self._watch
+        return [([watch.start.click], self._fork), ([watch.cancel.click], cancel), ([watch.timer.tick], None)]
+
+    def _fork(self, view: View) -> None:
+        action, advice = ((view.values[control] or "").strip() for control in (self._action, self._advice))
+        memory = [line for each in (view.values[self._memory] or "").splitlines() if (line := " ".join(each.split()))]
+        self._lab.fork(view.stored, view.step, view.player, action, advice, memory, view.values[self._go_on])
+
+    def prepare(self, view: View) -> Values:
+        episode = view.stored.episode
+        valid = episode.steps[view.step - 1].admissible if view.step else episode.admissible
+        asked = any(step.advice and step.advice.question for step in episode.steps[view.step :][:1])
+        return {
+            self._action: gr.update(choices=list(valid), value=None),
+            self._advice: gr.update(value="", placeholder="A new answer" if asked else "Volunteered here"),
+            self._memory: "\n".join(" ".join(entry.text.split()) for entry in episode.recalled),
+        }
+
+    def draw(self, view: View, waiting: bool) -> Values:
+        workspace, stored, idle = self._lab.workspace, view.stored, "It reads the memory above, and writes to no bank."
+        playable = True
+        if not waiting:
+            try:
+                stored.setup.open_world()
+            except UserError as error:
+                idle, playable = escape(error), False
+        updates, running = self._watch.draw(f"fork/{stored.id}", idle, playable)
+        if waiting and running:
+            return updates
+        columns = [
+            (each.origin.label, each, each.origin.step) for each in workspace.library.branches(stored.id) if each.origin
+        ]
+        more = note(f"And {len(columns) - _SHOWN} earlier ones, in Episodes.") if len(columns) > _SHOWN else ""
+        if columns := columns[:_SHOWN]:
+            columns.insert(0, ("The original", stored, columns[0][2]))
+        elif (origin := stored.origin) and origin.parent:
+            with contextlib.suppress(UserError):
+                columns = [("Its parent", workspace.episodes.get(origin.parent), origin.step)]
+                columns.append(("This branch", stored, origin.step))
+        return updates | {self.branches: specimens.side_by_side(workspace, columns) + more if columns else _NO_BRANCH}

@@ -1,0 +1,85 @@
+"""Edit EFCA's patterns, and see what they match."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import gradio as gr
+
+from agents.credit.efca import Patterns
+from agents.errors import UserError
+from playground.ui.common import Values, escape, problem
+from playground.ui.microscope.tool import Action, View, note
+from playground.workspace import Workspace
+from playground.workspace.patterns import Kind, survey
+
+_EPISODES = 200
+_LISTED = 40
+_CREDITS = {1: "+1", 0: "0", -1: "−1"}
+
+
+class PatternsTool:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        with gr.Row():
+            self._positive = gr.Textbox(label="Progress, +1: a regular expression a line", lines=3, max_lines=6)
+            self._negative = gr.Textbox(label="Failure, −1", lines=3, max_lines=6)
+        with gr.Row():
+            self.save = gr.Button("Save for this world", variant="primary", size="md", scale=0, min_width=190)
+            self.reset = gr.Button("Back to its own", size="md", scale=0, min_width=160)
+            self._status = gr.HTML(padding=False)
+        self._survey = gr.HTML(padding=False, elem_id="survey")
+        self.inputs: list[Any] = [self._positive, self._negative]
+        self.outputs = [*self.inputs, self._status, self._survey]
+
+    def events(self) -> list[tuple[list[Any], Action | None]]:
+        def save(view: View) -> None:
+            self._kinds(view)  # A pattern that takes too long must not be saved.
+            self._workspace.patterns.save(view.stored.setup.world, self._typed(view))
+
+        def reset(view: View) -> Values:
+            self._workspace.patterns.reset(view.stored.setup.world)
+            return self.prepare(view)
+
+        return [([self.save.click], save), ([self.reset.click], reset), ([box.input for box in self.inputs], None)]
+
+    def prepare(self, view: View) -> Values:
+        patterns = self._workspace.patterns.of(view.stored)
+        return {self._positive: "\n".join(patterns.positive), self._negative: "\n".join(patterns.negative)}
+
+    def _typed(self, view: View) -> Patterns:
+        return Patterns(*(tuple(filter(str.strip, (view.values[box] or "").splitlines())) for box in self.inputs))
+
+    def _kinds(self, view: View) -> list[Kind]:
+        lines = self._workspace.library.feedback(view.stored.setup.world, _EPISODES)
+        return survey(lines, self._typed(view), self._workspace.patterns.of(view.stored))
+
+    def draw(self, view: View, waiting: bool) -> Values:
+        files, world = self._workspace.patterns, view.stored.setup.world
+        try:
+            typed, kinds = self._typed(view), self._kinds(view)
+        except UserError as error:
+            return {self._status: "", self._survey: problem(error)}
+        status = "These are the world's own."
+        if typed != files.of(view.stored):
+            status = "Not saved yet."
+        elif files.edited(world):
+            status = f"Saved. A run uses them with <code>patterns={escape(files.file(world))}</code>"
+        unused = [each for each in (*typed.positive, *typed.negative) if each not in {kind.pattern for kind in kinds}]
+        tables = [
+            _table("Matched", [kind for kind in kinds if kind.credit]),
+            _table("Matched by nothing", [kind for kind in kinds if not kind.credit]),
+        ]
+        about = f"Feedback in the latest {_EPISODES} episodes of this world. Case is ignored, and failure comes first."
+        about += f" Not met yet: {', '.join(f'<code>{escape(each)}</code>' for each in unused)}." if unused else ""
+        return {self._status: note(status), self._survey: f'<div class="pair">{"".join(tables)}</div>{note(about)}'}
+
+
+def _table(title: str, kinds: Sequence[Kind]) -> str:
+    rows = "".join(
+        f'<tr title="{escape(kind.pattern)}"{" class=picked" * (kind.was != kind.credit)}>'
+        f"<td>{_CREDITS[kind.credit]}{f', was {_CREDITS[kind.was]}' * (kind.was != kind.credit)}</td>"
+        f"<td>{escape(kind.example[:90])}</td><td>{kind.count}×</td></tr>"
+        for kind in sorted(kinds, key=lambda kind: kind.was == kind.credit)[:_LISTED]
+    )
+    count = sum(kind.count for kind in kinds)
+    return f'<div><b>{title}: {count}</b><div class="scroll"><table class="entries lines">{rows}</table></div></div>'

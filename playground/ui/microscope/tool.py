@@ -1,0 +1,49 @@
+"""What the microscope's tools have in common."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from playground.ui.common import Values
+from playground.workspace.episodes import Stored
+
+
+@dataclass(frozen=True)
+class View:
+    """What is under the microscope."""
+
+    stored: Stored
+    step: int
+    player: str
+    values: Values
+    """Of the tool's controls."""
+
+
+Action = Callable[[View], Values | None]
+
+
+class Tool(Protocol):
+    inputs: list[Any]
+    outputs: list[Any]
+
+    def events(self) -> list[tuple[list[Any], Action | None]]:
+        """Triggers, and what to do on them before the tool is drawn again."""
+
+    def prepare(self, view: View) -> Values:
+        """Its controls' first values for an episode and a step."""
+
+    def draw(self, view: View, waiting: bool) -> Values:
+        """When `waiting`, only an experiment's progress can have changed."""
+
+
+def note(text: str) -> str:
+    return f'<p class="note">{text}</p>'
+
+
+def step_name(stored: Stored, index: int) -> str:
+    """A move has the number that the transcript gives it. Advice has none."""
+    steps = stored.episode.steps
+    number = sum(step.advice is None for step in steps[: index + 1])
+    if index == len(steps):
+        return "next step"
+    return f"{number}. {steps[index].action}" if steps[index].advice is None else steps[index].action or "advice"

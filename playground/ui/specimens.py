@@ -1,0 +1,78 @@
+"""Stored episodes as HTML: alone, side by side, and as a page that needs nothing else."""
+
+from collections.abc import Sequence
+
+from plotly.offline import get_plotlyjs
+
+from agents.credit.efca import Efca, Overlay, overlay
+from agents.episode import AgentSettings
+from agents.files import ASSETS
+from playground.ui import figures, transcript
+from playground.ui.common import escape
+from playground.workspace import Workspace
+from playground.workspace.episodes import Stored
+from playground.workspace.lab import NOISY, Who
+
+SCRIPT_NAMES = {NOISY: "Noisy expert (a script)", "expert": "Expert (a script)", "random": "Random (a script)"}
+_PAGE_STYLE = """:root { color-scheme: light dark; --border-color-primary: #8884; --block-title-text-color: #858c99;
+--body-text-color-subdued: #858c99; } body { font-family: system-ui, sans-serif; max-width: 900px; margin: 24px auto; }
+.transcript { max-height: none; margin-top: 8px; } section { margin-bottom: 48px; }"""
+
+
+def players(workspace: Workspace) -> list[tuple[str, str]]:
+    return [*transcript.adapters(workspace), *((label, name) for name, label in SCRIPT_NAMES.items())]
+
+
+def who_label(who: Who, settings: AgentSettings) -> str:
+    return SCRIPT_NAMES[who.script].lower() if who.script else transcript.player_label("model", who.spec, settings)
+
+
+def credit(workspace: Workspace, stored: Stored) -> Overlay:
+    return overlay(stored.episode, workspace.patterns.of(stored), stored.origin.efca if stored.origin else Efca())
+
+
+def heading(stored: Stored) -> str:
+    episode, origin = stored.episode, stored.origin
+    facts = [f"#{stored.id}", episode.task.id, *([origin.label] if origin else [])]
+    if not (origin and origin.kind in ("import", "rollout")):
+        noisy = origin and origin.player == NOISY
+        facts.append(
+            SCRIPT_NAMES[NOISY]
+            if noisy
+            else transcript.player_label(stored.setup.player, episode.model, episode.settings)
+        )
+    return f'<div class="heading"><h2>{escape(episode.task.goal)}</h2><p>{escape(" · ".join(facts))}</p></div>'
+
+
+def outcome(stored: Stored) -> str:
+    episode = stored.episode
+    words = {None: "Unfinished", "won": "✓ Won", "ungraded": "Not graded"}.get(episode.ending, "✗ Lost")
+    score = f", score {episode.total_score:.2f}" if episode.total_score != episode.success else ""
+    return f"{words}, {len(episode.moves)} steps{score}"
+
+
+def side_by_side(workspace: Workspace, columns: Sequence[tuple[str, Stored, int]]) -> str:
+    """Each column has a title, an episode, and the step from which it is shown."""
+    parts = [
+        f'<div class="branch"><p><button class="link" data-pick="{stored.id}">#{stored.id}</button> '
+        f'<b>{outcome(stored)}</b></p><p class="note">{escape(title)}</p>'
+        f"{transcript.transcript(stored.episode, credit(workspace, stored), first, stores=False)}</div>"
+        for title, stored, first in columns
+    ]
+    return f'<div class="branches from-top">{"".join(parts)}</div>'
+
+
+def page(workspace: Workspace, episodes: Sequence[Stored], extras: Sequence[str]) -> str:
+    """`extras` has more HTML for each episode."""
+    sections = []
+    for stored, extra in zip(episodes, extras, strict=True):
+        found = credit(workspace, stored)
+        chart = figures.as_html(figures.credit(stored.episode, found))
+        text = transcript.transcript(stored.episode, found, stores=not stored.origin)
+        sections.append(f"<section>{heading(stored)}{text}{chart}{extra}</section>")
+    style = (ASSETS / "app.css").read_text(encoding="utf-8") + _PAGE_STYLE
+    return (
+        f'<!doctype html><html lang="en"><meta charset="utf-8"><title>AGILE Playground episodes</title>'
+        f'<style>{style}</style><script>{get_plotlyjs()}</script><p class="note">{transcript.ABOUT_EFCA}</p>'
+        f"{''.join(sections)}</html>"
+    )

@@ -1,0 +1,86 @@
+"""Work that runs behind the page, and what it found. Both go by a key, so a refresh finds them again."""
+
+import json
+import logging
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from typing import Any, TypeVar
+
+from agents.database import Database
+from agents.errors import UserError
+from agents.microscope.reruns import Progress
+from agents.records import build
+
+T = TypeVar("T")
+_TELLING_SHARE = 0.03
+
+
+class _Cancelled(Exception):
+    pass
+
+
+@dataclass
+class Job:
+    share: float = 0.0
+    running: bool = True
+    cancelled: bool = False
+    problem: str = ""
+    started: float | None = None
+    """When it first reported, which is after its model has loaded."""
+    seconds: float = field(default=0.0, init=False)
+
+    def report(self, share: float) -> None:
+        if self.cancelled:
+            raise _Cancelled
+        self.started = self.started or time.monotonic()
+        self.share, self.seconds = share, time.monotonic() - self.started
+
+    @property
+    def seconds_left(self) -> float | None:
+        return self.seconds * (1 - self.share) / self.share if self.share > _TELLING_SHARE else None
+
+
+class Experiments:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._jobs: dict[str, Job] = {}
+        self._lock = threading.Lock()
+
+    def start(self, key: str, work: Callable[[Progress], Any]) -> None:
+        """`work` returns a dataclass, which replaces the key's earlier finding. Cancelled or failed, it leaves that."""
+        with self._lock:
+            if (job := self._jobs.get(key)) and job.running:
+                return  # A double click.
+            job = self._jobs[key] = Job()
+        threading.Thread(target=self._carry_out, args=(key, job, work), daemon=True).start()
+
+    def _carry_out(self, key: str, job: Job, work: Callable[[Progress], Any]) -> None:
+        try:
+            if (found := work(job.report)) is not None:
+                self.keep(key, found)
+            job.cancelled = False
+        except _Cancelled:
+            pass
+        except UserError as error:
+            job.problem = str(error)
+        except Exception as error:
+            logging.getLogger(__name__).exception("The experiment %s failed", key)
+            job.problem = f"That failed: {error!r}"
+        finally:
+            job.running = False
+
+    def job(self, key: str) -> Job | None:
+        return self._jobs.get(key)
+
+    def cancel(self, key: str) -> None:
+        if (job := self._jobs.get(key)) and job.running:
+            job.cancelled = True
+
+    def keep(self, key: str, finding: Any) -> None:
+        self._database.write("INSERT OR REPLACE INTO findings VALUES (?, ?)", (key, json.dumps(asdict(finding))))
+
+    def finding(self, key: str, kind: type[T]) -> T | None:
+        rows = self._database.read("SELECT value FROM findings WHERE key = ?", (key,))
+        return build(kind, json.loads(rows[0][0])) if rows else None

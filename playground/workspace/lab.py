@@ -1,0 +1,171 @@
+"""The microscope's experiments on stored episodes. Each runs behind the page, and what it finds is kept."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from agents.agile.players import NOISY_EXPERT, SCRIPTED, Player
+from agents.credit.efca import Efca
+from agents.episode import Advice, ModelSpec
+from agents.memory.entries import Entry
+from agents.microscope.credit_check import CheckedStep, check_credit, expected_turns
+from agents.microscope.forks import fork
+from agents.microscope.payoff import Gain, advice_gain, lesson_gain
+from agents.microscope.reruns import Progress, part_of
+from agents.policy.spec import resolve
+from agents.records import require
+from playground.workspace import Workspace
+from playground.workspace.episodes import Origin, Stored
+from playground.workspace.models import Models
+
+NOISY = "noisy"
+SCRIPTS = SCRIPTED | {NOISY: NOISY_EXPERT}
+MOST_USES = 12
+
+
+@dataclass(frozen=True)
+class Who:
+    """A script, or a model."""
+
+    script: str = ""
+    spec: ModelSpec | None = None
+
+    def load(self, models: Models) -> Player:
+        return SCRIPTS[self.script] if self.script else models.player("model", self.spec).result()
+
+
+@dataclass(frozen=True)
+class CreditCheck:
+    who: Who
+    rollouts: int
+    within: int
+    steps: list[CheckedStep]
+
+
+@dataclass(frozen=True)
+class Trail:
+    """What came of a piece of advice."""
+
+    advice: Advice
+    lessons: list[Entry] = field(default_factory=list)
+    uses: list[int] = field(default_factory=list)
+    """The episodes that recalled it or its lessons, newest first."""
+
+
+@dataclass(frozen=True)
+class Payoff:
+    who: Who
+    gains: dict[str, Gain]
+    """By the episode's id."""
+
+
+class Lab:
+    def __init__(self, workspace: Workspace, models: Models) -> None:
+        self.workspace = workspace
+        self.models = models
+        self._experiments = workspace.experiments
+        self._turn_seconds = {True: 0.001, False: 0.04}
+        """Of a script, and of a model: a guess, until a check has measured it."""
+
+    def who(self, stored: Stored, choice: str) -> Who:
+        """`choice` is a script, an adapter, or empty for the episode's own player."""
+        choice, model = choice or (stored.origin.player if stored.origin else ""), stored.episode.model
+        if choice in SCRIPTS or not (choice or model):
+            return Who(choice or (stored.setup.player if stored.setup.player in SCRIPTS else "expert"))
+        if choice == "none" and model and not model.endpoint:
+            return Who(spec=replace(model, adapter=None))
+        return Who(spec=resolve(adapter=choice) if choice else model)
+
+    def fork(
+        self, stored: Stored, step: int, choice: str, action: str, advice: str, memory: Sequence[str], go_on: bool
+    ) -> None:
+        episode, who = stored.episode, self.who(stored, choice)
+        recalled = None if list(memory) == [" ".join(entry.text.split()) for entry in episode.recalled] else memory
+        changes = [f"“{action}”"] * bool(action) + [f"advice “{advice}”"] * bool(advice)
+        changes += ["other memory"] * (recalled is not None) + [f"played on by {_name(choice)}"] * bool(choice)
+        # With nothing changed, the same seed would only repeat the episode.
+        seed = None if changes else episode.seed + 1 + len(self.workspace.library.branches(stored.id))
+        inherited = stored.origin or Origin("branch", "")
+        label = f"branch of #{stored.id} at step {step + 1}: {', '.join(changes) or 'another try'}"
+        origin = Origin("branch", label, stored.id, step, choice or inherited.player, efca=inherited.efca)
+        setup = replace(stored.setup, player="model" if who.spec else "random" if who.script == "random" else "expert")
+
+        def work(progress: Progress) -> None:
+            branch = fork(
+                stored.setup.open_world(),
+                episode,
+                step,
+                who.load(self.models),
+                action=action or None,
+                advice=advice or None,
+                memory=recalled,
+                seed=seed,
+                go_on=go_on,
+                between_turns=lambda: progress(0),
+            )
+            self.workspace.episodes.add_all([(setup, branch, origin)])
+
+        self._experiments.start(f"fork/{stored.id}", work)
+
+    def seconds_to_check(self, stored: Stored, choice: str, rollouts: int, steps: Sequence[int] | None) -> float:
+        turn = self._turn_seconds[bool(self.who(stored, choice).script)]
+        return expected_turns(stored.episode, rollouts, steps) * turn
+
+    def check(self, stored: Stored, choice: str, rollouts: int, within: int, steps: Sequence[int] | None) -> None:
+        who, patterns = self.who(stored, choice), self.workspace.patterns.of(stored)
+        efca = stored.origin.efca if stored.origin else Efca()
+
+        def work(progress: Progress) -> CreditCheck:
+            world, episode, player = stored.setup.open_world(), stored.episode, who.load(self.models)
+            started, seed = time.monotonic(), time.time_ns()
+            options = {"rollouts": rollouts, "within": within, "seed": seed}
+            found = check_credit(
+                world, episode, player, steps=steps, efca=efca, patterns=patterns, progress=progress, **options
+            )
+            self._turn_seconds[bool(who.script)] = (time.monotonic() - started) / expected_turns(
+                episode, rollouts, steps
+            )
+            return CreditCheck(who, rollouts, within, found)
+
+        self._experiments.start(f"credit/{stored.id}", work)
+
+    def trail(self, stored: Stored, step: int) -> Trail | None:
+        advice = stored.episode.steps[step].advice if step < len(stored.episode.steps) else None
+        if not (advice and advice.answer):
+            return None
+        if advice.entry is None or stored.origin:  # A run's memory, and an imported episode's, is not here.
+            return Trail(advice)
+        bank = stored.setup.bank
+        lessons = self.workspace.bank(bank).entries.lessons_from(advice.entry)
+        entries = [advice.entry, *(lesson.id for lesson in lessons)]
+        uses = {
+            id for entry in entries for id, _ in self.workspace.episodes.that_recalled(bank, entry) if id > stored.id
+        }
+        return Trail(advice, lessons, sorted(uses, reverse=True))
+
+    def weigh(self, stored: Stored, step: int, choice: str, rollouts: int) -> None:
+        trail, who = self.trail(stored, step), self.who(stored, choice)
+        require(trail is not None, "Choose a step at which the agent got advice.")
+        assert trail
+        entries, uses = [trail.advice.entry or -1, *(lesson.id for lesson in trail.lessons)], trail.uses[:MOST_USES]
+
+        def work(progress: Progress) -> Payoff:
+            parts = [part_of(progress, [1] * (len(uses) + 1), index) for index in range(len(uses) + 1)]
+            world, player = stored.setup.open_world(), who.load(self.models)
+            gains = {
+                str(stored.id): advice_gain(world, stored.episode, step, player, rollouts=rollouts, progress=parts[0])
+            }
+            for later, part in zip(map(self.workspace.episodes.get, uses), parts[1:], strict=True):
+                world, player = later.setup.open_world(), self.who(later, choice).load(self.models)
+                gains[str(later.id)] = lesson_gain(
+                    world, later.episode, player, entries, rollouts=rollouts, progress=part
+                )
+            return Payoff(who, gains)
+
+        self._experiments.start(f"advice/{stored.id}/{step}", work)
+
+
+def _name(choice: str) -> str:
+    names = {NOISY: "the noisy expert", "expert": "the expert", "random": "the random script", "none": "no adapter"}
+    return names.get(choice) or "/".join(part for part in Path(choice).parts[-3:] if part != "adapters")

@@ -1,0 +1,102 @@
+"""Finding stored episodes, and bringing others in."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from agents.episode import Episode
+from agents.evaluation.scores import Result
+from agents.microscope.transcripts import IMPORTED, read_transcripts
+from agents.records import build, require
+from agents.training.run import Run
+from playground.workspace.episodes import EpisodeStore, Origin, Stored
+from playground.workspace.setup import Setup
+
+_SOURCE = "coalesce(json_extract(origin, '$.kind'), iif(stream IS NULL, 'play', 'stream'))"
+_LABEL = "coalesce(json_extract(origin, '$.label'), '')"
+_OUTCOMES = {
+    "": "1",
+    "won": "json_extract(result, '$.right')",
+    "lost": "state = 'ended' AND NOT json_extract(result, '$.right')",
+    "unfinished": "state != 'ended'",
+    "asked": "json_extract(result, '$.asked')",
+}
+
+
+@dataclass(frozen=True)
+class Filter:
+    words: str = ""
+    """Each must be in the goal, the task, the world or the origin. "#12" is episode 12."""
+    source: str = ""
+    outcome: str = ""
+
+    def sql(self) -> tuple[str, list[object]]:
+        text = f"lower(task || ' ' || {_LABEL} || ' ' || json_extract(result, '$.task.goal', '$.task.world'))"
+        tests, values = (
+            ["(steps > 0 OR origin IS NOT NULL)", f"? IN ('', {_SOURCE})", _OUTCOMES[self.outcome]],
+            [self.source],
+        )
+        for word in self.words.split()[:20]:
+            by_number = word[0] == "#" and word[1:].isdecimal()
+            tests.append("id = ?" if by_number else f"instr({text}, lower(?))")
+            values.append(word[1:] if by_number else word)
+        return " AND ".join(tests), [*values]
+
+
+@dataclass(frozen=True)
+class Listed:
+    id: int
+    source: str
+    label: str
+    ended: bool
+    created: float
+    result: Result
+
+
+class Library:
+    def __init__(self, episodes: EpisodeStore) -> None:
+        self._episodes = episodes
+        self._read = episodes.database.read
+
+    def count(self, wanted: Filter) -> int:
+        where, values = wanted.sql()
+        return int(self._read(f"SELECT count(*) FROM episodes WHERE {where}", values)[0][0])
+
+    def find(self, wanted: Filter, limit: int = -1) -> list[Listed]:
+        """Newest first."""
+        where, values = wanted.sql()
+        query = f"""SELECT id, {_SOURCE}, {_LABEL}, state, created, result FROM episodes
+            WHERE {where} ORDER BY id DESC LIMIT ?"""
+        return [
+            Listed(id, source, label, state == "ended", created, build(Result, json.loads(result)))
+            for id, source, label, state, created, result in self._read(query, [*values, limit])
+        ]
+
+    def branches(self, id: int) -> list[Stored]:
+        query = "SELECT id FROM episodes WHERE json_extract(origin, '$.parent') = ? ORDER BY id DESC"
+        return [self._episodes.get(branch) for (branch,) in self._read(query, (id,))]
+
+    def feedback(self, world: str, episodes: int) -> list[str]:
+        """What EFCA reads, in a world's latest episodes."""
+        query = """SELECT coalesce(nullif(json_extract(value, '$.feedback'), ''), json_extract(value, '$.observation'))
+            FROM (SELECT episode FROM episodes WHERE json_extract(setup, '$.world') = ? ORDER BY id DESC LIMIT ?),
+            json_each(episode, '$.steps') WHERE json_extract(value, '$.advice') IS NULL"""
+        return [line for (line,) in self._read(query, (world, episodes))]
+
+    def import_file(self, file: Path) -> list[int]:
+        """Whatever world or model a file names, neither is ever loaded."""
+        origin = Origin("import", f"imported from {file.name}")
+        return self._episodes.add_all([(Setup(IMPORTED), episode, origin) for episode in read_transcripts(file)])
+
+    def keep_rollout(self, run: Run, iteration: int, group: int, number: int) -> int:
+        """A copy of a training rollout, made once. Its weights are gone, so the run's adapter plays on."""
+        label = f"rollout {number + 1} of group {group + 1}, iteration {iteration} of {run.name}"
+        for (id,) in self._read(f"SELECT id FROM episodes WHERE origin IS NOT NULL AND {_LABEL} = ?", (label,)):
+            return int(id)
+        groups, settings = run.groups(iteration), run.settings
+        require(0 <= group < len(groups) and 0 <= number < len(groups[group].scores), f"There is no {label}.")
+        episode: Episode = run.rollouts(iteration)[group][number]
+        setup = Setup(settings.world, data=settings.data or "", task=episode.task.id, where=settings.filters())
+        advantages, adapter = tuple(groups[group].advantages[number]), str(run.adapter() or "")
+        origin = Origin("rollout", label, player=adapter, advantages=advantages, efca=settings.efca)
+        return self._episodes.add_all([(setup, episode, origin)])[0]

@@ -1,0 +1,83 @@
+"""EFCA patterns that a person has edited: a file for each world, which a run's `patterns` setting can also name."""
+
+import hashlib
+import json
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from agents.credit.efca import Patterns, feedback_credit, read_patterns
+from agents.errors import UserError
+from agents.files import write_atomically
+from agents.microscope import transcripts
+from agents.worlds import WORLDS
+from agents.worlds.household.world import PATTERNS as HOUSEHOLD
+from agents.worlds.questions.world import PATTERNS as QUESTIONS
+from agents.worlds.shop.world import PATTERNS as SHOP
+from playground.workspace.episodes import Stored
+from playground.workspace.setup import SHOPS
+
+_OWN = (
+    dict.fromkeys(WORLDS, QUESTIONS) | dict.fromkeys(("household", "alfworld"), HOUSEHOLD) | dict.fromkeys(SHOPS, SHOP)
+)
+
+
+class PatternFiles:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def file(self, world: str) -> Path:
+        return self._folder / f"{world if re.fullmatch('[a-z]+', world) else _short(world)}.toml"
+
+    def edited(self, world: str) -> Patterns | None:
+        return read_patterns(file) if (file := self.file(world)).exists() else None
+
+    def of(self, stored: Stored) -> Patterns:
+        """Without opening the world where that can be avoided, since its files may have gone."""
+        if found := self.edited(stored.setup.world) or _OWN.get(stored.setup.world):
+            return found
+        try:
+            return stored.setup.open_world().patterns
+        except UserError:
+            return transcripts.PATTERNS
+
+    def save(self, world: str, patterns: Patterns) -> None:
+        lines = (f"{name} = {json.dumps(each, ensure_ascii=False)}\n" for name, each in vars(patterns).items())
+        try:
+            self._folder.mkdir(exist_ok=True)
+            write_atomically(self.file(world), "".join(lines).replace("\x7f", "\\u007f"))
+        except OSError as error:
+            raise UserError(f"Cannot write {self.file(world)}: {error.strerror}.") from error
+
+    def reset(self, world: str) -> None:
+        self.file(world).unlink(missing_ok=True)
+
+
+def _short(plugin: str) -> str:
+    return f"plugin-{hashlib.sha256(plugin.encode()).hexdigest()[:12]}"
+
+
+@dataclass(frozen=True)
+class Kind:
+    """Lines of feedback that begin alike and are credited alike."""
+
+    example: str
+    count: int
+    credit: int
+    pattern: str
+    was: int
+    """The credit under the saved patterns."""
+
+
+def survey(lines: Iterable[str], patterns: Patterns, saved: Patterns) -> list[Kind]:
+    """The commonest first."""
+    counts: Counter[tuple[str, int, str, int]] = Counter()
+    examples: dict[tuple[str, int, str, int], str] = {}
+    for line, count in Counter(lines).most_common():
+        credit, match = feedback_credit(line, patterns)
+        key = " ".join(line.split()[:2]), credit, match.pattern if match else "", feedback_credit(line, saved)[0]
+        examples.setdefault(key, line)
+        counts[key] += count
+    return [Kind(examples[key], count, *key[1:]) for key, count in counts.most_common()]
