@@ -2,7 +2,8 @@
 
 It needs the `alfworld` package, which is slow to build, so run it in a throw-away environment:
 
-    python -m venv parity && parity/bin/pip install alfworld==0.4.2
+    python -m venv parity
+    parity/bin/pip install alfworld==0.4.2 bm25s filelock ijson pystemmer rapidfuzz regex
     parity/bin/python -m benchmarks.alfworld_parity GAMES_FOLDER --games 5
 
 Games are drawn from each split and task type. Every second one is first rewritten with the rules and grammar that

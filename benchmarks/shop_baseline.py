@@ -1,6 +1,7 @@
 """The model against a script that searches for the instruction and buys the first result, on the same tasks."""
 
 import argparse
+import json
 from statistics import fmean
 
 from agents.agile.players import ExpertPlayer, ModelPlayer
@@ -36,12 +37,12 @@ def main() -> None:
     for player in (ExpertPlayer(), model):
         results = play_tasks(source, tasks, Agent(player, AgentSettings(temperature=0, max_steps=15)))
         scores[player.actor] = [result.score for result in results]
+    players = {}
     for name, values in scores.items():
         gains = [ours - theirs for ours, theirs in zip(values, scores["buy the first"], strict=True)]
-        print(
-            f"{name}: score {fmean(values):.3f} ± {margin(values) or 0:.3f}, won {values.count(1)} of {len(values)}, "
-            f"paired gain {fmean(gains):+.3f} ± {margin(gains) or 0:.3f}"
-        )
+        players[name] = {"score": fmean(values), "score_margin": margin(values) or 0, "wins": values.count(1)}
+        players[name] |= {"gain": fmean(gains), "gain_margin": margin(gains) or 0}
+    print(json.dumps({"tasks": len(tasks), "players": players}, indent=2))
 
 
 if __name__ == "__main__":

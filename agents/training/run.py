@@ -82,7 +82,8 @@ def settled(settings: Settings) -> Settings:
         read_demonstrations(Path(settings.demonstrations))
     elif not (settings.tasks or settings.rehearse):
         raise UserError("With tasks = 0 there is nothing to imitate. Choose episodes of your own.")
-    settings = replace(settings, warm_start=WarmStart()) if spec.adapter else settings
+    if spec.adapter and settings.ask_at_random is None:
+        settings = replace(settings, warm_start=WarmStart())
     return replace(settings, model=spec.model, adapter=spec.adapter or "none", world=pinned(settings.world))
 
 

@@ -62,7 +62,7 @@ class EvalSettings:
 
 @dataclass(frozen=True)
 class WarmStart:
-    """Imitation before LOOP, in a run that begins with no adapter."""
+    """Imitation before LOOP, in a run that begins with no adapter or sets `ask_at_random`."""
 
     iterations: int = 0
     tasks: int = 36

@@ -12,7 +12,7 @@ from agents.files import ASSETS
 from agents.policy.spec import resolve
 from agents.worlds.plugins.loading import pinned, plugin_class
 from agents.worlds.shop.official import INDEXING
-from playground.ui.common import EVENT, escape
+from playground.ui.common import EVENT, escape, send_whole_updates
 from playground.ui.compare_tab import CompareTab
 from playground.ui.data_tab import DataTab
 from playground.ui.desk import Desk
@@ -42,6 +42,7 @@ def build_page(workspace: Workspace, models: Models, plugins: Sequence[str], ope
         return f'<div class="banner"><h1>AGILE Playground</h1><span>{waiting}{status}</span></div>'
 
     page = gr.Blocks(title="AGILE Playground", analytics_enabled=False, fill_width=True)
+    send_whole_updates(page)
     with page:
         header = gr.HTML(banner(), padding=False)
         gr.on([page.load, gr.Timer(2).tick], banner, None, header, **EVENT)

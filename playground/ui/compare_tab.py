@@ -1,5 +1,6 @@
 """The Compare tab: two agents on the same held-out tasks."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -69,7 +70,7 @@ class CompareTab:
         tab.select(self._come_back, inputs, outputs, **EVENT)
         self._watch.start.click(self._start, inputs, outputs, **EVENT)
         self._watch.cancel.click(self._cancel, inputs, outputs, **EVENT)
-        self._watch.timer.tick(self._draw, inputs, outputs, **EVENT)
+        self._watch.timer.tick(functools.partial(self._draw, ticked=True), inputs, outputs, **EVENT)
         self._task.input(self._show_pair, self._task, self._pair, **EVENT)
         microscope.opens([self._pair.click], lambda _, event: int(event.pick))
 
@@ -103,8 +104,8 @@ class CompareTab:
                     updates[control] = updates.get(control, gr.update()) | {"value": getattr(record, name)}
         return updates | {self._restored: True} | self._draw(values)
 
-    def _draw(self, values: Values) -> Values:
-        updates, running = self._watch.draw(self._key(values))
+    def _draw(self, values: Values, ticked: bool = False) -> Values:
+        updates, running = self._watch.draw(self._key(values), ticked)
         if running or not (found := self._workspace.experiments.finding(self._key(values), Compared)):
             return updates
         choices = []

@@ -22,7 +22,7 @@ class Watch:
         self.timer = gr.Timer(0.6, active=False)
         self.outputs = [self.start, self.cancel, self._status, self.timer]
 
-    def draw(self, key: str, idle: str = "", ready: bool = True) -> tuple[Values, bool]:
+    def draw(self, key: str, ticked: bool, idle: str = "", ready: bool = True) -> tuple[Values, bool]:
         """Also whether it is running. `idle` is shown when it is not."""
         job, status = self._experiments.job(key), f'<p class="note">{idle}</p>'
         running = bool(job and job.running)
@@ -33,10 +33,11 @@ class Watch:
             status = f'<progress{value}></progress><p class="note">{"Cancelling" if job.cancelled else words}</p>'
         elif job and (job.problem or job.cancelled):
             status = problem(job.problem) if job.problem else f'<p class="note">Cancelled. {idle}</p>'
-        updates = {
+        updates: Values = {
             self.start: gr.update(interactive=ready and not running),
             self.cancel: gr.update(interactive=running),
             self._status: status,
-            self.timer: gr.Timer(active=running),
         }
+        if running or ticked:  # Any other answer may have been overtaken by a Start.
+            updates[self.timer] = gr.Timer(active=running)
         return updates, running

@@ -39,10 +39,10 @@ class AdviceTool:
     def prepare(self, view: View) -> Values:
         return {}
 
-    def draw(self, view: View, waiting: bool) -> Values:
+    def draw(self, view: View, ticked: bool) -> Values:
         trail = self._lab.trail(view.stored, _step(view))
-        updates, running = self._watch.draw(_key(view), ready=trail is not None)
-        if waiting and running:
+        updates, running = self._watch.draw(_key(view), ticked, ready=trail is not None)
+        if ticked and running:
             return updates
         found = self._lab.workspace.experiments.finding(_key(view), Payoff)
         result = _result(view, trail, found) if trail and found else ""

@@ -21,6 +21,7 @@ _ABOUT = note(
 )
 _SPARE_STEPS = 2
 _VERDICTS = {"helped": (UP, "triangle-up"), "hurt": (DOWN, "triangle-down"), "inconclusive": (GREY, "circle-open")}
+_LEGEND = {"orientation": "v", "x": 1.01, "y": 1, "yanchor": "top", "font_size": 11}
 _FIRST_SHOWN = {
     WEIGHT: (BLUE, "square"),
     LOOP_WITH_EFCA: (VIOLET, "diamond"),
@@ -50,8 +51,8 @@ class CreditTool:
             self._lab.workspace.experiments.cancel(f"credit/{view.stored.id}")
 
         watch = self._watch
-        redraws = [watch.timer.tick, self._scope.input, self._rollouts.input]
-        return [([watch.start.click], start), ([watch.cancel.click], cancel), (redraws, None)]
+        redraws = [([watch.timer.tick], None), ([self._scope.input, self._rollouts.input], None)]
+        return [([watch.start.click], start), ([watch.cancel.click], cancel), *redraws]
 
     def _steps(self, view: View) -> list[int] | None:
         return [view.step] if view.values[self._scope] == "one" else None
@@ -61,7 +62,7 @@ class CreditTool:
         episode = view.stored.episode
         return {self._within: min(episode.settings.max_steps, len(episode.moves) + _SPARE_STEPS)}
 
-    def draw(self, view: View, waiting: bool) -> Values:
+    def draw(self, view: View, ticked: bool) -> Values:
         stored, key = view.stored, f"credit/{view.stored.id}"
         idle, ready = "Only an episode that was won or lost can be checked.", False
         if stored.origin and stored.origin.kind == "import":
@@ -71,8 +72,8 @@ class CreditTool:
                 stored, view.player, view.values[self._rollouts] or 0, self._steps(view)
             )
             idle = f"It should take about {duration(seconds)}." + " The noisy expert is quicker." * (seconds > 20)
-        updates, running = self._watch.draw(key, idle, ready)
-        if waiting and running:
+        updates, running = self._watch.draw(key, ticked, idle, ready)
+        if ticked and running:
             return updates
         found = self._lab.workspace.experiments.finding(key, CreditCheck)
         chart = gr.update(value=found and figure(stored, found), visible=found is not None)
@@ -111,7 +112,7 @@ def figure(stored: Stored, found: CreditCheck) -> go.Figure:
     names = ["advice" if stored.episode.steps[at].advice else step_name(stored, at).partition(".")[0] for at in ticks]
     chart.update_xaxes(tickvals=ticks, ticktext=names, range=[x[0] - 0.6, x[-1] + 0.6], showgrid=False, zeroline=False)
     chart.update_layout(yaxis={"title": "measured change", "tickformat": "+.0%"}, yaxis2_title="credit")
-    return styled(chart, 320).update_layout(legend_font_size=11, margin_b=25)
+    return styled(chart, 320).update_layout(legend=_LEGEND, margin={"t": 10, "b": 25})
 
 
 def table(stored: Stored, found: CreditCheck) -> str:

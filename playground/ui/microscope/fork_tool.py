@@ -23,7 +23,7 @@ class ForkTool:
             self._action = gr.Dropdown([], label="Another action", allow_custom_value=True, min_width=150)
             self._advice = gr.Textbox(label="Or other advice", max_lines=1, min_width=150)
             self._memory = gr.Textbox(label="Memory, an entry a line", max_lines=3, min_width=180)
-        self._go_on = gr.Checkbox(True, label="Play on to the end", container=False)
+            self._go_on = gr.Checkbox(True, label="Play on to the end", scale=0, min_width=120)
         self._watch = Watch(lab.workspace.experiments, "Fork")
         self.branches = clickable()
         self.inputs: list[Any] = [self._action, self._advice, self._memory, self._go_on]
@@ -51,16 +51,16 @@ class ForkTool:
             self._memory: "\n".join(" ".join(entry.text.split()) for entry in episode.recalled),
         }
 
-    def draw(self, view: View, waiting: bool) -> Values:
+    def draw(self, view: View, ticked: bool) -> Values:
         workspace, stored, idle = self._lab.workspace, view.stored, "It reads the memory above, and writes to no bank."
         playable = True
-        if not waiting:
+        if not ticked:
             try:
                 stored.setup.open_world()
             except UserError as error:
                 idle, playable = escape(error), False
-        updates, running = self._watch.draw(f"fork/{stored.id}", idle, playable)
-        if waiting and running:
+        updates, running = self._watch.draw(f"fork/{stored.id}", ticked, idle, playable)
+        if ticked and running:
             return updates
         columns = [
             (each.origin.label, each, each.origin.step) for each in workspace.library.branches(stored.id) if each.origin

@@ -45,7 +45,7 @@ class InsideTool:
     def prepare(self, view: View) -> Values:
         return {self._context: "", self._alternatives: "<progress></progress>", self._tokens: ""}
 
-    def draw(self, view: View, waiting: bool) -> Values:
+    def draw(self, view: View, ticked: bool) -> Values:
         stored, lab = view.stored, self._lab
         try:
             world, who = stored.setup.open_world(), lab.who(stored, view.player)

@@ -53,7 +53,7 @@ class PatternsTool:
         lines = self._workspace.library.feedback(view.stored.setup.world, _EPISODES)
         return survey(lines, self._typed(view), self._workspace.patterns.of(view.stored))
 
-    def draw(self, view: View, waiting: bool) -> Values:
+    def draw(self, view: View, ticked: bool) -> Values:
         files, world = self._workspace.patterns, view.stored.setup.world
         try:
             typed, kinds = self._typed(view), self._kinds(view)

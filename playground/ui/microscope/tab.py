@@ -83,7 +83,7 @@ class MicroscopeTab:
         for index, (tool, page) in enumerate(zip(self._tools, self._pages, strict=True)):
             on([page.select], functools.partial(self._switch_tool, index))
             for triggers, action in tool.events():
-                on(triggers, functools.partial(self._act, tool, action))
+                on(triggers, functools.partial(self._act, tool, action, triggers[0].event_name == "tick"))
 
     def opens(self, triggers: list[Any], find: Callable[[Values, gr.EventData], int | None], *inputs: Any) -> None:
         """On these events of another tab, come here with the episode that `find` gives."""
@@ -160,13 +160,13 @@ class MicroscopeTab:
             self._workspace.experiments.keep(f"place/{values[self._name]}", _Place(view.stored.id, step))
             if first := tool.prepare(view) if prepare else {}:
                 yield first
-            yield tool.draw(self._view(values | first), waiting=False)
+            yield tool.draw(self._view(values | first), ticked=False)
 
-    def _act(self, tool: Tool, action: Action | None, values: Values) -> Any:
+    def _act(self, tool: Tool, action: Action | None, ticked: bool, values: Values) -> Any:
         with friendly_errors():
             view = self._view(values)
             changes = (action(view) if action else None) or {}
             if action and tool is self._patterns:
                 changes[self._transcript] = self._text(view.stored)
-            return changes | tool.draw(self._view(values | changes), waiting=True)
+            return changes | tool.draw(self._view(values | changes), ticked)
         return gr.skip()

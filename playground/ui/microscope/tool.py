@@ -32,8 +32,8 @@ class Tool(Protocol):
     def prepare(self, view: View) -> Values:
         """Its controls' first values for an episode and a step."""
 
-    def draw(self, view: View, waiting: bool) -> Values:
-        """When `waiting`, only an experiment's progress can have changed."""
+    def draw(self, view: View, ticked: bool) -> Values:
+        """When a timer `ticked`, only an experiment's progress can have changed."""
 
 
 def note(text: str) -> str:

@@ -1,0 +1,44 @@
+"""Carries out studies and prints their figures. Run it again with the same folder, and it goes on where it was."""
+
+import argparse
+from pathlib import Path
+
+from agents.errors import UserError
+from benchmarks.evidence import credit, learning, starter
+from benchmarks.evidence.notebook import Notebook
+
+STUDIES = {
+    "household": starter.household,
+    "alfworld": starter.alfworld,
+    "shop": starter.shop,
+    "webshop": starter.webshop,
+    "support": starter.support,
+    "productqa": starter.productqa,
+    "hotpotqa": starter.hotpotqa,
+    "medmcqa": starter.medmcqa,
+    "quick": learning.quick,
+    "shopping": learning.shopping,
+    "long": learning.long,
+    "cost": learning.cost,
+    "efca": credit.efca,
+    "agreement": credit.agreement,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="Where runs and results are kept.")
+    parser.add_argument("studies", nargs="+", choices=STUDIES, metavar="STUDY", help=", ".join(STUDIES))
+    parser.add_argument("--adapter", default="starter")
+    parser.add_argument("--home", type=Path, help="The workspace that has the benchmarks' files; see `data add`.")
+    arguments = parser.parse_args()
+    try:
+        for name in arguments.studies:
+            for line in STUDIES[name](Notebook(arguments.folder / name, arguments.adapter, arguments.home)):
+                print(f"{name}: {line}", flush=True)
+    except UserError as error:
+        parser.exit(2, f"{error}\n")
+
+
+if __name__ == "__main__":
+    main()

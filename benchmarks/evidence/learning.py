@@ -1,0 +1,75 @@
+"""What LOOP gains on held-out tasks."""
+
+import math
+from collections.abc import Iterator
+from statistics import fmean
+
+from agents.evaluation.intervals import difference_of_shares, wilson
+from agents.evaluation.scores import Summary
+from agents.training.presets import load_settings
+from agents.training.run import Run
+from agents.training.settings import WarmStart
+from benchmarks.evidence.notebook import Notebook
+
+SEEDS = (0, 1, 2)
+
+
+def ends(run: Run) -> tuple[Summary, Summary]:
+    before, after = run.evaluation("before"), run.evaluation("after")
+    assert before and after
+    return before, after
+
+
+def _spent(run: Run) -> str:
+    """From the run's start to its end, which counts any pause between a stop and a resume."""
+    minutes = (run.status().time - (run.folder / "settings.json").stat().st_mtime) / 60
+    return f"{sum(row.get('rollouts', 0) for row in run.metrics())} rollouts, {minutes:.1f} min"
+
+
+def _success(run: Run) -> str:
+    """The intervals of a gain take before and after as independent, so they err on the wide side."""
+    before, after = ends(run)
+    low, high = difference_of_shares(
+        *((round(each.success * each.episodes), each.episodes) for each in (after, before))
+    )
+    gain = f"{after.success - before.success:+.0%} ({low:+.0%} to {high:+.0%})"
+    return f"{before} to {after}, a gain of {gain}; steps {before.steps:.1f} to {after.steps:.1f}; {_spent(run)}"
+
+
+def _score(run: Run) -> str:
+    before, after = ends(run)
+    margin = math.hypot(before.total_margin or 0, after.total_margin or 0)
+    totals = " to ".join(f"{each.total_score:.3f} ± {each.total_margin or 0:.3f}" for each in (before, after))
+    return f"total {totals}, a gain of {after.total_score - before.total_score:+.3f} ± {margin:.3f}"
+
+
+def quick(book: Notebook) -> Iterator[str]:
+    for seed in SEEDS:
+        yield f"seed {seed}: {_success(book.train(f'seed-{seed}', 'cpu-quick', f'seed={seed}'))}"
+
+
+def shopping(book: Notebook) -> Iterator[str]:
+    run = book.train("run", "shop")
+    yield f"{_score(run)}; won {_success(run)}"
+
+
+def long(book: Notebook) -> Iterator[str]:
+    run = book.train("run", "long-episodes")
+    yield f"{_success(run)}; {fmean(row['steps'] for row in run.metrics()):.1f} steps in a rollout"
+
+
+def cost(book: Notebook) -> Iterator[str]:
+    """The preset's warm start is made once, so that every cost has the same start."""
+    taught = load_settings("advice-cost").imitation()
+    alone = [f"{name}={getattr(taught, name)}" for name in ("method", *vars(WarmStart()))]
+    start = book.train("start", "advice-cost", "warm_start={}", "eval.episodes=2", "eval.every=0", *alone).adapter()
+    for price in (0.1, 0.3, 0.5):
+        changes = (f"adapter={start}", "ask_at_random=null", "eval.every=0", f"agent.advice_cost={price}")
+        before, after = ends(run := book.train(f"cost-{price}", "advice-cost", *changes))
+        asked = " to ".join(_share(each.advice_rate, each.episodes) for each in (before, after))
+        yield f"c = {price}: asked {asked}; {_score(run)}; {_spent(run)}"
+
+
+def _share(share: float, count: int) -> str:
+    low, high = wilson(round(share * count), count)
+    return f"{share:.0%} of {count} ({low:.0%} to {high:.0%})"

@@ -1,0 +1,63 @@
+"""A study's folder. Each piece of work has a process of its own and is done once."""
+
+import hashlib
+import json
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+from agents.errors import UserError
+from agents.files import read_json, write_atomically
+from agents.policy.spec import ADAPTER_WEIGHTS, adapter_folder, resolve
+from agents.training.presets import load_settings
+from agents.training.run import Run, settled
+from playground.workspace import datasets_in
+
+
+class Notebook:
+    def __init__(self, folder: Path, adapter: str, home: Path | None) -> None:
+        """Work is filed under the adapter's weights, so a new starter never meets the old one's results."""
+        if not (found := resolve(adapter=adapter).adapter):
+            raise UserError("The studies need an adapter.")
+        self.adapter, self._home, weights = found, home, adapter_folder(found) / ADAPTER_WEIGHTS
+        self.folder = folder / hashlib.sha256(weights.read_bytes()).hexdigest()[:8]
+        self.folder.mkdir(parents=True, exist_ok=True)
+
+    def data(self, world: str) -> str:
+        if folder := datasets_in(self._home).folder(world):
+            return str(folder)
+        raise UserError(f"The workspace has no files of {world}. Get them with `data download` or `data add`.")
+
+    def document(self, module: str, *arguments: str) -> dict[str, Any]:
+        """What a command prints as JSON, with the `minutes` that it took."""
+        file = self.folder / f"{hashlib.sha256(repr((module, arguments)).encode()).hexdigest()[:12]}.json"
+        if not file.exists():
+            started = time.monotonic()
+            found = json.loads(self._python(module, *arguments))
+            found |= {"command": [module, *arguments], "minutes": (time.monotonic() - started) / 60}
+            write_atomically(file, json.dumps(found, indent=2))
+        return dict(read_json(file))
+
+    def evaluate(self, options: str, *more: str) -> dict[str, Any]:
+        adapter = () if "--policy" in options else ("--adapter", self.adapter)
+        return self.document("playground", "eval", *options.split(), *more, *adapter, "--json")
+
+    def train(self, name: str, preset: str, *changes: str) -> Run:
+        settings, folder = load_settings(preset, None, [f"adapter={self.adapter}", *changes]), self.folder / name
+        run = Run(folder) if folder.exists() else Run.create(folder, settings)
+        if run.settings != settled(settings):
+            raise UserError(f"{folder} was run with other settings. Remove it, or name another folder.")
+        if run.status().state != "finished":
+            self._python("agents.training", str(folder))
+        return run
+
+    def _python(self, module: str, *arguments: str) -> str:
+        with (log := self.folder / "log.txt").open("a") as progress:
+            done = subprocess.run(
+                [sys.executable, "-m", module, *arguments], stdout=subprocess.PIPE, stderr=progress, text=True
+            )
+        if done.returncode:
+            raise UserError(f"`{module} {' '.join(arguments)}` failed. See {log}.")
+        return done.stdout
