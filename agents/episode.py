@@ -6,6 +6,7 @@ from typing import Literal
 
 from agents.records import require
 
+MAX_STEPS = 10_000
 Actor = Literal["model", "person", "expert", "random", "endpoint", "other"]
 """`endpoint` is a model that advises. A model that plays is `model`, wherever it runs. `other` played an
 imported transcript."""
@@ -63,7 +64,7 @@ class AgentSettings:
 
     def __post_init__(self) -> None:
         require(self.temperature >= 0, "temperature cannot be negative.")
-        require(self.max_steps >= 1, "max_steps must be at least 1.")
+        require(1 <= self.max_steps <= MAX_STEPS, f"max_steps must be from 1 to {MAX_STEPS:,}.")
         require(self.advice_limit >= 0, "advice_limit cannot be negative.")
         require(self.window >= 0 and self.max_context >= 0, "window and max_context cannot be negative.")
         require(self.advice_cost >= 0, "advice_cost cannot be negative.")

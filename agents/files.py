@@ -5,6 +5,8 @@ import contextlib
 import json
 import os
 import time
+import tomllib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -35,10 +37,32 @@ def read_text(path: Path, legacy: bool = False) -> str:
         raise UserError(f"{path} is not UTF-8 text (byte {error.start}). Save it as UTF-8.") from error
 
 
+@contextlib.contextmanager
+def within_limits(what: object) -> Iterator[None]:
+    """Around a parser of Python's, which has limits of its own on nesting and on a number's digits."""
+    try:
+        yield
+    except RecursionError as error:
+        raise UserError(f"{what} is nested too deeply.") from error
+    except ValueError as error:
+        if "integer string conversion" not in str(error):
+            raise
+        raise UserError(f"{what} has a number with thousands of digits.") from error
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        with within_limits(path):
+            return tomllib.loads(read_text(path, legacy=True))
+    except tomllib.TOMLDecodeError as error:
+        raise UserError(f"{path} is not valid TOML: {error}") from error
+
+
 def read_json(path: Path) -> dict[str, Any]:
     """The JSON object that a file holds."""
     try:
-        value = json.loads(read_text(path))
+        with within_limits(path):
+            value = json.loads(read_text(path))
     except json.JSONDecodeError as error:
         raise UserError(f"{path} is not valid JSON: {error.msg} at line {error.lineno}.") from error
     if not isinstance(value, dict):

@@ -43,6 +43,7 @@ def _convert(kind: Any, value: object, name: str) -> object:
             return {key: _convert(args[1], item, f"{name}.{key}") for key, item in value.items()}
         return _record(kind, value, f"{name}." if name else "")
     if kind is float and type(value) is int:
+        require(abs(value) < 1e300, f"{name} is too large.")
         return float(value)
     if kind is str and type(value) is int:
         return str(value)

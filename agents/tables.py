@@ -13,9 +13,11 @@ from pathlib import Path
 from typing import Any
 
 from agents.errors import UserError
-from agents.files import read_text
+from agents.files import read_text, within_limits
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".jsonl", ".json")
+MAX_WORKBOOK_BYTES = 200 * 10**6
+MAX_CELLS = 5_000_000
 _DELIMITERS = ",;\t"
 Cells = list[tuple[int, list[str]]]
 
@@ -48,7 +50,8 @@ def read_table(path: Path, known: tuple[str, ...]) -> list[Row]:
         raise UserError(f"Cannot read {path} as a table. Save it as one of: {', '.join(SUFFIXES)}.")
     if suffix in (".json", ".jsonl"):
         records = read_records(path, numbers_as_text=True)
-        rows = [Row(place, _filled({key: _text(value) for key, value in each.items()})) for place, each in records]
+        with within_limits(path):
+            rows = [Row(place, _filled({key: _text(value) for key, value in each.items()})) for place, each in records]
     else:
         rows = list(_rows(path, _sheet(path) if suffix == ".xlsx" else _delimited(path, known), known))
     if not (rows := [row for row in rows if row.values]):
@@ -58,19 +61,18 @@ def read_table(path: Path, known: tuple[str, ...]) -> list[Row]:
 
 def read_records(path: Path, numbers_as_text: bool = False) -> list[tuple[str, dict[str, Any]]]:
     """The objects of a JSON list or of JSON lines, whatever the file is called, each with its place for messages."""
-    text, number = read_text(path), 0
+    text, number = read_text(path, legacy=True), 0
     parse = json.JSONDecoder(parse_float=str if numbers_as_text else None).decode
     try:
-        if text.lstrip().startswith("["):
-            found = [(f"{path}, item {index}", item) for index, item in enumerate(parse(text), 1)]
-        else:
-            found = []
-            for number, line in enumerate(text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), 1):
-                found += [(f"{path}, line {number}", parse(line))] if line.strip() else []
+        with within_limits(path):
+            if text.lstrip().startswith("["):
+                found = [(f"{path}, item {index}", item) for index, item in enumerate(parse(text), 1)]
+            else:
+                found = []
+                for number, line in enumerate(text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), 1):
+                    found += [(f"{path}, line {number}", parse(line))] if line.strip() else []
     except json.JSONDecodeError as error:
         raise UserError(f"{path}, line {number or error.lineno}, is not valid JSON: {error.msg}.") from error
-    except RecursionError as error:
-        raise UserError(f"{path} is nested too deeply.") from error
     for place, item in found:
         if not isinstance(item, dict):
             raise UserError(f"{place} should be a JSON object.")
@@ -131,10 +133,16 @@ def _sheet(path: Path) -> Cells:
     from openpyxl.utils.exceptions import InvalidFileException
 
     try:
+        with zipfile.ZipFile(path) as packed:
+            if sum(member.file_size for member in packed.infolist()) > MAX_WORKBOOK_BYTES:
+                raise UserError(f"{path} unpacks to over {MAX_WORKBOOK_BYTES // 10**6} MB. Save it as CSV.")
         book = openpyxl.load_workbook(path, data_only=True)
     except (OSError, zipfile.BadZipFile, KeyError, ValueError, SyntaxError, InvalidFileException) as error:
         raise UserError(f"Cannot read {path} as an xlsx workbook: {error}") from error
-    return [(number, list(map(_cell, row))) for number, row in enumerate(book.worksheets[0].iter_rows(), 1)]
+    sheet = book.worksheets[0]
+    if sheet.max_row * sheet.max_column > MAX_CELLS:
+        raise UserError(f"{path} spans {sheet.dimensions}, over {MAX_CELLS:,} cells. Save it as CSV.")
+    return [(number, list(map(_cell, row))) for number, row in enumerate(sheet.iter_rows(), 1)]
 
 
 def _cell(cell: Any) -> str:

@@ -21,7 +21,7 @@ class App:
         command = [sys.executable, "-m", "playground", "--no-browser", "--port", str(self.port), "--home", self.home]
         command += self.options
         self.process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
-        assert f"127.0.0.1:{self.port}" in self.process.stdout.readline()
+        assert f":{self.port}" in self.process.stdout.readline()
 
     def kill(self):
         self.process.kill()

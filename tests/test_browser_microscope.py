@@ -83,11 +83,11 @@ def test_a_credit_check_is_cancelled_and_then_answers(open_page):
     inspect(page, "Credit check")
     choose(page, "Who plays on", "Starter")
     field(page, "Rollouts from each").fill("1000")
-    expect(page.locator(".progress-note").filter(visible=True)).to_contain_text(re.compile(r"about \d+ min"))
+    expect(page.locator(".progress-note .note").filter(visible=True)).to_contain_text(re.compile(r"about \d+ min"))
     button(page, "Check the credit").click()
     expect(page.locator(".progress-note progress")).to_be_visible()
     button(page, "Cancel").filter(visible=True).click()
-    expect(page.locator(".progress-note").filter(visible=True)).to_contain_text("Cancelled")
+    expect(page.locator(".progress-note .note").filter(visible=True)).to_contain_text("Cancelled")
 
     choose(page, "Who plays on", NOISY)
     field(page, "Rollouts from each").fill("100")

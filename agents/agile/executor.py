@@ -26,6 +26,7 @@ from agents.errors import UserError
 from agents.policy.request import CacheSlot, NeedTokens
 from agents.worlds.protocol import ANSWER, MemoryPlan, World
 
+MAX_CHARACTERS = 100_000
 _SENTENCE_TOKENS = 48
 
 
@@ -191,6 +192,7 @@ class Executor:
     def act(self, action: str, actor: Actor, sample: Sample | None = None) -> None:
         """Send a command to the world."""
         self._check_free()
+        _check_length(action, actor)
         episode, outcome = self.episode, self.world.step(action)
         step = Step(actor, action, outcome.observation, self.world.admissible(), outcome.reward, sample)
         step.feedback, step.thought, episode.thought = outcome.feedback, episode.thought, None
@@ -203,6 +205,7 @@ class Executor:
     def answer(self, text: str, adviser: Actor, cost: float | None = None) -> None:
         """Take the answer to NeedAdvice; an empty one declines. It is stored before any model has touched it."""
         advice = self._waiting()
+        _check_length(text, adviser)
         advice.entry = self._store(advice.question, text, adviser)
         advice.consulted.append(Consultation(adviser, self.episode.settings.advice_cost if cost is None else cost))
         advice.answer = text if text.strip() else ""
@@ -223,6 +226,7 @@ class Executor:
             raise UserError("Type your advice first.")
         if self.episode.settings.style != "agile":
             raise UserError("ReAct and Reflexion take no advice. Choose the AGILE agent.")
+        _check_length(text, adviser)
         entry = self._store("", text, adviser)
         self._add_advice(adviser, "", Advice("", consulted=[Consultation(adviser, 0.0)], answer=text, entry=entry))
 
@@ -292,3 +296,8 @@ class Executor:
 
     def _last_advice(self) -> Advice | None:
         return self.episode.steps[-1].advice if self.episode.steps else None
+
+
+def _check_length(text: str, author: Actor) -> None:
+    if author == "person" and len(text) > MAX_CHARACTERS:
+        raise UserError(f"That has {len(text):,} characters, and the limit is {MAX_CHARACTERS:,}.")

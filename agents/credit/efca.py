@@ -5,7 +5,6 @@ rules: the window includes the step itself and acts once it is full, and a negat
 """
 
 import functools
-import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +14,7 @@ import regex
 
 from agents.episode import Episode
 from agents.errors import UserError
-from agents.files import read_text
+from agents.files import read_toml
 from agents.records import build, require
 
 MAX_SECONDS = 1.0
@@ -43,11 +42,11 @@ class Patterns:
 
 def read_patterns(file: Path) -> Patterns:
     """A TOML file with the lists `positive` and `negative`."""
-    text = read_text(file, legacy=True)
+    record = {name.strip().lower(): value for name, value in read_toml(file).items()}
     try:
-        require(bool(record := tomllib.loads(text)), "it has neither `positive` nor `negative`.")
+        require(bool(record), "it has neither `positive` nor `negative`.")
         return build(Patterns, record)
-    except (tomllib.TOMLDecodeError, UserError) as error:
+    except UserError as error:
         raise UserError(f"{file} is not a file of EFCA patterns: {error}") from error
 
 

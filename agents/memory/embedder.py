@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
-_DEFAULT_REVISION = "1110a243fdf4706b3f48f1d95db1a4f5529b4d41"
+DEFAULT_EMBEDDER_REVISION = "1110a243fdf4706b3f48f1d95db1a4f5529b4d41"
 
 
 class Embedder(Protocol):
@@ -30,7 +30,9 @@ class SentenceEmbedder:
 
         with self._lock:
             if self._model is None:
-                folder = hub.fetch(self.name, _DEFAULT_REVISION if self.name == DEFAULT_EMBEDDER else None, progress)
+                folder = hub.fetch(
+                    self.name, DEFAULT_EMBEDDER_REVISION if self.name == DEFAULT_EMBEDDER else None, progress
+                )
                 with libraries.loading():
                     from sentence_transformers import SentenceTransformer
 

@@ -14,23 +14,30 @@ from agents.files import read_json
 
 Progress = Callable[[str], None]
 # Weights are safetensors only: the other formats can run code when they are loaded.
-_WANTED = ["*.json", "model*.safetensors", "*.txt", "*.model", "*.jinja"]
-_UNWANTED = ["onnx/*", "openvino/*", "runs/*"]
+_FILES: dict[str, Any] = {
+    "allow_patterns": ["*.json", "model*.safetensors", "*.txt", "*.model", "*.jinja"],
+    "ignore_patterns": ["onnx/*", "openvino/*", "runs/*"],
+}
 
 
-def fetch(name: str, revision: str | None, progress: Progress | None = None) -> Path:
-    """The folder that holds a model. Nothing goes over the network when the cache has it whole."""
-    if Path(name).is_dir():
-        return Path(name)
-    options: dict[str, Any] = {"revision": revision, "allow_patterns": _WANTED, "ignore_patterns": _UNWANTED}
+def cached(name: str, revision: str | None) -> Path | None:
+    """A model's folder in the cache, if that has it whole."""
     with contextlib.suppress(OSError, ValueError):
-        folder = Path(snapshot_download(name, local_files_only=True, **options))
+        folder = Path(snapshot_download(name, revision=revision, local_files_only=True, **_FILES))
         index = folder / "model.safetensors.index.json"
         weights = read_json(index)["weight_map"].values() if index.exists() else ["model.safetensors"]
         if all((folder / file).exists() for file in ("config.json", "tokenizer.json", *weights)):
             return folder
+    return None
+
+
+def fetch(name: str, revision: str | None, progress: Progress | None = None) -> Path:
+    """The folder that holds a model. Nothing goes over the network when the cache has it whole."""
+    if folder := Path(name) if Path(name).is_dir() else cached(name, revision):
+        return folder
+    reporter = progress and _reporter(name, progress)
     try:
-        return Path(snapshot_download(name, tqdm_class=progress and _reporter(name, progress), **options))
+        return Path(snapshot_download(name, revision=revision, tqdm_class=reporter, **_FILES))
     except Exception as error:  # The hub's client lets its HTTP library's errors through.
         reason = (str(error).strip() or type(error).__name__).splitlines()[0]
         raise UserError(

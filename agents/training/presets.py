@@ -11,7 +11,7 @@ from typing import Any
 
 from agents.credit.advantages import STEP_LEVEL
 from agents.errors import UserError, unknown
-from agents.files import ASSETS, read_text
+from agents.files import ASSETS, read_text, read_toml, within_limits
 from agents.records import build
 from agents.training.settings import Settings
 
@@ -46,10 +46,7 @@ def load_settings(
     if preset is not None and preset not in presets:
         raise unknown("preset", preset, presets)
     for path in filter(None, (presets.get(preset or ""), file)):
-        try:
-            _merge(data, tomllib.loads(read_text(path)))
-        except tomllib.TOMLDecodeError as error:
-            raise UserError(f"{path} is not valid TOML: {error}") from error
+        _merge(data, read_toml(path))
     for override in overrides:
         _merge(data, _parse_override(override))
     settings = build(Settings, data)
@@ -64,7 +61,8 @@ def _parse_override(override: str) -> dict[str, Any]:
         raise UserError(f"A setting is written KEY=VALUE, as in loop.rollouts=4, not {override!r}.")
     value: Any
     try:
-        value = tomllib.loads(f"value = {text}")["value"]
+        with within_limits(key):
+            value = tomllib.loads(f"value = {text}")["value"]
     except tomllib.TOMLDecodeError:
         value = None if text.strip() == "null" else text.strip()  # Words need no quotes.
     for part in reversed(key.strip().split(".")):

@@ -9,6 +9,8 @@ from agents.credit.efca import Efca
 from agents.episode import AgentSettings, Device
 from agents.records import require
 
+MAX_K = 256
+MAX_TASKS = 10_000
 OWN_FILES = ("patterns", "demonstrations")
 """The settings that name a file of which a run keeps its own copy."""
 
@@ -33,6 +35,7 @@ class LoopSettings:
 
     def __post_init__(self) -> None:
         require(self.rollouts >= 2, "loop.rollouts must be at least 2: each rollout is compared with the others.")
+        require(self.rollouts <= MAX_K, f"loop.rollouts can be at most {MAX_K}.")
         require(self.epochs >= 1, "loop.epochs must be at least 1.")
         require(0 < self.clip < 1, "loop.clip must be between 0 and 1.")
         require(self.min_advantage >= 0, "loop.min_advantage cannot be negative.")
@@ -148,6 +151,7 @@ class Settings:
         for name in ("rank", "iterations", "minibatch", "micro_batch_tokens", "side_by_side", "processes"):
             require(getattr(self, name) >= 1, f"{name} must be at least 1.")
         require(self.tasks >= (self.method == "loop"), "tasks must be at least 1, or 0 to imitate your play alone.")
+        require(self.tasks <= MAX_TASKS, f"tasks can be at most {MAX_TASKS:,} in an iteration.")
         for name in ("learning_rate", "max_gradient_norm"):
             require(getattr(self, name) > 0, f"{name} must be above 0.")
         require(0 <= self.seed < 10**9, "seed must be between 0 and 999999999.")

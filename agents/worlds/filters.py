@@ -23,6 +23,6 @@ def selected(where: Mapping[str, str], key: str, known: Sequence[str], default: 
 
 def whole_number(where: Mapping[str, str], key: str, default: int, most: int) -> int:
     text = where.get(key, str(default))
-    if not (text.isdecimal() and 1 <= int(text) <= most):
+    if not (text.isdecimal() and len(text) < 20 and 1 <= int(text) <= most):
         raise UserError(f"{key} must be a whole number from 1 to {most}, not {text!r}.")
     return int(text)

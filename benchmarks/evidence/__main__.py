@@ -17,6 +17,7 @@ STUDIES = {
     "hotpotqa": starter.hotpotqa,
     "medmcqa": starter.medmcqa,
     "quick": learning.quick,
+    "recording": learning.recording,
     "shopping": learning.shopping,
     "long": learning.long,
     "cost": learning.cost,

@@ -10,6 +10,7 @@ from agents.training.presets import load_settings
 from agents.training.run import Run
 from agents.training.settings import WarmStart
 from benchmarks.evidence.notebook import Notebook
+from playground.workspace.recording import record
 
 SEEDS = (0, 1, 2)
 
@@ -46,6 +47,12 @@ def _score(run: Run) -> str:
 def quick(book: Notebook) -> Iterator[str]:
     for seed in SEEDS:
         yield f"seed {seed}: {_success(book.train(f'seed-{seed}', 'cpu-quick', f'seed={seed}'))}"
+
+
+def recording(book: Notebook) -> Iterator[str]:
+    """Replaces the run that the Train tab ships with."""
+    record(run := book.train("run", "cpu-quick"), (1, 5, 20))
+    yield _success(run)
 
 
 def shopping(book: Notebook) -> Iterator[str]:

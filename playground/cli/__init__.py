@@ -11,7 +11,7 @@ import typer
 
 from agents.errors import UserError
 from agents.policy.threads import spin_briefly
-from playground.cli import check, credit, data, evaluate, memory, play, runs, training
+from playground.cli import check, credit, data, doctor, evaluate, memory, play, runs, training
 from playground.cli.options import Chroma, Home
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -21,6 +21,7 @@ app.command("warm-start")(training.warm_start)
 app.command("train")(training.train)
 app.command("check-world")(check.check)
 app.command("check-credit")(credit.check)
+app.command("doctor")(doctor.doctor)
 app.command("export")(runs.export)
 app.add_typer(runs.app, name="runs")
 app.add_typer(data.app, name="data")
@@ -31,7 +32,9 @@ app.add_typer(memory.app, name="memory")
 def serve(
     context: typer.Context,
     home: Home = None,
-    port: Annotated[int, typer.Option(min=1, max=65535, help="The port on 127.0.0.1.")] = 7860,
+    port: Annotated[int, typer.Option(min=1, max=65535)] = 7860,
+    host: Annotated[str, typer.Option(metavar="ADDRESS", help="Any but loopback needs AGILE_LOGIN.")] = "127.0.0.1",
+    share: Annotated[bool, typer.Option("--share", help="Get a public link from Gradio. Needs AGILE_LOGIN.")] = False,
     no_browser: Annotated[bool, typer.Option("--no-browser", help="Do not open a browser.")] = False,
     chroma: Chroma = None,
     world: Annotated[list[str] | None, typer.Option(metavar="module:Class", help="A plug-in to offer in Play.")] = None,
@@ -43,11 +46,12 @@ def serve(
     if context.invoked_subcommand is None:
         gc.disable()  # Collecting while Gradio is imported finds nothing, and takes a sixth of the time.
         from playground.ui.app import serve as serve_app
+        from playground.ui.door import Door
         from playground.workspace import Workspace
 
         gc.freeze()
         gc.enable()
-        serve_app(Workspace(home, chroma=chroma), port, not no_browser, world or [])
+        serve_app(Door(host, port, share), Workspace(home, chroma=chroma), not no_browser, world or [])
 
 
 @app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})

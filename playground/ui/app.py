@@ -1,4 +1,4 @@
-"""Puts the tabs on one page and serves it on the loopback address."""
+"""Puts the tabs on one page and serves it."""
 
 import contextlib
 import logging
@@ -16,6 +16,7 @@ from playground.ui.common import EVENT, escape, send_whole_updates
 from playground.ui.compare_tab import CompareTab
 from playground.ui.data_tab import DataTab
 from playground.ui.desk import Desk
+from playground.ui.door import Door
 from playground.ui.episodes_tab import EpisodesTab
 from playground.ui.memory_tab import MemoryTab
 from playground.ui.microscope.tab import MicroscopeTab
@@ -25,6 +26,7 @@ from playground.ui.train_tab import TrainTab
 from playground.workspace import Workspace
 from playground.workspace.lab import Lab
 from playground.workspace.models import Models
+from playground.workspace.reach import Reach
 from playground.workspace.session import Sessions
 from playground.workspace.streams import Streams
 
@@ -65,7 +67,7 @@ def build_page(workspace: Workspace, models: Models, plugins: Sequence[str], ope
             with gr.Tab("Train", id="train") as train_tab:
                 train = TrainTab(workspace)
             with gr.Tab("Data", id="data") as data_tab:
-                data = DataTab(workspace.datasets)
+                data = DataTab(workspace)
         data.connect(data_tab)
         play.connect(page, play_tab, opened.set)
         microscope.connect(tabs, microscope_tab)
@@ -100,19 +102,19 @@ class _ToBanner(logging.Handler):
         self._models.report(record.getMessage())
 
 
-def serve(workspace: Workspace, port: int, open_browser: bool, plugins: Sequence[str]) -> None:
+def serve(door: Door, workspace: Workspace, open_browser: bool, plugins: Sequence[str]) -> None:
     """The page can choose only among the installed plug-ins and those named here."""
     for plugin in plugins:
         plugin_class(plugin)  # A mistake in its name should show now.
+    workspace.claim()
     models = Models(training=workspace.jobs.busy)
-    page = build_page(workspace, models, list(map(pinned, plugins)), opened := threading.Event())
+    workspace.reach = Reach(workspace.home if door.remote else None, tuple(map(pinned, plugins)))
+    page = build_page(workspace, models, workspace.reach.plugins, opened := threading.Event())
     INDEXING.addHandler(_ToBanner(models))
     try:
         page.launch(
-            server_name="127.0.0.1",
-            server_port=port,
+            **door.launch_options(),
             inbrowser=open_browser,
-            share=False,
             quiet=True,
             prevent_thread_lock=True,
             ssr_mode=False,
@@ -125,9 +127,11 @@ def serve(workspace: Workspace, port: int, open_browser: bool, plugins: Sequence
         )
     except OSError as error:
         raise UserError(
-            f"Cannot listen on port {port}; is the app running already? Choose another with --port."
+            f"Cannot listen on {door.url}; is the app running already? Choose another --port or --host."
         ) from error
-    print(f"AGILE Playground is at http://127.0.0.1:{port} (workspace: {workspace.home}). Ctrl-C stops it.", flush=True)
+    door.share_url = page.share_url
+    shared = f", and at {page.share_url}" if page.share_url else ", but Gradio gave no share link" * door.share
+    print(f"AGILE Playground is at {door.url}{shared} (workspace: {workspace.home}). Ctrl-C stops it.", flush=True)
     threading.Thread(target=_preload, args=(workspace, models, opened), daemon=True).start()
     threading.Thread(target=models.watch, daemon=True).start()
     page.block_thread()

@@ -12,7 +12,8 @@ import gradio as gr
 from agents.errors import UserError
 from playground.ui.agent_form import typed
 from playground.ui.common import EVENT, escape, problem
-from playground.workspace.datasets import DATASETS, Datasets, Progress
+from playground.workspace import Workspace
+from playground.workspace.datasets import DATASETS, Progress
 
 _ABOUT = (
     "The generated worlds need no files. A benchmark that is in the workspace is used in Play, Stream and Train "
@@ -21,8 +22,8 @@ _ABOUT = (
 
 
 class DataTab:
-    def __init__(self, datasets: Datasets) -> None:
-        self._datasets = datasets
+    def __init__(self, workspace: Workspace) -> None:
+        self._datasets, self._reach = workspace.datasets, workspace.reach
         self._states: dict[str, Any] = {}
         gr.Markdown(_ABOUT)
         for world, dataset in DATASETS.items():
@@ -54,8 +55,12 @@ class DataTab:
         yield from self._follow(world, functools.partial(self._datasets.download, world))
 
     def _add(self, world: str, text: str) -> Iterator[str]:
+        def add(progress: Progress) -> None:
+            self._reach.paths(path)
+            self._datasets.add(world, Path(path), progress)
+
         if path := typed(text):
-            yield from self._follow(world, functools.partial(self._datasets.add, world, Path(path)))
+            yield from self._follow(world, add)
         else:
             yield self._state(world) + problem("Type the path of a folder or an archive first.")
 

@@ -49,7 +49,7 @@ class EpisodesTab:
 
     def connect(self, tab: gr.Tab, microscope: MicroscopeTab) -> None:
         filters: set[Any] = {self._words, self._source, self._outcome}
-        triggers = [tab.select, *(control.input for control in filters)]
+        triggers = [tab.select, *(control.change for control in filters)]
         gr.on(triggers, self._draw, filters, self._table, trigger_mode="always_last", **EVENT)
         self._import.upload(self._import_file, self._import, [self._table, *filters], **EVENT)
         self._lines.click(self._export_lines, filters, self._file, **EVENT)

@@ -44,10 +44,11 @@ class GroupView:
         with friendly_errors():
             if event.chart != "group-chart" and event.run:
                 run, iteration = self._jobs.get(event.run), round(float(event.x))
-                require(
-                    run.file("groups", iteration).exists(), "That point is no iteration of LOOP, so it has no groups."
-                )
-                return self.offer(run.name, [row for row in run.metrics() if "reward" in row], None, iteration)
+                kept = with_groups(run, run.metrics())
+                numbers = [row["iteration"] for row in kept]
+                others = f" These have: {', '.join(map(str, numbers))}." * (0 < len(numbers) < 10)
+                require(iteration in numbers, f"That point has no groups.{others}")
+                return self.offer(run.name, kept, None, iteration)
         return gr.skip()
 
     def _keep_rollout(self, values: Values, event: gr.EventData) -> int | None:
@@ -91,6 +92,11 @@ class GroupView:
                 for group in run.groups(iteration)[number:][:1]:
                     return figure(group, run.settings.loop.clip, run.settings.advantage.method), _buttons(group)
         return None, ""
+
+
+def with_groups(run: Run, rows: Rows) -> Rows:
+    """Imitation has none, and the recording keeps a few."""
+    return [row for row in rows if run.file("groups", row["iteration"]).exists()]
 
 
 def _buttons(group: GroupRecord) -> str:

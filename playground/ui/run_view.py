@@ -6,10 +6,11 @@ from agents.training.prognosis import Prognosis, no_signal_remedy
 from agents.training.run import Run, Status
 from playground.ui.common import escape
 from playground.ui.figures import Rows
+from playground.workspace.recording import RECORDING
 
-NO_RUN = (
-    '<p class="note">No run yet. Press Start training; on two cores the first point comes within a minute or so. '
-    "A run goes on if you close the page or the app.</p>"
+_RECORDED = (
+    '<p class="note">A real run, to look around in. Press Start training for your own: on two cores its '
+    "first point comes within a minute or so, and it goes on if you close the page or the app.</p>"
 )
 HEALTH_NOTE = (
     '<p class="note">A group has a <b>signal</b> when its rollouts end differently. <b>Entropy</b> is how undecided '
@@ -21,6 +22,7 @@ HEALTH_NOTE = (
 def describe(run: Run, status: Status, rows: Rows) -> str:
     total = run.settings.total_iterations
     state = "stopping" if status.active and run.stop_requested() else status.state
+    state = "a recording" if run.name == RECORDING else state
     facts = [
         f"{len(rows)} of {total} iterations",
         f"{run.settings.world.rpartition(':')[2]}, {run.settings.agent.mode} mode",
@@ -34,6 +36,7 @@ def describe(run: Run, status: Status, rows: Rows) -> str:
         f'<h2><span class="state">{state.capitalize()}</span> <small>{escape(status.detail)}</small></h2>',
         f'<progress value="{len(rows)}" max="{total}"></progress><p>{escape(" · ".join(facts))}</p>',
     ]
+    lines += [_RECORDED] * (run.name == RECORDING)
     for moment in ("before", "after"):
         if summary := run.evaluation(moment):
             score = f"; total score {summary.total_score:.3f}" if summary.total_score != summary.success else ""

@@ -97,7 +97,7 @@ class TrainForm:
         return overrides + [line.strip() for line in (values[self._more] or "").splitlines() if line.strip()]
 
     def _settings(self, values: Values) -> Settings:
-        return load_settings(values[self._preset], None, self._overrides(values))
+        return self._workspace.reach.settings(load_settings(values[self._preset], None, self._overrides(values)))
 
     def _show_preset(self, preset: str) -> Values:
         updates = {self._fields[key]: value for key, value in _preset_values(preset).items()}

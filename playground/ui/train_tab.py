@@ -11,10 +11,11 @@ from agents.training.exports import chosen_adapter
 from agents.training.run import Run
 from playground.ui import run_figures, run_view
 from playground.ui.common import EVENT, Values, download_folder, friendly_errors, problem
-from playground.ui.group_view import GroupView
+from playground.ui.group_view import GroupView, with_groups
 from playground.ui.play_tab import PlayTab
 from playground.ui.train_form import TrainForm
 from playground.workspace import Workspace
+from playground.workspace.recording import RECORDING
 
 _EXPORTS = {
     "adapter": ("Adapter, with a model card", "adapter"),
@@ -49,7 +50,7 @@ class TrainTab:
             self._best = gr.Checkbox(
                 label="Best, not newest", container=False, scale=2, min_width=180, interactive=False
             )
-        self._summary = gr.HTML(run_view.NO_RUN, padding=False)
+        self._summary = gr.HTML(padding=False)
         with gr.Column(visible=False) as self._charts:
             self._reward = gr.Plot(show_label=False, elem_id="reward-chart")
             self._others = gr.Dropdown([], label="Overlay other runs", multiselect=True, allow_custom_value=True)
@@ -83,7 +84,7 @@ class TrainTab:
     def _start_run(self, values: Values) -> Any:
         with friendly_errors():
             self._jobs.launch(run := self._form.create(values))
-            return gr.update(choices=[each.name for each in self._jobs.runs()], value=run.name)
+            return gr.update(choices=self._names(), value=run.name)
         return gr.skip()
 
     def _stop_run(self, name: str) -> None:
@@ -103,18 +104,20 @@ class TrainTab:
             return shutil.make_archive(str(path), "zip", path) if path.is_dir() else str(path)
         return None
 
+    def _names(self) -> list[str]:
+        return [*(run.name for run in self._jobs.runs()), RECORDING]
+
     def _refresh(self, values: Values) -> Any:
         """Redraw each part only when it has changed, which keeps a zoom and the focus."""
-        names, drawn = [run.name for run in self._jobs.runs()], values[self._drawn]
+        names, drawn = self._names(), values[self._drawn]
         now: dict[str, object] = {"names": names}
         updates: Values = {}
         if names != drawn.get("names"):
             updates = {control: gr.update(choices=names) for control in (self._run, self._others)}
-        if not (name := values[self._run]) and names:
+        if not (name := values[self._run]):
             name, updates[self._run] = names[0], gr.update(choices=names, value=names[0])
         try:
-            if name:
-                updates |= self._draw(self._jobs.get(name), values, now)
+            updates |= self._draw(self._jobs.get(name), values, now)
         except UserError as error:
             updates[self._summary] = now["words"] = problem(error)
         return gr.skip() if now == drawn else updates | {self._drawn: now}
@@ -138,7 +141,7 @@ class TrainTab:
                 else gr.update(interactive=False, value=False),
             }
         if now["points"] != drawn.get("points"):
-            played = [row for row in rows if "reward" in row]
+            played = with_groups(run, rows)
             updates |= {self._charts: gr.update(visible=True), self._of_loop: gr.update(visible=bool(played))}
             updates |= {self._reward: run_figures.learning(curves), self._health: run_figures.health(curves)}
             updates[self._advantages] = run_figures.advantages(curves[0])

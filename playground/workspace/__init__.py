@@ -7,6 +7,7 @@ import threading
 from pathlib import Path
 
 import platformdirs
+from filelock import FileLock, Timeout
 
 from agents.errors import UserError, unknown
 from agents.memory.bank import MemoryBank
@@ -18,6 +19,7 @@ from playground.workspace.experiments import Experiments
 from playground.workspace.jobs import Jobs
 from playground.workspace.library import Library
 from playground.workspace.patterns import PatternFiles
+from playground.workspace.reach import Reach
 from playground.workspace.setup import DEFAULT_BANK
 
 
@@ -35,6 +37,7 @@ class Workspace:
         """`chroma` is the URL of a Chroma server that holds the banks' indexes in place of the embedded store."""
         self.home = home_folder(home)
         self.datasets = datasets_in(home)
+        self.reach = Reach()
         self.embedder = embedder or SentenceEmbedder()
         self._chroma = check_url(chroma) if chroma else None
         self._banks: dict[str, MemoryBank] = {}
@@ -48,6 +51,15 @@ class Workspace:
             self.jobs = Jobs(self.home / "runs", self.datasets)
         except OSError as error:
             raise UserError(f"Cannot use {self.home} as the workspace: {error.strerror}.") from error
+
+    def claim(self) -> None:
+        """One app at a time, or two could save over each other's episodes. Commands need no claim."""
+        try:
+            self._claim = FileLock(self.home / "app.lock").acquire(timeout=0)
+        except Timeout as error:
+            raise UserError(
+                f"Another app is using the workspace {self.home}. Open its page, stop it, or name another --home."
+            ) from error
 
     def data(self, world: str, named: str) -> str:
         """The path that a person named, or else the workspace's own copy of the benchmark, if any."""

@@ -71,7 +71,9 @@ class Compared:
 
 def start_comparison(lab: Lab, key: str, plan: Plan) -> None:
     workspace, contenders = lab.workspace, (plan.first, plan.second)
-    setup = Setup(plan.world, data=workspace.data(plan.world, ""), where=plan.filters())
+    setup = workspace.reach.setup(Setup(plan.world, data=workspace.data(plan.world, ""), where=plan.filters()))
+    for contender in contenders:
+        workspace.reach.model(contender.model.strip(), None if contender.player in SCRIPTS else contender.player)
     whos = [contender.who() for contender in contenders]
 
     def agent(contender: Contender, who: Who) -> Agent:

@@ -24,6 +24,7 @@ from agents.training.prognosis import Prognosis
 from agents.training.run import Run, runs_in, settled
 from agents.training.settings import OWN_FILES, Settings
 from playground.workspace.datasets import Datasets
+from playground.workspace.recording import RECORDING, recording
 
 _TRAINER = ("-m", "agents.training")
 _NICENESS = 10
@@ -41,6 +42,8 @@ class Jobs:
         return runs_in(self._folder)
 
     def get(self, name: str) -> Run:
+        if name == RECORDING:
+            return recording()
         runs = {run.name: run for run in self.runs()}
         if name not in runs:
             raise unknown("run", name, runs) if runs else UserError(f"There are no runs in {self._folder}.")

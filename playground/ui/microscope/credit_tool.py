@@ -51,7 +51,7 @@ class CreditTool:
             self._lab.workspace.experiments.cancel(f"credit/{view.stored.id}")
 
         watch = self._watch
-        redraws = [([watch.timer.tick], None), ([self._scope.input, self._rollouts.input], None)]
+        redraws = [([watch.timer.tick], None), ([self._scope.input, self._rollouts.change], None)]
         return [([watch.start.click], start), ([watch.cancel.click], cancel), *redraws]
 
     def _steps(self, view: View) -> list[int] | None:

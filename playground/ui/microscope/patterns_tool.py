@@ -40,7 +40,7 @@ class PatternsTool:
             self._workspace.patterns.reset(view.stored.setup.world)
             return self.prepare(view)
 
-        return [([self.save.click], save), ([self.reset.click], reset), ([box.input for box in self.inputs], None)]
+        return [([self.save.click], save), ([self.reset.click], reset), ([box.change for box in self.inputs], None)]
 
     def prepare(self, view: View) -> Values:
         patterns = self._workspace.patterns.of(view.stored)

@@ -1,0 +1,63 @@
+"""What the page may name. On loopback it is the user's own; served to others, it stays inside the workspace."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from agents.errors import UserError
+from agents.policy.spec import STARTER
+from agents.training.settings import OWN_FILES, Settings
+from agents.worlds import WORLDS
+from agents.worlds.plugins.loading import installed_worlds, pinned
+from playground.workspace.setup import Setup
+
+_HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+_WHY = "This app is open to other computers, so the page"
+
+
+@dataclass(frozen=True)
+class Reach:
+    confined_to: Path | None = None
+    plugins: tuple[str, ...] = ()
+    """Those named when the app was started."""
+
+    def paths(self, *names: str | None) -> None:
+        for name in filter(None, names if self.confined_to else ()):
+            if not self._inside(name):
+                raise UserError(f"{_WHY} cannot name {name}, outside the workspace. Use the command line for that.")
+
+    def model(self, model: str | None, adapter: str | None) -> None:
+        on_the_hub = model and _HUB_ID.fullmatch(model) and not Path(model).exists()
+        self.paths(None if on_the_hub else model, None if adapter in (STARTER, "none") else adapter)
+
+    def worlds(self, names: Iterable[str]) -> None:
+        """Importing a module runs it, so this holds on loopback too."""
+        for name in names:
+            if name not in {*WORLDS, *installed_worlds()} and ":" in name and pinned(name) not in self.plugins:
+                raise UserError(f"To use the plug-in {name} here, start the app with --world {name}.")
+
+    def setup(self, setup: Setup) -> Setup:
+        self.paths(setup.data, setup.products, setup.where.get("products"))
+        self.model(setup.model, setup.adapter)
+        if self.confined_to:
+            self.worlds([setup.world])
+            if setup.endpoint or setup.adviser_url:
+                raise UserError(f"{_WHY} cannot name an endpoint.")
+        return setup
+
+    def settings(self, settings: Settings) -> Settings:
+        filters = [settings.where, settings.eval.where, *(other.where for other in settings.rehearse)]
+        self.worlds([settings.world, *(other.world for other in settings.rehearse)])
+        self.paths(settings.data, *(getattr(settings, name) for name in OWN_FILES))
+        self.paths(*(where.get("products") for where in filters))
+        self.model(settings.model, settings.adapter)
+        if self.confined_to and settings.processes > 1:
+            raise UserError(f"{_WHY} cannot start several processes. Use the command line for that.")
+        return settings
+
+    def _inside(self, name: str) -> bool:
+        try:
+            return Path(name).expanduser().resolve().is_relative_to(self.confined_to or "")
+        except (OSError, ValueError, RuntimeError):
+            return False

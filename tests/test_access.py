@@ -1,0 +1,98 @@
+"""Who gets in, and what the page may name."""
+
+import subprocess
+import sys
+from dataclasses import replace
+
+import httpx
+import pytest
+from playwright.sync_api import expect
+
+from agents.errors import UserError
+from agents.training.presets import load_settings
+from playground.ui.door import Door
+from playground.workspace.reach import Reach
+from playground.workspace.setup import Setup
+from tests.browsing import App, choose, field, open_tab, submit, type_action
+from tests.helpers import free_port
+
+
+def test_only_this_computer_and_this_page_get_in(tmp_path):
+    app = App(tmp_path)
+    try:
+        own = f"127.0.0.1:{app.port}"
+        client = httpx.Client(base_url=f"http://{own}", trust_env=False)
+        for headers, status in (
+            ({}, 200),
+            ({"Host": "localhost:9000", "Origin": "http://localhost:9000"}, 200),  # A tunnel.
+            ({"Host": "evil.example"}, 403),
+            ({"Host": "127.0.0.1.evil.example"}, 403),
+            ({"Host": "192.0.2.1"}, 403),
+            ({"Origin": "http://evil.example"}, 403),
+            ({"Origin": "http://127.0.0.1:1"}, 403),
+            ({"Origin": "null"}, 403),
+        ):
+            assert client.get("/config", headers=headers).status_code == status, headers
+        assert client.post("/gradio_api/queue/join", headers={"Origin": "http://evil.example"}).status_code == 403
+        assert client.get(f"/gradio_api/file={tmp_path / 'episodes.sqlite'}").status_code == 403
+        command = [sys.executable, "-m", "playground", "--no-browser", "--port", str(free_port()), "--home", tmp_path]
+        second = subprocess.run(command, capture_output=True, text=True, timeout=120)
+        assert second.returncode == 2 and "Another app is using the workspace" in second.stderr
+    finally:
+        app.kill()
+
+
+@pytest.mark.parametrize("login", ["", "me", "me:short", ":long enough"])
+@pytest.mark.parametrize("options", [{"host": "0.0.0.0"}, {"host": "::"}, {"host": ""}, {"share": True}])
+def test_any_other_address_needs_a_login(monkeypatch, login, options):
+    monkeypatch.setenv("AGILE_LOGIN", login)
+    with pytest.raises(UserError, match="need a login"):
+        Door(**options)
+
+
+@pytest.mark.browser
+def test_a_remote_user_logs_in_plays_and_stays_in_the_workspace(monkeypatch, tmp_path, browser):
+    monkeypatch.setenv("AGILE_LOGIN", "me:pass:wörd 1")
+    app = App(tmp_path, "--host", "0.0.0.0")
+    try:
+        url = f"http://127.0.0.1:{app.port}"
+        assert httpx.get(f"{url}/config", trust_env=False).status_code == 401
+        assert httpx.post(f"{url}/login", data={"username": "me", "password": "x"}, trust_env=False).status_code == 400
+        with browser.new_context() as context:
+            page = context.new_page()
+            page.goto(url)
+            page.locator("input[type=text]").fill("me")
+            page.locator("input[type=password]").fill("pass:wörd 1")
+            page.get_by_role("button", name="Login").click()
+            expect(page.locator(".opening")).to_be_visible()
+            choose(page, "Player", "Scripted expert")
+            type_action(page, "look")
+            open_tab(page, "Data")
+            submit(page, "ALFWorld's folder or archive", str(tmp_path.parent))
+            expect(page.locator("#data-alfworld")).to_contain_text("outside the workspace")
+            open_tab(page, "Train")
+            page.get_by_role("button", name="Details").click()
+            field(page, "Other settings").fill("world=os:system")
+            expect(page.get_by_text("start the app with --world os:system")).to_be_visible()
+    finally:
+        app.kill()
+
+
+def test_a_confined_page_names_nothing_outside(tmp_path):
+    (home := tmp_path / "home").mkdir()
+    (home / "link").symlink_to(tmp_path)
+    reach, usual = Reach(home), Setup(data=str(home / "data"), model="Qwen/Qwen2.5-1.5B")
+    assert reach.setup(usual) is usual
+    for name in (str(tmp_path), f"{home}/../x", f"{home}/link/x", "~", "../x", "tests/__init__.py", "a\0b"):
+        for key in ("data", "products", "model", "adapter"):
+            setup = replace(usual, **{key: name})
+            assert Reach().setup(setup) is setup
+            with pytest.raises(UserError, match="outside the workspace"):
+                reach.setup(setup)
+    for key in ("endpoint", "adviser_url"):
+        with pytest.raises(UserError, match="endpoint"):
+            reach.setup(replace(usual, **{key: "http://127.0.0.1:1/v1"}))
+    reach.settings(load_settings("cpu-quick"))
+    for change in ("data=/x", "patterns=/x", "adapter=/x", "eval.where.products=/x", "processes=2", "world=a.py:B"):
+        with pytest.raises(UserError, match=r"the page cannot|start the app with"):
+            reach.settings(load_settings("cpu-quick", None, [change]))

@@ -1,0 +1,11 @@
+def test_doctor_tells_what_is_missing_and_changes_nothing(cli, tmp_path, monkeypatch):
+    for variable in ("HF_HOME", "HF_HUB_CACHE"):
+        monkeypatch.setenv(variable, str(tmp_path / "empty"))
+    found = {each["name"]: each for each in cli("doctor", "--json")}
+    assert (found["4-bit"]["found"], found["4-bit"]["remedy"]) == ("NF4 works", "")
+    assert "is not cached" in found["model"]["found"] and "online" in found["model"]["remedy"]
+    assert found["webshop"]["remedy"].endswith("data add webshop FOLDER")
+    assert not (tmp_path / "home").exists()
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    refusal = cli("play", code=2).stderr
+    assert "SmolLM2-135M-Instruct" in refusal and "name a folder" in refusal
