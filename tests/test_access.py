@@ -33,6 +33,7 @@ def test_only_this_computer_and_this_page_get_in(tmp_path):
             ({"Origin": "null"}, 403),
         ):
             assert client.get("/config", headers=headers).status_code == status, headers
+        assert client.get("/").headers["Content-Security-Policy"] == "frame-ancestors 'self'"
         assert client.post("/gradio_api/queue/join", headers={"Origin": "http://evil.example"}).status_code == 403
         assert client.get(f"/gradio_api/file={tmp_path / 'episodes.sqlite'}").status_code == 403
         command = [sys.executable, "-m", "playground", "--no-browser", "--port", str(free_port()), "--home", tmp_path]

@@ -77,7 +77,7 @@ def test_rewards_and_episode_names_are_read(tmp_path):
     ],
 )
 def test_a_bad_transcript_is_named_and_nothing_is_imported(workspace, tmp_path, text, cause):
-    (file := tmp_path / "bad.jsonl").write_text(text)
+    (file := tmp_path / "bad.txt").write_text(text)
     with pytest.raises(UserError, match=cause):
         workspace.library.import_file(file)
     assert workspace.library.count(Filter()) == 0
@@ -172,3 +172,28 @@ def test_a_cancelled_or_failed_experiment_leaves_the_last_finding(workspace):
     assert carry_out(endless).cancelled
     assert "no episode 7" in carry_out(lambda progress: workspace.episodes.get(7)).problem
     assert Workspace(workspace.home).experiments.finding("key", Found) == Found(1)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Question: a?\nAction 1: Finish[x]\nQuestion: b?\nAction 1: Finish[y]", [("a?", None), ("b?", None)]),
+        ("Your task is to: a\n> x\nok\nYour\xa0task is to: b\n> y\nok", [("a", None), ("b", None)]),
+        (lines(ROWS[0] | {"goal": "a", "won": True}, ROWS[0] | {"goal": "b"}), [("a", True), ("b", None)]),
+        (lines(*(ROWS[0] | {"goal": "a", "done": 1, "reward": r} for r in (1, 0))), [("a", True), ("a", False)]),
+        (lines({"goal": "a\ud83d", "reward": 1, "steps": ROWS}), [("a?", True)]),
+    ],
+)
+def test_where_an_episode_ends_and_how(tmp_path, text, expected):
+    (file := tmp_path / "log").write_text(text, "utf-8")
+    found = [(each.task.goal, {"won": True, "lost": False}.get(each.ending)) for each in read_transcripts(file)]
+    assert found == expected
+
+
+def test_any_script_is_found_and_an_actions_input_is_part_of_it(workspace, tmp_path):
+    (file := tmp_path / "log").write_text(
+        "Question: 咖啡 café?\nAction: Search\nAction Input: beans\nObs: none", "utf-8"
+    )
+    (id,) = workspace.library.import_file(file)
+    assert [each.id for each in workspace.library.find(Filter("咖啡 café"))] == [id]
+    assert workspace.episodes.get(id).episode.steps[0].action == "Search[beans]"

@@ -200,3 +200,28 @@ def test_the_example_runs():
     assert "The expert wins +" in done.stdout, done.stderr
     with pytest.raises(UserError, match="noisy-expert"):
         load_player("noisy")
+
+
+def test_advice_that_changes_nothing_gains_exactly_nothing():
+    episode = fork(open_world(), play(open_world(), NOISY_EXPERT), 1, NOISY_EXPERT, advice="Good luck.")
+    gain = advice_gain(open_world(), episode, 1, NOISY_EXPERT)
+    assert gain.steps == gain.score == Estimate(0, 0, 0)
+
+
+def test_a_forked_answer_is_graded_and_one_with_no_gold_answer_is_not_measured(tmp_path):
+    (file := tmp_path / "q.csv").write_text("question,answer\nIs it red?,no\nIs it heavy?,\n")
+    source = task_source("own", file)
+    graded, ungraded = map(source.open, source.task_ids("test"))
+    asked = play(graded, Lines("ask:"), AgentSettings(advice_limit=1))
+    assert [fork(graded, asked, 0, EXPERT, advice=text).ending for text in ("no", "bananas")] == ["won", "lost"]
+    with pytest.raises(UserError, match="Fork at the request"):
+        fork(graded, asked, 1, EXPERT, action="answer: yes")
+    marked = replace(play(ungraded, EXPERT), ending="won")
+    with pytest.raises(UserError, match="no gold answer"):
+        check_credit(ungraded, marked, EXPERT)
+
+
+def test_another_try_of_a_greedy_agent_differs(model):
+    episode = play(open_world(), player := ModelPlayer(model), AgentSettings(temperature=0, max_steps=4))
+    tries = [fork(open_world(), episode, 0, player, seed=seed) for seed in range(8)]
+    assert len({tuple(move.action for move in each.moves) for each in tries}) > 1

@@ -57,6 +57,10 @@ class Executor:
         self.memory = memory if episode.similar is not None else None
         self.debriefs = True
         """Whether the policy reflects when the episode ends. That cannot change its outcome."""
+        self.trusts_person = True
+        """Whether a person's answer to a question is right, whatever its gold answer says."""
+        self.skipped_draws = 0
+        """Its turns draw as those of an episode with this many more steps, which keeps two sides of a test paired."""
         self._cache = CacheSlot()
         self._full = False
 
@@ -145,7 +149,7 @@ class Executor:
             history, text = [], prompts.recap(self.world, episode)
         else:
             history, text = self._context(), prompts.unread_text(self.world, episode)
-        seed = f"{episode.task.id}/{episode.seed}/{len(episode.steps)}"
+        seed = f"{episode.task.id}/{episode.seed}/{len(episode.steps) + self.skipped_draws}"
         need = NeedTokens(history, text, self._cache, None, settings.temperature, seed, chat=settings.briefing)
         if self.reflecting:
             closing = prompts.NOTE_CUE if settings.style == "reflexion" else prompts.DEBRIEF_CUE
@@ -269,7 +273,7 @@ class Executor:
         advice = self._last_advice()
         if self.world.relays and advice and advice.question and advice.answer and not self.unreflected:
             self.act(f"{ANSWER} {' '.join(advice.answer.split())}", advice.adviser)
-            if advice.adviser == "person":
+            if advice.adviser == "person" and (self.trusts_person or self.episode.ending == "ungraded"):
                 self.mark(True)
 
     def _store(self, question: str, answer: str, adviser: Actor) -> int | None:

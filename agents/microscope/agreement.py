@@ -6,6 +6,7 @@ from random import Random
 from statistics import StatisticsError, correlation, quantiles
 
 from agents.microscope.credit_check import CheckedStep
+from agents.records import require
 
 _RESAMPLES = 400
 
@@ -23,6 +24,7 @@ class Agreement:
 
 
 def agreement(episodes: Sequence[Sequence[CheckedStep]]) -> dict[str, Agreement]:
+    require(bool(episodes) and all(episodes), "There are no checked steps to compare the methods with.")
     rng, found = Random(0), {}
     resamples = [rng.choices(episodes, k=len(episodes)) for _ in range(_RESAMPLES if len(episodes) > 1 else 0)]
     clear = [step for steps in episodes for step in steps if step.verdict != "inconclusive"]

@@ -87,6 +87,7 @@ def fork(
     """A branch that leaves the episode at `steps[step]`, with your action, advice or memory, for `player` to finish.
 
     If that step was a request, `advice` is its new answer. The world's expert answers later requests.
+    With a `seed`, a greedy agent goes on at temperature 1.
     """
     require(action is None or advice is None, "Change the action or the advice, and fork again for the other.")
     old = episode.steps[step] if 0 <= step < len(episode.steps) else None
@@ -94,16 +95,21 @@ def fork(
         waiting = replace(old.advice, consulted=[], answer=None, entry=None, reflection=None)
         asked = replace(episode, steps=[*episode.steps[:step], replace(old, advice=waiting)], ending=None)
         executor = rewind(world, asked, step + 1, player.spec, memory=memory)
+        executor.trusts_person = False
         executor.answer(
             advice, "person", sum(each.cost for each in old.advice.consulted) if old.advice.answer else None
         )
     else:
         executor = rewind(world, episode, step, player.spec, memory=memory)
+        if executor.episode.ending and (action, advice) != (None, None):
+            raise UserError("That step only hands on the adviser's answer. Fork at the request before it.")
         if action is not None:
             executor.act(action, "person")
         elif advice is not None:
             executor.volunteer(advice)
-    executor.episode.seed, executor.debriefs = episode.seed if seed is None else seed, False
+    branch, executor.debriefs = executor.episode, False
+    if seed is not None:
+        branch.seed, branch.settings = seed, replace(branch.settings, temperature=branch.settings.temperature or 1.0)
 
     def enough() -> bool:
         between_turns()

@@ -52,6 +52,7 @@ def advice_gain(
     require(bool(advice and advice.answer), "That step is no piece of advice.")
     assert advice
     on, off = (rewind(world, replace(episode, ending=None), at, player.spec) for at in (step + 1, step))
+    off.skipped_draws = 1
     for side in (on, off):
         side.episode.settings = replace(side.episode.settings, advice_limit=len(side.episode.requests))
     return _gain(on, off, sum(each.cost for each in advice.consulted), player, rollouts, progress)

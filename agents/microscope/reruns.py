@@ -38,4 +38,8 @@ def rerun(start: Executor, player: Player, count: int, seed: str, progress: Prog
 
     for first in range(0, count, _SIDE_BY_SIDE):
         play_out(executors[first : first + _SIDE_BY_SIDE], player, enough=report)
+        require(
+            all(executor.episode.ending != "ungraded" for executor in executors),
+            "This question has no gold answer, so its reruns cannot be graded.",
+        )
     return [executor.episode for executor in executors]

@@ -25,10 +25,12 @@ PATTERNS = Patterns(
     negative=(*HOUSEHOLD.negative, *SHOP.negative, *QUESTIONS.negative, "^Could not find"),
 )
 """For a transcript of an unknown world."""
-_LABEL = re.compile(r"(?:(action|act|observation|obs|thought)(?: \d+)?:|(>))\s*(.*)", re.IGNORECASE)
+_LABEL = re.compile(r"(?:(action input|action|act|observation|obs|thought)(?: \d+)?:|(>))\s*(.*)", re.IGNORECASE)
 _THINK = re.compile(r"think(?::\s*(.*)|\[(.*)\])", re.IGNORECASE | re.DOTALL)
+_FINISH = re.compile(r"finish\[", re.IGNORECASE)
 _RULE = re.compile(r"[-=#*]{4,}")
-_OPENING = re.compile(r"-= Welcome|You are in the middle of a room|Question:|WebShop$", re.IGNORECASE)
+_OPENING = re.compile(r"-= Welcome|You are in the middle of a room|Question:|Your task is to:|WebShop$", re.IGNORECASE)
+_GOAL_KEYS = ("goal", "task", "instruction")
 _GOAL = re.compile(
     r"(?:Your task is to|Question|Instruction|Task):\s*(?:\[SEP\]\s*)?(.+?)\s*(?:\[SEP\]|$)", re.MULTILINE
 )
@@ -46,7 +48,7 @@ def read_transcripts(file: Path | str) -> list[Episode]:
     """JSON lines, with an episode or a step on each, or a ReAct-style log."""
     file = Path(file)
     text = read_text(file, legacy=True)
-    if re.match(r"\s*(\[\s*)?\{", text):
+    if file.suffix.lower() in (".json", ".jsonl") or re.match(r"\s*(\[\s*)?\{", text):
         episodes = list(_from_records(file))
     else:
         episodes = [draft.episode(f"{file.name}/{number}") for number, draft in enumerate(_from_log(text), 1)]
@@ -62,6 +64,8 @@ class _Draft:
     steps: list[Step] = field(default_factory=list)
     thought: str = ""
     won: bool | None = None
+    rewarded: bool = False
+    """Whether any reward was given, so that a total of 0 is a loss."""
 
     def add(self, action: str, observation: str = "", reward: float = 0.0) -> bool:
         """Returns whether it was an action, and not ReAct's "think"."""
@@ -88,23 +92,25 @@ class _Draft:
         episode.steps, episode.thought = self.steps, self._take_thought()
         if self.won and not episode.score:
             self.steps[-1].reward = 1.0
-        won = episode.score >= 1 if self.won is None and episode.score else self.won
+        won = episode.score >= 1 if self.won is None and self.rewarded else self.won
         episode.ending = "ungraded" if won is None else "won" if won else "lost"
         return episode
 
 
 def _from_log(text: str) -> list[_Draft]:
     drafts, thinking = [_Draft()], False
-    for line in map(str.strip, text.splitlines()):
+    for line in map(str.strip, text.replace("\xa0", " ").splitlines()):
         draft, label = drafts[-1], _LABEL.fullmatch(line)
         kind, words = ((label[1] or "act").lower(), label[3]) if label else ("obs", line)
-        observed = bool(draft.steps and draft.steps[-1].observation.strip())
+        observed = bool(draft.steps and (draft.steps[-1].observation.strip() or _FINISH.match(draft.steps[-1].action)))
         if draft.steps and (_RULE.fullmatch(line) or (observed and not label and _OPENING.match(line))):
             drafts.append(_Draft("" if _RULE.fullmatch(line) else f"{line}\n"))
             thinking = False
         elif kind == "thought":
             draft.think(words)
             thinking = True
+        elif kind == "action input" and draft.steps:
+            draft.steps[-1].action += f"[{words}]"
         elif kind.startswith("act") and words not in ("", "reset"):
             thinking = not draft.add(words)
         elif thinking:
@@ -117,7 +123,7 @@ def _from_log(text: str) -> list[_Draft]:
 
 
 def _from_records(file: Path) -> Iterator[Episode]:
-    numbers, draft, name = itertools.count(1), _Draft(), None
+    numbers, draft, name, last_goal = itertools.count(1), _Draft(), None, None
 
     def finished(draft: _Draft, place: str) -> Episode:
         if not draft.steps:
@@ -128,10 +134,12 @@ def _from_records(file: Path) -> Iterator[Episode]:
     for place, given in read_records(file):
         record = _lowered(given, place)
         whole = "steps" in record
-        if draft.steps and (whole or record.get("episode", name) != name or "action" not in record):
+        goal = next((record[key] for key in _GOAL_KEYS if key in record), last_goal)
+        another = record.get("episode", name) != name or last_goal not in (None, goal)
+        if draft.steps and (whole or another or "action" not in record):
             yield finished(draft, place)
             draft = _Draft()
-        name = record.get("episode", name)
+        name, last_goal = record.get("episode", name), goal
         if "format" in record and whole:
             check_format(record.pop("format"), FORMAT, place)
             try:
@@ -144,7 +152,9 @@ def _from_records(file: Path) -> Iterator[Episode]:
         _take(draft, record, place)
         for number, step in enumerate(record.get("steps", ()), 1):
             _take(draft, _lowered(step, where := f"{place}, step {number}"), where)
-        if whole or record.get("done") is True:
+        if whole and draft.steps and "reward" in record:  # The episode's total.
+            draft.steps[-1].reward += record["reward"] - sum(step.reward for step in draft.steps)
+        if whole or record.get("done"):
             yield finished(draft, place)
             draft = _Draft()
     if draft != _Draft():
@@ -162,21 +172,22 @@ def _take(draft: _Draft, record: dict[str, Any], place: str) -> None:
         name = next((name for name in names if name in record), "")
         if not isinstance(value := record.get(name, ""), str):
             raise UserError(f"{place}: `{name}` must be text, not {value!r}.")
-        return value
+        return value.encode(errors="replace").decode()  # Half of an emoji could be neither stored nor shown.
 
     reward, won = record.get("reward", 0), record.get("won", record.get("success"))
     if not (isinstance(reward, int | float) and abs(reward) < 1e12):
         raise UserError(f"{place}: `reward` must be a number, not {reward!r}.")
-    if won not in (None, True, False):
-        raise UserError(f"{place}: `won` or `success` must be true or false, not {won!r}.")
-    draft.goal = draft.goal or text("goal", "task", "instruction")
+    for name in ("won", "success", "done"):
+        if record.get(name) not in (None, True, False):
+            raise UserError(f"{place}: `{name}` must be true or false, not {record[name]!r}.")
+    draft.goal, draft.rewarded = draft.goal or text(*_GOAL_KEYS), draft.rewarded or "reward" in record
     draft.won = draft.won if won is None else bool(won)
     draft.think(text("thought"))
     if "action" in record:
         if not {"observation", "obs"} & record.keys():
             raise UserError(f"{place} has no `observation`. It has: {', '.join(record)}.")
         draft.add(text("action").strip(), text("observation", "obs"), float(reward))
-    elif draft.steps or not {"observation", "obs", "goal", "task", "instruction", "steps"} & record.keys():
+    elif draft.steps or not {"observation", "obs", "steps", *_GOAL_KEYS} & record.keys():
         raise UserError(f"{place} has no `action`. It has: {', '.join(record) or 'nothing'}.")
     else:
         draft.opening += text("observation", "obs")

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from agents.credit.efca import Efca
+from agents.credit.efca import Efca, Patterns
 from agents.database import Database
 from agents.episode import Episode
 from agents.errors import UserError
@@ -50,6 +50,8 @@ class Origin:
     """Who is to play on in its forks, where the episode does not say."""
     advantages: tuple[float, ...] = ()
     efca: Efca = field(default_factory=Efca)
+    patterns: Patterns | None = None
+    """A run's own, if it had any."""
 
 
 @dataclass(frozen=True)

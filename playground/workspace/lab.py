@@ -87,8 +87,11 @@ class Lab:
         # With nothing changed, the same seed would only repeat the episode.
         seed = None if changes else episode.seed + 1 + len(self.workspace.library.branches(stored.id))
         inherited = stored.origin or Origin("branch", "")
-        label = f"branch of #{stored.id} at step {step + 1}: {', '.join(changes) or 'another try'}"
-        origin = Origin("branch", label, stored.id, step, choice or inherited.player, efca=inherited.efca)
+        number = 1 + sum(each.advice is None for each in episode.steps[:step])
+        label = f"branch of #{stored.id} at step {number}: {', '.join(changes) or 'another try'}"
+        origin = Origin(
+            "branch", label, stored.id, step, choice or inherited.player, (), inherited.efca, inherited.patterns
+        )
         setup = replace(stored.setup, player="model" if who.spec else "random" if who.script == "random" else "expert")
 
         def work(progress: Progress) -> None:
@@ -139,9 +142,8 @@ class Lab:
         bank = stored.setup.bank
         lessons = self.workspace.bank(bank).entries.lessons_from(advice.entry)
         entries = [advice.entry, *(lesson.id for lesson in lessons)]
-        uses = {
-            id for entry in entries for id, _ in self.workspace.episodes.that_recalled(bank, entry) if id > stored.id
-        }
+        recalls = (each for entry in entries for each in self.workspace.episodes.that_recalled(bank, entry))
+        uses = {id for id, result in recalls if id > stored.id and (result.steps or result.asked)}
         return Trail(advice, lessons, sorted(uses, reverse=True))
 
     def weigh(self, stored: Stored, step: int, choice: str, rollouts: int) -> None:

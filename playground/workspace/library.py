@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
+from agents.credit.efca import read_patterns
 from agents.episode import Episode
 from agents.evaluation.scores import Result
 from agents.microscope.transcripts import IMPORTED, read_transcripts
@@ -31,7 +32,8 @@ class Filter:
     outcome: str = ""
 
     def sql(self) -> tuple[str, list[object]]:
-        text = f"lower(task || ' ' || {_LABEL} || ' ' || json_extract(result, '$.task.goal', '$.task.world'))"
+        parts = ("task", _LABEL, "json_extract(result, '$.task.goal')", "json_extract(result, '$.task.world')")
+        text = "lower({})".format(" || ' ' || ".join(parts))
         tests, values = (
             ["(steps > 0 OR origin IS NOT NULL)", f"? IN ('', {_SOURCE})", _OUTCOMES[self.outcome]],
             [self.source],
@@ -98,5 +100,6 @@ class Library:
         episode: Episode = run.rollouts(iteration)[group][number]
         setup = Setup(settings.world, data=settings.data or "", task=episode.task.id, where=settings.filters())
         advantages, adapter = tuple(groups[group].advantages[number]), str(run.adapter() or "")
-        origin = Origin("rollout", label, player=adapter, advantages=advantages, efca=settings.efca)
+        patterns = read_patterns(Path(settings.patterns)) if settings.patterns else None
+        origin = Origin("rollout", label, player=adapter, advantages=advantages, efca=settings.efca, patterns=patterns)
         return self._episodes.add_all([(setup, episode, origin)])[0]

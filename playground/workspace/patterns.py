@@ -36,7 +36,8 @@ class PatternFiles:
 
     def of(self, stored: Stored) -> Patterns:
         """Without opening the world where that can be avoided, since its files may have gone."""
-        if found := self.edited(stored.setup.world) or _OWN.get(stored.setup.world):
+        of_its_run = stored.origin.patterns if stored.origin else None
+        if found := self.edited(stored.setup.world) or of_its_run or _OWN.get(stored.setup.world):
             return found
         try:
             return stored.setup.open_world().patterns
