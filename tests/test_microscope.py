@@ -205,7 +205,8 @@ def test_the_example_runs():
 def test_advice_that_changes_nothing_gains_exactly_nothing():
     episode = fork(open_world(), play(open_world(), NOISY_EXPERT), 1, NOISY_EXPERT, advice="Good luck.")
     gain = advice_gain(open_world(), episode, 1, NOISY_EXPERT)
-    assert gain.steps == gain.score == Estimate(0, 0, 0)
+    assert (gain.steps, gain.score.mean) == (Estimate(0, 0, 0), 0)
+    assert gain.score.high == pytest.approx(0.17, abs=0.01)  # Sixteen agreeing pairs prove no more than that.
 
 
 def test_a_forked_answer_is_graded_and_one_with_no_gold_answer_is_not_measured(tmp_path):

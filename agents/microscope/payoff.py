@@ -63,8 +63,12 @@ def _gain(on: Executor, off: Executor, cost: float, player: Player, rollouts: in
         rerun(side, player, rollouts, "gain", part_of(progress, (1, 1), index)) for index, side in enumerate((on, off))
     )
     pairs = list(zip(first, second, strict=True))
+    score = estimate([a.total_score + cost - b.total_score for a, b in pairs])
+    if score.high - score.low < 1e-9:  # All pairs agree. Up to this share might not, each by a whole win.
+        unseen = 1 - 0.05 ** (1 / rollouts)
+        score = Estimate(score.mean, score.mean - unseen, score.mean + unseen)
     return Gain(
-        estimate([a.total_score + cost - b.total_score for a, b in pairs]),
+        score,
         estimate([len(a.moves) - len(b.moves) for a, b in pairs]),
         sum(each.success for each in first),
         sum(each.success for each in second),

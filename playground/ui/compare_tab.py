@@ -34,10 +34,12 @@ class CompareTab:
                 worlds = [(world.rpartition(":")[2], world) for world in (*WORLDS, *plugins) if world != "own"]
                 with gr.Group(), gr.Row():
                     self._fields: dict[str, Any] = {
-                        "world": gr.Dropdown(worlds, value=_FIRST.world, label="Tasks of", min_width=170),
-                        "where": gr.Textbox(label="Filters", placeholder="size=large kind=heat", min_width=170),
-                        "tasks": gr.Number(_FIRST.tasks, label="How many", precision=0, min_width=170),
-                        "max_steps": gr.Number(_FIRST.max_steps, label="Most steps", precision=0, min_width=170),
+                        "world": gr.Dropdown(worlds, value=_FIRST.world, label="Tasks of", min_width=200),
+                        "where": gr.Textbox(
+                            label="Filters", placeholder="size=large kind=heat", max_lines=1, min_width=200
+                        ),
+                        "tasks": gr.Number(_FIRST.tasks, label="How many", precision=0, min_width=200),
+                        "max_steps": gr.Number(_FIRST.max_steps, label="Most steps", precision=0, min_width=200),
                     }
                 with gr.Row():
                     self._sides = {"first": self._side("A", _FIRST.first), "second": self._side("B", _FIRST.second)}
@@ -147,7 +149,10 @@ def _report(found: Compared) -> str:
         return {
             "Success": f"{summary.success:.0%} ({summary.interval[0]:.0%} to {summary.interval[1]:.0%})",
             "Total score": f"{summary.total_score:.3f}",
-            **{escape(kind): f"{each['wins']} of {each['episodes']}" for kind, each in summary.by_kind.items()},
+            **{
+                f"Wins, {escape(kind)}": f"{each['wins']} of {each['episodes']}"
+                for kind, each in summary.by_kind.items()
+            },
             "Steps": f"{summary.steps:.1f}",
             "Invalid actions": f"{side.invalid:.2f}",
             "Moves in loops": f"{side.repeats:.2f}",

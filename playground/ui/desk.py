@@ -14,7 +14,8 @@ from playground.workspace.streams import Streams
 
 _LISTED = 100
 _EMPTY = (
-    '<p class="note">No request is waiting. Those of every episode and stream come here, and stay until answered.</p>'
+    '<p class="note">No request is waiting. Those of every episode and stream come here, and stay until answered. '
+    "To get one, press “Make it ask” in Play, or run a stream.</p>"
 )
 
 

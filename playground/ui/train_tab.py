@@ -48,7 +48,7 @@ class TrainTab:
             self._resume = gr.Button("Resume", interactive=False, size="md", min_width=80)
             self._load = gr.Button("Load adapter into Play", variant="primary", interactive=False, size="md", scale=2)
             self._best = gr.Checkbox(
-                label="Best, not newest", container=False, scale=2, min_width=180, interactive=False
+                label="Best, not newest", container=False, scale=2, min_width=200, interactive=False
             )
         self._summary = gr.HTML(padding=False)
         with gr.Column(visible=False) as self._charts:

@@ -51,6 +51,8 @@ class Session:
             if isinstance(need, NeedTokens) and (executor.reflecting or not only_reflect):
                 (sample,) = player.respond([(executor, need)])
                 executor.accept(sample, self.setup.player)
+                if must_ask and executor.unanswered:
+                    executor.unanswered.probability = None  # It had no choice.
             if executor.unanswered and not only_reflect:
                 consult(executor, self.setup.chain())
 
