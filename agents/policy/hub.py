@@ -54,7 +54,7 @@ def _reporter(name: str, progress: Progress) -> Any:
             super().__init__(*args, **options)
 
         def display(self, *args: Any, **options: Any) -> None:
-            if self.unit == "B" and self.n < (self.total or 0):  # A full bar is drawn again when it is collected.
+            if self.unit == "B" and self.total and self.n < self.total:  # A full bar is drawn again when collected.
                 progress(f"Downloading {name}: {self.n / 1e6:.0f} of {self.total / 1e6:.0f} MB")
 
     return Reporter

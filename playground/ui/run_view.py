@@ -21,7 +21,7 @@ HEALTH_NOTE = (
 
 def describe(run: Run, status: Status, rows: Rows) -> str:
     total = run.settings.total_iterations
-    state = "stopping" if status.active and run.stop_requested() else status.state
+    state: str = "stopping" if status.active and run.stop_requested() else status.state
     state = "a recording" if run.name == RECORDING else state
     facts = [
         f"{len(rows)} of {total} iterations",
