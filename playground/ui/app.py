@@ -47,7 +47,7 @@ def build_page(workspace: Workspace, models: Models, plugins: Sequence[str], ope
     send_whole_updates(page)
     with page:
         header = gr.HTML(banner(), padding=False)
-        gr.on([page.load, gr.Timer(2).tick], banner, None, header, **EVENT)
+        gr.Timer(2).tick(banner, None, header, **EVENT)
         name = gr.Textbox(visible=False)
         with gr.Tabs(elem_id="sections") as tabs:
             with gr.Tab("Play", id="play") as play_tab:
@@ -69,13 +69,14 @@ def build_page(workspace: Workspace, models: Models, plugins: Sequence[str], ope
             with gr.Tab("Data", id="data") as data_tab:
                 data = DataTab(workspace)
         data.connect(data_tab)
-        play.connect(page, play_tab, opened.set)
+        loaded = play.connect(page, play_tab)
+        loaded(opened.set, **EVENT)
         microscope.connect(tabs, microscope_tab)
         microscope.opens([play.inspect.click], play.episode)
         episodes.connect(episodes_tab, microscope)
         comparison.connect(compare_tab, microscope)
         train.groups.connect(microscope)
-        stream.connect(page, stream_tab, _while_shown(tabs, stream_tab))
+        stream.connect(loaded, stream_tab, _while_shown(tabs, stream_tab))
         inbox.connect([inbox_tab.select, _while_shown(tabs, inbox_tab).tick])
         memory.connect(memory_tab)
         train.connect(tabs, train_tab, play, _while_shown(tabs, train_tab))

@@ -78,15 +78,15 @@ class PlayTab:
             with gr.Column(scale=2, min_width=220):
                 self._context = gr.HTML(padding=False)
 
-    def connect(self, page: gr.Blocks, tab: gr.Tab, opened: Callable[[], None]) -> None:
-        """`opened` is called when a page has its first task."""
+    def connect(self, page: gr.Blocks, tab: gr.Tab) -> Any:
+        """Returns the event of a page having its first task. Other work on loading would hold that task up."""
 
         def on(triggers: list[Any], handler: Callable[..., Any], *more: Any, **options: Any) -> None:
             gr.on(triggers, handler, self.inputs | set(more), self.outputs, **EVENT | options)
 
         sliders = list(self._efca.fields.values())
         named = page.load(None, None, self._name, js=_TAB_NAME)
-        named.then(self._open, self.inputs | set(sliders), self.outputs, **EVENT).then(opened, **EVENT)
+        opening = named.then(self._open, self.inputs | set(sliders), self.outputs, **EVENT)
         on([tab.select], self._come_back)
         on([self._tip.submit], self._volunteer, self._tip)
         on([self._reset.click], self._restart)
@@ -104,6 +104,7 @@ class PlayTab:
         on([self._decline.click], self._decline_to_answer)
         changes = [slider.change for slider in sliders]
         gr.on(changes, self._recolour, {self._name, *sliders}, self._credit_views, trigger_mode="always_last", **EVENT)
+        return opening.then
 
     def switch(self, values: Values, change: Callable[[Setup], Setup]) -> Updates:
         """Start an episode with the form's setup, as changed by `change`."""

@@ -57,7 +57,7 @@ class StreamTab:
             self._wrong = gr.Button("Mark wrong", size="md")
         self._advice = gr.Textbox(label="Volunteer advice", max_lines=1, submit_btn="Tell it", visible=False)
 
-    def connect(self, page: gr.Blocks, tab: gr.Tab, timer: gr.Timer) -> None:
+    def connect(self, loaded: Any, tab: gr.Tab, timer: gr.Timer) -> None:
         self._form.connect()
         self._desk.connect([timer.tick, self._stream.change])
         views = [self._heading, self._chart, self._list, self._ablation, self._trace, self._marks, self._advice]
@@ -73,7 +73,7 @@ class StreamTab:
 
             trigger(handler, inputs | set(more), outputs, **EVENT)
 
-        page.load(self._list_streams, None, self._stream, **EVENT)
+        loaded(self._list_streams, None, self._stream, **EVENT)
         tab.select(self._form.agent.choices, None, list(self._form.agent.fields.values()), **EVENT)
         self._form.start.click(self._create, self._form.inputs, self._stream, **EVENT)
         gr.on(
