@@ -21,6 +21,8 @@ def test_play_follows_a_file_of_actions(cli, tmp_path):
     assert played["steps"][0]["credit"] == {"feedback": -1, "history": 0, "score": -1, "weight": 0.5}
     assert played["steps"][0]["admissible"] == played["admissible"]
     assert "Your task is to" in played["observation"]
+    file.write_text("\n \n")
+    assert "actions.txt has no actions" in cli("play", "--actions", file, code=2).stderr
 
 
 def test_play_takes_one_game_file(cli, games, tmp_path):

@@ -7,6 +7,7 @@ import pytest
 
 from agents.errors import UserError
 from agents.worlds import task_source
+from agents.worlds.questions.own import read_products
 
 PRODUCTS = [["SKU", " Name ", "Price"], ["007", "Café mug, tall", "9.5"], ["12", "Jug", ""]]
 QUESTIONS = [
@@ -56,6 +57,27 @@ def test_every_format_gives_the_same_stream(tmp_path, suffix, write):
     assert stream.products.rows == {"007": {"title": "Café mug, tall", "Price": "9.5"}, "12": {"title": "Jug"}}
     found = [(question.text, question.product, question.short) for question in stream.questions]
     assert found == [("Is it tall?", "007", "yes"), ("A jug?", None, ("12",)), ("Why?", None, None)]
+
+
+@pytest.mark.parametrize(
+    ("price", "weight", "found"),
+    [
+        ("19,5", "1.200", "19.5, 1200"),
+        ("19.5", "1.200", "19.5, 1.2"),
+        ("1.299,00 €", "0,125", "1299, 0.125"),
+        ("19,5", "1,200", "19.5, 1.2"),
+        ("$19.50", "1,200", "19.5, 1200"),
+    ],
+)
+def test_three_digits_are_read_as_the_other_numbers_are_written(tmp_path, price, weight, found):
+    (file := tmp_path / "products.csv").write_text(f"id;price;weight\nA;{price};{weight}\nB;3;4", encoding="utf-8")
+    assert read_products(file).search("SELECT price, weight FROM products LIMIT 1") == f"Found: {found}"
+
+
+def test_three_digits_among_both_kinds_of_decimals_are_refused(tmp_path):
+    (file := tmp_path / "products.csv").write_text("id;price;size;weight\nA;19,5;2.5;4\nB;3;4;1.200")
+    with pytest.raises(UserError, match=r"line 3 has 1\.200 under weight.*price has decimal commas"):
+        read_products(file)
 
 
 @pytest.mark.parametrize(

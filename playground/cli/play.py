@@ -12,6 +12,7 @@ from agents.agile.trace import question_trace
 from agents.credit.efca import Efca, Patterns, overlay, read_patterns
 from agents.episode import AgentSettings, Episode
 from agents.files import read_text
+from agents.records import require
 from playground.cli.choices import AdviceOptions, AgentOptions, TaskOptions, build_agent
 from playground.cli.options import Place, finish, grouped, progress
 
@@ -36,6 +37,7 @@ def play(
         play_out([executor], agent.player, agent.advisers)
     else:
         lines = [line for line in read_text(actions).replace("\N{NO-BREAK SPACE}", " ").splitlines() if line.strip()]
+        require(bool(lines), f"{actions} has no actions. Write one on each line.")
         executor = Executor.start(game, AgentSettings(max_steps=options.max_steps or len(lines) + 1), tasks.seed)
         for played, line in enumerate(lines):
             if executor.episode.ending:

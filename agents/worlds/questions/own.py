@@ -10,7 +10,10 @@ from agents.worlds.questions.answers import read_answer, verdict
 from agents.worlds.questions.products import ProductTable
 from agents.worlds.questions.stream import Question, QuestionSource, Short, Stream
 
-_DECIMAL_COMMA = re.compile(r"-?\d+(?:,\d{1,2})?")
+_WITH_COMMA, _WITH_POINT = (
+    re.compile(rf"[$€£]? ?-?(?:[1-9]\d{{0,2}}(?:[{thousands} ]\d{{3}})+|\d+)(?:[{decimal}]\d+)? ?[$€£]?")
+    for thousands, decimal in (".,", ",.")
+)
 _PRODUCT_ID = ("product_id", "asin", "sku", "id")
 _TITLE = ("title", "name", "product_name", "product")
 _QUESTION = ("question", "questions", "query")
@@ -56,12 +59,29 @@ def read_products(path: Path) -> ProductTable:
         rest = {name: value for name, value in row.values.items() if name not in (row.column(key), title)}
         named = ({"title": row.values[title]} if title else {}) | rest
         rows[id] = {spellings.setdefault(name.lower(), name): " ".join(value.split()) for name, value in named.items()}
-    for column in spellings.values():
-        holders = [values for values in rows.values() if column in values]
-        if all(_DECIMAL_COMMA.fullmatch(values[column]) for values in holders):
-            for values in holders:
-                values[column] = values[column].replace(",", ".")
+    for column in _decimal_comma_columns(list(rows.values()), [row.place for row in table]):
+        for values in rows.values():
+            if column in values:
+                values[column] = values[column].replace(".", "").replace(",", ".")
     return ProductTable("products", rows)
+
+
+def _decimal_comma_columns(rows: list[dict[str, str]], places: list[str]) -> set[str]:
+    """A column of numbers such as 1.200 could be read either way, so it follows the table's other columns."""
+    columns = {column for row in rows for column in row}
+    commas, points = (
+        {column for column in columns if all(form.fullmatch(row[column]) for row in rows if column in row)}
+        for form in (_WITH_COMMA, _WITH_POINT)
+    )
+    if commas - points and points - commas:
+        for row, place in zip(rows, places, strict=True):
+            for column in row:
+                if column in commas & points and re.search("[.,]", row[column]):
+                    raise UserError(
+                        f"{place} has {row[column]} under {column}, which could be thousands or a fraction: "
+                        f"{min(commas - points)} has decimal commas, and {min(points - commas)} has points. Use one."
+                    )
+    return commas if commas - points else set()
 
 
 def _question(number: str, row: Row, table: ProductTable | None) -> Question:
