@@ -103,14 +103,18 @@ def test_a_fork_that_makes_no_sense_is_refused(step, changes):
 
 @pytest.mark.parametrize("mode", ["choose", "write"])
 def test_alternatives_and_tokens_are_the_samplers_own(model, mode):
-    episode = play(open_world(), ModelPlayer(model), AgentSettings(mode=mode, temperature=0, max_steps=2))
-    turn, chances = episode.steps[1].sample, inside.alternatives(open_world(), episode, 1, model)
+    for number in range(10):  # Whether the tiny model writes a valid command varies with the processor.
+        world = open_world(f"small-bedroom-light-home0-train{number}")
+        episode = play(world, ModelPlayer(model), AgentSettings(mode=mode, temperature=0, max_steps=2))
+        turn, chances = episode.steps[1].sample, inside.alternatives(world, episode, 1, model)
+        if turn.text.strip() in chances:
+            break
     tokens = inside.tokens(turn, model)
     assert "".join(token.text for token in tokens) == turn.text
     chosen = [token.logprob for token in tokens if token.logprob is not None]
     assert chances[turn.text.strip()] == pytest.approx(math.exp(sum(chosen)), rel=1e-3)
     assert (len(chosen) < len(tokens), sum(chances.values()) > 0.9999) == (mode == "choose",) * 2
-    read = "".join(text for _, text in inside.context_parts(open_world(), episode, 1))
+    read = "".join(text for _, text in inside.context_parts(world, episode, 1))
     assert read == episode.samples[0].prompt + episode.samples[0].text + turn.prompt
 
 
