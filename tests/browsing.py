@@ -21,7 +21,8 @@ class App:
         command = [sys.executable, "-m", "playground", "--no-browser", "--port", str(self.port), "--home", self.home]
         command += self.options
         self.process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
-        assert f":{self.port}" in self.process.stdout.readline()
+        host = self.options[self.options.index("--host") + 1] if "--host" in self.options else "127.0.0.1"
+        assert f"{host}:{self.port}" in self.process.stdout.readline()
 
     def kill(self):
         self.process.kill()
