@@ -158,6 +158,10 @@ class Advice:
         return self.consulted[-1].adviser
 
     @property
+    def cost(self) -> float:
+        return sum((turn.cost for turn in self.consulted), 0.0)
+
+    @property
     def lesson(self) -> str | None:
         return self.reflection.text if self.reflection and self.reflection.kept else None
 

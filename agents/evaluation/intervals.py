@@ -18,6 +18,9 @@ class Estimate:
     def conclusive(self) -> bool:
         return self.low > 0 or self.high < 0
 
+    def __format__(self, form: str) -> str:
+        return f"{self.mean:{form}} ({self.low:{form}} to {self.high:{form}})" if form else str(self)
+
 
 def wilson(wins: int, trials: int) -> tuple[float, float]:
     """Wilson's, for a success rate."""

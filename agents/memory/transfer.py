@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from agents.errors import UserError
-from agents.files import check_format, write_atomically
+from agents.files import check_format, write_atomically, writing
 from agents.memory.entries import Entries, Entry, Source, advice_entry
 from agents.records import build, require
 from agents.tables import Row, read_records, read_table
@@ -22,10 +22,8 @@ def export_entries(entries: Entries, file: Path) -> int:
         {"format": EXPORT_FORMAT, **asdict(entry), "sources": list(map(asdict, sources.get(entry.id, [])))}
         for entry in reversed(entries.newest())
     ]
-    try:
+    with writing(file):
         write_atomically(file, "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records))
-    except OSError as error:
-        raise UserError(f"Cannot write {file}: {error.strerror}.") from error
     return len(records)
 
 

@@ -96,9 +96,7 @@ def fork(
         asked = replace(episode, steps=[*episode.steps[:step], replace(old, advice=waiting)], ending=None)
         executor = rewind(world, asked, step + 1, player.spec, memory=memory)
         executor.trusts_person = False
-        executor.answer(
-            advice, "person", sum(each.cost for each in old.advice.consulted) if old.advice.answer else None
-        )
+        executor.answer(advice, "person", old.advice.cost if old.advice.answer else None)
     else:
         executor = rewind(world, episode, step, player.spec, memory=memory)
         if executor.episode.ending and (action, advice) != (None, None):

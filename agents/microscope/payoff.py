@@ -55,7 +55,7 @@ def advice_gain(
     off.skipped_draws = 1
     for side in (on, off):
         side.episode.settings = replace(side.episode.settings, advice_limit=len(side.episode.requests))
-    return _gain(on, off, sum(each.cost for each in advice.consulted), player, rollouts, progress)
+    return _gain(on, off, advice.cost, player, rollouts, progress)
 
 
 def _gain(on: Executor, off: Executor, cost: float, player: Player, rollouts: int, progress: Progress) -> Gain:

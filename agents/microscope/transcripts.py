@@ -11,7 +11,7 @@ from typing import Any
 from agents.credit.efca import Patterns
 from agents.episode import AgentSettings, Episode, Sample, Step, Task
 from agents.errors import UserError
-from agents.files import check_format, read_text, write_atomically
+from agents.files import check_format, read_text, write_atomically, writing
 from agents.records import build
 from agents.tables import read_records
 from agents.worlds.household.world import PATTERNS as HOUSEHOLD
@@ -38,10 +38,8 @@ _GOAL = re.compile(
 
 def write_transcripts(episodes: Iterable[Episode], file: Path | str) -> None:
     lines = (json.dumps({"format": FORMAT, **asdict(episode)}) + "\n" for episode in episodes)
-    try:
+    with writing(file):
         write_atomically(Path(file), "".join(lines))
-    except OSError as error:
-        raise UserError(f"Cannot write {file}: {error.strerror}.") from error
 
 
 def read_transcripts(file: Path | str) -> list[Episode]:

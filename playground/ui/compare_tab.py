@@ -6,7 +6,6 @@ from typing import Any
 
 import gradio as gr
 
-from agents.evaluation.intervals import Estimate
 from agents.microscope.comparison import Side
 from agents.records import build
 from agents.worlds import WORLDS
@@ -88,7 +87,7 @@ class CompareTab:
         return self._draw(values)
 
     def _cancel(self, values: Values) -> Values:
-        self._workspace.experiments.cancel(self._key(values))
+        self._watch.stop(self._key(values))
         return self._draw(values)
 
     def _come_back(self, values: Values) -> Values:
@@ -139,10 +138,6 @@ def _name(contender: Contender) -> str:
     return escape(f"{contender.model} {adapter}, {contender.mode} mode".strip())
 
 
-def _difference(found: Estimate, form: str) -> str:
-    return f"{found.mean:{form}} ({found.low:{form}} to {found.high:{form}})"
-
-
 def _report(found: Compared) -> str:
     def figures(side: Side) -> dict[str, str]:
         summary = side.summary
@@ -165,7 +160,7 @@ def _report(found: Compared) -> str:
     verdict = f"{'B' if found.success.mean > 0 else 'A'} wins more." if found.success.conclusive else "Inconclusive."
     return (
         f'<div class="card {"won" * found.success.conclusive}"><b>{verdict}</b> B less A, with 95% intervals: success '
-        f"{_difference(found.success, '+.0%')}, total score {_difference(found.total_score, '+.3f')}. They differ on "
+        f"{found.success:+.0%}, total score {found.total_score:+.3f}. They differ on "
         f"{found.differing} of {found.sides[0].summary.episodes} {escape(found.split)} tasks.</div>"
         f'<div class="scroll tall"><table class="entries figures">{head}{rows}</table></div>'
     )

@@ -14,7 +14,7 @@ from playground.ui.common import EVENT, Values, clickable, download_folder, esca
 from playground.ui.microscope import credit_tool
 from playground.ui.microscope.tab import MicroscopeTab
 from playground.workspace import Workspace
-from playground.workspace.lab import CreditCheck
+from playground.workspace.lab import CreditCheck, credit_key
 from playground.workspace.library import Filter, Listed
 
 _LISTED = 200
@@ -92,7 +92,7 @@ class EpisodesTab:
             )
             episodes, checks = list(map(self._workspace.episodes.get, ids)), []
             for stored in episodes:
-                found = self._workspace.experiments.finding(f"credit/{stored.id}", CreditCheck)
+                found = self._workspace.experiments.finding(credit_key(stored), CreditCheck)
                 chart = found and figures.as_html(credit_tool.figure(stored, found))
                 checks.append(f"{chart}{credit_tool.table(stored, found)}" if found else "")
             file = download_folder() / "episodes.html"

@@ -22,6 +22,9 @@ class Watch:
         self.timer = gr.Timer(0.6, active=False)
         self.outputs = [self.start, self.cancel, self._status, self.timer]
 
+    def stop(self, key: str) -> None:
+        self._experiments.cancel(key)
+
     def draw(self, key: str, ticked: bool, idle: str = "", ready: bool = True) -> tuple[Values, bool]:
         """Also whether it is running. `idle` is shown when it is not."""
         job, status = self._experiments.job(key), f'<p class="note">{idle}</p>'

@@ -94,7 +94,7 @@ def start_comparison(lab: Lab, key: str, plan: Plan) -> None:
         found = compare(source, tasks, first, second, progress=progress)
         kept = [
             (
-                replace(setup, task=episode.task.id, player="random" if who.script == "random" else "expert"),
+                replace(setup, task=episode.task.id, player=who.player),
                 episode,
                 Origin("comparison", f"side {name} of a comparison", player=who.script),
             )

@@ -5,7 +5,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from typing import Any, TypeVar
 
 from agents.database import Database
@@ -29,7 +29,7 @@ class Job:
     problem: str = ""
     started: float | None = None
     """When it first reported, which is after its model has loaded."""
-    seconds: float = field(default=0.0, init=False)
+    seconds: float = 0.0
 
     def report(self, share: float) -> None:
         if self.cancelled:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Literal
 
 from agents.agile.players import NOISY_EXPERT, SCRIPTED, Player
 from agents.credit.efca import Efca
@@ -30,6 +31,11 @@ class Who:
 
     script: str = ""
     spec: ModelSpec | None = None
+
+    @property
+    def player(self) -> Literal["model", "expert", "random"]:
+        """As a Setup names it."""
+        return "model" if self.spec else "random" if self.script == "random" else "expert"
 
     def load(self, models: Models) -> Player:
         return SCRIPTS[self.script] if self.script else models.player("model", self.spec).result()
@@ -58,6 +64,18 @@ class Payoff:
     who: Who
     gains: dict[str, Gain]
     """By the episode's id."""
+
+
+def fork_key(stored: Stored) -> str:
+    return f"fork/{stored.id}"
+
+
+def credit_key(stored: Stored) -> str:
+    return f"credit/{stored.id}"
+
+
+def advice_key(stored: Stored, step: int) -> str:
+    return f"advice/{stored.id}/{step}"
 
 
 class Lab:
@@ -92,7 +110,7 @@ class Lab:
         origin = Origin(
             "branch", label, stored.id, step, choice or inherited.player, (), inherited.efca, inherited.patterns
         )
-        setup = replace(stored.setup, player="model" if who.spec else "random" if who.script == "random" else "expert")
+        setup = replace(stored.setup, player=who.player)
 
         def work(progress: Progress) -> None:
             branch = fork(
@@ -109,7 +127,7 @@ class Lab:
             )
             self.workspace.episodes.add_all([(setup, branch, origin)])
 
-        self._experiments.start(f"fork/{stored.id}", work)
+        self._experiments.start(fork_key(stored), work)
 
     def seconds_to_check(self, stored: Stored, choice: str, rollouts: int, steps: Sequence[int] | None) -> float:
         turn = self._turn_seconds[bool(self.who(stored, choice).script)]
@@ -131,7 +149,7 @@ class Lab:
             )
             return CreditCheck(who, rollouts, within, found)
 
-        self._experiments.start(f"credit/{stored.id}", work)
+        self._experiments.start(credit_key(stored), work)
 
     def trail(self, stored: Stored, step: int) -> Trail | None:
         advice = stored.episode.steps[step].advice if step < len(stored.episode.steps) else None
@@ -165,7 +183,7 @@ class Lab:
                 )
             return Payoff(who, gains)
 
-        self._experiments.start(f"advice/{stored.id}/{step}", work)
+        self._experiments.start(advice_key(stored, step), work)
 
 
 def _name(choice: str) -> str:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from agents.credit.efca import Patterns, feedback_credit, read_patterns
 from agents.errors import UserError
-from agents.files import write_atomically
+from agents.files import write_atomically, writing
 from agents.microscope import transcripts
 from agents.worlds import WORLDS
 from agents.worlds.household.world import PATTERNS as HOUSEHOLD
@@ -46,11 +46,9 @@ class PatternFiles:
 
     def save(self, world: str, patterns: Patterns) -> None:
         lines = (f"{name} = {json.dumps(each, ensure_ascii=False)}\n" for name, each in vars(patterns).items())
-        try:
+        with writing(self.file(world)):
             self._folder.mkdir(exist_ok=True)
             write_atomically(self.file(world), "".join(lines).replace("\x7f", "\\u007f"))
-        except OSError as error:
-            raise UserError(f"Cannot write {self.file(world)}: {error.strerror}.") from error
 
     def reset(self, world: str) -> None:
         self.file(world).unlink(missing_ok=True)

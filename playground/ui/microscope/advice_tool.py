@@ -4,14 +4,13 @@ from typing import Any
 
 import gradio as gr
 
-from agents.evaluation.intervals import Estimate
 from agents.microscope.payoff import in_all, verdict
 from playground.ui import specimens
 from playground.ui.common import Values, clickable, escape
-from playground.ui.microscope.tool import Action, View, note
+from playground.ui.microscope.tool import Action, View, experiment_events, note
 from playground.ui.transcript import ACTORS
 from playground.ui.watch import Watch
-from playground.workspace.lab import MOST_USES, Lab, Payoff, Trail
+from playground.workspace.lab import MOST_USES, Lab, Payoff, Trail, advice_key
 
 _NO_ADVICE = note("This episode had no advice. In Play, press “Make it ask” or volunteer some, then come back.")
 
@@ -30,11 +29,7 @@ class AdviceTool:
         def start(view: View) -> None:
             self._lab.weigh(view.stored, _step(view), view.player, view.values[self._rollouts] or 0)
 
-        def cancel(view: View) -> None:
-            self._lab.workspace.experiments.cancel(_key(view))
-
-        watch = self._watch
-        return [([watch.start.click], start), ([watch.cancel.click], cancel), ([watch.timer.tick], None)]
+        return experiment_events(self._watch, start, _key)
 
     def prepare(self, view: View) -> Values:
         return {}
@@ -60,7 +55,7 @@ class AdviceTool:
         lesson = "; ".join(each.text for each in trail.lessons) or advice.lesson or "None was kept."
         calls = {
             "Request": escape(advice.question) or "None: it was volunteered.",
-            f"Answer from {ACTORS[advice.adviser]}": f"{escape(advice.answer)} (cost {_cost(trail):g})",
+            f"Answer from {ACTORS[advice.adviser]}": f"{escape(advice.answer)} (cost {trail.advice.cost:g})",
             "Lesson": escape(lesson),
             "Recalled by": "<br>".join(links) or "No later episode yet. Play more tasks of this home or stream.",
         }
@@ -74,31 +69,23 @@ def _step(view: View) -> int:
 
 
 def _key(view: View) -> str:
-    return f"advice/{view.stored.id}/{_step(view)}"
-
-
-def _cost(trail: Trail) -> float:
-    return sum(each.cost for each in trail.advice.consulted)
-
-
-def _figure(found: Estimate, digits: int = 2) -> str:
-    return f"{found.mean:+.{digits}f} ({found.low:+.{digits}f} to {found.high:+.{digits}f})"
+    return advice_key(view.stored, _step(view))
 
 
 def _result(view: View, trail: Trail, found: Payoff) -> str:
     gain, steps = (in_all([getattr(each, name) for each in found.gains.values()]) for name in ("score", "steps"))
-    word = verdict(gain, _cost(trail))
+    word = verdict(gain, trail.advice.cost)
     rows = "".join(
         f"<tr><td>#{id}{', where it was given' * (int(id) == view.stored.id)}</td>"
         f"<td>{each.wins_with} and {each.wins_without} of {each.rollouts}</td>"
-        f"<td>{_figure(each.score)}</td><td>{_figure(each.steps, 1)}</td></tr>"
+        f"<td>{each.score:+.2f}</td><td>{each.steps:+.1f}</td></tr>"
         for id, each in found.gains.items()
     )
     head = "<tr><th>Episode</th><th>Wins with and without</th><th>Gain in total score</th><th>Steps</th></tr>"
     who = escape(specimens.who_label(found.who, view.stored.episode.settings))
     return (
         f'<div class="card {({"paid": "won", "has not paid": "lost"}).get(word, "")}"><b>{word.capitalize()}.</b> '
-        f"A gain of {_figure(gain)} against a cost of {_cost(trail):g}, and {_figure(steps, 1)} steps.</div>"
+        f"A gain of {gain:+.2f} against a cost of {trail.advice.cost:g}, and {steps:+.1f} steps.</div>"
         f'<table class="entries figures">{head}{rows}</table>'
         + note(f"Rerun by <b>{who}</b> on the same seeds, with 95% intervals. Steps that are saved earn no score.")
     )

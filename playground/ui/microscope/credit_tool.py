@@ -10,10 +10,10 @@ from agents.microscope.credit_check import GROUP, LOOP_WITH_EFCA, WEIGHT
 from playground.ui import specimens
 from playground.ui.common import Values, escape
 from playground.ui.figures import BLUE, DOWN, GREY, UP, VIOLET, styled
-from playground.ui.microscope.tool import Action, View, note, step_name
+from playground.ui.microscope.tool import Action, View, experiment_events, note, step_name
 from playground.ui.watch import Watch, duration
 from playground.workspace.episodes import Stored
-from playground.workspace.lab import CreditCheck, Lab
+from playground.workspace.lab import CreditCheck, Lab, credit_key
 
 _ABOUT = note(
     "Was that step really the good one? This plays on many times from before it and from after it. The difference in "
@@ -47,12 +47,8 @@ class CreditTool:
             rollouts, within = (view.values[control] or 0 for control in (self._rollouts, self._within))
             self._lab.check(view.stored, view.player, rollouts, within, self._steps(view))
 
-        def cancel(view: View) -> None:
-            self._lab.workspace.experiments.cancel(f"credit/{view.stored.id}")
-
-        watch = self._watch
-        redraws = [([watch.timer.tick], None), ([self._scope.input, self._rollouts.change], None)]
-        return [([watch.start.click], start), ([watch.cancel.click], cancel), *redraws]
+        events = experiment_events(self._watch, start, lambda view: credit_key(view.stored))
+        return [*events, ([self._scope.input, self._rollouts.change], None)]
 
     def _steps(self, view: View) -> list[int] | None:
         return [view.step] if view.values[self._scope] == "one" else None
@@ -63,7 +59,7 @@ class CreditTool:
         return {self._within: min(episode.settings.max_steps, len(episode.moves) + _SPARE_STEPS)}
 
     def draw(self, view: View, ticked: bool) -> Values:
-        stored, key = view.stored, f"credit/{view.stored.id}"
+        stored, key = view.stored, credit_key(view.stored)
         idle, ready = "Only an episode that was won or lost can be checked.", False
         if stored.origin and stored.origin.kind == "import":
             idle = "An imported transcript has no world behind it, so it cannot be played again."

@@ -8,9 +8,9 @@ import gradio as gr
 from agents.errors import UserError
 from playground.ui import specimens
 from playground.ui.common import Values, clickable, escape
-from playground.ui.microscope.tool import Action, View, note
+from playground.ui.microscope.tool import Action, View, experiment_events, note
 from playground.ui.watch import Watch
-from playground.workspace.lab import Lab
+from playground.workspace.lab import Lab, fork_key
 
 _SHOWN = 6
 _NO_BRANCH = note("No branch yet. Change something, or nothing for another try, and press Fork. The original is kept.")
@@ -30,11 +30,7 @@ class ForkTool:
         self.outputs = [*self.inputs, *self._watch.outputs, self.branches]
 
     def events(self) -> list[tuple[list[Any], Action | None]]:
-        def cancel(view: View) -> None:
-            self._lab.workspace.experiments.cancel(f"fork/{view.stored.id}")
-
-        watch = self._watch
-        return [([watch.start.click], self._fork), ([watch.cancel.click], cancel), ([watch.timer.tick], None)]
+        return experiment_events(self._watch, self._fork, lambda view: fork_key(view.stored))
 
     def _fork(self, view: View) -> None:
         action, advice = ((view.values[control] or "").strip() for control in (self._action, self._advice))
@@ -59,7 +55,7 @@ class ForkTool:
                 stored.setup.open_world()
             except UserError as error:
                 idle, playable = escape(error), False
-        updates, running = self._watch.draw(f"fork/{stored.id}", ticked, idle, playable)
+        updates, running = self._watch.draw(fork_key(stored), ticked, idle, playable)
         if ticked and running:
             return updates
         columns = [

@@ -13,7 +13,7 @@ from agents.microscope.credit_check import LOOP_WITH_EFCA
 from playground.ui import specimens
 from playground.ui.common import Values, escape, problem
 from playground.ui.microscope.tool import Action, View, note
-from playground.workspace.lab import CreditCheck, Lab
+from playground.workspace.lab import CreditCheck, Lab, credit_key
 
 if TYPE_CHECKING:
     from agents.policy.model import LanguageModel
@@ -78,7 +78,7 @@ class InsideTool:
     def _advantages(self, view: View) -> dict[int, float]:
         if (origin := view.stored.origin) and origin.advantages:
             return dict(enumerate(origin.advantages))
-        check = self._lab.workspace.experiments.finding(f"credit/{view.stored.id}", CreditCheck)
+        check = self._lab.workspace.experiments.finding(credit_key(view.stored), CreditCheck)
         return {step.step: step.methods[LOOP_WITH_EFCA] for step in check.steps} if check else {}
 
     def _lines(self, view: View, model: "LanguageModel | None") -> str:

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import gradio as gr
@@ -160,7 +160,7 @@ class MicroscopeTab:
             self._workspace.experiments.keep(f"place/{values[self._name]}", _Place(view.stored.id, step))
             if first := tool.prepare(view) if prepare else {}:
                 yield first
-            yield tool.draw(self._view(values | first), ticked=False)
+            yield tool.draw(replace(view, values=values | first), ticked=False)
 
     def _act(self, tool: Tool, action: Action | None, ticked: bool, values: Values) -> Any:
         with friendly_errors():
@@ -168,5 +168,5 @@ class MicroscopeTab:
             changes = (action(view) if action else None) or {}
             if action and tool is self._patterns:
                 changes[self._transcript] = self._text(view.stored)
-            return changes | tool.draw(self._view(values | changes), ticked)
+            return changes | tool.draw(replace(view, values=values | changes), ticked)
         return gr.skip()

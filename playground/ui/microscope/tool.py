@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from playground.ui.common import Values
+from playground.ui.watch import Watch
 from playground.workspace.episodes import Stored
 
 
@@ -34,6 +35,14 @@ class Tool(Protocol):
 
     def draw(self, view: View, ticked: bool) -> Values:
         """When a timer `ticked`, only an experiment's progress can have changed."""
+
+
+def experiment_events(watch: Watch, start: Action, key: Callable[[View], str]) -> list[tuple[list[Any], Action | None]]:
+    return [
+        ([watch.start.click], start),
+        ([watch.cancel.click], lambda view: watch.stop(key(view))),
+        ([watch.timer.tick], None),
+    ]
 
 
 def note(text: str) -> str:
