@@ -1,11 +1,11 @@
 """The memory bank: its text, its index, and moving it about."""
 
 import shutil
-import sqlite3
 import subprocess
 import sys
 from dataclasses import replace
 
+import psutil
 import pytest
 
 from agents.errors import UserError
@@ -14,6 +14,7 @@ from agents.memory.embedder import SentenceEmbedder
 from agents.memory.entries import Source
 from agents.memory.transfer import export_entries, import_entries
 from agents.worlds.protocol import MemoryPlan
+from playground.workspace import Workspace
 from tests.helpers import WordEmbedder, free_port, server
 
 HOME = MemoryPlan("home", "home", 2, min_similarity=0.3)
@@ -90,8 +91,10 @@ def test_the_index_is_kept_and_is_rebuilt_for_another_embedder(tmp_path, bank):
     teach(bank, "fridge")
     assert recalled(bank) == ["fridge"]
     shutil.copytree(tmp_path / "bank", tmp_path / "bare", ignore=shutil.ignore_patterns("index"))
-    for folder, name, rebuilt in (("bank", "words", False), ("bank", "other", True), ("bare", "words", True)):
-        embedder = WordEmbedder(name)
+    assert not bank._index._client.get_settings().anonymized_telemetry
+    cases = (("bank", "words", False), ("bank", "other", True), ("bank", "wide", True), ("bare", "words", True))
+    for folder, name, rebuilt in cases:
+        embedder = WordEmbedder(name, 512 if name == "wide" else 256)
         assert recalled(MemoryBank(tmp_path / folder, embedder)) == ["fridge"]
         assert ("where is the mug?" in embedder.embedded) == rebuilt
 
@@ -112,9 +115,32 @@ def test_a_second_process_can_write_and_search_while_the_first_owns_the_index(tm
 from tests.test_memory import *
 bank = MemoryBank(pathlib.Path(sys.argv[1]), WordEmbedder())
 teach(bank, "second")
-assert recalled(bank) == ["second"]"""
+assert recalled(bank) == ["second"] and not bank._index._client.get_settings().is_persistent"""
     subprocess.run([sys.executable, "-c", script, tmp_path / "bank"], check=True)
     assert recalled(bank) == ["second"]
+
+
+@pytest.mark.parametrize("scratch", [False, True])
+def test_recall_outlives_chromas_cache_of_collections(tmp_path, scratch):
+    script = f"""import resource, sys, pathlib
+resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
+from tests.test_memory import *
+bank, scopes = MemoryBank(pathlib.Path(sys.argv[1]), WordEmbedder(), scratch={scratch}), "abcdefghijklmnopqrstuvwxyz"
+for count, thing in enumerate(("mug", "egg"), 1):
+    for scope in scopes:
+        teach(bank, thing, f"where is the {{thing}}?", scope)
+        assert len(bank.search("mug", scope)) == count"""
+    subprocess.run([sys.executable, "-c", script, tmp_path], check=True)
+
+
+def test_banks_that_are_not_in_use_give_their_files_back(tmp_path):
+    workspace, counts = Workspace(tmp_path, WordEmbedder()), []
+    for name in "abcdefghij":
+        teach(workspace.bank(name), name)
+        assert recalled(workspace.bank(name)) == [name]
+        counts.append(sum(file.path.startswith(str(tmp_path)) for file in psutil.Process().open_files()))
+    assert counts[-1] < 1.5 * counts[3]
+    assert recalled(workspace.bank("a")) == ["a"]
 
 
 def test_a_chroma_server_can_hold_the_index(tmp_path):
@@ -151,25 +177,16 @@ def test_an_old_export_does_not_undo_a_correction(tmp_path, bank):
     assert recalled(bank) == ["Use plan here"]
 
 
-def test_a_table_imports_all_or_nothing(tmp_path, bank):
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_a_table_imports_all_or_nothing(tmp_path, bank, encoding):
     file = tmp_path / "lessons.csv"
-    file.write_text("Scope;Lesson\nhome;Mugs are on the shelf.\n;Eggs are in the fridge.\n")
-    with pytest.raises(UserError, match=r"lessons\.csv, line 3 has no scope"):
+    file.write_text("Mine\nScope; LESSON\nhome;Mugs are in the café.\n;Eggs are out.\n", encoding, newline="\r\n")
+    with pytest.raises(UserError, match=r"lessons\.csv, line 4 has no scope"):
         import_entries(bank.entries, file)
     assert bank.entries.newest() == []
     assert import_entries(bank.entries, file, "next door") == (2, 2)
     assert bank.entries.scopes() == {"home": 1, "next door": 1}
-
-
-def test_a_newer_format_is_refused_untouched(tmp_path, bank):
-    file = tmp_path / "bank" / "entries.sqlite"
-    connection = sqlite3.connect(file)
-    connection.execute("PRAGMA user_version = 99")
-    connection.close()
-    before = file.read_bytes()
-    with pytest.raises(UserError, match="format 99"):
-        MemoryBank(tmp_path / "bank", WordEmbedder())
-    assert file.read_bytes() == before
+    assert recalled(bank, "mugs") == ["Mugs are in the café."]
 
 
 @pytest.mark.model

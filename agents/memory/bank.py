@@ -53,28 +53,35 @@ class MemoryBank:
         with self._index_lock:
             self._index.drop()
 
+    def rest(self) -> None:
+        """Close the index until it is next needed, unless it is in use."""
+        if self._index_lock.acquire(blocking=False):
+            try:
+                self._index.close()
+            finally:
+                self._index_lock.release()
+
     def _nearest(self, text: str, scopes: Sequence[str], count: int) -> list[list[tuple[Entry, float]]]:
         """For each scope that has ever had an entry. With none, no model is needed."""
         found = []
         with self._index_lock:
-            scopes = [scope for scope in scopes if self._catch_up(scope)]
-            (vector,) = self.embedder.embed([text]) if scopes else [[]]
-            for scope in scopes:
+            changes = {scope: latest for scope in scopes if (latest := self.entries.last_change(scope))}
+            (vector,) = self.embedder.embed([text]) if changes else [[]]
+            for scope, latest in changes.items():
+                self._catch_up(scope, latest, vector)
                 near = dict(self._index.nearest(scope, vector, count))
                 pairs = [(entry, near[id]) for id, entry in self.entries.get(*near).items() if entry.state == "on"]
                 found.append(sorted(pairs, key=_rank, reverse=True))
         return found
 
-    def _catch_up(self, scope: str) -> bool:
-        if not (latest := self.entries.last_change(scope)):
-            return False
+    def _catch_up(self, scope: str, latest: int, vector: Sequence[float]) -> None:
         indexed = self._index.last_change(scope)
-        if indexed > latest:  # The text has been put back from a backup.
+        from_a_backup = indexed > latest
+        if from_a_backup or (indexed and self._index.has_lost(scope, vector)):
             self._index.drop(scope)
             indexed = 0
         if indexed < latest:
             self._index.apply(scope, self.entries.keys_changed(scope, indexed), latest)
-        return True
 
 
 def _rank(found: tuple[Entry, float]) -> tuple[float, int]:

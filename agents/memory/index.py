@@ -6,18 +6,32 @@ embedder, so vectors from two of them are never compared. A collection records t
 
 import contextlib
 import hashlib
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, FileLock, Timeout
 
 from agents.errors import UserError
 from agents.memory.embedder import Embedder
 
 _BATCH = 2000
+_OPEN_FILES = (65_536, 10_240)  # The second is the most that macOS may give.
+
+
+def _allow_many_files() -> None:
+    """Chroma holds four files open for each collection, and keeps as many collections as the limit has room for."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        for wanted in (min(count, hard) if hard != resource.RLIM_INFINITY else count for count in _OPEN_FILES):
+            with contextlib.suppress(ValueError, OSError):
+                if 0 <= soft < wanted:
+                    resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+                return
 
 
 class VectorIndex:
@@ -27,6 +41,7 @@ class VectorIndex:
         self._embedder = embedder
         self._location = location
         self._collections: dict[str, Any] = {}
+        self._owner: BaseFileLock | None = None
 
     @cached_property
     def _client(self) -> Any:
@@ -34,9 +49,8 @@ class VectorIndex:
 
         settings = chromadb.config.Settings(anonymized_telemetry=False)
         if isinstance(self._location, str):
-            url = urlsplit(self._location)
-            secure = url.scheme == "https"
-            return chromadb.HttpClient(url.hostname or "", url.port or (443 if secure else 80), secure, None, settings)
+            return chromadb.HttpClient(self._location, settings=settings)
+        _allow_many_files()
         if self._location is not None:
             # An embedded store bears one process. Any other builds an index of its own in memory.
             self._owner = FileLock(self._location.with_suffix(".lock"), thread_local=False, is_singleton=True)
@@ -48,6 +62,17 @@ class VectorIndex:
     def last_change(self, scope: str) -> int:
         with self._working():
             return int(self._collection(scope).metadata["change"])
+
+    def has_lost(self, scope: str, vector: Sequence[float]) -> bool:
+        """When Chroma's cache is full it drops a collection's vectors, and does not always load them again."""
+        with self._working():
+            collection = self._collection(scope)
+            try:
+                return not collection.query([vector], n_results=1, include=[])["ids"][0] and collection.count() > 0
+            except Exception as error:
+                if "Nothing found on disk" in str(error):
+                    return True
+                raise
 
     def apply(self, scope: str, keys: Mapping[int, str | None], change: int) -> None:
         """Index entries by their keys, and remove those whose key is None. That brings the scope up to `change`."""
@@ -76,6 +101,13 @@ class VectorIndex:
             for each in list(self._collections) if scope is None else [scope]:
                 self._client.delete_collection(self._collection(each).name)
                 del self._collections[each]
+
+    def close(self) -> None:
+        """Give back the files and threads of an embedded store. It opens again when it is needed."""
+        if self._owner and self._owner.is_locked and (client := vars(self).pop("_client", None)):
+            self._collections.clear()
+            client.close()
+            self._owner.release()
 
     def _collection(self, scope: str) -> Any:
         if scope not in self._collections:
