@@ -49,7 +49,7 @@ def mock():
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            mock.requests.append(body | {"key": self.headers["Authorization"]})
+            mock.requests.append(body | {"key": self.headers["Authorization"], "headers": str(self.headers)})
             if (reply := mock.replies.pop(0)) is None:
                 return time.sleep(1)
             self.send_response(reply[0])
@@ -92,7 +92,9 @@ def test_a_lasting_fault_is_named_after_a_bounded_number_of_tries(mock, reply, t
 
 
 def test_the_key_reaches_the_server_and_nothing_else(mock, tmp_path, monkeypatch):
-    monkeypatch.setenv("OPENAI_API_KEY", "sk-for-another-service")
+    for name in ("API_KEY", "ORG_ID", "PROJECT_ID"):
+        monkeypatch.setenv(f"OPENAI_{name}", "for-another-service")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "authorization: for-another-service\nX-Team: for-another-service")
     monkeypatch.delenv(KEY_VARIABLE, raising=False)
     mock.replies += [says("Hi"), says("ask: where?"), refuses(401, "Bad key sk-secret-2")]
     Endpoint(mock.url, "m").chat(HELLO, 0, "")
@@ -104,9 +106,31 @@ def test_the_key_reaches_the_server_and_nothing_else(mock, tmp_path, monkeypatch
     session = Sessions(Workspace(tmp_path, WordEmbedder()), Models(training=lambda: False)).start(setup)
     session.advance()
     assert [request["key"] for request in mock.requests] == ["Bearer none", "Bearer sk-secret-1", "Bearer sk-secret-2"]
+    assert "for-another-service" not in str(mock.requests)
     stored = b"".join(file.read_bytes() for file in tmp_path.rglob("*") if file.is_file())
     assert b"Bad key [key]" in stored
     assert b"sk-secret" not in stored
+
+
+def test_a_request_changes_only_in_what_the_server_refused(mock):
+    endpoint = Endpoint(mock.url, "m")
+    mock.replies += [refuses(400, "filtered")] * 2 + [(400, {"error": {"param": "max_tokens"}}), says("Hi")]
+    with pytest.raises(UserError, match="filtered"):
+        endpoint.chat(HELLO, 0, "")
+    endpoint.chat(HELLO, 0, "")
+    assert {"logprobs", "max_tokens", "max_completion_tokens"} - mock.requests[-1].keys() == {"max_tokens"}
+
+
+def test_tokens_are_found_in_the_text_by_their_bytes(mock):
+    status, reply = says("café au", "content_filter", [("?", 0.5)] * 5)
+    for token, piece in zip(
+        reply["choices"][0]["logprobs"]["content"], (b"hm", b" caf", b"\xc3", b"\xa9", b" au"), strict=True
+    ):
+        token["bytes"] = list(piece)
+    mock.replies += [(status, reply), says("tea", tokens=[("coffee", 0.5)])]
+    endpoint = Endpoint(mock.url, "m")
+    found, unrelated = (endpoint.chat(HELLO, 0, "") for _ in range(2))
+    assert ([choice.offset for choice in found.choices], found.cut_off, unrelated.choices) == ([0, 3, 3, 4], True, ())
 
 
 def test_an_endpoint_plays_with_or_without_log_probabilities(mock):

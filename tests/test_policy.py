@@ -1,5 +1,7 @@
 """The sampler and the scorer, on tiny models."""
 
+import json
+import shutil
 import subprocess
 import sys
 from collections import Counter
@@ -17,7 +19,7 @@ from agents.policy.loading import ARCHITECTURES, load_for_play, load_for_trainin
 from agents.policy.request import CacheSlot, NeedTokens
 from agents.policy.sampler import sample
 from agents.policy.scoring import context_ids, score
-from tests.helpers import start, write
+from tests.helpers import free_port, start, write
 from tests.tiny import TEMPLATES, save_tiny_model
 
 pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="The tolerances are those of fp32 on a CPU.")
@@ -179,7 +181,7 @@ def test_eight_bit_weights_are_close_to_plain_ones_and_can_be_trained(tiny, mode
         assert any(each.grad.any() for each in rounded.network.parameters() if each.requires_grad)
 
 
-def test_recomputing_activations_changes_neither_the_gradient_nor_later_sampling(tiny):
+def test_recomputing_activations_changes_neither_the_gradient_nor_later_sampling(tiny, monkeypatch):
     found = []
     for recompute in (False, True):
         torch.manual_seed(0)
@@ -190,7 +192,9 @@ def test_recomputing_activations_changes_neither_the_gradient_nor_later_sampling
         with torch.autograd.graph.saved_tensors_hooks(lambda x, kept=kept: kept.append(x.numel()) or x, lambda x: x):
             total = score(model, [turns], 1)[0].logprobs.sum()
         total.backward()
+        counts = count_tokens(model, monkeypatch)
         assert play(model, [0])[0].samples == turns
+        assert sum(counts) <= len(context_ids(turns)[0])
         found.append((torch.cat([p.grad.flatten() for p in model.network.parameters() if p.requires_grad]), sum(kept)))
     assert torch.allclose(found[0][0], found[1][0])
     assert found[1][1] < found[0][1] / 4
@@ -237,6 +241,7 @@ def test_gradients_survive_sampling_on_a_cpu_with_avx512_bf16(tiny, monkeypatch)
         score(model, [play(model, [0])[0].samples], 1)[0].logprobs.sum().backward()
         return torch.cat([p.grad.flatten() for p in model.network.parameters() if p.requires_grad])
 
+    monkeypatch.setattr("bitsandbytes.nn.modules.has_avx512bf16", lambda: False)
     expected = gradient()
     monkeypatch.setattr("bitsandbytes.nn.modules.has_avx512bf16", lambda: True)
     assert expected.any()
@@ -274,3 +279,40 @@ def test_a_model_that_cannot_be_had_is_named(monkeypatch):
 def test_an_adapter_for_another_model_is_refused(tiny):
     with pytest.raises(UserError, match="was not made for"):
         load_for_play(ModelSpec(tiny, adapter="starter"))
+
+
+def changed_copy(tiny, folder, **config):
+    file = shutil.copytree(tiny, folder) / "config.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | config))
+    return ModelSpec(str(folder))
+
+
+def test_a_models_own_code_and_pickled_weights_are_never_loaded(tiny, tmp_path):
+    spec = changed_copy(tiny, folder := tmp_path / "model", auto_map={"AutoModelForCausalLM": "mine.Model"})
+    (folder / "mine.py").write_text("raise SystemExit")
+    torch.save(load_for_play(spec).network.state_dict(), folder / "pytorch_model.bin")
+    (folder / "model.safetensors").unlink()
+    with pytest.raises(UserError, match="safetensors"):
+        load_for_play(spec)
+
+
+def test_a_model_that_is_quantised_already_is_refused(tiny, tmp_path):
+    with pytest.raises(UserError, match="quantised already"):
+        load_for_play(changed_copy(tiny, tmp_path / "model", quantization_config={"quant_method": "awq", "bits": 4}))
+
+
+def test_an_adapter_of_the_output_layer_is_refused(tiny, tmp_path):
+    from peft import LoraConfig, get_peft_model
+
+    adapted = get_peft_model(load_for_play(ModelSpec(tiny)).network, LoraConfig(target_modules=["q_proj", "lm_head"]))
+    adapted.save_pretrained(tmp_path, save_embedding_layers=False)
+    with pytest.raises(UserError, match="output layer"):
+        load_for_play(ModelSpec(tiny, adapter=str(tmp_path)))
+
+
+@pytest.mark.model
+def test_with_the_models_cached_nothing_needs_the_hub(cli, monkeypatch):
+    command = ("eval", "--world", "support", "--limit", 6, "--json")
+    online = cli(*command)
+    monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{free_port()}")  # Nothing listens there.
+    assert cli(*command) == online and online["advice_rate"] > 0

@@ -15,6 +15,7 @@ from transformers import AttentionInterface
 
 PACKED = "agile_packed"
 _PART, _SHORT = 96, 768
+_FLASH = torch.backends.cuda.is_flash_attention_available()
 
 
 class Layout(Protocol):
@@ -41,7 +42,8 @@ def causal_mask(queries: int, keys: int, device: torch.device) -> Tensor | None:
 
 
 def attend_causally(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, scale: float | None) -> Tensor:
-    grouped = query.is_cpu or mask is None  # CUDA's fast kernels take a mask or grouped heads, and not both.
+    # Of CUDA's fast kernels, only flash attention takes grouped heads, and it takes neither a mask nor fp32.
+    grouped = query.is_cpu or (mask is None and query.dtype != torch.float32 and _FLASH)
     if not grouped:
         key, value = (each.repeat_interleave(query.shape[1] // key.shape[1], dim=1) for each in (key, value))
     causal = mask is None and query.shape[2] > 1

@@ -67,6 +67,7 @@ class Endpoint:
         if not (self._key.isascii() and self._key.isprintable()):
             raise UserError(f"{key_variable} holds a character that cannot be part of a key.")
         self._logprobs = True
+        self._limit = "max_tokens"
         self._warned = False
 
     @cached_property
@@ -74,8 +75,14 @@ class Endpoint:
         """It retries a time-out, a 429 or a 5xx itself, with growing waits or as Retry-After says."""
         import openai
 
-        # With no key of ours, the client would send OPENAI_API_KEY to whatever server was named.
-        return openai.OpenAI(base_url=self.url, api_key=self._key or "none", timeout=self._timeout, max_retries=RETRIES)
+        # Left to itself, it would send the key, the account and the headers of OPENAI_* to whatever server was named.
+        custom = [line.partition(":")[0].strip() for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").split("\n")]
+        names = ("OpenAI-Organization", "OpenAI-Project", *(name for name in custom if name.lower() != "authorization"))
+        key = self._key or "none"
+        headers: dict[str, Any] = dict.fromkeys(filter(None, names), openai.Omit()) | {"Authorization": f"Bearer {key}"}
+        return openai.OpenAI(
+            base_url=self.url, api_key=key, default_headers=headers, timeout=self._timeout, max_retries=RETRIES
+        )
 
     def chat(self, messages: Sequence[Message], temperature: float, seed: str) -> Reply | None:
         """None if the messages do not fit the model's context. An empty reply is asked for once more."""
@@ -84,19 +91,19 @@ class Endpoint:
             reply = self._request(messages, temperature, f"{seed}/again")
         return reply
 
-    def _request(self, messages: Sequence[Message], temperature: float, seed: str) -> Reply | None:
+    def _request(self, messages: Sequence[Message], temperature: float, seed: str, plain: bool = False) -> Reply | None:
         import openai
 
-        with_logprobs = self._logprobs
+        with_logprobs, limit = self._logprobs and not plain, self._limit
         try:
             response = self._client.chat.completions.create(
                 model=self.model,
                 messages=[{"role": role, "content": text} for role, text in messages],
                 temperature=temperature,
-                max_tokens=MAX_TOKENS,
                 seed=zlib.crc32(seed.encode()) >> 1,
-                **({"logprobs": True} if with_logprobs else {}),
+                **{limit: MAX_TOKENS} | ({"logprobs": True} if with_logprobs else {}),
             )
+            self._logprobs &= not plain  # Only now is it known that they were what the server refused.
             return self._noted(_read(response.choices[0]))
         except openai.APITimeoutError:
             problem = f"gave no reply within {self._timeout:g} s, {RETRIES + 1} times"
@@ -105,9 +112,11 @@ class Endpoint:
         except openai.APIStatusError as error:
             if error.status_code in (400, 413, 500) and _TOO_LONG.search(error.message):
                 return None
+            if error.param == limit == "max_tokens":  # The older name, which more servers know.
+                self._limit = "max_completion_tokens"
+                return self._request(messages, temperature, seed, plain)
             if error.status_code in (400, 403, 422) and with_logprobs:
-                self._logprobs = False
-                return self._request(messages, temperature, seed)
+                return self._request(messages, temperature, seed, plain=True)
             hints = {
                 401: f" Check {self._key_variable}.",
                 404: " Check the model's name, and that the URL ends in /v1.",
@@ -124,7 +133,7 @@ class Endpoint:
         if reply.cut_off and not self._warned:
             self._warned = True
             logging.getLogger(__name__).warning(
-                "%s was cut off at %s tokens. An unfinished command or answer counts as invalid.",
+                "%s was cut off, by a filter or at %s tokens. An unfinished command or answer counts as invalid.",
                 self.model,
                 MAX_TOKENS,
             )
@@ -132,10 +141,14 @@ class Endpoint:
 
 
 def _read(choice: Any) -> Reply:
-    text, choices, offset = choice.message.content or "", [], 0
-    tokens = getattr(choice.logprobs, "content", None) or []
-    for index, token in enumerate(tokens):
-        choices.append(Choice(index, float(token.logprob), None, offset))
-        offset += len(token.token)
-    aligned = "".join(token.token for token in tokens).startswith(text)
-    return Reply(text, tuple(choices) if aligned else (), choice.finish_reason == "length")
+    """A token may be part of a character, and the tokens may begin before the text, with a space or a thought."""
+    text, tokens = choice.message.content or "", getattr(choice.logprobs, "content", None) or []
+    data = text.encode(errors="replace")
+    pieces = [bytes(token.bytes) if token.bytes else token.token.encode(errors="replace") for token in tokens]
+    offset, choices = -b"".join(pieces).rfind(data), list[Choice]()
+    for token, piece in zip(tokens if offset <= 0 else (), pieces, strict=False):
+        if offset + len(piece) > 0:
+            before = data[: max(offset, 0)].decode(errors="ignore")
+            choices.append(Choice(len(choices), float(token.logprob), None, len(before)))
+        offset += len(piece)
+    return Reply(text, tuple(choices), choice.finish_reason in ("length", "content_filter"))

@@ -62,6 +62,7 @@ def _load_base(
     device, folder = pick_device(wanted), fetch(spec.model, spec.revision, progress)
     if progress:
         progress(f"Loading {spec.model}")
+    torch.backends.cuda.enable_cudnn_sdp(False)  # cuDNN makes a plan for each shape, and here no two are alike.
     from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig
 
     dtype = compute_dtype(device)
@@ -72,10 +73,9 @@ def _load_base(
         # Outliers would be picked over the whole packed row, so an episode's numbers would depend on the others.
         quantization = BitsAndBytesConfig(load_in_8bit=True, llm_int8_threshold=0.0)
     try:
-        architecture = AutoConfig.from_pretrained(folder, trust_remote_code=False).model_type
-        if architecture not in ARCHITECTURES:
-            raise UserError(f"{spec.model} is a {architecture} model. Supported: {', '.join(ARCHITECTURES)}.")
-        tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+        _check_supported(spec.model, AutoConfig.from_pretrained(folder, trust_remote_code=False))
+        # A context is encoded in pieces, and SentencePiece would put a space before each.
+        tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False, add_prefix_space=False)
         network = AutoModelForCausalLM.from_pretrained(
             folder,
             dtype=dtype,
@@ -87,6 +87,10 @@ def _load_base(
         )
     except (OSError, ValueError) as error:
         raise UserError(f"Cannot load the model {spec.model}: {str(error).splitlines()[0]}") from error
+    except RuntimeError as error:
+        if quantization and "conversion of the weights" in str(error):  # transformers logs the cause and hides it.
+            raise UserError(f"Cannot quantise {spec.model}, most likely for lack of the device's memory.") from error
+        raise
     for layer in _quantised_layers(network).values():
         # Otherwise the first pass without gradients repacks the weights in a form that has no backward pass.
         layer.support_avx512bf16_for_cpu = False
@@ -96,6 +100,13 @@ def _load_base(
     elif quantization and device.type == "mps" and wanted == "mps":
         raise UserError("On MPS, quantised weights must be unpacked, and so small. Set quantization to none.")
     return network, tokenizer
+
+
+def _check_supported(name: str, config: Any) -> None:
+    if config.model_type not in ARCHITECTURES:
+        raise UserError(f"{name} is a {config.model_type} model. Supported: {', '.join(ARCHITECTURES)}.")
+    if getattr(config, "quantization_config", None):
+        raise UserError(f"{name} is quantised already. Name the model that it was made from, and set quantization.")
 
 
 def _quantised_layers(network: Any) -> dict[str, Any]:
@@ -131,9 +142,12 @@ def _with_adapter(network: Any, spec: ModelSpec, trainable: bool) -> Any:
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("error", message=".*missing adapter keys")
-            return PeftModel.from_pretrained(network, folder, is_trainable=trainable, torch_device="cpu")
+            adapted = PeftModel.from_pretrained(network, folder, is_trainable=trainable, torch_device="cpu")
     except (RuntimeError, ValueError, UserWarning, SafetensorError) as error:
         if is_out_of_memory(error):
             raise
         reason = " ".join(str(error).split())[:200]
         raise UserError(f"The adapter {folder} is damaged or was not made for {spec.model}: {reason}") from error
+    if adapted.active_peft_config.is_prompt_learning or type(adapted.get_output_embeddings()) is not torch.nn.Linear:
+        raise UserError(f"The adapter {folder} tunes a prompt or the output layer. Only inner layers can be adapted.")
+    return adapted

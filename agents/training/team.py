@@ -28,6 +28,8 @@ class Team:
             here = int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
             if pick_device(device).type == "cuda" and here > (gpus := torch.cuda.device_count()):
                 raise UserError(f"There are {here} processes for {gpus} GPUs. Each needs one of its own.")
+            if pick_device(device).type == "cuda" and not distributed.is_nccl_available():
+                raise UserError("Several GPUs need NCCL, which this PyTorch lacks. On Windows, use WSL.")
             from accelerate import PartialState
 
             state = PartialState(cpu=pick_device(device).type != "cuda", timeout=_PATIENCE)

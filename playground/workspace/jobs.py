@@ -93,7 +93,7 @@ class Jobs:
                 stderr=log,
                 env=environment,
                 start_new_session=True,
-                creationflags=getattr(subprocess, "DETACHED_PROCESS", 0),
+                creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
             )
         with contextlib.suppress(psutil.Error):  # A person who is stepping through an episode comes first.
             psutil.Process(process.pid).nice(getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", _NICENESS))
