@@ -11,7 +11,7 @@ class UserError(Exception):
 def unknown(what: str, name: str, known: Iterable[str]) -> UserError:
     """The error for a name that is not among `known`, with the likeliest intended one."""
     names = list(known)
-    close = difflib.get_close_matches(name, names, n=1)
+    close = difflib.get_close_matches(name.lower(), names, n=1)
     hint = (
         f"Did you mean {close[0]!r}?" if close else f"Choose from: {', '.join(names)}." if names else "There are none."
     )

@@ -4,6 +4,7 @@ import codecs
 import contextlib
 import json
 import os
+import re
 import time
 import tomllib
 from collections.abc import Iterator
@@ -51,11 +52,32 @@ def within_limits(what: object) -> Iterator[None]:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    text = read_text(path, legacy=True)
     try:
         with within_limits(path):
-            return tomllib.loads(read_text(path, legacy=True))
+            return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        raise UserError(f"{path} is not valid TOML: {error}") from error
+        hint = " A number needs a decimal point, not a comma." * bool(re.search(r"= *-?\d+,\d+ *\r?$", text, re.M))
+        raise UserError(f"{path} is not valid TOML: {error}.{hint}") from error
+
+
+def read_options(path: Path) -> dict[str, Any]:
+    """A person's TOML file, with its names in lower case."""
+
+    def lowered(value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(lowered, value))
+        if not isinstance(value, dict):
+            return value
+        table = {}
+        for written, item in value.items():
+            if (name := written.strip().lower()) in table:
+                raise UserError(f"{path} has `{name}` twice, in different letter case.")
+            table[name] = lowered(item)
+        return table
+
+    with within_limits(path):
+        return dict(lowered(read_toml(path)))
 
 
 def read_json(path: Path) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import json
 import re
 import zipfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ from agents.files import read_text, within_limits
 SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".jsonl", ".json")
 MAX_WORKBOOK_BYTES = 200 * 10**6
 MAX_CELLS = 5_000_000
+MAX_VALUE = 100_000
 _DELIMITERS = ",;\t"
 Cells = list[tuple[int, list[str]]]
 
@@ -51,11 +52,14 @@ def read_table(path: Path, known: tuple[str, ...]) -> list[Row]:
     if suffix in (".json", ".jsonl"):
         records = read_records(path, numbers_as_text=True)
         with within_limits(path):
-            rows = [Row(place, _filled({key: _text(value) for key, value in each.items()})) for place, each in records]
+            rows = [_record_row(place, record) for place, record in records]
     else:
         rows = list(_rows(path, _sheet(path) if suffix == ".xlsx" else _delimited(path, known), known))
     if not (rows := [row for row in rows if row.values]):
         raise UserError(f"{path} has no rows.")
+    for row in rows:
+        if max(map(len, row.values.values())) > MAX_VALUE:
+            raise UserError(f"{row.place}, has a value of over {MAX_VALUE:,} characters.")
     return rows
 
 
@@ -79,14 +83,26 @@ def read_records(path: Path, numbers_as_text: bool = False) -> list[tuple[str, d
     return found
 
 
+def _record_row(place: str, record: dict[str, Any]) -> Row:
+    _check_names(place, record)
+    row = Row(place, _filled({name: _text(value) for name, value in record.items()}))
+    if re.search("[\ud800-\udfff]", "".join((*row.values, *row.values.values()))):
+        raise UserError(f"{place} has half of a character: an escape such as \\ud83d needs its partner.")
+    return row
+
+
+def _check_names(place: str, names: Iterable[str]) -> None:
+    for name, count in Counter(map(_plain, filter(None, names))).items():
+        if count > 1:
+            raise UserError(f"{place} has two columns named {name!r}.")
+
+
 def _rows(path: Path, cells: Cells, known: tuple[str, ...]) -> Iterator[Row]:
     start = _header(cells, known)
     if start is None:
         raise UserError(f"{path} has no header with a column named {' or '.join(known)}.")
     header = [" ".join(name.split()) for name in cells[start][1]]
-    for name, count in Counter(map(_plain, filter(None, header))).items():
-        if count > 1:
-            raise UserError(f"{path}, line {cells[start][0]}, has two columns named {name!r}.")
+    _check_names(f"{path}, line {cells[start][0]},", header)
     for number, row in cells[start + 1 :]:
         if any(value.strip() and not any(header[index : index + 1]) for index, value in enumerate(row)):
             raise UserError(f"{path}, line {number}, has a value in a column with no name. Is a comma unquoted?")
@@ -111,9 +127,11 @@ def _delimited(path: Path, known: tuple[str, ...]) -> Cells:
         for row in reader:
             cells.append((reader.line_num, row))
     except csv.Error as error:
+        line = cells[-1][0] + 1 if cells else 1
+        if "field limit" in str(error) and reader.line_num == line:
+            raise UserError(f"{path}, line {line}, has a value of over {MAX_VALUE:,} characters.") from error
         if delimiter == "\t":  # Such files are often written with no quoting at all.
             return [(number, line.split("\t")) for number, line in enumerate(re.split(r"\r\n?|\n", text), 1)]
-        line = cells[-1][0] + 1 if cells else 1
         raise UserError(
             f"{path}, line {line}, has a quotation mark that does not enclose a value ({error})."
         ) from error
@@ -136,12 +154,14 @@ def _sheet(path: Path) -> Cells:
         with zipfile.ZipFile(path) as packed:
             if sum(member.file_size for member in packed.infolist()) > MAX_WORKBOOK_BYTES:
                 raise UserError(f"{path} unpacks to over {MAX_WORKBOOK_BYTES // 10**6} MB. Save it as CSV.")
-        book = openpyxl.load_workbook(path, data_only=True)
+        sheet, written = (openpyxl.load_workbook(path, data_only=values).worksheets[0] for values in (True, False))
     except (OSError, zipfile.BadZipFile, KeyError, ValueError, SyntaxError, InvalidFileException) as error:
         raise UserError(f"Cannot read {path} as an xlsx workbook: {error}") from error
-    sheet = book.worksheets[0]
     if sheet.max_row * sheet.max_column > MAX_CELLS:
         raise UserError(f"{path} spans {sheet.dimensions}, over {MAX_CELLS:,} cells. Save it as CSV.")
+    for cell in (cell for row in written.iter_rows() for cell in row if cell.data_type == "f"):
+        if (computed := sheet[cell.coordinate]).value is None and computed.data_type == "n":
+            raise UserError(f"{path} has a formula with no value in {cell.coordinate}. Open it and save it again.")
     return [(number, list(map(_cell, row))) for number, row in enumerate(sheet.iter_rows(), 1)]
 
 

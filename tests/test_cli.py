@@ -21,6 +21,8 @@ def test_play_follows_a_file_of_actions(cli, tmp_path):
     assert played["steps"][0]["credit"] == {"feedback": -1, "history": 0, "score": -1, "weight": 0.5}
     assert played["steps"][0]["admissible"] == played["admissible"]
     assert "Your task is to" in played["observation"]
+    file.write_text("go to café", encoding="cp1252")
+    assert cli("play", "--actions", file, "--json")["steps"][0]["action"] == "go to café"
     file.write_text("\n \n")
     assert "actions.txt has no actions" in cli("play", "--actions", file, code=2).stderr
 
@@ -106,8 +108,9 @@ def test_a_mistake_exits_2_with_its_cause(cli, tmp_path, arguments, message):
     assert not list(tmp_path.glob("home/runs/*/settings.json"))
 
 
-def test_settings_stack_up(tmp_path):
-    (tmp_path / "mine.toml").write_text("tasks = 3\nseed = 1\n[loop]\nclip = 0.2\n")
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_settings_stack_up(tmp_path, encoding):
+    (tmp_path / "mine.toml").write_text("# café\nTASKS = 3\nseed = 1\n[Loop]\nclip = 0.2\n", encoding, newline="\r\n")
     settings = load_settings("cpu-quick", tmp_path / "mine.toml", ["seed=5", "where.room=lounge", "spare_steps=null"])
     assert (settings.tasks, settings.loop.clip, settings.loop.epochs, settings.spare_steps) == (3, 0.2, 1, None)
     assert settings.filters() == {"size": "small", "room": "lounge", "kind": "place", "home": "5"}
@@ -128,6 +131,21 @@ def test_settings_stack_up(tmp_path):
 def test_a_bad_setting_is_named(override, message):
     with pytest.raises(UserError, match=message):
         load_settings("cpu-quick", None, [override])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('seed = 1\ntasks = "many"', "line 2: tasks must be a whole number"),
+        ("[loop]\nrolouts = 3", "line 2: Unknown setting 'loop.rolouts'"),
+        ("learning_rate = 0,001", "line 1.*decimal point"),
+        ("seed = 1\nSeed = 2", "`seed` twice"),
+    ],
+)
+def test_a_mistake_in_a_file_of_settings_is_placed(tmp_path, text, message):
+    (tmp_path / "mine.toml").write_text(text)
+    with pytest.raises(UserError, match=rf"mine\.toml.*{message}"):
+        load_settings("cpu-quick", tmp_path / "mine.toml")
 
 
 def test_a_presets_filters_can_be_removed():

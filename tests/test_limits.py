@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import time
 
 import openpyxl
 import pytest
@@ -12,14 +13,15 @@ from agents.agile import prompts
 from agents.credit.efca import read_patterns
 from agents.errors import UserError
 from agents.files import read_json
-from agents.microscope import read_transcripts
+from agents.microscope import check_credit, load_player, play, read_transcripts
 from agents.tables import read_table
 from agents.training.presets import load_settings
 from agents.worlds import task_source
 from agents.worlds.household.gamefile import read_game
 from agents.worlds.household.world import Household
 from agents.worlds.questions.answers import read_answer, write_short
-from tests.helpers import start
+from playground.workspace.comparisons import Contender, Plan
+from tests.helpers import open_world, start, write
 
 seeded = settings(derandomize=True, max_examples=120, deadline=5000, database=None)
 _PIECES = [
@@ -58,6 +60,49 @@ def test_too_long_a_text_is_refused_and_changes_nothing():
         with pytest.raises(UserError, match="limit is 100,000"):
             send("x" * 100_001)
     assert not executor.episode.steps
+    write(executor := start(advice_limit=1), "ask: where?")
+    with pytest.raises(UserError, match="limit is 100,000"):
+        executor.answer("x" * 100_001, "person")
+    assert executor.unanswered
+
+
+def test_an_experiment_past_its_limit_is_refused():
+    episode = play(open_world(), expert := load_player("expert"))
+    with pytest.raises(UserError, match="2 to 1000"):
+        check_credit(open_world(), episode, expert, rollouts=1001)
+    with pytest.raises(UserError, match="2 to 2000"):
+        Plan(Contender(), Contender(), tasks=2001)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("q.csv", "question\n" + "x" * 100_001, "line 2, has a value of over 100,000"),
+        ("q.csv", "question,answer\n" + "x" * 200_000, "line 2, has a value of over 100,000"),
+        ("q.jsonl", '{"question": "a", "Question": "b"}', "line 1 has two columns named 'question'"),
+        ("q.jsonl", r'{"question": "\ud83d"}', "line 1 has half of a character"),
+    ],
+    ids=["long", "longer", "twice", "surrogate"],
+)
+def test_a_value_that_cannot_be_kept_is_refused(tmp_path, name, text, message):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(UserError, match=message):
+        read_table(tmp_path / name, ("question",))
+
+
+def test_a_formula_that_was_never_computed_is_refused(tmp_path):
+    book = openpyxl.Workbook()
+    book.active["A1"], book.active["A2"], book.active["A3"] = "question", "Why?", "=A2"
+    book.save(file := tmp_path / "q.xlsx")
+    with pytest.raises(UserError, match="no value in A3"):
+        read_table(file, ("question",))
+
+
+def test_a_long_run_of_spaces_in_a_transcript_is_read_at_once(tmp_path):
+    (file := tmp_path / "log").write_text(f"Task: a{' ' * 90_000}b\n> look\nOK")
+    started = time.process_time()
+    assert read_transcripts(file)[0].task.goal.endswith("b")
+    assert time.process_time() - started < 5
 
 
 def test_a_workbook_that_would_fill_the_memory_is_refused(tmp_path, monkeypatch):

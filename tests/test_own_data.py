@@ -51,8 +51,9 @@ def json_lines(file, rows):
     ],
 )
 def test_every_format_gives_the_same_stream(tmp_path, suffix, write):
-    write(tmp_path / f"products.{suffix}", PRODUCTS)
-    write(tmp_path / f"Questions.{suffix}", QUESTIONS)
+    (folder := tmp_path / "my café 家").mkdir()
+    write(folder / f"products.{suffix}", PRODUCTS)
+    write(folder / f"Questions.{suffix}", QUESTIONS)
     stream = task_source("own", tmp_path).stream("questions")
     assert stream.products.rows == {"007": {"title": "Café mug, tall", "Price": "9.5"}, "12": {"title": "Jug"}}
     found = [(question.text, question.product, question.short) for question in stream.questions]

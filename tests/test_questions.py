@@ -13,7 +13,7 @@ from agents.worlds.questions.answers import Answer, chosen_letter, exact_match, 
 from agents.worlds.questions.generator import categories
 from agents.worlds.questions.lessons import keeps_the_fact
 from agents.worlds.questions.plain_shop import WORDS
-from agents.worlds.questions.products import ProductTable
+from agents.worlds.questions.products import ProductTable, quoted
 
 ROWS = {"A1": {"price": "9", "Frame Type": "Steel", "code": "007"}, "B2": {"price": "10.5", "code": "7"}}
 
@@ -77,6 +77,11 @@ def test_an_option_is_named_by_letter_or_text():
 )
 def test_search_product(sql, result):
     assert ProductTable("bikes", ROWS).search(sql) == result
+
+
+def test_names_and_values_stay_text_in_sql():
+    odd = "a`); DROP TABLE products; --'"
+    assert ProductTable(odd, {"1": {odd: odd}}).search(f"SELECT {quoted(odd)} FROM products") == f"Found: {odd}"
 
 
 @pytest.mark.parametrize(

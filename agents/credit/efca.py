@@ -14,7 +14,7 @@ import regex
 
 from agents.episode import Episode
 from agents.errors import UserError
-from agents.files import read_toml
+from agents.files import read_options
 from agents.records import build, require
 
 MAX_SECONDS = 1.0
@@ -42,7 +42,7 @@ class Patterns:
 
 def read_patterns(file: Path) -> Patterns:
     """A TOML file with the lists `positive` and `negative`."""
-    record = {name.strip().lower(): value for name, value in read_toml(file).items()}
+    record = read_options(file)
     try:
         require(bool(record), "it has neither `positive` nor `negative`.")
         return build(Patterns, record)

@@ -32,7 +32,7 @@ _RULE = re.compile(r"[-=#*]{4,}")
 _OPENING = re.compile(r"-= Welcome|You are in the middle of a room|Question:|Your task is to:|WebShop$", re.IGNORECASE)
 _GOAL_KEYS = ("goal", "task", "instruction")
 _GOAL = re.compile(
-    r"(?:Your task is to|Question|Instruction|Task):\s*(?:\[SEP\]\s*)?(.+?)\s*(?:\[SEP\]|$)", re.MULTILINE
+    r"(?:Your task is to|Question|Instruction|Task):\s*+(?:\[SEP\]\s*+)?(\S.*?)(?:\[SEP\]|$)", re.MULTILINE
 )
 
 
@@ -84,7 +84,7 @@ class _Draft:
         for step in self.steps:
             step.observation = step.observation.strip()
         named = _GOAL.search(self.opening)
-        goal = self.goal or (named[1] if named else id)
+        goal = self.goal or (named[1].strip() if named else id)
         settings = AgentSettings(mode="write", max_steps=len(self.steps))
         episode = Episode(Task(IMPORTED, id, goal, IMPORTED, IMPORTED), self.opening.strip(), (), settings)
         episode.steps, episode.thought = self.steps, self._take_thought()

@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import itertools
+import re
 import shutil
 import tomllib
 from collections.abc import Sequence
@@ -11,7 +12,7 @@ from typing import Any
 
 from agents.credit.advantages import STEP_LEVEL
 from agents.errors import UserError, unknown
-from agents.files import ASSETS, read_text, read_toml, within_limits
+from agents.files import ASSETS, read_options, read_text, within_limits
 from agents.records import build
 from agents.training.settings import Settings
 
@@ -46,13 +47,26 @@ def load_settings(
     if preset is not None and preset not in presets:
         raise unknown("preset", preset, presets)
     for path in filter(None, (presets.get(preset or ""), file)):
-        _merge(data, read_toml(path))
+        _merge(data, read_options(path))
     for override in overrides:
         _merge(data, _parse_override(override))
-    settings = build(Settings, data)
+    try:
+        settings = build(Settings, data)
+    except UserError as error:
+        raise UserError(f"{_place(file, overrides, error) if file else ''}{error}") from error
     if settings.advantage.method in STEP_LEVEL and "gamma" not in data.get("efca", {}):
         return replace(settings, efca=replace(settings.efca, gamma=_STEP_LEVEL_GAMMA))
     return settings
+
+
+def _place(file: Path, overrides: Sequence[str], error: UserError) -> str:
+    """Where the file has the setting with which the message begins, unless an override is to blame."""
+    name = str(error).removeprefix("Unknown ").removeprefix("setting '").split()[0].rstrip("'.")
+    key = re.compile(rf"[\s[]*(?:[\w.]*\.)?{re.escape(name.rpartition('.')[2])}\s*[=\]]", re.IGNORECASE)
+    found = [number for number, line in enumerate(read_text(file, legacy=True).splitlines(), 1) if key.match(line)]
+    if not found or name in (override.partition("=")[0].strip().lower() for override in overrides):
+        return ""
+    return f"{file}, line {' or '.join(map(str, found))}: "
 
 
 def _parse_override(override: str) -> dict[str, Any]:
@@ -65,7 +79,7 @@ def _parse_override(override: str) -> dict[str, Any]:
             value = tomllib.loads(f"value = {text}")["value"]
     except tomllib.TOMLDecodeError:
         value = None if text.strip() == "null" else text.strip()  # Words need no quotes.
-    for part in reversed(key.strip().split(".")):
+    for part in reversed(key.strip().lower().split(".")):
         value = {part: value}
     return dict(value)
 

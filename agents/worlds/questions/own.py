@@ -27,6 +27,11 @@ class OwnQuestions(QuestionSource):
         super().__init__(where, ("products",))
         if data is None:
             raise UserError("Name your list of questions: --questions FILE, and --products FILE if there is a table.")
+        if data.is_dir() and not _named(data, "questions"):
+            below = [each for each in data.iterdir() if each.is_dir() and _named(each, "questions")]
+            if len(below) > 1:
+                raise UserError(f"Several folders in {data} have questions. Name one, such as {min(below)}.")
+            data = below[0] if below else data
         questions = _named(data, "questions") if data.is_dir() else data
         if questions is None:
             raise UserError(f"{data} has no file named questions with one of the endings {', '.join(SUFFIXES)}.")
