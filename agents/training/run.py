@@ -120,9 +120,12 @@ class Run:
 
     @cached_property
     def settings(self) -> Settings:
+        return build(Settings, self._checked_record().get("settings"))
+
+    def _checked_record(self) -> dict[str, Any]:
         record = read_json(self.folder / "settings.json")
         check_format(record.get("format"), RUN_FORMAT, self.folder)
-        return build(Settings, record.get("settings"))
+        return record
 
     def pinned_settings(self) -> Settings:
         """With the run's own copy of its first adapter, and the commit of the base model that it began with."""
@@ -182,6 +185,7 @@ class Run:
 
     def reopen(self) -> None:
         """Get a stopped or crashed run ready to go on."""
+        self._checked_record()
         if self.status().active:
             raise UserError(f"The run {self.name} is still going.")
         self._stop.unlink(missing_ok=True)

@@ -1,0 +1,118 @@
+"""Writes a small workspace of today's format. One that has been released is never replaced."""
+
+import shutil
+import sqlite3
+import sys
+import tempfile
+import zipfile
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+from agents.credit.efca import Patterns
+from agents.microscope import write_transcripts
+from agents.training.presets import load_settings
+from agents.training.process import carry_out
+from benchmarks.random_models import TINY_HOME
+from playground.workspace import Workspace
+from playground.workspace.comparisons import Contender, Plan, start_comparison
+from playground.workspace.lab import Lab, advice_key, credit_key, fork_key
+from playground.workspace.models import Models
+from playground.workspace.session import Sessions
+from playground.workspace.setup import Setup
+from playground.workspace.streams import Streams
+from tests.helpers import WordEmbedder, hiding_place, until
+from tests.tiny import save_tiny_model
+
+FOLDER = Path(__file__).parent
+_MARK = "<home>"
+
+
+def unpack(archive, home):
+    with zipfile.ZipFile(archive) as opened:
+        opened.extractall(home)
+    _rename(home, _MARK, str(home))
+
+
+def _rename(home, old, new):
+    """A workspace names its own files by their full paths."""
+    for file in (*home.glob("runs/**/*.json*"), *home.glob("runs/**/*.md")):
+        file.write_text(file.read_text(encoding="utf-8").replace(old, new), encoding="utf-8")
+    with closing(sqlite3.connect(home / "episodes.sqlite", isolation_level=None)) as connection:
+        for column in ("episodes.setup", "episodes.episode", "episodes.origin", "streams.setup", "findings.value"):
+            connection.execute("UPDATE {0} SET {1} = replace({1}, ?, ?)".format(*column.split(".")), (old, new))
+        connection.execute("VACUUM")
+
+
+def _finish(session):
+    while not session.executor.episode.ending or session.executor.reflecting:
+        session.advance()
+    return session
+
+
+def _play(sessions):
+    setup = Setup(player="expert", seed="1", advisers="expert")
+    advised = sessions.start(setup, "tab")
+    advised.volunteer(f"Thé thing is at {hiding_place(advised.executor.world)} 🙂")
+    advised.reflect()
+    advised.act("dance")
+    for session in (advised, sessions.start(setup), sessions.start(replace(setup, world="shop"))):
+        _finish(session)
+    sessions.start(replace(setup, size="large", kind="heat", memory=False)).advance()
+    return sessions.workspace.episodes.get(advised.id)
+
+
+def _stream(sessions, scratch):
+    (scratch / "products.csv").write_text("sku;name;price\n007;Kettle;9,50\n008;Fan;1.200,00\n")
+    (scratch / "questions.csv").write_text("question,sku,answer\nIs it quiet?,007,\nIs it for camping?,008,no\n")
+    questions, products = (sessions.workspace.keep_upload(scratch / name) for name in ("questions.csv", "products.csv"))
+    own = Setup("own", data=str(questions), products=str(products), player="expert", bank="", seed="1")
+    streams = Streams(sessions)
+    generated = streams.create(replace(own, world="support", data="", products="", length=6, advisers="expert"))
+    for stream in (generated, streams.create(own)):
+        stream.run()
+        until(lambda stream=stream: stream.waiting() or not stream.running)
+    generated.start_ablation()
+    until(lambda: not generated.ablating)
+
+
+def _examine(lab, stored, scratch):
+    lab.fork(stored, 1, "", "look", "", [], go_on=True)
+    lab.check(stored, "noisy", 4, 12, None)
+    lab.weigh(stored, 0, "noisy", 4)
+    start_comparison(lab, "compare/tab", Plan(Contender("expert"), Contender("random"), tasks=2, max_steps=12))
+    keys = (fork_key(stored), credit_key(stored), advice_key(stored, 0), "compare/tab")
+    until(lambda: not any(lab.workspace.experiments.job(key).running for key in keys))
+    write_transcripts([stored.episode], scratch / "export.jsonl")
+    lab.workspace.library.import_file(scratch / "export.jsonl")
+
+
+def _train(workspace):
+    model = save_tiny_model(workspace.home / "tiny", "llama")
+    small = ["rank=2", "iterations=3", "tasks=2", "loop.rollouts=2", "eval.episodes=2", "eval.during_episodes=2"]
+    own = [f"model={model}", "adapter=none", f"patterns={workspace.patterns.file('household')}", "eval.every=1"]
+    run = workspace.jobs.create(load_settings("cpu-quick", None, [*TINY_HOME, *small, *own, "advantage.method=ppo"]))
+    run.stop_requested = lambda: len(run.metrics()) == 2
+    carry_out(run)
+    workspace.library.keep_rollout(run, 1, 0, 0)
+    shutil.rmtree(model)
+
+
+def main(name):
+    with tempfile.TemporaryDirectory() as scratch:
+        workspace = Workspace(Path(scratch) / "home", WordEmbedder())
+        sessions = Sessions(workspace, Models(lambda: False))
+        workspace.patterns.save("household", Patterns(("^You pick up",), ("^Nothing happens",)))
+        _examine(Lab(workspace, sessions.models), _play(sessions), Path(scratch))
+        _stream(sessions, Path(scratch))
+        _train(workspace)
+        _rename(home := workspace.home, str(home), _MARK)
+        with zipfile.ZipFile(FOLDER / f"{name}.zip", "x", zipfile.ZIP_LZMA) as archive:
+            for file in sorted(home.rglob("*")):
+                if file.is_file() and "index" not in file.parts:
+                    assert scratch.encode() not in file.read_bytes(), file
+                    archive.write(file, file.relative_to(home))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

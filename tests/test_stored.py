@@ -1,0 +1,112 @@
+"""A workspace of each released format opens, whole."""
+
+import json
+import sqlite3
+from contextlib import closing
+from dataclasses import asdict
+
+import pytest
+
+from agents.errors import UserError
+from agents.training.process import carry_out
+from playground.workspace import Workspace
+from playground.workspace.comparisons import Compared
+from playground.workspace.lab import CreditCheck, Payoff
+from playground.workspace.library import Filter
+from playground.workspace.models import Models
+from playground.workspace.session import Sessions
+from playground.workspace.streams import Streams
+from tests.helpers import WordEmbedder
+from tests.stored.make import FOLDER, unpack
+from tests.tiny import save_tiny_model
+
+
+@pytest.fixture(params=sorted(FOLDER.glob("*.zip")), ids=lambda archive: archive.stem)
+def home(request, tmp_path):
+    unpack(request.param, tmp_path)
+    return tmp_path
+
+
+def rows(file, query):
+    with closing(sqlite3.connect(file, isolation_level=None)) as connection:
+        return connection.execute(query).fetchall()
+
+
+def assert_holds(loaded, stored):
+    """Fields may have been added since, but none that was stored is gone or changed."""
+    if hasattr(loaded, "__dataclass_fields__"):
+        loaded = json.loads(json.dumps(asdict(loaded)))
+    if isinstance(stored, dict):
+        for key, value in stored.items():
+            assert_holds(loaded[key], value)
+    elif isinstance(stored, list):
+        for pair in zip(loaded, stored, strict=True):
+            assert_holds(*pair)
+    else:
+        assert loaded == stored
+
+
+def test_episodes_and_findings_are_whole_and_play_goes_on(home):
+    episodes = rows(home / "episodes.sqlite", "SELECT id, setup, episode, coalesce(origin, 'null') FROM episodes")
+    findings = dict(rows(home / "episodes.sqlite", "SELECT key, value FROM findings"))
+    workspace = Workspace(home, WordEmbedder())
+    sessions = Sessions(workspace, Models(lambda: False))
+    for id, *texts in episodes:
+        stored = workspace.episodes.get(id)
+        assert_holds([stored.setup, stored.episode, stored.origin], list(map(json.loads, texts)))
+        if stored.setup.world != "imported":
+            assert sessions.get(id).executor.episode == stored.episode  # Its world has replayed it.
+    sources = {each.source for each in workspace.library.find(Filter())}
+    assert sources == {"play", "stream", "branch", "rollout", "comparison", "import"}
+    for key, kind in {"credit/1": CreditCheck, "advice/1/0": Payoff, "compare/tab": Compared}.items():
+        assert_holds(workspace.experiments.finding(key, kind), json.loads(findings[key]))
+    assert workspace.patterns.edited("household").positive == ("^You pick up",)
+    assert len(workspace.episodes.ablation(1)) == 5
+
+    (request,) = workspace.episodes.requests()
+    sessions.get(request.episode).answer("yes", request.step)
+    stream = Streams(sessions).get(2)
+    while workspace.episodes.begun(2) < 2:
+        stream.step()
+    assert workspace.episodes.points(2)[0].state == "ended"
+
+
+def test_memory_is_whole_and_is_searched(home):
+    stored = {file.parent.name: rows(file, "SELECT id, text, state FROM entries") for file in home.glob("memory/*/e*")}
+    workspace = Workspace(home, WordEmbedder())
+    assert workspace.bank_names() == ["default", "stream 1", "stream 2"]
+    for name, entries in stored.items():
+        assert {(each.id, each.text, each.state) for each in workspace.bank(name).entries.newest()} == set(entries)
+    assert any(text.startswith("Thé thing") for _, text, _ in stored["default"])
+    assert workspace.bank().search("Look for the thing")
+
+
+def test_a_stopped_run_is_whole_and_resumes(home):
+    save_tiny_model(home / "tiny", "llama")
+    (run,) = Workspace(home, WordEmbedder()).jobs.runs()
+    assert_holds(run.settings, json.loads((run.folder / "settings.json").read_text())["settings"])
+    for kind, loaded in (
+        ("groups", run.groups(2)),
+        ("rollouts", [each for group in run.rollouts(2) for each in group]),
+    ):
+        assert_holds(loaded, list(map(json.loads, run.file(kind, 2).read_text().splitlines())))
+    assert (run.status().state, run.evaluation("before").episodes, run.adapter().name) == ("stopped", 2, "00002")
+    earlier = run.metrics()
+    run.reopen()
+    carry_out(run)
+    assert (run.status().state, run.metrics()[:-1]) == ("finished", earlier)
+
+
+@pytest.mark.parametrize("part", ["episodes.sqlite", "memory/default/entries.sqlite", "runs/*/settings.json"])
+def test_a_newer_format_is_refused_and_left_alone(home, part):
+    (file,) = home.glob(part)
+    if file.suffix == ".json":
+        file.write_text(json.dumps(json.loads(file.read_text()) | {"format": 99}))
+    else:
+        rows(file, "PRAGMA user_version = 99")
+    before = file.read_bytes()
+    with pytest.raises(UserError, match="has format 99"):
+        workspace = Workspace(home, WordEmbedder())
+        workspace.bank()
+        workspace.jobs.reopen(workspace.jobs.runs()[0])
+    assert file.read_bytes() == before
