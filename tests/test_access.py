@@ -3,21 +3,30 @@
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import httpx
 import pytest
 from playwright.sync_api import expect
+from starlette.datastructures import Headers
 
 from agents.errors import UserError
 from agents.training.presets import load_settings
 from playground.ui.door import Door
+from playground.workspace import Workspace
+from playground.workspace.comparisons import Contender, Plan, start_comparison
+from playground.workspace.lab import Lab
+from playground.workspace.models import Models
 from playground.workspace.reach import Reach
 from playground.workspace.setup import Setup
 from tests.browsing import App, choose, field, open_tab, submit, type_action
 from tests.helpers import free_port
 
 
-def test_only_this_computer_and_this_page_get_in(tmp_path):
+def test_only_this_computer_and_this_page_get_in(tmp_path, monkeypatch):
+    monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{free_port()}")  # Nothing listens there.
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
     app = App(tmp_path)
     try:
         own = f"127.0.0.1:{app.port}"
@@ -33,6 +42,10 @@ def test_only_this_computer_and_this_page_get_in(tmp_path):
             ({"Origin": "null"}, 403),
         ):
             assert client.get("/config", headers=headers).status_code == status, headers
+        config = client.get("/config").json()
+        assert (config["analytics_enabled"], config["max_file_size"]) == (False, 200 * 10**6)
+        (upload,) = client.post("/gradio_api/upload", files={"files": ("a.txt", b"a")}).json()
+        assert any(folder.stat().st_mode & 0o777 == 0o700 for folder in Path(upload).parents)
         assert client.get("/").headers["Content-Security-Policy"] == "frame-ancestors 'self'"
         assert client.post("/gradio_api/queue/join", headers={"Origin": "http://evil.example"}).status_code == 403
         assert client.get(f"/gradio_api/file={tmp_path / 'episodes.sqlite'}").status_code == 403
@@ -49,6 +62,14 @@ def test_any_other_address_needs_a_login(monkeypatch, login, options):
     monkeypatch.setenv("AGILE_LOGIN", login)
     with pytest.raises(UserError, match="need a login"):
         Door(**options)
+
+
+def test_a_remote_bind_refuses_other_names_and_sites(monkeypatch):
+    monkeypatch.setenv("AGILE_LOGIN", "me:long enough")
+    door = Door("0.0.0.0")
+    assert door.refusal(Headers({"host": "192.0.2.1:7860"})) is None
+    assert "Host" in door.refusal(Headers({"host": "evil.example"}))
+    assert "other sites" in door.refusal(Headers({"host": "192.0.2.1:7860", "origin": "http://evil.example"}))
 
 
 @pytest.mark.browser
@@ -68,6 +89,9 @@ def test_a_remote_user_logs_in_plays_and_stays_in_the_workspace(monkeypatch, tmp
             expect(page.locator(".opening")).to_be_visible()
             choose(page, "Player", "Scripted expert")
             type_action(page, "look")
+            field(page, "Official WebShop").check()
+            submit(page, "Folder of its files", str(tmp_path.parent))
+            expect(page.locator(".toast-body", has_text="outside the workspace").first).to_be_visible()
             open_tab(page, "Data")
             submit(page, "ALFWorld's folder or archive", str(tmp_path.parent))
             expect(page.locator("#data-alfworld")).to_contain_text("outside the workspace")
@@ -97,3 +121,11 @@ def test_a_confined_page_names_nothing_outside(tmp_path):
     for change in ("data=/x", "patterns=/x", "adapter=/x", "eval.where.products=/x", "processes=2", "world=a.py:B"):
         with pytest.raises(UserError, match=r"the page cannot|start the app with"):
             reach.settings(load_settings("cpu-quick", None, [change]))
+
+
+def test_a_confined_comparison_names_nothing_outside(tmp_path):
+    lab = Lab(workspace := Workspace(tmp_path / "home"), Models(lambda: False))
+    workspace.reach, script = Reach(workspace.home), Contender("expert")
+    for plan in (Plan(script, Contender(str(tmp_path))), Plan(script, script, "own", f"products={tmp_path}")):
+        with pytest.raises(UserError, match="outside the workspace"):
+            start_comparison(lab, "key", plan)

@@ -62,6 +62,10 @@ def test_a_live_run_keeps_a_zoom_and_is_overlaid_stopped_and_exported(app, open_
     button(page, "Stop").click()  # This model's chart is redrawn too often for a drag.
     expect(page.locator(".state")).to_have_text("Stopped")
     wait_for_points(page, "reward-chart", "mean reward", len(run.metrics()))
+    page.wait_for_timeout(3000)
+    page.evaluate(f"void (window.drawn = {plot}.data)")
+    page.wait_for_timeout(4000)
+    assert page.evaluate(f"window.drawn === {plot}.data")  # With no new data, it was not drawn again.
 
     area = page.locator("#reward-chart .nsewdrag").bounding_box()
     page.mouse.move(area["x"] + 5, area["y"] + area["height"] / 2)
@@ -71,11 +75,12 @@ def test_a_live_run_keeps_a_zoom_and_is_overlaid_stopped_and_exported(app, open_
     page.wait_for_function(f"{plot}.layout.xaxis.range[1] < 500")
     button(page, "Resume").click()
     button(page, re.compile("Details")).click()
-    field(page, "Other settings").click()
+    field(page, "Other settings").press_sequentially("seed=12", delay=300)
     points = page.evaluate(f"{plot}.data[0].y.length")
     page.wait_for_function(f"{plot}?.data?.[0].y.length > {points + 3}", timeout=120_000)
     page.wait_for_function(f"{plot}?.layout?.xaxis.range[1] < 500", timeout=5000)
     expect(field(page, "Other settings")).to_be_focused()
+    expect(field(page, "Other settings")).to_have_value("seed=12")
 
     button(page, "Stop").click()
     expect(page.locator(".state")).to_have_text("Stopped")

@@ -12,7 +12,7 @@ from agents.files import ASSETS
 from agents.policy.spec import resolve
 from agents.worlds.plugins.loading import pinned, plugin_class
 from agents.worlds.shop.official import INDEXING
-from playground.ui.common import EVENT, escape, send_whole_updates
+from playground.ui.common import EVENT, escape, keep_files_private, send_whole_updates
 from playground.ui.compare_tab import CompareTab
 from playground.ui.data_tab import DataTab
 from playground.ui.desk import Desk
@@ -110,8 +110,10 @@ def serve(door: Door, workspace: Workspace, open_browser: bool, plugins: Sequenc
     workspace.claim()
     models = Models(training=workspace.jobs.busy)
     workspace.reach = Reach(workspace.home if door.remote else None, tuple(map(pinned, plugins)))
+    keep_files_private()
     page = build_page(workspace, models, workspace.reach.plugins, opened := threading.Event())
     INDEXING.addHandler(_ToBanner(models))
+    door.bypass_proxy()
     try:
         page.launch(
             **door.launch_options(),

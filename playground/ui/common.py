@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import html
+import os
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -29,8 +30,8 @@ element.addEventListener('submit', event => {
 
 
 def escape(text: object) -> str:
-    """Text that stays text, in HTML and in the template that Gradio renders HTML through."""
-    return html.escape(str(text)).translate(_TEMPLATE_SIGNS)
+    """Text that stays text: in HTML, in Gradio's templates, and in Plotly's labels, which do not know &quot;."""
+    return html.escape(str(text)).replace("&quot;", "&#34;").translate(_TEMPLATE_SIGNS)
 
 
 @contextlib.contextmanager
@@ -70,6 +71,11 @@ def chart_clicks() -> Any:
     """Its `click` event carries the `chart`, `run`, `x` and `y` of a point clicked in any chart. See app.js."""
     listen = "document.addEventListener('chart-click', event => trigger('click', event.detail));"
     return gr.HTML(padding=False, js_on_load=listen)
+
+
+def keep_files_private() -> None:
+    """Gradio's own folder for uploads and downloads is open to the computer's other users, and is never emptied."""
+    os.environ["GRADIO_TEMP_DIR"] = _downloads().name
 
 
 def download_folder() -> Path:

@@ -4,6 +4,7 @@ import hmac
 import ipaddress
 import os
 import socket
+import urllib.request
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
@@ -71,6 +72,11 @@ class Door:
             "mcp_server": False,
             "app_kwargs": {"middleware": [Middleware(_Guard, self)]},
         }
+
+    def bypass_proxy(self) -> None:
+        """Gradio asks for its own page as it starts, and would do so through a proxy that the environment names."""
+        if (proxies := urllib.request.getproxies_environment()) and proxies.get("no") != "*":
+            os.environ["no_proxy"] = ",".join(filter(None, (proxies.get("no"), "localhost", self.host)))
 
     def _admits(self, user: str, password: str) -> bool:
         return hmac.compare_digest(f"{user}:{password}".encode(), self._login.encode())

@@ -10,13 +10,16 @@ import gradio as gr
 from agents.credit.efca import overlay
 from agents.episode import Episode
 from agents.errors import UserError
+from agents.records import require
 from agents.worlds.household.world import Household
 from agents.worlds.protocol import World
 from agents.worlds.shop.world import Shop
 from playground.ui import figures, house_view, shop_view, transcript
 from playground.ui.common import EVENT, Values, clickable, friendly_errors
+from playground.ui.desk import AnswerBox
 from playground.ui.efca_form import EfcaForm
 from playground.ui.setup_form import SetupForm
+from playground.workspace.episodes import request_key
 from playground.workspace.session import Session, Sessions
 from playground.workspace.setup import Setup
 from playground.workspace.tabs import Tab, Tabs
@@ -45,10 +48,9 @@ class PlayTab:
                 self._efca = EfcaForm()
         self._buttons = [self._step, self._run, self._pause, self._ask]
         self._credit_views = [self._transcript, self._chart]
-        self._views = [self._heading, self._commands, self._context, self._desk, self._question, *self._credit_views]
-        self._views.append(self._scene)
+        self._views = [self._heading, self._commands, self._context, self._scene, *self._box.views, *self._credit_views]
         self.inputs = {self._name, *self._form.fields.values()}
-        self.outputs = [*self._views, *self._buttons, *self._form.outputs, self._action, self._answer, self._tip]
+        self.outputs = [*self._views, *self._buttons, *self._form.outputs, self._action, self._box.text, self._tip]
 
     def _lay_out_episode(self) -> None:
         self._heading = gr.HTML(padding=False)
@@ -59,13 +61,7 @@ class PlayTab:
             self._reset = gr.Button("Reset", min_width=70, size="md")
             self._ask = gr.Button("Make it ask", min_width=130, size="md")
         self._transcript = gr.HTML(padding=False)
-        with gr.Column(visible=False, elem_id="advice-desk", elem_classes="advice-desk") as self._desk:
-            self._question = gr.HTML(padding=False)
-            self._answer = gr.Textbox(label="Your advice", placeholder="In your own words", max_lines=1)
-            with gr.Row():
-                self._send = gr.Button("Answer", variant="primary", size="md", min_width=90)
-                self._delegate = gr.Button("Let the expert answer", size="md", min_width=200)
-                self._decline = gr.Button("Decline", size="md", min_width=90)
+        self._box = AnswerBox("Your advice", "advice-desk")
         with gr.Row():
             hint = "Type, or click one below"
             self._action = gr.Textbox(label="Your action", placeholder=hint, max_lines=1, submit_btn="Act")
@@ -99,9 +95,9 @@ class PlayTab:
         on([self._ask.click], self._make_it_ask)
         on([self._action.submit], self._typed_action, self._action)
         on([self._commands.click, self._scene.click], self._clicked_action)
-        on([self._send.click, self._answer.submit], self._send_answer, self._answer)
-        on([self._delegate.click], self._let_expert_answer)
-        on([self._decline.click], self._decline_to_answer)
+        on(self._box.sends, self._send_answer, self._box.key, self._box.text)
+        on([self._box.delegate.click], self._let_expert_answer, self._box.key)
+        on([self._box.decline.click], self._decline_to_answer, self._box.key)
         changes = [slider.change for slider in sliders]
         gr.on(changes, self._recolour, {self._name, *sliders}, self._credit_views, trigger_mode="always_last", **EVENT)
         return opening.then
@@ -201,27 +197,22 @@ class PlayTab:
         return self._go_on(session)
 
     def _send_answer(self, values: Values) -> Updates:
-        def answer(session: Session) -> Iterator[None]:
-            if not (values[self._answer] or "").strip():
-                raise UserError("Type your advice first, or press Decline.")
-            session.answer(values[self._answer])
-            return self._go_on(session)
-
-        yield from self._do(values, answer, clear=self._answer)
+        yield from self._resolve(values, lambda session, step: session.answer(self._box.answer(values), step))
 
     def _let_expert_answer(self, values: Values) -> Updates:
-        def answer(session: Session) -> Iterator[None]:
-            session.let_expert_answer()
-            return self._go_on(session)
-
-        yield from self._do(values, answer)
+        yield from self._resolve(values, Session.let_expert_answer)
 
     def _decline_to_answer(self, values: Values) -> Updates:
-        def decline(session: Session) -> Iterator[None]:
-            session.answer("")
+        yield from self._resolve(values, lambda session, step: session.answer("", step))
+
+    def _resolve(self, values: Values, work: Callable[[Session, int], None]) -> Updates:
+        def resolve(session: Session) -> Iterator[None]:
+            episode, step = self._box.request(values)
+            require(episode == session.id, "This tab has gone on to another episode. That request is in the Inbox.")
+            work(session, step)
             return self._go_on(session)
 
-        yield from self._do(values, decline)
+        yield from self._do(values, resolve, clear=self._box.text)
 
     def _do(self, values: Values, work: Callable[[Session], Iterator[None] | None], clear: Any = None) -> Updates:
         """Work on the tab's episode, redrawing whenever the work yields. `clear` is emptied once it has been taken."""
@@ -276,15 +267,14 @@ class PlayTab:
         question = executor.unanswered
         playing = session.running and not episode.ending and not question
         idle = not (playing or episode.ending or question)
-        return {
+        request = (request_key(session.id, len(episode.steps)), transcript.request(executor)) if question else ("", "")
+        return self._box.show(*request) | {
             self._heading: transcript.heading(episode, session.setup.player),
             self._transcript: transcript.transcript(episode, credit),
             self._chart: figures.credit(episode, credit),
             self._commands: "" if question or executor.unreflected else transcript.commands(episode),
             self._context: transcript.context(executor.world, episode),
             self._scene: _scene(executor.world, episode),
-            self._desk: gr.update(visible=question is not None),
-            self._question: transcript.request(executor) if question else "",
             self._step: gr.update(interactive=idle or (executor.undebriefed and not session.running)),
             self._run: gr.update(interactive=idle),
             self._pause: gr.update(interactive=playing),

@@ -22,6 +22,8 @@ from playground.workspace.patterns import PatternFiles
 from playground.workspace.reach import Reach
 from playground.workspace.setup import DEFAULT_BANK
 
+_OPEN_BANKS = 4
+
 
 def home_folder(home: Path | None) -> Path:
     return (home or platformdirs.user_data_path("agile-playground", appauthor=False)).expanduser().resolve()
@@ -79,9 +81,11 @@ class Workspace:
         if not create and name not in self.bank_names():
             raise unknown("memory bank", name, self.bank_names())
         with self._lock:
-            if name not in self._banks:
-                self._banks[name] = MemoryBank(self.home / "memory" / name, self.embedder, self._chroma)
-            return self._banks[name]
+            bank = self._banks.pop(name, None) or MemoryBank(self.home / "memory" / name, self.embedder, self._chroma)
+            self._banks[name] = bank
+            for idle in list(self._banks.values())[:-_OPEN_BANKS]:
+                idle.rest()
+            return bank
 
     def keep_upload(self, file: Path) -> Path:
         """Copy a file in, under its content's hash, so that a stream outlives the upload and any change to it."""

@@ -84,6 +84,12 @@ def _inside(name: str) -> PurePath:
     return PurePath(*path.parts)
 
 
+def roughly(size: int) -> int:
+    """Megabytes, rounded down to one digit and its zeros, so that a message of progress seldom changes."""
+    digits = str(size // 10**6)
+    return int(digits[0].ljust(len(digits), "0"))
+
+
 def unpack(found: Iterable[Member], target: Path, depth: int, progress: Callable[[str], None]) -> int:
     """Write each file under the last `depth` parts of its path, and return how many there were."""
     count = size = 0
@@ -103,7 +109,7 @@ def unpack(found: Iterable[Member], target: Path, depth: int, progress: Callable
                         raise UserError(
                             f"The files take more than the {max(room, 0) / 1e9:.1f} GB that there is room for."
                         )
-                    progress(f"Unpacking: {size / 1e6:.0f} MB")
+                    progress(f"Unpacking: {roughly(size)} MB")
     except _DAMAGE as error:
         raise UserError(f"The archive is damaged, cut short or locked: {error}.") from error
     return count

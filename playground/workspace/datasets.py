@@ -164,7 +164,7 @@ class _Meter:
         if self._bytes > archives.MAX_BYTES:
             raise UserError(f"The download is larger than {archives.MAX_BYTES / 1e9:.0f} GB.")
         whole = f" of {self.total / 1e6:.0f}" if self.total else ""
-        self._progress(f"Downloading: {min(self._bytes, self.total or self._bytes) / 1e6:.0f}{whole} MB")
+        self._progress(f"Downloading: {archives.roughly(min(self._bytes, self.total or self._bytes))}{whole} MB")
 
     def reset(self) -> None:
         self._bytes = 0

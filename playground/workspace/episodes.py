@@ -74,8 +74,12 @@ class Request:
 
     @property
     def key(self) -> str:
-        """Names this request and not the episode's next, so that a late answer cannot land on another question."""
-        return f"{self.episode}:{self.step}"
+        return request_key(self.episode, self.step)
+
+
+def request_key(episode: int, step: int) -> str:
+    """Names one request and not the episode's next, so that a late answer cannot land on another question."""
+    return f"{episode}:{step}"
 
 
 @dataclass(frozen=True)
