@@ -36,8 +36,9 @@ def hiding_place(world):
 class WordEmbedder:
     """Counts words, so that tests of the bank's logic need no model."""
 
-    def __init__(self, name="words"):
+    def __init__(self, name="words", width=256):
         self.name = name
+        self.width = width
         self.embedded = []
 
     def load(self, progress=None):
@@ -45,10 +46,10 @@ class WordEmbedder:
 
     def embed(self, texts):
         self.embedded += texts
-        vectors = [[0.0] * 256 for _ in texts]
+        vectors = [[0.0] * self.width for _ in texts]
         for vector, text in zip(vectors, texts, strict=True):
             for word in set(re.findall(r"\w+", text.lower())) - _COMMON:
-                vector[zlib.crc32(f"{self.name}{word}".encode()) % 256] += 1
+                vector[zlib.crc32(f"{self.name}{word}".encode()) % self.width] += 1
         return vectors
 
 

@@ -139,6 +139,9 @@ def test_links_are_not_followed_and_a_bomb_is_stopped(datasets, tmp_path, monkey
     monkeypatch.setattr(archives, "MAX_BYTES", 2_000_000)
     with pytest.raises(UserError, match="room for"):
         datasets.add("medmcqa", tmp_path / "bomb.zip", print)
+    monkeypatch.setattr(archives, "MAX_FILES", 0)
+    with pytest.raises(UserError, match="more than 0 files"):
+        datasets.add("medmcqa", tmp_path / "bomb.zip", print)
     assert nothing_left(tmp_path)
 
 

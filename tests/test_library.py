@@ -20,7 +20,11 @@ from playground.workspace.setup import Setup
 from tests.helpers import WordEmbedder, open_world, until
 
 ROOM = "You are in the middle of a room.\nYour task is to: put a mug in shelf."
-STEPS = [("go to desk 1", "You see a mug 1."), ("take mug 1", "You pick up the mug 1."), ("fly", "Nothing happens.")]
+STEPS = [
+    ("go to desk 1", "You see a café mug 1."),
+    ("take mug 1", "You pick up the mug 1."),
+    ("fly", "Nothing happens."),
+]
 ROWS = [{"action": action, "observation": observation} for action, observation in STEPS]
 
 
@@ -43,7 +47,7 @@ def workspace(tmp_path):
     return Workspace(tmp_path / "home", WordEmbedder())
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_of_transcript_gives_the_same_credit(tmp_path, form, encoding):
     (file := tmp_path / "log").write_text(FORMS[form] * 2, encoding, newline="\r\n")

@@ -1,6 +1,7 @@
 """Other people's worlds: loading, the checker, the Gymnasium adapter, and the worked example."""
 
 import gc
+import itertools
 import random
 import threading
 import time
@@ -150,12 +151,14 @@ def plugin(name):
 
 
 @pytest.mark.parametrize("world", ["household", "shop", "support", VAULT, "tests.test_plugins:Walk"])
-def test_the_generated_worlds_pass_the_check(world):
+def test_the_generated_worlds_pass_the_check(world, monkeypatch):
+    monkeypatch.setenv("PATH", "")  # No compiler, and no Java.
     assert check_world(task_source(world), tasks=10) == []
 
 
 @pytest.mark.parametrize("world", ["alfworld", "productqa", "hotpotqa", "medmcqa"])
-def test_the_official_worlds_pass_the_check(world, games, question_files):
+def test_the_official_worlds_pass_the_check(world, games, question_files, monkeypatch):
+    monkeypatch.setenv("PATH", "")
     assert check_world(task_source(world, (question_files | {"alfworld": games["put_in_on"]})[world])) == []
 
 
@@ -249,14 +252,17 @@ def test_with_no_valid_commands_the_agent_writes_freely():
     assert executor.need().options is None
 
 
-@pytest.mark.parametrize("world", ["household", "shop", "tests.test_plugins:Walk"])
-def test_two_thousand_games_leave_memory_and_files_flat(world):
-    source, process, marks = task_source(world), psutil.Process(), []
-    for number, task in zip(range(2500), source.task_ids("train"), strict=False):
+@pytest.mark.parametrize("world", ["household", "alfworld", "shop", "tests.test_plugins:Walk"])
+def test_two_thousand_games_leave_memory_and_files_flat(world, request, tmp_path, monkeypatch):
+    data = request.getfixturevalue("games")["put_in_on"] if world == "alfworld" else None
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    monkeypatch.setenv("AGILE_CACHE", str(tmp_path))
+    source, process, marks = task_source(world, data), psutil.Process(), []
+    for number, task in zip(range(2500), itertools.cycle(source.task_ids("train")), strict=False):
         source.open(task).copy().step("look")
         if number in (500, 2499):
             gc.collect()
-            marks.append((process.memory_info().rss, len(process.open_files())))
+            marks.append((process.memory_info().rss, len(process.open_files()) + len([*tmp_path.rglob("*")])))
     assert marks[1][0] - marks[0][0] < 10e6
     assert marks[1][1] <= marks[0][1]
 
@@ -273,7 +279,7 @@ def test_the_example_is_played_and_overlaid_with_patterns_that_can_be_edited(cli
         return [step["credit"]["feedback"] for step in played["steps"]]
 
     assert feedback("examples.vault:Vault") == [-1, 1, 1, 1]
-    (tmp_path / "mine.toml").write_text('positive = ["key"]\n')
+    (tmp_path / "mine.toml").write_text('Positive = ["key"]\r\n', "utf-16")
     assert feedback(f"{tmp_path / 'mine.py'}:Vault") == [0, 1, 1, 0]
     assert feedback(VAULT, "--patterns", tmp_path / "mine.toml") == [0, 1, 1, 0]
     assert cli("check-world", "--world", VAULT, "--json") == {"problems": []}
@@ -287,6 +293,7 @@ def test_the_example_is_played_and_overlaid_with_patterns_that_can_be_edited(cli
         ('postive = ["a"]', "'positive'"),
         ('negative = "a"', "must be a list"),
         ("", "neither"),
+        ('positive = ["a"]\nPositive = ["b"]', "twice"),
         (r'positive = ["\bup"]', "single quotes"),
     ],
 )

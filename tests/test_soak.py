@@ -75,7 +75,8 @@ def test_an_install_outside_the_checkout_plays_and_trains(tmp_path, monkeypatch,
     if source == "wheel":
         subprocess.run([sys.executable, "-m", "pip", "--quiet", "wheel", "--no-deps", ROOT], check=True)
         (wanted,) = tmp_path.glob("*.whl")
-    subprocess.run([*pip, "install", "--constraint", ROOT / "constraints.txt", wanted], check=True)
+    no_compiler = ["--only-binary=:all:"] * (source == "wheel")
+    subprocess.run([*pip, "install", *no_compiler, "--constraint", ROOT / "constraints.txt", wanted], check=True)
 
     def files():
         found = (file for name in ("agents", "playground") for file in environment.glob(f"lib/*/*/{name}/**/*"))

@@ -23,6 +23,8 @@ from agents.training.imitation import token_targets
 from agents.training.presets import about_preset, load_settings, preset_files, quick_preset
 from agents.training.process import carry_out
 from agents.training.run import Run
+from agents.worlds import task_source
+from playground.workspace import Workspace
 from tests.helpers import WordEmbedder, open_world, start
 from tests.training import cpu_only, weights
 
@@ -192,6 +194,8 @@ def test_each_engine_trains_in_both_modes_and_both_forms(tiny, tmp_path, monkeyp
         f"agent.mode={mode}",
         f"agent.window={window}",
         "agent.advice_limit=1",
+        "agent.temperature=0.6",
+        f"gradient_checkpointing={'true' if window else 'false'}",
     ]
     run = Run.create(tmp_path / "run", load_settings(None, None, [*changes, *SMALL, "loop.epochs=1"]))
     carry_out(run)
@@ -203,9 +207,20 @@ def test_each_engine_trains_in_both_modes_and_both_forms(tiny, tmp_path, monkeyp
 
 def test_a_games_lessons_reach_later_iterations_and_advice_is_charged(quick, tmp_path, monkeypatch):
     monkeypatch.setattr("agents.training.trainer.SentenceEmbedder", WordEmbedder)
-    run = Run.create(tmp_path / "run", quick("agent.advice_limit=1", "tasks=12", "iterations=2"))
+    workspace = Workspace(tmp_path, WordEmbedder())
+    run = workspace.jobs.create(quick("agent.advice_limit=1", "tasks=12", "iterations=2"))
+    source = task_source("household", None, run.settings.filters())
+    world = source.open(next(source.task_ids("train")))
+
+    def teach_meanwhile():
+        workspace.bank().store_lesson(world.memory_plan.lesson_scope, "task", world.task.goal, "The user's own", None)
+
+    monkeypatch.setattr(run, "save_evaluation", lambda *_: teach_meanwhile())
     carry_out(run)
     first, last = ([episode for group in run.rollouts(number) for episode in group] for number in (1, 2))
+    assert "The user's own" not in str([episode.recalled for episode in last])
+    assert [each.text for each in workspace.bank().recall(world.task.goal, world.memory_plan)[0]] == ["The user's own"]
+    assert len(workspace.bank().entries.newest()) == 1
     assert [any(episode.recalled for episode in each) for each in (first, last)] == [False, True]
     paid = [episode.score - 0.3 * len(episode.requests) for episode in first]
     assert [score for group in run.groups(1) for score in group.scores] == approx(paid)

@@ -13,10 +13,11 @@ from agents.errors import UserError
 from agents.policy.scoring import score
 from agents.training import loss
 from agents.training.metrics import rollout_metrics
-from agents.training.rollouts import most_are_done
+from agents.training.rollouts import most_are_done, roll_out
+from agents.training.run import StopRequested
 from agents.training.segments import training_segments
 from agents.training.update import Objective, update
-from tests.helpers import start
+from tests.helpers import open_world, start
 from tests.training import cpu_only, flat, rolled_out
 
 pytestmark = cpu_only
@@ -111,6 +112,18 @@ def test_small_advantages_are_dropped_and_epochs_reuse_the_stored_logprobs(quick
     assert 0 < differing < 8
     assert (found["trained_rollouts"], found["optimizer_steps"]) == (2 * differing, 3 * differing)
     assert found["first_ratio_error"] < 1e-3 < found["kl"]
+
+
+def test_a_stop_is_heard_while_sampling_and_while_updating(quick):
+    def stop():
+        raise StopRequested
+
+    learner, groups = rolled_out(quick("loop.min_advantage=0"))
+    before, learner.check_stop = flat(learner.parameters), stop
+    for work in (lambda: roll_out(learner, [open_world()], 2), lambda: update(learner, groups, 1)):
+        with pytest.raises(StopRequested):
+            work()
+    assert torch.equal(flat(learner.parameters), before)
 
 
 def test_a_runaway_ratio_or_a_nan_ends_the_iteration_before_the_weights_change(quick):

@@ -176,8 +176,9 @@ def test_every_generated_goal_can_be_met_and_the_splits_ask_for_different_produc
     assert sum(map(len, wanted.values())) == len(set().union(*wanted.values()))
 
 
-def test_webshop_passes_the_worlds_check(source):
-    assert check_world(source) == []
+def test_webshop_passes_the_worlds_check(files, monkeypatch):
+    monkeypatch.setenv("PATH", "")  # No Java.
+    assert check_world(task_source("webshop", files)) == []
 
 
 def test_a_lesson_is_followed_only_for_the_thing_that_it_names():

@@ -1,22 +1,27 @@
 """Tabs, jobs and the HTML, without a browser."""
 
+import html
+import re
 import weakref
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from agents.agile.executor import Executor
 from agents.credit.efca import Efca, overlay
+from agents.episode import AgentSettings
 from agents.errors import UserError
 from agents.training.demonstrations import read_demonstrations
 from agents.training.presets import load_settings
-from playground.ui import run_view, transcript
+from agents.worlds import task_source
+from playground.ui import figures, run_view, transcript
 from playground.workspace import Workspace
 from playground.workspace.models import Models
 from playground.workspace.session import Sessions
 from playground.workspace.setup import Setup
 from playground.workspace.tabs import Tabs
-from tests.helpers import WordEmbedder, start
+from tests.helpers import WordEmbedder, start, write
 
 EXPERT = Setup(player="expert")
 
@@ -45,7 +50,7 @@ def test_a_failed_start_keeps_the_episode(tmp_path):
     assert len(tab.session.executor.episode.steps) == 1
 
 
-def test_a_tab_keeps_its_model_while_others_load_theirs(tmp_path, tiny):
+def test_a_tab_keeps_its_model_while_others_load_theirs(tmp_path, tiny, taught):
     tabs = open_app(tmp_path)
     setup = Setup(model=tiny, adapter="none", advice_limit=0, seed="1")
     tabs.get("alone").start(setup)
@@ -53,7 +58,7 @@ def test_a_tab_keeps_its_model_while_others_load_theirs(tmp_path, tiny):
     for _ in range(3):
         tabs.get("alone").session.advance()
     tabs.get("disturbed").session.advance()
-    tabs.get("other").start(replace(setup, quantization="nf4", number=5))
+    tabs.get("other").start(replace(setup, adapter=str(taught.adapter()), number=5))
     for name in ("other", "disturbed", "other", "disturbed"):
         tabs.get(name).session.advance()
     assert tabs.get("disturbed").session.executor.episode == tabs.get("alone").session.executor.episode
@@ -86,9 +91,43 @@ def test_a_command_in_the_other_grammar_gets_a_hint():
     assert '<mark class="down">Nothing happens</mark>' in page
 
 
+def test_a_go_to_that_does_nothing_shows_the_words_and_the_pattern(games):
+    source = task_source("alfworld", games["put_in_on"])
+
+    def twice(world):
+        """The second receptacle shares the first one's place."""
+        world.step(first := world.admissible()[0])
+        places = [f"go to {name}" for name in re.findall(r"a (\w+ \d+)", world.opening)]
+        return [(world.task.id, first, each) for each in places if each != first and each not in world.admissible()]
+
+    task, *actions = next(each for id in source.task_ids("train") for each in twice(source.open(id)))
+    executor = Executor.start(source.open(task), AgentSettings())
+    for action in actions:
+        executor.act(action, "person")
+    page = transcript.transcript(executor.episode, overlay(executor.episode, executor.world.patterns, Efca()))
+    assert '<mark class="down">Nothing happens</mark>' in page
+    assert re.search('title="pattern: [^"]*Nothing happens', page)
+
+
+def test_odd_text_stays_text_in_the_transcript_and_the_chart():
+    odd, executor = '<script>click["Buy Now"] $20 to $30', start(mode="write", advice_limit=1)
+    write(executor, f"ask: {odd}")
+    executor.answer(odd, "person")
+    write(executor, odd)
+    write(executor, f"<think>{odd}</think>{odd}")
+    executor.episode.steps[-1].observation = f"{odd} Nothing happens. {odd}"
+    credit = overlay(executor.episode, executor.world.patterns, Efca())
+    page = transcript.transcript(executor.episode, credit)
+    (label,) = figures.credit(executor.episode, credit).data[0].hovertext
+    assert html.unescape(page).count(odd) >= 6 and html.unescape(label).startswith(odd)
+    assert not re.search(r"<script>|\$2|&quot;", page + label)
+
+
 @pytest.mark.parametrize(("success", "words"), [(0, "easier tasks"), (1, "harder tasks"), (0.5, "temperature")])
-def test_a_run_without_a_signal_says_what_to_change(success, words):
-    assert words in run_view.warnings([{"signal": 0, "success": success}], 1)[0]
+def test_a_run_without_a_signal_says_what_to_change(tmp_path, success, words):
+    run = Workspace(tmp_path).jobs.create(load_settings("cpu-quick"))
+    page = run_view.describe(run, run.status(), [{"signal": 0, "success": success}])
+    assert "did not differ" in page and words in page
     assert run_view.warnings([{"signal": 0.25, "success": success}], 1) == []
 
 
