@@ -12,6 +12,7 @@ import pytest
 
 from agents.errors import UserError
 from agents.training.presets import load_settings
+from agents.worlds import task_source
 from playground.workspace import Workspace, archives
 from playground.workspace.datasets import DATASETS, Datasets
 from playground.workspace.setup import Setup
@@ -114,6 +115,14 @@ def test_a_bad_download_is_named_leaves_nothing_and_can_be_tried_again(datasets,
     assert (datasets.download("medmcqa", print) / "dev.json").read_text() == QUESTION
 
 
+def test_a_download_past_the_limit_is_stopped(datasets, mirror, tmp_path, monkeypatch):
+    monkeypatch.setattr(archives, "MAX_BYTES", 100_000)
+    mirror["medmcqa.zip"] = b"x" * 1_000_000
+    with pytest.raises(UserError, match="download is larger"):
+        datasets.download("medmcqa", print)
+    assert nothing_left(tmp_path)
+
+
 def test_the_folder_appears_only_at_the_end_and_one_fetch_runs_at_a_time(datasets, mirror):
     mirror["medmcqa.zip"], seen = zipped({"dev.json": QUESTION}), []
 
@@ -177,6 +186,16 @@ def test_adding_webshop_builds_its_index_once(cli, tmp_path):
     cli("data", "add", "webshop", own / "items_shuffle_1000.json")
     assert len(list((tmp_path / "home/data/webshop").iterdir())) == 3
     assert len(list(own.iterdir())) == 4
+
+
+@pytest.mark.parametrize("world", ["productqa", "hotpotqa", "medmcqa"])
+def test_questions_are_found_from_a_parent_and_from_a_file(question_files, tmp_path, world):
+    folder = shutil.copytree(question_files[world], tmp_path / "mes données 数据")
+    file = next(folder.rglob("test/*/qa.jsonl" if world == "productqa" else "*.json"))
+    whole = task_source(world, folder)
+    ids = set(whole.task_ids("test"))
+    assert set(task_source(world, tmp_path).task_ids("test")) == ids
+    assert set() < set(task_source(world, file).task_ids("test")) <= ids
 
 
 def test_a_child_folder_keeps_its_split_and_a_run_finds_it(games, tmp_path):
