@@ -150,14 +150,18 @@ def parse_sentence(text: str) -> str:
 def confidence(sample: Sample) -> float | None:
     """The probability of the part of a line that decides something, given what came before it.
 
-    That is the word "ask" or "search", or the short answer after a "|", or else the whole command.
+    That is the word "ask" or "search", or the short answer after a "|", or else the whole command. SQL counts whole,
+    because what it finds is the answer.
     """
     if not sample.choices:
         return None
     action = parse_action(sample.text)
     start = sample.text.rfind(action)
-    end = start + len(next((word for word in (ASK, SEARCH) if action.startswith(word)), action))
-    start += action.rfind("|", 0, end - start) + 1
+    if action.lower().startswith(f"{SEARCH} select "):
+        end = start + len(action)
+    else:
+        end = start + len(next((word for word in (ASK, SEARCH) if action.startswith(word)), action))
+        start += action.rfind("|", 0, end - start) + 1
     # A token carries the space before it, so the first of the span may begin one character early.
     first = start - (sample.text[start - 1 : start] == " ")
     return math.exp(sum(choice.logprob for choice in sample.choices if first <= choice.offset < end))
