@@ -7,6 +7,7 @@ from statistics import fmean, stdev
 from agents.training.run import Run
 from benchmarks.evidence.learning import SEEDS, ends
 from benchmarks.evidence.notebook import Notebook
+from benchmarks.evidence.plots import draw
 
 _VARIANTS = {
     "loop": ("efca.strength=0",),
@@ -32,6 +33,7 @@ def _first_and_last(runs: Sequence[Run], key: str) -> str:
 def efca(book: Notebook) -> Iterator[str]:
     """Intervals are Student's, over the seeds. A seed fixes the home, so differences are paired by it."""
     finals: dict[str, list[float]] = {}
+    curves: dict[str, list[tuple[float, float]]] = {name: [] for name in _VARIANTS}
     for name, changes in _VARIANTS.items():
         runs = [book.train(f"{name}-{seed}", "efca-write", f"seed={seed}", *changes) for seed in SEEDS]
         finals[name] = [ends(run)[1].success for run in runs]
@@ -42,9 +44,12 @@ def efca(book: Notebook) -> Iterator[str]:
         for rows in zip(*(run.metrics() for run in runs), strict=True):
             rollouts += rows[0]["rollouts"]
             if "held_out" in rows[0]:
-                yield f"{name}: after {rollouts} rollouts {_over_seeds([row['held_out']['success'] for row in rows])}"
+                held_out = [row["held_out"]["success"] for row in rows]
+                curves[name].append((rollouts, fmean(held_out)))
+                yield f"{name}: after {rollouts} rollouts {_over_seeds(held_out)}"
         for key in ("valid_actions", "steps", "weight"):
             yield f"{name}: {key}, in the first and last {_AT_AN_END} iterations, {_first_and_last(runs, key)}"
+    yield draw(book.folder, curves, "rollouts", "success on valid tasks")
 
 
 def agreement(book: Notebook) -> Iterator[str]:

@@ -10,6 +10,7 @@ from agents.training.presets import load_settings
 from agents.training.run import Run
 from agents.training.settings import WarmStart
 from benchmarks.evidence.notebook import Notebook
+from benchmarks.evidence.plots import draw
 from playground.workspace.recording import record
 
 SEEDS = (0, 1, 2)
@@ -70,11 +71,14 @@ def cost(book: Notebook) -> Iterator[str]:
     taught = load_settings("advice-cost").imitation()
     alone = [f"{name}={getattr(taught, name)}" for name in ("method", *vars(WarmStart()))]
     start = book.train("start", "advice-cost", "warm_start={}", "eval.episodes=2", "eval.every=0", *alone).adapter()
+    curves = {}
     for price in (0.1, 0.3, 0.5):
         changes = (f"adapter={start}", "ask_at_random=null", "eval.every=0", f"agent.advice_cost={price}")
         before, after = ends(run := book.train(f"cost-{price}", "advice-cost", *changes))
         asked = " to ".join(_share(each.advice_rate, each.episodes) for each in (before, after))
         yield f"c = {price}: asked {asked}; {_score(run)}; {_spent(run)}"
+        curves[f"c = {price}"] = [(row["iteration"], row["advice_rate"]) for row in run.metrics()]
+    yield draw(book.folder, curves, "iteration", "advice rate in training")
 
 
 def _share(share: float, count: int) -> str:

@@ -60,7 +60,8 @@ def _questions(book: Notebook, world: str, options: str) -> Iterator[str]:
 
 
 def productqa(book: Notebook) -> Iterator[str]:
-    return _questions(book, "productqa", "--where first=300")
+    """The threshold is 1 - c, which also did best on 200 questions of the training categories."""
+    return _questions(book, "productqa", "--where first=300 --ask-below 0.7")
 
 
 def hotpotqa(book: Notebook) -> Iterator[str]:
