@@ -14,7 +14,7 @@ from agents.training.run import Run
 from playground.ui.common import escape
 from playground.ui.figures import BLUE, DOWN, GREY, UP, VIOLET, Rows, axes, styled
 
-_LOOKS = ((BLUE, "circle"), ("#e69f00", "square"), (UP, "triangle-up"), ("#cc79a7", "x"), (GREY, "star"))
+LOOKS = ((BLUE, "circle"), ("#e69f00", "square"), (UP, "triangle-up"), ("#cc79a7", "x"), (GREY, "star"))
 _PANELS = {
     "Imitation loss": ("loss",),
     "Groups with a signal": ("signal",),
@@ -61,7 +61,7 @@ def _held_out(points: Sequence[tuple[int, dict[str, Any]]]) -> dict[str, Any]:
 def learning(curves: Sequence[Curve]) -> go.Figure:
     """Reward, and held-out success with its 95% interval."""
     figure = axes("iteration", "reward, success", max(curve.iterations for curve in curves) + 1, first=0)
-    for curve, (colour, symbol) in zip(curves, itertools.cycle(_LOOKS)):
+    for curve, (colour, symbol) in zip(curves, itertools.cycle(LOOKS)):
         alone, group = len(curves) == 1, {"legendgroup": curve.name, "meta": curve.name}
         name = "mean reward of the rollouts" if alone else escape(curve.name)
         figure.add_scatter(
@@ -100,7 +100,7 @@ def health(curves: Sequence[Curve]) -> go.Figure | None:
     figure = make_subplots(rows, _COLUMNS, subplot_titles=list(panels), vertical_spacing=0.36 / rows)
     for number, keys in enumerate(panels.values()):
         place = {"row": number // _COLUMNS + 1, "col": number % _COLUMNS + 1}
-        for curve, (colour, symbol) in zip(curves, itertools.cycle(_LOOKS)):
+        for curve, (colour, symbol) in zip(curves, itertools.cycle(LOOKS)):
             for key, dash in zip(keys, ("solid", "dot"), strict=False):
                 look = {"line": {"color": colour, "dash": dash, "width": 1.5}, "marker": {"symbol": symbol, "size": 4}}
                 name = key if len(curves) == 1 else f"{key}, {escape(curve.name)}"
