@@ -162,7 +162,9 @@ def test_confidence_is_that_of_the_deciding_words():
     ) == pytest.approx(0.7)
     assert confidence(sampled((" go", 0.5), (" to bed 1", 0.5), ("\n", 0.5))) == pytest.approx(0.25)
     assert confidence(sampled((" search:", 0.5), (" Lake Ohrid", 0.1), ("\n", 0.5))) == pytest.approx(0.5)
-    assert confidence(sampled((" search:", 0.5), (" SELECT a ||", 0.5), (" b", 0.5))) == pytest.approx(0.125)
+    assert confidence(sampled((" search:", 0.5), (" Select Committee", 0.1))) == pytest.approx(0.5)
+    for query in (" SELECT a ||", " with t as (select a ||"):
+        assert confidence(sampled((" search:", 0.5), (query, 0.5), (" b FROM products", 0.5))) == pytest.approx(0.125)
     assert confidence(Sample(">", " look\n")) is None
 
 

@@ -27,6 +27,7 @@ DEBRIEF_CUE = f"Done.\n{LESSON_CUE}"
 NOTE_CUE = "That attempt failed. What went wrong, and what will you do differently?\nNote:"
 ASK = "ask:"
 NO_LESSON = "none"
+_SQL_SEARCH = re.compile(rf"{SEARCH}\s*(with\b.*\(\s*)?select\b.+\bfrom\b", re.IGNORECASE)
 # Longer advice is stored whole, but the model reads only this much of it.
 MAX_ADVICE_CHARACTERS = 600
 _TAIL = 120
@@ -157,7 +158,7 @@ def confidence(sample: Sample) -> float | None:
         return None
     action = parse_action(sample.text)
     start = sample.text.rfind(action)
-    if action.lower().startswith(f"{SEARCH} select "):
+    if _SQL_SEARCH.match(action):
         end = start + len(action)
     else:
         end = start + len(next((word for word in (ASK, SEARCH) if action.startswith(word)), action))
