@@ -61,7 +61,8 @@ def _questions(book: Notebook, world: str, options: str) -> Iterator[str]:
 
 def productqa(book: Notebook) -> Iterator[str]:
     """The threshold is 1 - c, which also did best on 200 questions of the training categories."""
-    return _questions(book, "productqa", "--where first=300 --ask-below 0.7")
+    tasks = "--where category=all_pans,camera_cases,leggings --where first=300"
+    return _questions(book, "productqa", f"{tasks} --ask-below 0.7")
 
 
 def hotpotqa(book: Notebook) -> Iterator[str]:
