@@ -7,6 +7,8 @@ from typing import Literal
 from agents.records import require
 
 MAX_STEPS = 10_000
+EPISODE_FORMAT = 1
+"""Of an episode that is exported as JSON."""
 Actor = Literal["model", "person", "expert", "random", "endpoint", "other"]
 """`endpoint` is a model that advises. A model that plays is `model`, wherever it runs. `other` played an
 imported transcript."""
@@ -40,7 +42,7 @@ class ModelSpec:
     """The URL of an OpenAI-compatible server that runs `model`. Its key is never part of a record."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class AgentSettings:
     mode: Literal["choose", "write"] = "choose"
     """`choose` samples among the valid commands; `write` samples free text."""

@@ -64,13 +64,15 @@ def read_table(path: Path, known: tuple[str, ...]) -> list[Row]:
 
 
 def read_records(path: Path, numbers_as_text: bool = False) -> list[tuple[str, dict[str, Any]]]:
-    """The objects of a JSON list or of JSON lines, whatever the file is called, each with its place for messages."""
+    """One object, or those of a JSON list or of JSON lines, whatever the file is called, each with its place."""
     text, number = read_text(path, legacy=True), 0
     parse = json.JSONDecoder(parse_float=str if numbers_as_text else None).decode
     try:
         with within_limits(path):
             if text.lstrip().startswith("["):
                 found = [(f"{path}, item {index}", item) for index, item in enumerate(parse(text), 1)]
+            elif re.match(r"\s*\{[ \t]*[\r\n]", text):  # One object, on several lines.
+                found = [(str(path), parse(text))]
             else:
                 found = []
                 for number, line in enumerate(text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), 1):
@@ -113,7 +115,10 @@ def _header(cells: Cells, known: tuple[str, ...]) -> int | None:
     """Of the first lines that name a known column, the widest: a title may be just such a name."""
     names = set(map(_plain, known))
     lines = [index for index, (_, row) in enumerate(cells[:20]) if names & set(map(_plain, row))]
-    return max(lines, key=lambda index: sum(map(bool, cells[index][1])), default=None)
+    widths = {index: sum(map(bool, cells[index][1])) for index in lines}
+    if lines[1:] and max(widths.values()) == 1 and not any("".join(row) for _, row in cells[lines[0] + 1 : lines[1]]):
+        return lines[1]
+    return max(widths, key=widths.__getitem__, default=None)
 
 
 def _delimited(path: Path, known: tuple[str, ...]) -> Cells:

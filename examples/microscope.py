@@ -7,18 +7,18 @@
 import sys
 from itertools import islice
 
-from agents.microscope import Agent, AgentSettings, check_credit, compare, fork, load_player, play
+from agents.microscope import Agent, check_credit, compare, fork, load_player, play, settings_for
 from agents.worlds import task_source
 
 tasks = task_source("household")
 world = tasks.open("small-kitchen-heat-home3-test17")
 player, expert = load_player(sys.argv[1] if sys.argv[1:] else "noisy-expert"), load_player("expert")
-settings = AgentSettings(max_steps=10)
+settings = settings_for(player, max_steps=10)
 
 episode = play(world, player, settings, seed=1)
 checked = check_credit(world, episode, player, rollouts=32)
 for step in checked:
-    print(f"{step.action:36} {step.change:+4.0%} {step.verdict:12} GiGPO {step.methods['GiGPO']:+.2f}")
+    print(f"{step.action:36} {step.change:+4.0%} {step.verdict:12} GiGPO {step.methods['gigpo']:+.2f}")
 
 worst = min(checked, key=lambda step: step.change)
 branch = fork(world, episode, worst.step, expert)

@@ -29,7 +29,7 @@ def test_every_recorded_step_is_reproduced(benchmark_files, games):
             assert list(world.admissible()) == recorded["initial_admissible_commands"]
             for step in recorded["steps"]:
                 outcome = world.step(step["action"])
-                assert (outcome.observation, outcome.won) == (step["observation"], step["won"])
+                assert (outcome.observation, outcome.ending == "won") == (step["observation"], step["won"])
                 assert list(world.admissible()) == step["admissible_commands"]
                 steps += 1
     assert steps == 1987

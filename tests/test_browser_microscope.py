@@ -122,6 +122,18 @@ def test_advice_is_followed_to_its_later_use_and_weighed(open_page):
     expect(page.locator("#payoff .card")).to_contain_text("A gain of +0.30 (+0.06 to +0.54) against a cost of 0.3")
 
 
+def test_a_damaged_pattern_file_is_named_and_can_be_dropped(app, open_page):
+    (file := app.home / "patterns" / "household.toml").parent.mkdir(exist_ok=True)
+    file.write_text("positive = [")
+    page = played(open_page, "look")
+    expect(page.locator(".card.lost").first).to_contain_text("household.toml is not valid TOML")
+    inspect(page, "Patterns")
+    expect(page.locator("#survey")).to_contain_text("household.toml is not valid TOML")
+    button(page, "Back to its own").click()
+    expect(page.locator("#survey")).to_contain_text("Matched")
+    assert not file.exists()
+
+
 def test_inside_a_step(open_page):
     page = played(open_page, "look")
     inspect(page, "Inside a step")

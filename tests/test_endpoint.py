@@ -220,7 +220,7 @@ def test_a_real_server_plays_and_advises(monkeypatch):
     with server(port, "transformers", "serve", folder, "--host", "127.0.0.1", "--port", port, "--dtype", "float32"):
         assert "Paris" in Endpoint(url, folder).chat([("user", "What is the capital of France?")], 0, "").text
         assert Endpoint(url, folder).chat([("user", "Tell me a long story.")], 0, "").cut_off
-        settings = AgentSettings("write", 0, max_steps=1, briefing=True)
+        settings = AgentSettings(mode="write", temperature=0, max_steps=1, briefing=True)
         (played,) = play_tasks(SOURCE, [REASONING], Agent(EndpointPlayer(resolve(folder, endpoint=url)), settings))
         chain = adviser_chain("endpoint,expert", COSTS, (url, folder))
         (advised,) = play_tasks(SOURCE, [REASONING], Agent(ExpertPlayer(), replace(settings, advice_limit=1), chain))

@@ -1,5 +1,6 @@
 """What was acknowledged is still there after a kill, a full disk or damage."""
 
+import errno
 import json
 import resource
 import shutil
@@ -13,6 +14,7 @@ import pytest
 import torch
 
 from agents.errors import UserError
+from agents.training.presets import load_settings
 from agents.training.process import carry_out
 from agents.training.run import Run
 from playground.workspace import Workspace
@@ -65,6 +67,38 @@ def test_a_full_disk_is_named_and_loses_nothing_earlier(tmp_path):
         printed, errors = process.communicate(timeout=300)
     assert f"UserError: Cannot use {tmp_path}" in errors or "UserError: Cannot use the vector index" in errors
     assert_kept(tmp_path, printed)
+
+
+def full_disk(*_):
+    raise OSError(errno.ENOSPC, "No space left on device")
+
+
+def test_an_answer_that_could_not_be_saved_does_not_stay_in_the_inbox(tmp_path, monkeypatch):
+    sessions = Sessions(workspace := Workspace(tmp_path, WordEmbedder()), Models(lambda: False))
+    session = sessions.start(Setup(player="expert", seed="1"))
+    session.advance(must_ask=True)
+    with monkeypatch.context() as patch, pytest.raises(OSError):
+        patch.setattr(workspace.episodes, "update", full_disk)
+        session.answer("In the fridge.", 1)
+    assert workspace.episodes.requests()
+    with pytest.raises(UserError, match="answered already"):
+        session.answer("", 1)
+    assert workspace.episodes.get(session.id).episode.advice[0].answer == "In the fridge."
+
+
+def test_a_run_that_cannot_be_made_says_why_and_leaves_nothing(tmp_path, monkeypatch):
+    monkeypatch.setattr("os.fsync", full_disk)
+    with pytest.raises(UserError, match="No space left"):
+        Run.create(tmp_path / "run", load_settings("cpu-quick"))
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_damaged_line_of_metrics_hides_no_other_run(tmp_path, cli):
+    for name in ("a", "b"):
+        run = Run.create(tmp_path / "home" / "runs" / name, load_settings("cpu-quick"))
+    (run.folder / "metrics.jsonl").write_bytes(b'{"iteration": 1}\n\0\xff\n')
+    damaged, whole = cli("runs", "list", "--json")
+    assert "metrics.jsonl, line 2" in damaged["detail"] and damaged.keys() == whole.keys()
 
 
 def test_a_damaged_index_says_what_to_delete(tmp_path):

@@ -16,6 +16,7 @@ import torch
 from pytest import approx
 
 from agents.errors import UserError
+from agents.microscope import read_transcripts
 from agents.policy.loading import load_for_play
 from agents.policy.scoring import score
 from agents.policy.spec import resolve
@@ -213,6 +214,7 @@ def test_rollouts_and_metrics_are_exported(finished, tmp_path):
     lines = [json.loads(line) for line in export(finished, "rollouts", tmp_path / "r").read_text().splitlines()]
     assert [len(line["advantages"]) for line in lines] == [len(line["steps"]) for line in lines]
     assert [(line["iteration"], line["group"]) for line in lines[::6]] == [(i, g) for i in (1, 2, 3) for g in range(4)]
+    assert read_transcripts(tmp_path / "r")[:6] == finished.rollouts(1)[0]
     rows = list(csv.DictReader(export(finished, "metrics", tmp_path / "m").read_text().splitlines()))
     assert [float(row["reward"]) for row in rows] == [row["reward"] for row in finished.metrics()]
     assert [bool(row["held_out_success"]) for row in rows] == [False, True, True]

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agents.agile import prompts
-from agents.credit.efca import read_patterns
+from agents.credit.efca import Patterns, read_patterns
 from agents.errors import UserError
 from agents.files import read_json
 from agents.microscope import check_credit, load_player, play, read_transcripts
@@ -52,6 +52,12 @@ def test_deep_nesting_and_endless_numbers_are_refused(tmp_path, value, name, tex
 def test_a_setting_past_its_limit_is_refused(change):
     with pytest.raises(UserError, match=r"256|10,000"):
         load_settings("cpu-quick", None, [change])
+
+
+def test_a_pattern_that_would_fill_the_memory_is_refused():
+    assert Patterns((r"\d{3}-\d{4,}",)).positive
+    with pytest.raises(UserError, match="multiply to over 100,000"):
+        Patterns(("(?:a{1000}){300}",))
 
 
 def test_too_long_a_text_is_refused_and_changes_nothing():

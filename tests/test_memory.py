@@ -62,6 +62,18 @@ def test_near_duplicates_merge_and_different_facts_do_not(bank, second, merged):
     assert len(bank.entries.sources(first)) == 1 + merged
 
 
+@pytest.mark.parametrize("texts", [("चाबी थैले में है", "चाबी थाली में है"), ("Washable: ✅", "Washable: ❌")])
+def test_vowel_signs_and_symbols_tell_lessons_apart(tmp_path, texts):
+    bank = Workspace(tmp_path, WordEmbedder()).bank("हिन्दी")
+    assert teach(bank, texts[0]) != teach(bank, texts[1], "another question")
+
+
+def test_a_missing_embedder_says_how_to_name_a_folder(monkeypatch):
+    monkeypatch.setenv("AGILE_EMBEDDER", "/no/such/folder")
+    with pytest.raises(UserError, match=r"/no/such/folder.*AGILE_EMBEDDER"):
+        SentenceEmbedder().load()
+
+
 def test_every_change_reaches_the_index(bank):
     id = bank.store_lesson("home", "", "egg", "egg", None)
     changes = [

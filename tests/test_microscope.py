@@ -4,6 +4,7 @@ import subprocess
 import sys
 from dataclasses import replace
 from itertools import islice
+from types import SimpleNamespace
 
 import pytest
 
@@ -23,8 +24,9 @@ from agents.microscope import (
     lesson_gain,
     load_player,
     play,
+    settings_for,
 )
-from agents.microscope.credit_check import WEIGHT, CheckedStep
+from agents.microscope.credit_check import CheckedStep
 from agents.microscope.payoff import in_all, verdict
 from agents.policy.loading import load_for_play
 from agents.policy.spec import resolve
@@ -125,7 +127,7 @@ def test_the_check_finds_the_step_that_mattered():
     assert sum(step.change for step in checked) == pytest.approx(1 - checked[0].before)
     assert (checked[0].verdict, checked[1].verdict) == ("hurt", "helped")
     assert max(checked, key=lambda step: step.change) is checked[1]  # Going to the right place, which EFCA cannot see.
-    assert (checked[1].methods[WEIGHT], checked[-1].methods[WEIGHT]) == (0, 0.5)
+    assert (checked[1].methods["efca_weight"], checked[-1].methods["efca_weight"]) == (0, 0.5)
     assert check_credit(open_world(), episode, NOISY_EXPERT, rollouts=200, steps=[1])[0].change == checked[1].change
 
 
@@ -194,14 +196,18 @@ def test_a_comparison_pairs_its_tasks():
 
 def test_the_command_reports_agreement(cli):
     found = cli("check-credit", "--noisy-expert", "--limit", 6, "--rollouts", 16, "--json")
-    assert (found["policy"], found["episodes"]) == ("noisy expert", 6)
-    low, high = found["methods"]["GiGPO"]["interval"]
-    assert low < found["methods"]["GiGPO"]["correlation"] < high
+    assert (found["policy"], found["episodes"]) == ("noisy-expert", 6)
+    low, high = found["methods"]["gigpo"]["interval"]
+    assert low < found["methods"]["gigpo"]["correlation"] < high
 
 
 def test_the_example_runs():
     done = subprocess.run([sys.executable, "examples/microscope.py"], capture_output=True, text=True, cwd=ROOT)
     assert "The expert wins +" in done.stdout, done.stderr
+    untuned = SimpleNamespace(spec=resolve(adapter="none"))
+    assert settings_for(untuned, max_steps=3) == AgentSettings(briefing=True, max_steps=3)
+    with pytest.raises(UserError, match="max_steps"):
+        settings_for(untuned, max_step=3)
     with pytest.raises(UserError, match="noisy-expert"):
         load_player("noisy")
 

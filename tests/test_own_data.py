@@ -75,6 +75,32 @@ def test_three_digits_are_read_as_the_other_numbers_are_written(tmp_path, price,
     assert read_products(file).search("SELECT price, weight FROM products LIMIT 1") == f"Found: {found}"
 
 
+def test_a_word_among_numbers_does_not_change_how_they_are_read(tmp_path):
+    (file := tmp_path / "products.csv").write_text("id;price\nA;9,50\nB;1.200\nC;n.a.")
+    assert read_products(file).search("SELECT price FROM products") == "Found: 9.5; 1200; n.a."
+
+
+@pytest.mark.parametrize(
+    ("gold", "right", "wrong"),
+    [("9,50", "9.50", "950"), ("9,50", "9,50", "9"), ("2", "2", "1"), ("1,5", "1.5", "5"), ("[1, 5]", "5", "2")],
+)
+def test_a_gold_number_is_a_number_even_where_ids_are_numbers(tmp_path, gold, right, wrong):
+    (tmp_path / "products.csv").write_text("id;price\n1;9,50\n2;3\n5;4")
+    (tmp_path / "questions.csv").write_text(f"Questions;Answers\nHow many?;{gold}")
+    source = task_source("own", tmp_path)
+    endings = [source.open(next(source.task_ids("test"))).step(f"answer: {each}").ending for each in (right, wrong)]
+    assert endings == ["won", "lost"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("questions.csv", "Questions\n\nQuestion\nIs it red?"), ("questions.json", '{\n  "question": "Is it red?"\n}')],
+)
+def test_a_list_of_one_column_or_one_object_is_read(tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+    assert [each.text for each in task_source("own", tmp_path).stream("questions").questions] == ["Is it red?"]
+
+
 def test_three_digits_among_both_kinds_of_decimals_are_refused(tmp_path):
     (file := tmp_path / "products.csv").write_text("id;price;size;weight\nA;19,5;2.5;4\nB;3;4;1.200")
     with pytest.raises(UserError, match=r"line 3 has 1\.200 under weight.*price has decimal commas"):
@@ -92,6 +118,7 @@ def test_three_digits_among_both_kinds_of_decimals_are_refused(tmp_path):
         ("id\n1", 'question,answer\n"Red?,no\nBlue?,no', "line 2, has a quotation mark"),
         ("id\n1", "question,answer\n,yes", "line 2 has no question"),
         ("id\n1", "question\n", "has no rows"),
+        ("id\n1", "question,Anwser\n?,yes", "line 2 has a column 'Anwser'"),
     ],
 )
 def test_a_mistake_names_the_file_the_line_and_the_cause(tmp_path, products, questions, message):

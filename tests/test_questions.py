@@ -171,8 +171,8 @@ def test_the_experts_advice_is_right_on_every_official_question_and_a_fixed_answ
     source = task_source(world, question_files[world])
     games = list(map(source.open, source.task_ids("test")))
     assert len(games) == count
-    assert all(game.copy().step(f"answer: {game.advise('', Random(0))}").won for game in games)
-    assert sum(game.step("answer: yes").won for game in games) < count / 2
+    assert all(game.copy().step(f"answer: {game.advise('', Random(0))}").ending == "won" for game in games)
+    assert sum(game.step("answer: yes").ending == "won" for game in games) < count / 2
 
 
 def test_productqas_gold_sql_finds_its_gold_answers(question_files):
@@ -181,7 +181,10 @@ def test_productqas_gold_sql_finds_its_gold_answers(question_files):
     right = 0
     for game in games:
         found = game.step(f"search: {game.question.sql}").observation
-        right += game.step(f"answer: [{found.removeprefix('Found: ') if found.startswith('Found: ') else ''}]").won
+        right += (
+            game.step(f"answer: [{found.removeprefix('Found: ') if found.startswith('Found: ') else ''}]").ending
+            == "won"
+        )
     assert right / len(games) > 0.97
     assert "&amp;" not in str(games[0].stream.products.rows)
 

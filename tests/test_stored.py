@@ -6,9 +6,11 @@ from contextlib import closing
 from dataclasses import asdict
 
 import pytest
+from safetensors.torch import load_file
 
 from agents.errors import UserError
 from agents.training.process import carry_out
+from agents.training.run import Run
 from playground.workspace import Workspace
 from playground.workspace.comparisons import Compared
 from playground.workspace.lab import CreditCheck, Payoff
@@ -58,7 +60,7 @@ def test_episodes_and_findings_are_whole_and_play_goes_on(home):
             assert sessions.get(id).executor.episode == stored.episode  # Its world has replayed it.
     sources = {each.source for each in workspace.library.find(Filter())}
     assert sources == {"play", "stream", "branch", "rollout", "comparison", "import"}
-    for key, kind in {"credit/1": CreditCheck, "advice/1/0": Payoff, "compare/tab": Compared}.items():
+    for key, kind in {"credit/1": CreditCheck, "advice/1/0": Payoff, "comparison/tab": Compared}.items():
         assert_holds(workspace.experiments.finding(key, kind), json.loads(findings[key]))
     assert workspace.patterns.edited("household").positive == ("^You pick up",)
     assert len(workspace.episodes.ablation(1)) == 5
@@ -81,10 +83,16 @@ def test_memory_is_whole_and_is_searched(home):
     assert workspace.bank().search("Look for the thing")
 
 
+def run_of(home, method):
+    (run,) = (run for run in Workspace(home, WordEmbedder()).jobs.runs() if run.settings.method == method)
+    return run
+
+
 def test_a_stopped_run_is_whole_and_resumes(home):
     save_tiny_model(home / "tiny", "llama")
-    (run,) = Workspace(home, WordEmbedder()).jobs.runs()
-    assert_holds(run.settings, json.loads((run.folder / "settings.json").read_text())["settings"])
+    run = run_of(home, "loop")
+    stored = json.loads((run.folder / "settings.json").read_text())["settings"]
+    assert_holds(run.settings, stored | {"patterns": str(run.folder / stored["patterns"])})
     for kind, loaded in (
         ("groups", run.groups(2)),
         ("rollouts", [each for group in run.rollouts(2) for each in group]),
@@ -97,7 +105,26 @@ def test_a_stopped_run_is_whole_and_resumes(home):
     assert (run.status().state, run.metrics()[:-1]) == ("finished", earlier)
 
 
-@pytest.mark.parametrize("part", ["episodes.sqlite", "memory/default/entries.sqlite", "runs/*/settings.json"])
+def test_a_moved_warm_start_resumes_with_its_own_files_and_its_optimisers_state(home):
+    save_tiny_model(home / "tiny", "llama")
+    run = Run(run_of(home, "imitation").folder.rename(home / "moved"))
+    before = load_file(run.checkpoints / "00001" / "optimizer.safetensors")
+    carry_out(run)
+    after = load_file(run.checkpoints / "00002" / "optimizer.safetensors")
+    squares = [name for name in before if name.endswith("/exp_avg_sq") and before[name].any()]
+    assert squares and all((after[name] >= 0.99 * before[name]).all() for name in squares)
+    assert {after[name].item() / before[name].item() for name in before if name.endswith("/step")} == {2}
+
+
+def test_a_later_releases_run_is_listed_as_such_and_gets_no_new_file(home, cli):
+    run = run_of(home, "loop")
+    (run.folder / "settings.json").write_text('{"format": 99}')
+    (run.folder / "lock-readers").unlink()
+    assert "has format 99" in run.status().detail and not (run.folder / "lock-readers").exists()
+    assert "has format 99" in cli("export", "metrics", run.folder, home / "metrics.csv", code=2).stderr
+
+
+@pytest.mark.parametrize("part", ["episodes.sqlite", "memory/default/entries.sqlite", "runs/*loop/settings.json"])
 def test_a_newer_format_is_refused_and_left_alone(home, part):
     (file,) = home.glob(part)
     if file.suffix == ".json":
@@ -108,5 +135,5 @@ def test_a_newer_format_is_refused_and_left_alone(home, part):
     with pytest.raises(UserError, match="has format 99"):
         workspace = Workspace(home, WordEmbedder())
         workspace.bank()
-        workspace.jobs.reopen(workspace.jobs.runs()[0])
+        workspace.jobs.reopen(Run(file.parent))
     assert file.read_bytes() == before

@@ -12,7 +12,7 @@ from agents.agile.executor import Executor
 from agents.credit.efca import Efca, overlay
 from agents.episode import AgentSettings
 from agents.errors import UserError
-from agents.training.demonstrations import read_demonstrations
+from agents.training.own_play import read_demonstrations
 from agents.training.presets import load_settings
 from agents.worlds import task_source
 from playground.ui import figures, run_view, transcript
@@ -91,14 +91,13 @@ def test_a_command_in_the_other_grammar_gets_a_hint():
     assert '<mark class="down">Nothing happens</mark>' in page
 
 
-def test_a_go_to_that_does_nothing_shows_the_words_and_the_pattern(games):
-    source = task_source("alfworld", games["put_in_on"])
+def test_a_go_to_that_does_nothing_shows_the_words_and_the_pattern():
+    source = task_source("household", None, {"size": "large"})
 
     def twice(world):
         """The second receptacle shares the first one's place."""
-        world.step(first := world.admissible()[0])
-        places = [f"go to {name}" for name in re.findall(r"a (\w+ \d+)", world.opening)]
-        return [(world.task.id, first, each) for each in places if each != first and each not in world.admissible()]
+        shared = (each for each in world.scene.receptacles if each.location != each.name)
+        return [(world.task.id, f"go to {each.location}", f"go to {each.name}") for each in shared]
 
     task, *actions = next(each for id in source.task_ids("train") for each in twice(source.open(id)))
     executor = Executor.start(source.open(task), AgentSettings())
@@ -177,10 +176,11 @@ def test_only_a_persons_moves_that_worked_are_learnt(tmp_path, tiny, cli):
     tab.session.let_expert_answer()
     tab.session.reflect()
     tab.session.advance()
-    assert cli("runs", "episodes", "--json") == {}
+    assert cli("runs", "episodes", "--json") == []
     for action in ("dance", "ask: anyone?", "inventory"):
         tab.session.act(action)
-    assert "1 of 4 moves" in cli("runs", "episodes", "--json")[str(tab.session.id)]
+    (listed,) = cli("runs", "episodes", "--json")
+    assert listed["id"] == tab.session.id and "1 of 4 moves" in listed["summary"]
     changes = [
         f"model={tiny}",
         "tasks=0",

@@ -122,7 +122,9 @@ class NoisyExpertPlayer(RandomPlayer):
 
 
 SCRIPTED: dict[str, Player] = {"expert": ExpertPlayer(), "random": RandomPlayer()}
+NOISY = "noisy-expert"
 NOISY_EXPERT: Player = NoisyExpertPlayer()
+MICROSCOPE_SCRIPTS = SCRIPTED | {NOISY: NOISY_EXPERT}
 
 
 def load(spec: ModelSpec, progress: Callable[[str], None] = lambda message: None) -> Player:

@@ -18,6 +18,7 @@ from agents.records import require
 
 Method = Literal["loo", "grpo", "gigpo", "hgpo", "graphgpo", "ppo"]
 STEP_LEVEL = ("gigpo", "hgpo", "graphgpo")
+STEP_LEVEL_GAMMA = 0.95
 Table = list[list[float]]
 """A number for each step of each rollout of one task."""
 _WON, _LOST = object(), object()

@@ -5,6 +5,7 @@ rules: the window includes the step itself and acts once it is full, and a negat
 """
 
 import functools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +19,8 @@ from agents.files import read_options
 from agents.records import build, require
 
 MAX_SECONDS = 1.0
+MAX_REPEATS = 100_000
+"""Compiling writes out each repeat that a pattern demands, and has no time-out."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,8 @@ class Patterns:
             require(
                 "\b" not in pattern, f"The pattern {pattern!r} has a backspace. In TOML, use single quotes for \\b."
             )
+            repeats = math.prod(max(1, float(count)) for count in regex.findall(r"\{\s*([0-9]+)", pattern))
+            require(repeats <= MAX_REPEATS, f"The counts in the pattern {pattern!r} multiply to over {MAX_REPEATS:,}.")
             try:
                 regex.compile(pattern)
             except (regex.error, RecursionError) as error:
@@ -50,7 +55,7 @@ def read_patterns(file: Path) -> Patterns:
         raise UserError(f"{file} is not a file of EFCA patterns: {error}") from error
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Efca:
     alpha: float = 1.0
     beta: float = 1.0

@@ -1,5 +1,6 @@
 """Turns text into vectors. The model loads on first use."""
 
+import os
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
@@ -20,8 +21,9 @@ class Embedder(Protocol):
 class SentenceEmbedder:
     """A sentence-transformers model, on the CPU so that a GPU is left to the language model."""
 
-    def __init__(self, name: str = DEFAULT_EMBEDDER) -> None:
-        self.name = name
+    def __init__(self) -> None:
+        self.name = os.environ.get("AGILE_EMBEDDER") or DEFAULT_EMBEDDER
+        self.revision = DEFAULT_EMBEDDER_REVISION if self.name == DEFAULT_EMBEDDER else None
         self._model: Any = None
         self._lock = threading.Lock()
 
@@ -30,9 +32,7 @@ class SentenceEmbedder:
 
         with self._lock:
             if self._model is None:
-                folder = hub.fetch(
-                    self.name, DEFAULT_EMBEDDER_REVISION if self.name == DEFAULT_EMBEDDER else None, progress
-                )
+                folder = hub.fetch(self.name, self.revision, progress)
                 with libraries.loading():
                     from sentence_transformers import SentenceTransformer
 

@@ -1,7 +1,9 @@
 """Experiments on episodes. `__all__` is a public interface, which docs/microscope.md describes."""
 
+from dataclasses import asdict
+
 from agents.agile.executor import Executor
-from agents.agile.players import NOISY_EXPERT, SCRIPTED, Player, load, play_out
+from agents.agile.players import MICROSCOPE_SCRIPTS, Player, load, play_out
 from agents.credit.efca import Efca, overlay
 from agents.episode import AgentSettings, Episode, Quantization
 from agents.errors import UserError, unknown
@@ -13,6 +15,7 @@ from agents.microscope.forks import fork
 from agents.microscope.payoff import advice_gain, lesson_gain
 from agents.microscope.transcripts import read_transcripts, write_transcripts
 from agents.policy.spec import resolve, usual_settings
+from agents.records import build
 from agents.worlds.protocol import World
 
 __all__ = [
@@ -30,6 +33,7 @@ __all__ = [
     "overlay",
     "play",
     "read_transcripts",
+    "settings_for",
     "write_transcripts",
 ]
 
@@ -42,14 +46,18 @@ def load_player(
     quantization: Quantization | None = None,
 ) -> Player:
     """`policy` is model, or one of the scripts: expert, noisy-expert and random."""
-    scripts = SCRIPTED | {"noisy-expert": NOISY_EXPERT}
     if policy == "model":
         return load(resolve(model, adapter, quantization))
-    if policy not in scripts:
-        raise unknown("policy", policy, ["model", *scripts])
+    if policy not in MICROSCOPE_SCRIPTS:
+        raise unknown("policy", policy, ["model", *MICROSCOPE_SCRIPTS])
     if model or adapter or quantization:
         raise UserError(f"The policy {policy} is a script and uses no model.")
-    return scripts[policy]
+    return MICROSCOPE_SCRIPTS[policy]
+
+
+def settings_for(player: Player, **changes: object) -> AgentSettings:
+    """With the briefing and the window that the player's model needs, unless you change those too."""
+    return build(AgentSettings, asdict(usual_settings(player.spec)) | changes)
 
 
 def play(world: World, player: Player, settings: AgentSettings | None = None, *, seed: int = 0) -> Episode:

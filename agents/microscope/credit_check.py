@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from agents.agile.players import Player
-from agents.credit.advantages import AdvantageSettings, Method, Trace, advantages, gigpo_steps, trace
+from agents.credit.advantages import STEP_LEVEL_GAMMA, AdvantageSettings, Method, Trace, advantages, gigpo_steps, trace
 from agents.credit.efca import Efca, Patterns
 from agents.episode import Episode
 from agents.evaluation.intervals import difference_of_shares
@@ -20,8 +20,16 @@ from agents.worlds.protocol import World, state_keys
 
 GROUP = 8
 """The methods compare the episode with others of its task, in a group of this size."""
-WEIGHT, LOOP_WITH_EFCA = "EFCA weight − 1", "LOOP with EFCA"
-_STEP_LEVEL_GAMMA = 0.95
+METHOD_LABELS = {
+    "efca_weight": "EFCA weight − 1",
+    "loo": "LOOP",
+    "loo_efca": "LOOP with EFCA",
+    "grpo": "GRPO",
+    "gigpo_step": "GiGPO's step advantage",
+    "gigpo": "GiGPO",
+    "hgpo": "HGPO",
+    "graphgpo": "GraphGPO",
+}
 
 
 @dataclass(frozen=True)
@@ -113,14 +121,14 @@ def _methods(world: World, group: Sequence[Episode], patterns: Patterns, efca: E
         return advantages(of, AdvantageSettings(method)).steps[0]
 
     weighted, plain = traces(efca), traces(replace(efca, strength=0.0))
-    discounted = traces(replace(efca, strength=0.0, gamma=_STEP_LEVEL_GAMMA))
+    discounted = traces(replace(efca, strength=0.0, gamma=STEP_LEVEL_GAMMA))
     return {
-        WEIGHT: [0.0 if weight is None else weight - 1 for weight in weighted[0].weights],
-        "LOOP": first("loo", plain),
-        LOOP_WITH_EFCA: first("loo", weighted),
-        "GRPO": first("grpo", plain),
-        "GiGPO's step advantage": gigpo_steps(discounted, normalise=True)[0],
-        "GiGPO": first("gigpo", discounted),
-        "HGPO": first("hgpo", discounted),
-        "GraphGPO": first("graphgpo", discounted),
+        "efca_weight": [0.0 if weight is None else weight - 1 for weight in weighted[0].weights],
+        "loo": first("loo", plain),
+        "loo_efca": first("loo", weighted),
+        "grpo": first("grpo", plain),
+        "gigpo_step": gigpo_steps(discounted, normalise=True)[0],
+        "gigpo": first("gigpo", discounted),
+        "hgpo": first("hgpo", discounted),
+        "graphgpo": first("graphgpo", discounted),
     }

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from agents.credit.efca import Patterns
-from agents.episode import AgentSettings, Episode, Sample, Step, Task
+from agents.episode import EPISODE_FORMAT, AgentSettings, Episode, Sample, Step, Task
 from agents.errors import UserError
 from agents.files import check_format, read_text, write_atomically, writing
 from agents.records import build
@@ -18,7 +18,6 @@ from agents.worlds.household.world import PATTERNS as HOUSEHOLD
 from agents.worlds.questions.world import PATTERNS as QUESTIONS
 from agents.worlds.shop.world import PATTERNS as SHOP
 
-FORMAT = 1
 IMPORTED = "imported"
 PATTERNS = Patterns(
     positive=(*HOUSEHOLD.positive, *SHOP.positive, *QUESTIONS.positive, "You have clicked"),
@@ -30,6 +29,7 @@ _THINK = re.compile(r"think(?::\s*(.*)|\[(.*)\])", re.IGNORECASE | re.DOTALL)
 _FINISH = re.compile(r"finish\[", re.IGNORECASE)
 _RULE = re.compile(r"[-=#*]{4,}")
 _OPENING = re.compile(r"-= Welcome|You are in the middle of a room|Question:|Your task is to:|WebShop$", re.IGNORECASE)
+_OF_A_ROLLOUT = ("iteration", "group", "advantages")
 _GOAL_KEYS = ("goal", "task", "instruction")
 _GOAL = re.compile(
     r"(?:Your task is to|Question|Instruction|Task):\s*+(?:\[SEP\]\s*+)?(\S.*?)(?:\[SEP\]|$)", re.MULTILINE
@@ -37,7 +37,7 @@ _GOAL = re.compile(
 
 
 def write_transcripts(episodes: Iterable[Episode], file: Path | str) -> None:
-    lines = (json.dumps({"format": FORMAT, **asdict(episode)}) + "\n" for episode in episodes)
+    lines = (json.dumps({"format": EPISODE_FORMAT, **asdict(episode)}) + "\n" for episode in episodes)
     with writing(file):
         write_atomically(Path(file), "".join(lines))
 
@@ -139,9 +139,9 @@ def _from_records(file: Path) -> Iterator[Episode]:
             draft = _Draft()
         name, last_goal = record.get("episode", name), goal
         if "format" in record and whole:
-            check_format(record.pop("format"), FORMAT, place)
+            check_format(record.pop("format"), EPISODE_FORMAT, place)
             try:
-                yield build(Episode, record)
+                yield build(Episode, {key: value for key, value in record.items() if key not in _OF_A_ROLLOUT})
             except (UserError, TypeError) as error:
                 raise UserError(f"{place} is not an exported episode: {error}") from error
             continue

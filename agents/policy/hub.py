@@ -42,7 +42,8 @@ def fetch(name: str, revision: str | None, progress: Progress | None = None) -> 
         reason = (str(error).strip() or type(error).__name__).splitlines()[0]
         raise UserError(
             f"Cannot get the model {name}: it is not a folder, is not in the cache, and could not be downloaded "
-            f"({reason}). Check the name and the network, or name a folder that holds the model."
+            f"({reason}). Check the name and the network, or name a folder that holds the model: for the agent with "
+            "`--model FOLDER --adapter starter` or Base model in the app, and for memory with AGILE_EMBEDDER."
         ) from error
 
 

@@ -65,8 +65,9 @@ def save_checkpoint(root: Path, iteration: int, learner: Learner) -> None:
     earlier = list(root.glob("[0-9]*"))
     with _whole(root / f"{iteration:05}") as scratch:
         _save_weights(learner, scratch, torch.float32)
-        state = learner.optimizer.state_dict()["state"]
-        save_file({f"{i}.{name}": value.cpu() for i in state for name, value in state[i].items()}, scratch / _OPTIMIZER)
+        state, names = learner.optimizer.state_dict()["state"], learner.parameter_names
+        tensors = {f"{names[index]}/{part}": value.cpu() for index in state for part, value in state[index].items()}
+        save_file(tensors, scratch / _OPTIMIZER)
         if learner.value_head is not None:
             save_file({"weight": learner.value_head.detach().cpu()}, scratch / _VALUE_HEAD)
     for folder in earlier:
@@ -83,7 +84,7 @@ def restore_checkpoint(root: Path, learner: Learner) -> int:
         learner.value_head.data.copy_(load_file(folder / _VALUE_HEAD)["weight"])
     state: defaultdict[int, dict[str, torch.Tensor]] = defaultdict(dict)
     for key, value in load_file(folder / _OPTIMIZER).items():
-        index, _, name = key.partition(".")
-        state[int(index)][name] = value
+        name, _, part = key.partition("/")
+        state[learner.parameter_names.index(name)][part] = value
     learner.optimizer.load_state_dict(learner.optimizer.state_dict() | {"state": state})
     return int(folder.name)

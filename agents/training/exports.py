@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from agents.episode import EPISODE_FORMAT
 from agents.errors import UserError, unknown
 from agents.policy.spec import resolve
 from agents.training.card import model_card
@@ -20,6 +21,7 @@ def export(run: Run, kind: str, target: Path, best: bool = False) -> Path:
     """With `best`, the adapter is the best of the evaluations during training, and not the newest."""
     if kind not in KINDS:
         raise unknown("kind of export", kind, KINDS)
+    run.metrics()  # Refuses a later release's run.
     if target.exists():
         raise UserError(f"{target} exists already. Name a new file or folder.")
     try:
@@ -74,7 +76,12 @@ def _rollouts(run: Run, target: Path, best: bool) -> None:
             with run.file("rollouts", iteration).open(encoding="utf-8") as lines:
                 for number, group in enumerate(run.groups(iteration)):
                     for advantages, line in zip(group.advantages, lines, strict=False):
-                        place = {"iteration": iteration, "group": number, "advantages": advantages}
+                        place = {
+                            "format": EPISODE_FORMAT,
+                            "iteration": iteration,
+                            "group": number,
+                            "advantages": advantages,
+                        }
                         out.write(json.dumps(place | json.loads(line)) + "\n")
 
 

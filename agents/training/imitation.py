@@ -22,8 +22,9 @@ from agents.errors import UserError
 from agents.policy.attention import Tree
 from agents.policy.model import LanguageModel
 from agents.policy.scoring import in_chunks
-from agents.training.demonstrations import Demonstration, corrected, demonstrate, read_demonstrations
+from agents.training.demonstrations import Demonstration, corrected, demonstrate
 from agents.training.learner import Learner, batches
+from agents.training.own_play import read_demonstrations
 from agents.training.supply import Supply
 from agents.worlds import task_source
 from agents.worlds.protocol import TaskSource, World

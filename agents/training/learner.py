@@ -45,12 +45,13 @@ class Learner:
         self._recomputing = False
         if settings.gradient_checkpointing:
             self._recompute()
-        self.parameters = [parameter for parameter in self.model.network.parameters() if parameter.requires_grad]
+        named = {name: each for name, each in self.model.network.named_parameters() if each.requires_grad}
         self.value_head: Tensor | None = None
         if settings.method == "loop" and settings.advantage.method == "ppo":
             width = self.model.network.config.hidden_size + 1
             self.value_head = torch.zeros(width, device=self.model.device, requires_grad=True)
-            self.parameters.append(self.value_head)
+            named["value_head"] = self.value_head
+        self.parameter_names, self.parameters = list(named), list(named.values())
         self.optimizer = torch.optim.AdamW(self.parameters, settings.learning_rate, weight_decay=0.0, fused=True)
 
     def _load(self, quantization: Quantization) -> LanguageModel:

@@ -10,13 +10,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from agents.credit.advantages import STEP_LEVEL
+from agents.credit.advantages import STEP_LEVEL, STEP_LEVEL_GAMMA
 from agents.errors import UserError, unknown
 from agents.files import ASSETS, read_options, read_text, within_limits
 from agents.records import build
 from agents.training.settings import Settings
-
-_STEP_LEVEL_GAMMA = 0.95
 
 
 def preset_files() -> dict[str, Path]:
@@ -55,7 +53,7 @@ def load_settings(
     except UserError as error:
         raise UserError(f"{_place(file, overrides, error) if file else ''}{error}") from error
     if settings.advantage.method in STEP_LEVEL and "gamma" not in data.get("efca", {}):
-        return replace(settings, efca=replace(settings.efca, gamma=_STEP_LEVEL_GAMMA))
+        return replace(settings, efca=replace(settings.efca, gamma=STEP_LEVEL_GAMMA))
     return settings
 
 

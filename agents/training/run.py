@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import re
 import shutil
 import time
@@ -17,11 +18,11 @@ from agents.credit.efca import read_patterns
 from agents.episode import Episode
 from agents.errors import UserError
 from agents.evaluation.scores import Summary
-from agents.files import check_format, read_json, write_atomically
+from agents.files import check_format, read_json, write_atomically, writing
 from agents.policy.spec import ADAPTER_CONFIG, ADAPTER_NOTE, ADAPTER_WEIGHTS, STARTER, resolve
 from agents.records import build
 from agents.tables import read_records
-from agents.training.demonstrations import read_demonstrations
+from agents.training.own_play import read_demonstrations
 from agents.training.settings import OWN_FILES, Settings, WarmStart
 from agents.worlds import task_source
 from agents.worlds.plugins.loading import pinned
@@ -104,23 +105,19 @@ class Run:
     def create(cls, folder: Path, settings: Settings) -> Self:
         """The files that the settings name are copied in, so that a change to them cannot reach the run."""
         settings = settled(settings)
-        folder.mkdir(parents=True)
-        if settings.patterns or settings.demonstrations:
-            (files := folder.resolve() / "files").mkdir()
-            settings = settings.with_each(OWN_FILES, lambda path: shutil.copyfile(path, files / Path(path).name))
-        if settings.adapter and settings.adapter not in ("none", STARTER):
-            (copy := folder / _FIRST_ADAPTER).mkdir(parents=True)
-            for file in (Path(settings.adapter) / name for name in (ADAPTER_CONFIG, ADAPTER_WEIGHTS, ADAPTER_NOTE)):
-                if file.exists():
-                    shutil.copyfile(file, copy / file.name)
-        _write_status(folder, "starting")
-        record = {"format": RUN_FORMAT, "settings": asdict(settings)}
-        write_atomically(folder / "settings.json", json.dumps(record, indent=2))
+        with writing(folder):
+            folder.mkdir(parents=True)
+            try:
+                _fill(folder, settings)
+            except OSError:
+                shutil.rmtree(folder, ignore_errors=True)
+                raise
         return cls(folder)
 
     @cached_property
     def settings(self) -> Settings:
-        return build(Settings, self._checked_record().get("settings"))
+        stored = build(Settings, self._checked_record().get("settings"))
+        return stored.with_each(OWN_FILES, self.folder.resolve().joinpath)
 
     def _checked_record(self) -> dict[str, Any]:
         record = read_json(self.folder / "settings.json")
@@ -141,6 +138,10 @@ class Run:
         return FileLock(self.folder / "lock")
 
     def status(self) -> Status:
+        try:
+            self._checked_record()  # Taking a lock would touch a later release's folder.
+        except UserError as error:
+            return Status("crashed", str(error))
         try:
             # Readers take turns, or one would mistake another for the trainer.
             with FileLock(self.folder / "lock-readers"), self.lock().acquire(timeout=0):
@@ -174,7 +175,8 @@ class Run:
         _write_status(self.folder, state, detail)
 
     def request_stop(self) -> None:
-        self._stop.touch()
+        with writing(self._stop):
+            self._stop.touch()
 
     def stop_requested(self) -> bool:
         return self._stop.exists()
@@ -188,17 +190,26 @@ class Run:
         self._checked_record()
         if self.status().active:
             raise UserError(f"The run {self.name} is still going.")
-        self._stop.unlink(missing_ok=True)
-        self.set_status("starting")
+        with writing(self.folder):
+            self._stop.unlink(missing_ok=True)
+            self.set_status("starting")
 
     def metrics(self) -> list[dict[str, Any]]:
         """A row for each iteration. A last line that is still being written is left out."""
-        text = self._metrics.read_text(encoding="utf-8") if self._metrics.exists() else ""
-        return [json.loads(line) for line in text.split("\n")[:-1]]
+        self._checked_record()
+        rows: list[dict[str, Any]] = []
+        try:
+            for line in self._metrics.read_bytes().split(b"\n")[:-1] if self._metrics.exists() else ():
+                rows.append(json.loads(line))
+        except ValueError as error:
+            raise UserError(f"{self._metrics}, line {len(rows) + 1}, is damaged. Delete that line.") from error
+        return rows
 
     def add_metrics(self, row: dict[str, Any]) -> None:
         with self._metrics.open("a", encoding="utf-8") as file:
             file.write(json.dumps(row) + "\n")
+            file.flush()
+            os.fsync(file.fileno())
 
     def keep_metrics(self, iterations: int) -> None:
         """Drop the rows that are newer than the checkpoint from which a run resumes."""
@@ -245,6 +256,23 @@ class Run:
 def runs_in(folder: Path) -> list[Run]:
     """Newest first, if their names begin with their time."""
     return list(map(Run, sorted((file.parent for file in folder.glob("*/settings.json")), reverse=True)))
+
+
+def _fill(folder: Path, settings: Settings) -> None:
+    def keep(path: str) -> str:
+        """By a name inside the folder, so that a run can be moved."""
+        (folder / "files").mkdir(exist_ok=True)
+        shutil.copyfile(path, folder / (name := f"files/{Path(path).name}"))
+        return name
+
+    if settings.adapter and settings.adapter not in ("none", STARTER):
+        (copy := folder / _FIRST_ADAPTER).mkdir(parents=True)
+        for file in (Path(settings.adapter) / name for name in (ADAPTER_CONFIG, ADAPTER_WEIGHTS, ADAPTER_NOTE)):
+            if file.exists():
+                shutil.copyfile(file, copy / file.name)
+    record = {"format": RUN_FORMAT, "settings": asdict(settings.with_each(OWN_FILES, keep))}
+    _write_status(folder, "starting")
+    write_atomically(folder / "settings.json", json.dumps(record, indent=2))
 
 
 def _write_status(folder: Path, state: State, detail: str = "") -> None:

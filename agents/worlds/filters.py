@@ -5,6 +5,13 @@ from collections.abc import Mapping, Sequence
 from agents.errors import UserError, unknown
 
 
+def parse_filters(items: Sequence[str]) -> dict[str, str]:
+    for item in items:
+        if "=" not in item:
+            raise UserError(f"A filter is written KEY=VALUE, as in size=large, not {item!r}.")
+    return dict(item.split("=", 1) for item in items)
+
+
 def check_keys(where: Mapping[str, str], known: Sequence[str]) -> None:
     for key in where:
         if key not in known:

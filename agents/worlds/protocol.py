@@ -25,10 +25,6 @@ class Outcome:
     feedback: str | None = None
     """What EFCA reads, where the observation does not say how the action went."""
 
-    @property
-    def won(self) -> bool:
-        return self.ending == "won"
-
     def checked(self, origin: str) -> Self:
         """An outcome that came from a plug-in, with plain numbers that can be stored."""
         if not isinstance(self.observation, str) or not isinstance(self.feedback, str | None):

@@ -1,6 +1,7 @@
 """What LOOP gains on held-out tasks."""
 
 import math
+import zipfile
 from collections.abc import Iterator
 from statistics import fmean
 
@@ -11,7 +12,7 @@ from agents.training.run import Run
 from agents.training.settings import WarmStart
 from benchmarks.evidence.notebook import Notebook
 from benchmarks.evidence.plots import draw
-from playground.workspace.recording import record
+from playground.workspace.recording import ARCHIVE
 
 SEEDS = (0, 1, 2)
 
@@ -52,7 +53,12 @@ def quick(book: Notebook) -> Iterator[str]:
 
 def recording(book: Notebook) -> Iterator[str]:
     """Replaces the run that the Train tab ships with."""
-    record(run := book.train("run", "cpu-quick"), (1, 5, 20))
+    run = book.train("run", "cpu-quick")
+    files = [*run.folder.glob("*.json"), run.folder / "metrics.jsonl"]
+    files += [run.file(kind, iteration) for kind in ("rollouts", "groups") for iteration in (1, 5, 20)]
+    with zipfile.ZipFile(ARCHIVE, "w", zipfile.ZIP_DEFLATED) as archive:
+        for file in files:
+            archive.write(file, file.relative_to(run.folder))
     yield _success(run)
 
 

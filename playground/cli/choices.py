@@ -17,6 +17,7 @@ from agents.evaluation.harness import Agent
 from agents.memory.embedder import SentenceEmbedder
 from agents.policy.spec import resolve, usual_settings
 from agents.worlds import WORLDS, task_source
+from agents.worlds.filters import parse_filters
 from agents.worlds.protocol import TaskSource
 from agents.worlds.questions.stream import QuestionSource
 from playground.cli.options import progress
@@ -42,12 +43,9 @@ class TaskOptions:
         return self.world or ("own" if self.questions or self.products else "household")
 
     def source(self, datasets: Datasets) -> TaskSource:
-        for item in self.where or ():
-            if "=" not in item:
-                raise UserError(f"A filter is written KEY=VALUE, as in size=large, not {item!r}.")
         if (self.questions or self.products) and (self.name != "own" or (self.questions and self.data)):
             raise UserError("--questions and --products make a world of their own. Leave out --world and --data.")
-        where = dict(item.split("=", 1) for item in self.where or ())
+        where = parse_filters(self.where or ())
         where |= ({"products": str(self.products)} if self.products else {}) | ({} if self.tools else {"tools": "off"})
         return task_source(self.name, self.questions or self.data or datasets.folder(self.name), where)
 

@@ -5,11 +5,12 @@ from typing import Annotated
 
 import typer
 
-from agents.agile.players import NOISY_EXPERT
+from agents.agile.players import NOISY, NOISY_EXPERT
 from agents.credit.efca import Efca
 from agents.evaluation.harness import pick_tasks, with_spare_steps
 from agents.microscope import agreement, check_credit, play
 from agents.microscope.agreement import Agreement
+from agents.microscope.credit_check import METHOD_LABELS
 from agents.microscope.reruns import MAX_ROLLOUTS
 from agents.records import require
 from playground.cli.choices import AdviceOptions, AgentOptions, TaskOptions, build_agent
@@ -28,7 +29,7 @@ def check(
 ) -> None:
     """Measure each step's effect on the chance of success, and compare each method's credit with it."""
     source = tasks.source(place.datasets())
-    split, policy = tasks.split or source.default_split, "noisy expert" if noisy_expert else options.policy
+    split, policy = tasks.split or source.default_split, NOISY if noisy_expert else options.policy
     options = replace(
         options, temperature=options.temperature or 1.0, policy="expert" if noisy_expert else options.policy
     )
@@ -54,7 +55,7 @@ def check(
     title = (
         f"{policy} on {tasks.name}, {agent.settings.mode} mode: {steps} steps of {len(checked)} episodes, {wins} won"
     )
-    lines = [f"{name:24} {_describe(each)}" for name, each in methods.items()]
+    lines = [f"{METHOD_LABELS[name]:24} {_describe(each)}" for name, each in methods.items()]
     finish(place.as_json, document, "\n".join([title, *lines]))
 
 

@@ -5,10 +5,11 @@ import shutil
 import sys
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
+from pathlib import Path
 
 import psutil
 
-from agents.memory.embedder import DEFAULT_EMBEDDER, DEFAULT_EMBEDDER_REVISION
+from agents.memory.embedder import SentenceEmbedder
 from agents.policy.spec import DEFAULT_MODEL, DEFAULT_REVISION
 from playground.cli.options import Place, finish, grouped
 from playground.workspace import home_folder
@@ -73,9 +74,10 @@ def _four_bits() -> Iterator[Finding]:
 def _models() -> Iterator[Finding]:
     from agents.policy.hub import cached
 
-    wanted = {"model": (DEFAULT_MODEL, DEFAULT_REVISION), "embedder": (DEFAULT_EMBEDDER, DEFAULT_EMBEDDER_REVISION)}
+    embedder = SentenceEmbedder()
+    wanted = {"model": (DEFAULT_MODEL, DEFAULT_REVISION), "embedder": (embedder.name, embedder.revision)}
     for role, (name, revision) in wanted.items():
-        if cached(name, revision):
+        if Path(name).is_dir() or cached(name, revision):
             yield Finding(role, f"{name} is cached")
         else:
             yield Finding(

@@ -42,7 +42,8 @@ def list_runs(place: Place) -> None:
         try:
             documents.append(run_document(run))
         except UserError as error:  # One damaged run must not hide the others.
-            documents.append({"name": run.name, "state": "damaged", "iterations": 0, "detail": str(error)})
+            known = {"name": run.name, "run": run.folder, "state": "damaged", "detail": str(error), "iterations": 0}
+            documents.append(known | dict.fromkeys(("adapter", "best_adapter", "before", "after")))
     finish(place.as_json, documents, "\n".join(map(_line, documents)) or "No runs.")
 
 
@@ -65,9 +66,8 @@ def stop(name: RunName, place: Place) -> None:
 def episodes(place: Place) -> None:
     """List the episodes in which you made moves, for `warm-start --episodes`."""
     found = played_episodes(place.workspace())
-    finish(
-        place.as_json, found, "\n".join(f"{id:5} {text}" for id, text in found.items()) or "None. Act in Play first."
-    )
+    listing = "\n".join(f"{id:5} {text}" for id, text in found.items()) or "None. Act in Play first."
+    finish(place.as_json, [{"id": id, "summary": text} for id, text in found.items()], listing)
 
 
 @grouped

@@ -5,7 +5,7 @@ from typing import Any
 import gradio as gr
 
 from agents.policy.endpoint import KEY_VARIABLE
-from playground.ui.transcript import adapters
+from playground.ui.labels import adapters
 from playground.workspace import Workspace
 from playground.workspace.setup import Setup
 

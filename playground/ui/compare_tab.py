@@ -6,18 +6,20 @@ from typing import Any
 
 import gradio as gr
 
+from agents.agile.players import NOISY
 from agents.microscope.comparison import Side
 from agents.records import build
 from agents.worlds import WORLDS
+from agents.worlds.plugins.loading import installed_worlds
 from playground.ui import specimens
 from playground.ui.common import EVENT, Values, clickable, escape, friendly_errors
+from playground.ui.labels import adapter_label
 from playground.ui.microscope.tab import MicroscopeTab
-from playground.ui.transcript import adapter_label
 from playground.ui.watch import Watch
 from playground.workspace.comparisons import Compared, Contender, Plan, start_comparison
 from playground.workspace.lab import Lab
 
-_FIRST = Plan(Contender(), Contender("noisy"))
+_FIRST = Plan(Contender(), Contender(NOISY))
 _EMPTY = (
     '<p class="note">Choose two agents and press Compare. Both play the same held-out tasks on the same seeds, so the '
     "difference is taken task by task.</p>"
@@ -30,7 +32,8 @@ class CompareTab:
         self._restored = gr.State(False)
         with gr.Row():
             with gr.Column(scale=2, min_width=420):
-                worlds = [(world.rpartition(":")[2], world) for world in (*WORLDS, *plugins) if world != "own"]
+                names = dict.fromkeys((*WORLDS, *plugins, *installed_worlds()))
+                worlds = [(world.rpartition(":")[2], world) for world in names if world != "own"]
                 with gr.Group(), gr.Row():
                     self._fields: dict[str, Any] = {
                         "world": gr.Dropdown(worlds, value=_FIRST.world, label="Tasks of", min_width=200),

@@ -10,7 +10,7 @@ from agents.memory.bank import MemoryBank
 from agents.memory.entries import Entry
 from playground.ui.common import escape
 from playground.ui.figures import BLUE, GREY, VIOLET, axes
-from playground.ui.transcript import ACTORS
+from playground.ui.labels import ACTORS
 
 EMPTY = '<p class="note">Nothing here yet. Answer one of the agent’s questions, or add a lesson.</p>'
 _LINKS = 20

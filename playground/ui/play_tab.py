@@ -15,7 +15,7 @@ from agents.worlds.household.world import Household
 from agents.worlds.protocol import World
 from agents.worlds.shop.world import Shop
 from playground.ui import figures, house_view, shop_view, transcript
-from playground.ui.common import EVENT, Values, clickable, friendly_errors
+from playground.ui.common import EVENT, Values, clickable, friendly_errors, problem
 from playground.ui.desk import AnswerBox
 from playground.ui.efca_form import EfcaForm
 from playground.ui.setup_form import SetupForm
@@ -263,13 +263,18 @@ class PlayTab:
         if session is None:
             return {self._heading: '<div class="heading"><h2>Pick a task</h2></div>'}
         executor, episode = session.executor, session.snapshot()
-        credit = overlay(episode, self._patterns.edited(session.setup.world) or executor.world.patterns, tab.efca)
+        try:
+            patterns, fault = self._patterns.edited(session.setup.world) or executor.world.patterns, ""
+            credit = overlay(episode, patterns, tab.efca)
+        except UserError as error:
+            credit = overlay(episode, executor.world.patterns, tab.efca)
+            fault = problem(f"{error} The world's own patterns are shown.")
         question = executor.unanswered
         playing = session.running and not episode.ending and not question
         idle = not (playing or episode.ending or question)
         request = (request_key(session.id, len(episode.steps)), transcript.request(executor)) if question else ("", "")
         return self._box.show(*request) | {
-            self._heading: transcript.heading(episode, session.setup.player),
+            self._heading: transcript.heading(episode, session.setup.player) + fault,
             self._transcript: transcript.transcript(episode, credit),
             self._chart: figures.credit(episode, credit),
             self._commands: "" if question or executor.unreflected else transcript.commands(episode),

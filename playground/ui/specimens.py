@@ -4,14 +4,16 @@ from collections.abc import Sequence
 
 from plotly.offline import get_plotlyjs
 
+from agents.agile.players import NOISY
 from agents.credit.efca import Efca, Overlay, overlay
 from agents.episode import AgentSettings
 from agents.files import ASSETS
 from playground.ui import figures, transcript
-from playground.ui.common import escape
+from playground.ui.common import escape, friendly_errors
+from playground.ui.labels import adapters, player_label
 from playground.workspace import Workspace
 from playground.workspace.episodes import Stored
-from playground.workspace.lab import NOISY, Who
+from playground.workspace.lab import Who
 
 SCRIPT_NAMES = {NOISY: "Noisy expert (a script)", "expert": "Expert (a script)", "random": "Random (a script)"}
 _PAGE_STYLE = """:root { color-scheme: light dark; --border-color-primary: #8884; --block-title-text-color: #858c99;
@@ -20,15 +22,19 @@ _PAGE_STYLE = """:root { color-scheme: light dark; --border-color-primary: #8884
 
 
 def players(workspace: Workspace) -> list[tuple[str, str]]:
-    return [*transcript.adapters(workspace), *((label, name) for name, label in SCRIPT_NAMES.items())]
+    return [*adapters(workspace), *((label, name) for name, label in SCRIPT_NAMES.items())]
 
 
 def who_label(who: Who, settings: AgentSettings) -> str:
-    return SCRIPT_NAMES[who.script].lower() if who.script else transcript.player_label("model", who.spec, settings)
+    return SCRIPT_NAMES[who.script].lower() if who.script else player_label("model", who.spec, settings)
 
 
 def credit(workspace: Workspace, stored: Stored) -> Overlay:
-    return overlay(stored.episode, workspace.patterns.of(stored), stored.origin.efca if stored.origin else Efca())
+    """Edited patterns that fail give way to the others, so that the tool that mends them can be reached."""
+    efca = stored.origin.efca if stored.origin else Efca()
+    with friendly_errors():
+        return overlay(stored.episode, workspace.patterns.of(stored), efca)
+    return overlay(stored.episode, workspace.patterns.unedited(stored), efca)
 
 
 def heading(stored: Stored) -> str:
@@ -37,9 +43,7 @@ def heading(stored: Stored) -> str:
     if not (origin and origin.kind in ("import", "rollout")):
         noisy = origin and origin.player == NOISY
         facts.append(
-            SCRIPT_NAMES[NOISY]
-            if noisy
-            else transcript.player_label(stored.setup.player, episode.model, episode.settings)
+            SCRIPT_NAMES[NOISY] if noisy else player_label(stored.setup.player, episode.model, episode.settings)
         )
     return f'<div class="heading"><h2>{escape(episode.task.goal)}</h2><p>{escape(" · ".join(facts))}</p></div>'
 

@@ -13,7 +13,7 @@ from agents.worlds.questions.answers import write_short
 from agents.worlds.questions.stream import Question
 from playground.ui.common import escape, problem
 from playground.ui.figures import BLUE, DOWN, GREY, UP, VIOLET, axes
-from playground.ui.transcript import player_label
+from playground.ui.labels import player_label
 from playground.workspace.episodes import Point
 from playground.workspace.streams import Stream
 

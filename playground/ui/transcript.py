@@ -1,7 +1,5 @@
 """An episode as HTML, coloured by EFCA's weights."""
 
-from pathlib import Path
-
 from rapidfuzz import fuzz, process
 
 from agents.agile import prompts
@@ -9,37 +7,17 @@ from agents.agile.advisers import expert_answer, seen_so_far
 from agents.agile.executor import Executor
 from agents.agile.trace import why
 from agents.credit.efca import Credit, Overlay
-from agents.episode import Advice, AgentSettings, Episode, ModelSpec, Reflection, Sample, Step, Style, segments
-from agents.policy.spec import STARTER
+from agents.episode import Advice, Episode, Reflection, Sample, Step, Style, segments
 from agents.worlds.protocol import World
 from playground.ui.common import escape
-from playground.workspace import Workspace
+from playground.ui.labels import ACTORS, player_label
 from playground.workspace.setup import SHOPS
 
-ACTORS = {
-    "model": "model",
-    "person": "you",
-    "expert": "scripted expert",
-    "random": "random script",
-    "endpoint": "the advising model",
-    "other": "imported",
-}
 ABOUT_EFCA = (
     "<b>EFCA</b> weighs each step by the world's reply: above 1 for progress, below 1 for failing or stalling. "
     "Training multiplies the step's <b>return</b>, the reward that followed it, by that weight."
 )
 _SIGNS = {1: ("up", "+"), 0: ("flat", "0"), -1: ("down", "−")}
-
-
-def player_label(player: str, spec: ModelSpec | None, settings: AgentSettings) -> str:
-    method = {"agile": "", "react": "ReAct: ", "reflexion": "Reflexion: "}[settings.style]
-    if spec is None:
-        return method + ACTORS[player]
-    if spec.endpoint:
-        return f"{method}{spec.model} at {spec.endpoint}, {settings.mode} mode"
-    adapter = adapter_label(spec.adapter) if spec.adapter else "no adapter"
-    weights = {"nf4": "4-bit", "int8": "8-bit", "none": "plain"}[spec.quantization]
-    return f"{method}{Path(spec.model).name} with {adapter}, {weights} weights, {settings.mode} mode"
 
 
 def heading(episode: Episode, player: str) -> str:
@@ -49,16 +27,6 @@ def heading(episode: Episode, player: str) -> str:
         f"<p>{escape(episode.task.id)} · {escape(who)} · seed {episode.seed} · "
         f"step {len(episode.moves)} of {episode.settings.max_steps}</p></div>"
     )
-
-
-def adapter_label(adapter: str) -> str:
-    path = Path(adapter)
-    return f"{path.parent.parent.name}/{path.name}" if path.parent.name == "adapters" else path.name
-
-
-def adapters(workspace: Workspace) -> list[tuple[str, str]]:
-    trained = [str(folder) for run in workspace.jobs.runs() for folder in sorted(run.adapters.glob("[0-9]*"))]
-    return [("Starter", STARTER), ("None (untuned)", "none"), *((adapter_label(path), path) for path in trained)]
 
 
 def transcript(episode: Episode, credit: Overlay, first: int = 0, pickable: bool = False, stores: bool = True) -> str:

@@ -1,12 +1,12 @@
 """What a user has stored, in one folder: episodes, memory banks, benchmarks, uploaded questions and training runs."""
 
 import hashlib
-import re
 import shutil
 import threading
 from pathlib import Path
 
 import platformdirs
+import regex
 from filelock import FileLock, Timeout
 
 from agents.errors import UserError, unknown
@@ -76,7 +76,7 @@ class Workspace:
         return max(((file.stat().st_mtime, file.parent.name) for file in files), default=(0, DEFAULT_BANK))[1]
 
     def bank(self, name: str = DEFAULT_BANK, create: bool = True) -> MemoryBank:
-        if not re.fullmatch(r"\w(?:[\w -]{0,62}\w)?", name):
+        if not regex.fullmatch(r"\w(?:[\w -]{0,62}\w)?", name):
             raise UserError(f"A memory bank's name is up to 64 letters, digits, spaces and hyphens, not {name!r}.")
         if not create and name not in self.bank_names():
             raise unknown("memory bank", name, self.bank_names())

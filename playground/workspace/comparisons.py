@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from agents.agile.advisers import usual_cost
+from agents.agile.players import MICROSCOPE_SCRIPTS
 from agents.episode import Quantization
-from agents.errors import UserError
 from agents.evaluation.harness import Agent, pick_tasks
 from agents.evaluation.intervals import Estimate
 from agents.microscope.comparison import Side, compare
@@ -13,8 +13,9 @@ from agents.microscope.reruns import Progress
 from agents.policy.spec import STARTER, resolve, usual_settings
 from agents.records import require
 from agents.worlds import task_source
+from agents.worlds.filters import parse_filters
 from playground.workspace.episodes import Origin
-from playground.workspace.lab import SCRIPTS, Lab, Who
+from playground.workspace.lab import Lab, Who
 from playground.workspace.setup import Setup
 
 MOST_TASKS = 2000
@@ -32,7 +33,7 @@ class Contender:
     advice_limit: int = 0
 
     def who(self) -> Who:
-        if self.player in SCRIPTS:
+        if self.player in MICROSCOPE_SCRIPTS:
             return Who(self.player)
         return Who(spec=resolve(self.model.strip() or None, self.player, self.quantization))
 
@@ -51,10 +52,7 @@ class Plan:
         require(2 <= self.tasks <= MOST_TASKS, f"The number of tasks must be from 2 to {MOST_TASKS}.")
 
     def filters(self) -> dict[str, str]:
-        for item in self.where.split():
-            if "=" not in item:
-                raise UserError(f"A filter is written KEY=VALUE, as in size=large, not {item!r}.")
-        return dict(item.split("=", 1) for item in self.where.split())
+        return parse_filters(self.where.split())
 
 
 @dataclass(frozen=True)
@@ -73,7 +71,9 @@ def start_comparison(lab: Lab, key: str, plan: Plan) -> None:
     workspace, contenders = lab.workspace, (plan.first, plan.second)
     setup = workspace.reach.setup(Setup(plan.world, data=workspace.data(plan.world, ""), where=plan.filters()))
     for contender in contenders:
-        workspace.reach.model(contender.model.strip(), None if contender.player in SCRIPTS else contender.player)
+        workspace.reach.model(
+            contender.model.strip(), None if contender.player in MICROSCOPE_SCRIPTS else contender.player
+        )
     whos = [contender.who() for contender in contenders]
 
     def agent(contender: Contender, who: Who) -> Agent:

@@ -17,6 +17,7 @@ import psutil
 from filelock import FileLock, Timeout
 
 from agents.errors import UserError, unknown
+from agents.files import writing
 from agents.records import build
 from agents.training.exports import export
 from agents.training.process import device_lock
@@ -83,9 +84,9 @@ class Jobs:
             launcher = ["-m", "accelerate.commands.launch", "--multi_gpu", "--num_machines=1"]
             launcher += [f"--num_processes={count}", f"--main_process_port={port}"]
         if run.log.exists():  # So that an old error is not taken for the cause of a new crash.
-            with run.log.with_name("earlier-log.txt").open("ab") as earlier:
+            with writing(run.log), run.log.with_name("earlier-log.txt").open("ab") as earlier:
                 earlier.write(run.log.read_bytes())
-        with run.log.open("wb") as log:
+        with writing(run.log), run.log.open("wb") as log:
             process = subprocess.Popen(
                 [sys.executable, *launcher, *_TRAINER, str(run.folder)],
                 stdin=subprocess.DEVNULL,

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
-from agents.agile.players import NOISY_EXPERT, SCRIPTED, Player
+from agents.agile.players import MICROSCOPE_SCRIPTS, NOISY, Player
 from agents.credit.efca import Efca
 from agents.episode import Advice, ModelSpec
 from agents.memory.entries import Entry
@@ -20,8 +20,6 @@ from playground.workspace import Workspace
 from playground.workspace.episodes import Origin, Stored
 from playground.workspace.models import Models
 
-NOISY = "noisy"
-SCRIPTS = SCRIPTED | {NOISY: NOISY_EXPERT}
 MOST_USES = 12
 
 
@@ -38,7 +36,7 @@ class Who:
         return "model" if self.spec else "random" if self.script == "random" else "expert"
 
     def load(self, models: Models) -> Player:
-        return SCRIPTS[self.script] if self.script else models.player("model", self.spec).result()
+        return MICROSCOPE_SCRIPTS[self.script] if self.script else models.player("model", self.spec).result()
 
 
 @dataclass(frozen=True)
@@ -89,8 +87,8 @@ class Lab:
     def who(self, stored: Stored, choice: str) -> Who:
         """`choice` is a script, an adapter, or empty for the episode's own player."""
         choice, model = choice or (stored.origin.player if stored.origin else ""), stored.episode.model
-        if choice in SCRIPTS or not (choice or model):
-            return Who(choice or (stored.setup.player if stored.setup.player in SCRIPTS else "expert"))
+        if choice in MICROSCOPE_SCRIPTS or not (choice or model):
+            return Who(choice or (stored.setup.player if stored.setup.player in MICROSCOPE_SCRIPTS else "expert"))
         if choice == "none" and model and not model.endpoint:
             return Who(spec=replace(model, adapter=None))
         return Who(spec=resolve(adapter=choice) if choice else model)

@@ -8,7 +8,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from agents.errors import UserError
-from agents.training.demonstrations import own_play
+from agents.training.own_play import own_play
 from agents.training.run import Run
 from agents.training.settings import Settings
 from playground.workspace import Workspace

@@ -35,9 +35,12 @@ class PatternFiles:
         return read_patterns(file) if (file := self.file(world)).exists() else None
 
     def of(self, stored: Stored) -> Patterns:
+        return self.edited(stored.setup.world) or self.unedited(stored)
+
+    def unedited(self, stored: Stored) -> Patterns:
         """Without opening the world where that can be avoided, since its files may have gone."""
         of_its_run = stored.origin.patterns if stored.origin else None
-        if found := self.edited(stored.setup.world) or of_its_run or _OWN.get(stored.setup.world):
+        if found := of_its_run or _OWN.get(stored.setup.world):
             return found
         try:
             return stored.setup.open_world().patterns

@@ -3,23 +3,13 @@
 import functools
 import tempfile
 import zipfile
-from collections.abc import Sequence
 from pathlib import Path
 
 from agents.files import ASSETS
 from agents.training.run import Run
 
 RECORDING = "recording"
-_ARCHIVE = ASSETS / "recording.zip"
-_ALWAYS = ("settings.json", "status.json", "metrics.jsonl", "before.json", "after.json")
-
-
-def record(run: Run, iterations: Sequence[int]) -> None:
-    files = [run.folder / name for name in _ALWAYS]
-    files += [run.file(kind, iteration) for kind in ("rollouts", "groups") for iteration in iterations]
-    with zipfile.ZipFile(_ARCHIVE, "w", zipfile.ZIP_DEFLATED) as archive:
-        for file in files:
-            archive.write(file, file.relative_to(run.folder))
+ARCHIVE = ASSETS / "recording.zip"
 
 
 def recording() -> Run:
@@ -30,6 +20,6 @@ def recording() -> Run:
 def _unpacked() -> tempfile.TemporaryDirectory[str]:
     """Reading a run takes locks in its folder, which therefore cannot be the package's."""
     scratch = tempfile.TemporaryDirectory(prefix="agile-recording-")
-    with zipfile.ZipFile(_ARCHIVE) as archive:
+    with zipfile.ZipFile(ARCHIVE) as archive:
         archive.extractall(Path(scratch.name) / RECORDING)
     return scratch

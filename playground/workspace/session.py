@@ -89,9 +89,9 @@ class Session:
     @contextlib.contextmanager
     def _changing(self, step: int | None = None) -> Iterator[Executor]:
         with self._lock:
-            if step is not None and not (self.executor.unanswered and step == len(self.executor.episode.steps)):
-                raise UserError("That request has been answered already.")
-            try:
+            try:  # A refusal saves too, in case the answer's own save had failed.
+                if step is not None and not (self.executor.unanswered and step == len(self.executor.episode.steps)):
+                    raise UserError("That request has been answered already.")
                 yield self.executor
             finally:
                 self._workspace.episodes.update(self.id, self.executor.episode)

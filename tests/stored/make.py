@@ -18,6 +18,7 @@ from playground.workspace import Workspace
 from playground.workspace.comparisons import Contender, Plan, start_comparison
 from playground.workspace.lab import Lab, advice_key, credit_key, fork_key
 from playground.workspace.models import Models
+from playground.workspace.own_play import run_on_episodes
 from playground.workspace.session import Sessions
 from playground.workspace.setup import Setup
 from playground.workspace.streams import Streams
@@ -35,7 +36,7 @@ def unpack(archive, home):
 
 
 def _rename(home, old, new):
-    """A workspace names its own files by their full paths."""
+    """A workspace names some of its own files by their full paths."""
     for file in (*home.glob("runs/**/*.json*"), *home.glob("runs/**/*.md")):
         file.write_text(file.read_text(encoding="utf-8").replace(old, new), encoding="utf-8")
     with closing(sqlite3.connect(home / "episodes.sqlite", isolation_level=None)) as connection:
@@ -56,6 +57,7 @@ def _play(sessions):
     advised.volunteer(f"Thé thing is at {hiding_place(advised.executor.world)} 🙂")
     advised.reflect()
     advised.act("dance")
+    advised.act("look")
     for session in (advised, sessions.start(setup), sessions.start(replace(setup, world="shop"))):
         _finish(session)
     sessions.start(replace(setup, size="large", kind="heat", memory=False)).advance()
@@ -78,10 +80,10 @@ def _stream(sessions, scratch):
 
 def _examine(lab, stored, scratch):
     lab.fork(stored, 1, "", "look", "", [], go_on=True)
-    lab.check(stored, "noisy", 4, 12, None)
-    lab.weigh(stored, 0, "noisy", 4)
-    start_comparison(lab, "compare/tab", Plan(Contender("expert"), Contender("random"), tasks=2, max_steps=12))
-    keys = (fork_key(stored), credit_key(stored), advice_key(stored, 0), "compare/tab")
+    lab.check(stored, "noisy-expert", 4, 12, None)
+    lab.weigh(stored, 0, "noisy-expert", 4)
+    start_comparison(lab, "comparison/tab", Plan(Contender("expert"), Contender("random"), tasks=2, max_steps=12))
+    keys = (fork_key(stored), credit_key(stored), advice_key(stored, 0), "comparison/tab")
     until(lambda: not any(lab.workspace.experiments.job(key).running for key in keys))
     write_transcripts([stored.episode], scratch / "export.jsonl")
     lab.workspace.library.import_file(scratch / "export.jsonl")
@@ -95,6 +97,10 @@ def _train(workspace):
     run.stop_requested = lambda: len(run.metrics()) == 2
     carry_out(run)
     workspace.library.keep_rollout(run, 1, 0, 0)
+    start = [f"adapter={run.adapter()}", "iterations=2", "tasks=0", "eval.episodes=1", "agent.max_steps=3"]
+    taught = run_on_episodes(workspace, load_settings("own-play", None, start), [1])
+    taught.stop_requested = lambda: len(taught.metrics()) == 1
+    carry_out(taught)
     shutil.rmtree(model)
 
 

@@ -46,6 +46,12 @@ def write_short(short: Short) -> str:
     return short if isinstance(short, str) else f"[{', '.join(short)}]"
 
 
+def with_point(short: str) -> str:
+    """An amount with a decimal comma, as a table of products shows it to the agent."""
+    is_amount = re.fullmatch(r"[$€£]? ?-?[\d.]+,(?:\d{1,2}|\d{4,}) ?\D*", short) or re.match(r"0,\d{3}\D*$", short)
+    return short.replace(".", "").replace(",", ".") if is_amount else short
+
+
 def product_match(short: Short, gold: Short) -> bool:
     """ProductQA: words match but for case and spacing. A search gives some gold ids, or none if there are none."""
     if isinstance(gold, str):

@@ -1,5 +1,6 @@
 """The `own` task source: a user's list of questions, with or without a table of products."""
 
+import difflib
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -17,7 +18,7 @@ _WITH_COMMA, _WITH_POINT = (
 _PRODUCT_ID = ("product_id", "asin", "sku", "id")
 _TITLE = ("title", "name", "product_name", "product")
 _QUESTION = ("question", "questions", "query")
-_SHORT = ("short_answer", "answer", "gold", "gold_answer")
+_SHORT = ("short_answer", "answer", "answers", "gold", "gold_answer")
 
 
 class OwnQuestions(QuestionSource):
@@ -38,6 +39,7 @@ class OwnQuestions(QuestionSource):
         products = Path(where["products"]).expanduser() if "products" in where else _named(data, "products")
         table = read_products(products) if products else None
         rows = read_table(questions, _QUESTION)
+        _check_gold_column(rows)
         read = [_question(str(number), row, table) for number, row in enumerate(rows, 1)]
         self._stream = Stream("own", "questions", read, table)
 
@@ -66,13 +68,14 @@ def read_products(path: Path) -> ProductTable:
         rows[id] = {spellings.setdefault(name.lower(), name): " ".join(value.split()) for name, value in named.items()}
     for column in _decimal_comma_columns(list(rows.values()), [row.place for row in table]):
         for values in rows.values():
-            if column in values:
+            if _WITH_COMMA.fullmatch(values.get(column, "")):
                 values[column] = values[column].replace(".", "").replace(",", ".")
     return ProductTable("products", rows)
 
 
 def _decimal_comma_columns(rows: list[dict[str, str]], places: list[str]) -> set[str]:
     """A column of numbers such as 1.200 could be read either way, so it follows the table's other columns."""
+    rows = [{column: value for column, value in row.items() if re.search(r"\d", value)} for row in rows]  # Not "n/a".
     columns = {column for row in rows for column in row}
     commas, points = (
         {column for column in columns if all(form.fullmatch(row[column]) for row in rows if column in row)}
@@ -87,6 +90,16 @@ def _decimal_comma_columns(rows: list[dict[str, str]], places: list[str]) -> set
                         f"{min(commas - points)} has decimal commas, and {min(points - commas)} has points. Use one."
                     )
     return commas if commas - points else set()
+
+
+def _check_gold_column(rows: list[Row]) -> None:
+    """A misspelt name would leave every question ungraded without a word."""
+    if any(row.get(*_SHORT) for row in rows):
+        return
+    for row in rows:
+        for column in row.values:
+            if column != row.column("long_answer") and difflib.get_close_matches(column.lower(), _SHORT, cutoff=0.75):
+                raise UserError(f"{row.place} has a column {column!r}. For gold answers, name it `answer`.")
 
 
 def _question(number: str, row: Row, table: ProductTable | None) -> Question:
@@ -113,9 +126,9 @@ def _gold(row: Row, table: ProductTable | None) -> Short | None:
     """As written, unless it is a list of ids, or the column is `answer` and it is a yes or no with its reason."""
     text = row.get(*_SHORT)
     listed = read_answer(text, table.rows).short if table and "|" not in text else None
-    if isinstance(listed, tuple):
+    if isinstance(listed, tuple) and not _WITH_COMMA.fullmatch(text):  # A bare 2 or 1,5 is a number.
         return listed
-    return (verdict(text) if text == row.get("answer") else None) or text or None
+    return (verdict(text) if text == row.get("answer", "answers") else None) or text or None
 
 
 def _named(folder: Path, stem: str) -> Path | None:

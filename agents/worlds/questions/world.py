@@ -111,6 +111,9 @@ class QuestionWorld:
             right = answers.chosen_letter(short, question.choices) == gold
         elif self.stream.world == "hotpotqa":
             right, measures = answers.exact_match(short, str(gold)), {"f1": answers.f1(short, str(gold))}
+        elif self.stream.world == "own" and isinstance(gold, str):  # Where ids are numbers, 2 need not be a product.
+            words = write_short(read_answer(text).short)
+            right = answers.product_match(answers.with_point(words), answers.with_point(gold))
         else:
             right = answers.product_match(self.answer.short, gold)
         return Outcome("Submitted.", float(right), "won" if right else "lost", measures=measures)

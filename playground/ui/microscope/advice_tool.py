@@ -7,8 +7,8 @@ import gradio as gr
 from agents.microscope.payoff import in_all, verdict
 from playground.ui import specimens
 from playground.ui.common import Values, clickable, escape
+from playground.ui.labels import ACTORS
 from playground.ui.microscope.tool import Action, View, experiment_events, note
-from playground.ui.transcript import ACTORS
 from playground.ui.watch import Watch
 from playground.workspace.lab import MOST_USES, Lab, Payoff, Trail, advice_key
 

@@ -6,7 +6,7 @@ import gradio as gr
 import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
-from agents.microscope.credit_check import GROUP, LOOP_WITH_EFCA, WEIGHT
+from agents.microscope.credit_check import GROUP, METHOD_LABELS
 from playground.ui import specimens
 from playground.ui.common import Values, escape
 from playground.ui.figures import BLUE, DOWN, GREY, UP, VIOLET, styled
@@ -22,11 +22,7 @@ _ABOUT = note(
 _SPARE_STEPS = 2
 _VERDICTS = {"helped": (UP, "triangle-up"), "hurt": (DOWN, "triangle-down"), "inconclusive": (GREY, "circle-open")}
 _LEGEND = {"orientation": "v", "x": 1.01, "y": 1, "yanchor": "top", "font_size": 11}
-_FIRST_SHOWN = {
-    WEIGHT: (BLUE, "square"),
-    LOOP_WITH_EFCA: (VIOLET, "diamond"),
-    "GiGPO's step advantage": ("#e69f00", "x"),
-}
+_FIRST_SHOWN = {"efca_weight": (BLUE, "square"), "loo_efca": (VIOLET, "diamond"), "gigpo_step": ("#e69f00", "x")}
 
 
 class CreditTool:
@@ -103,7 +99,7 @@ def figure(stored: Stored, found: CreditCheck) -> go.Figure:
             "visible": bool(colour) or "legendonly",
         }
         y = [step.methods[method] for step in found.steps]
-        chart.add_scatter(name=method, x=x, y=y, mode="lines+markers", row=2, col=1, **look)
+        chart.add_scatter(name=METHOD_LABELS[method], x=x, y=y, mode="lines+markers", row=2, col=1, **look)
     ticks = x[:: 1 + len(x) // 25]
     names = ["advice" if stored.episode.steps[at].advice else step_name(stored, at).partition(".")[0] for at in ticks]
     chart.update_xaxes(tickvals=ticks, ticktext=names, range=[x[0] - 0.6, x[-1] + 0.6], showgrid=False, zeroline=False)
@@ -113,7 +109,8 @@ def figure(stored: Stored, found: CreditCheck) -> go.Figure:
 
 def table(stored: Stored, found: CreditCheck) -> str:
     methods = list(found.steps[0].methods)
-    head = "".join(f"<th>{name}</th>" for name in ("Step", "Chance", "Change, 95% interval", "Verdict", *methods))
+    names = ("Step", "Chance", "Change, 95% interval", "Verdict", *map(METHOD_LABELS.get, methods))
+    head = "".join(f"<th>{name}</th>" for name in names)
     rows = "".join(
         f"<tr><td>{escape(step_name(stored, step.step))}</td><td>{step.before:.0%} → {step.after:.0%}</td>"
         f"<td>{step.change:+.0%} ({step.interval[0]:+.0%} to {step.interval[1]:+.0%})</td>"

@@ -9,7 +9,6 @@ import gradio as gr
 from agents.episode import Sample
 from agents.errors import UserError
 from agents.microscope import inside
-from agents.microscope.credit_check import LOOP_WITH_EFCA
 from playground.ui import specimens
 from playground.ui.common import Values, escape, problem
 from playground.ui.microscope.tool import Action, View, note
@@ -79,7 +78,7 @@ class InsideTool:
         if (origin := view.stored.origin) and origin.advantages:
             return dict(enumerate(origin.advantages))
         check = self._lab.workspace.experiments.finding(credit_key(view.stored), CreditCheck)
-        return {step.step: step.methods[LOOP_WITH_EFCA] for step in check.steps} if check else {}
+        return {step.step: step.methods["loo_efca"] for step in check.steps} if check else {}
 
     def _lines(self, view: View, model: "LanguageModel | None") -> str:
         by_advantage, advantages = view.values[self._colour] == "advantage", self._advantages(view)

@@ -43,7 +43,10 @@ class PatternsTool:
         return [([self.save.click], save), ([self.reset.click], reset), ([box.change for box in self.inputs], None)]
 
     def prepare(self, view: View) -> Values:
-        patterns = self._workspace.patterns.of(view.stored)
+        try:
+            patterns = self._workspace.patterns.of(view.stored)
+        except UserError:  # `draw` says why.
+            patterns = self._workspace.patterns.unedited(view.stored)
         return {self._positive: "\n".join(patterns.positive), self._negative: "\n".join(patterns.negative)}
 
     def _typed(self, view: View) -> Patterns:

@@ -1,0 +1,58 @@
+"""Demonstrations that a person played, and the file in which a run keeps them."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from agents.agile import prompts
+from agents.agile.executor import Executor
+from agents.credit.efca import feedback_credit
+from agents.episode import AgentSettings, Episode, Sample
+from agents.errors import UserError
+from agents.policy.request import NeedTokens
+from agents.records import build
+from agents.tables import read_records
+from agents.training.demonstrations import Demonstration
+from agents.worlds.protocol import World
+
+
+def own_play(world: World, episode: Episode, form: AgentSettings) -> Demonstration:
+    """An episode as if the policy had made every move. Only a person's moves are taught, and not those that failed.
+
+    `world` is a new game of its task.
+    """
+    settings = replace(episode.settings, briefing=form.briefing, window=form.window, style="agile", ask_below=0.0)
+    Executor(world.copy(), episode)  # It refuses a task that has changed.
+    executor = Executor.start(world, settings)
+    executor.episode.recalled = episode.recalled
+    labels: list[dict[str, float]] = []
+
+    def take(text: str, taught: bool = False) -> None:
+        need, line = executor.need(), prompts.line(" ".join(text.split()))
+        assert isinstance(need, NeedTokens)
+        labels.append({line: 1.0} if taught else {})
+        executor.accept(Sample(need.prompt, line), "person")
+
+    for step in episode.steps:
+        if executor.episode.ending:  # An adviser's answer has been submitted already.
+            break
+        if step.advice is None and step.action.strip().startswith(prompts.ASK):
+            executor.act(step.action, step.actor)  # From the policy, it would be a request.
+        elif step.advice is None:
+            failed = feedback_credit(step.feedback or step.observation, world.patterns)[0] < 0
+            take(world.compact_command(step.action), step.actor == "person" and not failed)
+        elif step.advice.answer is not None:
+            if step.advice.question:
+                take(step.action)
+                executor.answer(step.advice.answer, step.advice.adviser if step.advice.consulted else "person")
+            else:
+                executor.volunteer(step.advice.answer)
+            if executor.unreflected:
+                take(step.advice.reflection.text if step.advice.reflection else prompts.NO_LESSON)
+    return Demonstration(executor.episode.samples, labels)
+
+
+def read_demonstrations(file: Path) -> list[Demonstration]:
+    found = [build(Demonstration, record) for _, record in read_records(file)]
+    if not any(label for each in found for label in each.labels):
+        raise UserError(f"{file} has no move to learn from.")
+    return found

@@ -1,0 +1,37 @@
+"""What the page calls players, advisers and adapters."""
+
+from pathlib import Path
+
+from agents.episode import AgentSettings, ModelSpec
+from agents.policy.spec import STARTER
+from playground.workspace import Workspace
+
+ACTORS = {
+    "model": "model",
+    "person": "you",
+    "expert": "scripted expert",
+    "random": "random script",
+    "endpoint": "the advising model",
+    "other": "imported",
+}
+
+
+def player_label(player: str, spec: ModelSpec | None, settings: AgentSettings) -> str:
+    method = {"agile": "", "react": "ReAct: ", "reflexion": "Reflexion: "}[settings.style]
+    if spec is None:
+        return method + ACTORS[player]
+    if spec.endpoint:
+        return f"{method}{spec.model} at {spec.endpoint}, {settings.mode} mode"
+    adapter = adapter_label(spec.adapter) if spec.adapter else "no adapter"
+    weights = {"nf4": "4-bit", "int8": "8-bit", "none": "plain"}[spec.quantization]
+    return f"{method}{Path(spec.model).name} with {adapter}, {weights} weights, {settings.mode} mode"
+
+
+def adapter_label(adapter: str) -> str:
+    path = Path(adapter)
+    return f"{path.parent.parent.name}/{path.name}" if path.parent.name == "adapters" else path.name
+
+
+def adapters(workspace: Workspace) -> list[tuple[str, str]]:
+    trained = [str(folder) for run in workspace.jobs.runs() for folder in sorted(run.adapters.glob("[0-9]*"))]
+    return [("Starter", STARTER), ("None (untuned)", "none"), *((adapter_label(path), path) for path in trained)]
