@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from statistics import fmean, stdev
 
+from agents.training.presets import load_settings
 from agents.training.run import Run
 from benchmarks.evidence.learning import SEEDS, ends
 from benchmarks.evidence.notebook import Notebook
@@ -30,12 +32,27 @@ def _first_and_last(runs: Sequence[Run], key: str) -> str:
     return " to ".join(f"{fmean(row[key] for run in runs for row in run.metrics()[part]):.3f}" for part in parts)
 
 
+def _start(book: Notebook, seed: int) -> Path | None:
+    return book.warm_start(f"seed-{seed}/start", "efca-write", f"seed={seed}", "adapter=none")
+
+
+def variants(book: Notebook, seed: int) -> dict[str, Run]:
+    """All from one start, in one home."""
+    runs: dict[str, Run] = {}
+    same = (f"seed={seed}", f"adapter={_start(book, seed)}")
+    for name, changes in _VARIANTS.items():
+        before = runs["loop"].evaluation("before") if runs else None
+        runs[name] = book.train(f"seed-{seed}/{name}", "efca-write", *same, *changes, before=before)
+    return runs
+
+
 def efca(book: Notebook) -> Iterator[str]:
     """Intervals are Student's, over the seeds. A seed fixes the home, so differences are paired by it."""
     finals: dict[str, list[float]] = {}
     curves: dict[str, list[tuple[float, float]]] = {name: [] for name in _VARIANTS}
-    for name, changes in _VARIANTS.items():
-        runs = [book.train(f"{name}-{seed}", "efca-write", f"seed={seed}", *changes) for seed in SEEDS]
+    by_seed = [variants(book, seed) for seed in SEEDS]
+    for name in _VARIANTS:
+        runs = [each[name] for each in by_seed]
         finals[name] = [ends(run)[1].success for run in runs]
         gains = [ours - theirs for ours, theirs in zip(finals[name], finals[name.partition("-")[0]], strict=True)]
         yield f"{name}: from {fmean(ends(run)[0].success for run in runs):.3f} to {_over_seeds(finals[name])}"
@@ -53,8 +70,16 @@ def efca(book: Notebook) -> Iterator[str]:
 
 
 def agreement(book: Notebook) -> Iterator[str]:
-    options = ("--limit", "24", "--rollouts", "24", "--mode", "write", "--adapter", book.adapter)
-    found = book.document("playground", "check-credit", *options, "--json")
-    yield f"{found['steps']} steps of {found['episodes']} episodes, {found['wins']} won; {found['minutes']:.0f} min"
-    for method, each in found["methods"].items():
-        yield f"{method}: {each}"
+    """On the tasks of `efca`'s first seed, played by its start, and by a script for a larger sample."""
+    settings = load_settings("efca-write")
+    tasks = [*(f"--where={key}={value}" for key, value in settings.filters().items()), "--json"]
+    players = {
+        "model": ("--limit=20", "--rollouts=16", "--mode=write", f"--adapter={_start(book, settings.seed)}"),
+        "script": ("--limit=200", "--rollouts=32", "--noisy-expert"),
+    }
+    for name, options in players.items():
+        found = book.document("playground", "check-credit", *tasks, f"--spare-steps={settings.spare_steps}", *options)
+        played = f"{found['steps']} steps of {found['episodes']} episodes, {found['wins']} won"
+        yield f"{name}: {played}; {found['minutes']:.0f} min"
+        for method, each in found["methods"].items():
+            yield f"{name}, {method}: {each}"

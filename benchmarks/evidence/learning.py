@@ -3,13 +3,10 @@
 import math
 import zipfile
 from collections.abc import Iterator
-from statistics import fmean
 
 from agents.evaluation.intervals import difference_of_shares, wilson
 from agents.evaluation.scores import Summary
-from agents.training.presets import load_settings
 from agents.training.run import Run
-from agents.training.settings import WarmStart
 from benchmarks.evidence.notebook import Notebook
 from benchmarks.evidence.plots import draw
 from playground.workspace.recording import ARCHIVE
@@ -69,15 +66,11 @@ def shopping(book: Notebook) -> Iterator[str]:
 
 def long(book: Notebook) -> Iterator[str]:
     run = book.train("run", "long-episodes")
-    yield f"{_success(run)}; {fmean(row['steps'] for row in run.metrics()):.1f} steps in a rollout"
+    yield f"{_success(run)}; {sum(row['seconds'] for row in run.metrics()) / 60:.0f} min in its iterations"
 
 
 def cost(book: Notebook) -> Iterator[str]:
-    """The preset's warm start is made once, so that every cost has the same start."""
-    taught = load_settings("advice-cost").imitation()
-    alone = [f"{name}={getattr(taught, name)}" for name in ("method", *vars(WarmStart()))]
-    start = book.train("start", "advice-cost", "warm_start={}", "eval.episodes=2", "eval.every=0", *alone).adapter()
-    curves = {}
+    start, curves = book.warm_start("start", "advice-cost"), {}
     for price in (0.1, 0.3, 0.5):
         changes = (f"adapter={start}", "ask_at_random=null", "eval.every=0", f"agent.advice_cost={price}")
         before, after = ends(run := book.train(f"cost-{price}", "advice-cost", *changes))

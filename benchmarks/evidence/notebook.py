@@ -9,10 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from agents.errors import UserError
+from agents.evaluation.scores import Summary
 from agents.files import read_json, write_atomically
 from agents.policy.spec import ADAPTER_WEIGHTS, adapter_folder, resolve
 from agents.training.presets import load_settings
 from agents.training.run import Run, settled
+from agents.training.settings import WarmStart
 from playground.workspace import datasets_in
 
 
@@ -44,14 +46,23 @@ class Notebook:
         adapter = () if "--policy" in options else ("--adapter", self.adapter)
         return self.document("playground", "eval", *options.split(), *more, *adapter, "--json")
 
-    def train(self, name: str, preset: str, *changes: str) -> Run:
+    def train(self, name: str, preset: str, *changes: str, before: Summary | None = None) -> Run:
+        """`before` is the first evaluation, if another run has played the same tasks from the same start."""
         settings, folder = load_settings(preset, None, [f"adapter={self.adapter}", *changes]), self.folder / name
         run = Run(folder) if folder.exists() else Run.create(folder, settings)
         if run.settings != settled(settings):
             raise UserError(f"{folder} was run with other settings. Remove it, or name another folder.")
         if run.status().state != "finished":
+            if before:
+                run.save_evaluation("before", before)
             self._python("agents.training", str(folder))
         return run
+
+    def warm_start(self, name: str, preset: str, *changes: str) -> Path | None:
+        """A preset's warm start alone, so that several runs can begin with its adapter."""
+        taught = load_settings(preset).imitation()
+        alone = [f"{key}={getattr(taught, key)}" for key in ("method", *vars(WarmStart()))]
+        return self.train(name, preset, "warm_start={}", "eval.episodes=2", "eval.every=0", *alone, *changes).adapter()
 
     def _python(self, module: str, *arguments: str) -> str:
         with (log := self.folder / "log.txt").open("a") as progress:
