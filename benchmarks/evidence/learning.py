@@ -4,7 +4,7 @@ import math
 import zipfile
 from collections.abc import Iterator
 
-from agents.evaluation.intervals import difference_of_shares, wilson
+from agents.evaluation.intervals import difference_of_shares, estimate, wilson
 from agents.evaluation.scores import Summary
 from agents.training.run import Run
 from benchmarks.evidence.notebook import Notebook
@@ -76,6 +76,8 @@ def cost(book: Notebook) -> Iterator[str]:
         before, after = ends(run := book.train(f"cost-{price}", "advice-cost", *changes))
         asked = " to ".join(_share(each.advice_rate, each.episodes) for each in (before, after))
         yield f"c = {price}: asked {asked}; {_score(run)}; {_spent(run)}"
+        gains = [each.total_score - before.by_stream[name].total_score for name, each in after.by_stream.items()]
+        yield f"c = {price}: paired over {len(gains)} streams of one question, {estimate(gains)}"
         curves[f"c = {price}"] = [(row["iteration"], row["advice_rate"]) for row in run.metrics()]
     yield draw(book.folder, curves, "iteration", "advice rate in training")
 
