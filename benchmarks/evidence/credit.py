@@ -20,7 +20,7 @@ _VARIANTS = {
     "loop-history": ("efca.alpha=0",),
 }
 _T_FOR_THREE = 4.303
-_AT_AN_END = 4
+_AT_AN_END = 2
 
 
 def _over_seeds(values: Sequence[float]) -> str:
