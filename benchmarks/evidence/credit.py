@@ -28,8 +28,12 @@ def _over_seeds(values: Sequence[float]) -> str:
 
 
 def _first_and_last(runs: Sequence[Run], key: str) -> str:
-    parts = (slice(_AT_AN_END), slice(-_AT_AN_END, None))
-    return " to ".join(f"{fmean(row[key] for run in runs for row in run.metrics()[part]):.3f}" for part in parts)
+    first, last = (
+        [fmean(row[key] for row in run.metrics()[part]) for run in runs]
+        for part in (slice(_AT_AN_END), slice(-_AT_AN_END, None))
+    )
+    change = [end - start for start, end in zip(first, last, strict=True)]
+    return f"{fmean(first):.3f} to {fmean(last):.3f}, a change of {_over_seeds(change)}"
 
 
 def _start(book: Notebook, seed: int) -> Path | None:
@@ -57,6 +61,8 @@ def efca(book: Notebook) -> Iterator[str]:
         gains = [ours - theirs for ours, theirs in zip(finals[name], finals[name.partition("-")[0]], strict=True)]
         yield f"{name}: from {fmean(ends(run)[0].success for run in runs):.3f} to {_over_seeds(finals[name])}"
         yield f"{name}: by seed {finals[name]}; less its base method {_over_seeds(gains)}"
+        yield f"{name}: gain {_over_seeds([after.success - before.success for before, after in map(ends, runs)])}"
+        yield f"{name}: held-out steps {_over_seeds([ends(run)[1].steps for run in runs])}"
         rollouts = 0
         for rows in zip(*(run.metrics() for run in runs), strict=True):
             rollouts += rows[0]["rollouts"]
