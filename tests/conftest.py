@@ -101,19 +101,22 @@ def browser():
 
 @pytest.fixture
 def open_page(app, browser):
-    context = browser.new_context(viewport={"width": 1500, "height": 1000})
-    hosts, errors = set(), []
-    context.on("request", lambda request: hosts.update(re.findall(r"^https?://([^:/]+)", request.url)))
-    context.on("weberror", lambda error: errors.append(error.error))
+    contexts, hosts, errors = [], set(), []
 
-    def open_page():
-        page = context.new_page()
+    def open_page(new_client=False):
+        """The tabs of one client share its six connections to the app."""
+        if new_client or not contexts:
+            contexts.append(context := browser.new_context(viewport={"width": 1500, "height": 1000}))
+            context.on("request", lambda request: hosts.update(re.findall(r"^https?://([^:/]+)", request.url)))
+            context.on("weberror", lambda error: errors.append(error.error))
+        page = contexts[-1].new_page()
         page.goto(f"http://127.0.0.1:{app.port}")
         page.locator(".opening").wait_for(timeout=120_000)
         return page
 
     yield open_page
-    context.close()
+    for context in contexts:
+        context.close()
     assert (hosts, errors) == ({"127.0.0.1"}, [])
 
 

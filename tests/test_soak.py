@@ -32,7 +32,7 @@ def app(tmp_path):
 
 @pytest.mark.browser
 def test_eight_people_beside_a_run(app, open_page, capfd):
-    jobs, pages, sizes = Workspace(app.home).jobs, [open_page() for _ in range(8)], []
+    jobs, pages, sizes = Workspace(app.home).jobs, [open_page(new_client=True) for _ in range(8)], []
     trainer = jobs.launch(run := jobs.create(load_settings("cpu-quick", None, ["iterations=1000"])))
     for number, page in enumerate(pages):
         field(page, "Use memory").set_checked(number % 2 == 0)
