@@ -244,3 +244,10 @@ def test_a_bank_is_filled_searched_changed_and_mapped(open_page, tmp_path):
     with page.expect_download() as download:
         page.locator("a[download='My notes.jsonl']").click()
     assert len(download.value.path().read_text().splitlines()) == 2
+
+
+def test_more_tabs_than_the_browser_has_connections(open_page):
+    pages = [open_page() for _ in range(7)]
+    for page in (pages[0], pages[-1]):
+        type_action(page, "look")
+    assert [page.locator(".step").count() for page in pages] == [1, 0, 0, 0, 0, 0, 1]

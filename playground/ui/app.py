@@ -12,7 +12,7 @@ from agents.files import ASSETS
 from agents.policy.spec import resolve
 from agents.worlds.plugins.loading import pinned, plugin_class
 from agents.worlds.shop.official import INDEXING
-from playground.ui.common import EVENT, escape, keep_files_private, send_whole_updates
+from playground.ui.common import EVENT, escape, keep_files_private
 from playground.ui.compare_tab import CompareTab
 from playground.ui.data_tab import DataTab
 from playground.ui.desk import Desk
@@ -20,6 +20,7 @@ from playground.ui.door import Door
 from playground.ui.episodes_tab import EpisodesTab
 from playground.ui.memory_tab import MemoryTab
 from playground.ui.microscope.tab import MicroscopeTab
+from playground.ui.page import TABS_KEPT, Page
 from playground.ui.play_tab import PlayTab
 from playground.ui.stream_tab import StreamTab
 from playground.ui.train_tab import TrainTab
@@ -43,9 +44,7 @@ def build_page(workspace: Workspace, models: Models, plugins: Sequence[str], ope
         status = f'<span id="model-status">{escape(models.status)}</span>'
         return f'<div class="banner"><h1>AGILE Playground</h1><span>{waiting}{status}</span></div>'
 
-    page = gr.Blocks(title="AGILE Playground", analytics_enabled=False, fill_width=True)
-    send_whole_updates(page)
-    with page:
+    with (page := Page()):
         header = gr.HTML(banner(), padding=False)
         gr.Timer(2).tick(banner, None, header, **EVENT)
         name = gr.Textbox(visible=False)
@@ -122,6 +121,7 @@ def serve(door: Door, workspace: Workspace, open_browser: bool, plugins: Sequenc
             prevent_thread_lock=True,
             ssr_mode=False,
             run_history=False,
+            state_session_capacity=TABS_KEPT,
             footer_links=[],
             # System fonts: the default theme fetches its own from the internet.
             theme=gr.themes.Base(font=["system-ui", "sans-serif"], font_mono=["ui-monospace", "monospace"]),

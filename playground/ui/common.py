@@ -43,21 +43,6 @@ def friendly_errors() -> Iterator[None]:
         gr.Warning(escape(error), duration=15, title="That did not work")
 
 
-def send_whole_updates(page: gr.Blocks) -> None:
-    """Gradio sends a generator's later updates as edits, and its client makes them in place. In a busy browser they
-    overwrite an earlier update that has not been drawn yet, so each edit is widened to the whole of its output."""
-    as_edits = page.handle_streaming_diffs
-
-    def as_replacements(block_fn: Any, data: list[Any], *args: Any, **options: Any) -> list[Any]:
-        wholes = list(data)
-        return [
-            [("replace", [], whole)] if sent and sent is not whole and not options.get("final") else sent
-            for whole, sent in zip(wholes, as_edits(block_fn, data, *args, **options), strict=True)
-        ]
-
-    page.handle_streaming_diffs = as_replacements  # type: ignore[method-assign]
-
-
 def problem(error: object) -> str:
     return f'<div class="card lost">{escape(error)}</div>'
 

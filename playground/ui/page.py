@@ -1,0 +1,34 @@
+"""Gradio's page, changed where its talk with the browser does not suit a long-lived app."""
+
+import os
+import sys
+from typing import Any
+
+import gradio as gr
+from gradio.data_classes import BlocksConfigDict
+
+TABS_KEPT = 100
+"""Gradio keeps nearly 1 MB for each load of the page, by default for the 10,000 that were last heard from."""
+
+
+class Page(gr.Blocks):
+    def __init__(self) -> None:
+        # Even with monitoring off, each event would be followed by a summary of the last 10,000, in 15 to 30 ms.
+        os.environ.update(GRADIO_ANALYTICS_CACHE_FREQUENCY=str(sys.maxsize), GRADIO_ANALYTICS_MAX_EVENTS="1")
+        super().__init__(title="AGILE Playground", analytics_enabled=False, fill_width=True)
+
+    def get_config_file(self) -> BlocksConfigDict:
+        """For `gr.State`, each tab would hold one of the browser's six connections, and the sixth tab would hang."""
+        config = super().get_config_file()
+        config["connect_heartbeat"] = False
+        return config
+
+    def handle_streaming_diffs(self, block_fn: Any, data: list[Any], *args: Any, **options: Any) -> list[Any]:
+        """Gradio sends a generator's later updates as edits, and its client makes them in place. In a busy browser
+        they overwrite an earlier update that has not been drawn yet, so each is widened to the whole of its output."""
+        wholes = list(data)
+        edits = super().handle_streaming_diffs(block_fn, data, *args, **options)
+        return [
+            [("replace", [], whole)] if sent and sent is not whole and not options.get("final") else sent
+            for whole, sent in zip(wholes, edits, strict=True)
+        ]
