@@ -111,6 +111,7 @@ def test_three_digits_among_both_kinds_of_decimals_are_refused(tmp_path):
     ("products", "questions", "message"),
     [
         ("id\n1\n1", "question\n?", "products.csv, line 3 repeats the product '1'"),
+        ("id,name,price\n1,mug,9\nTotal,,9", "question\n?", "products.csv, line 3 looks like a row of totals"),
         ("name\nmug", "question\n?", "no header with a column named product_id"),
         ("id,size,Size\n1,2,3", "question\n?", "two columns named 'size'"),
         ("id\n1", "question,sku\n?,2", "questions.csv, line 2 names the product '2'"),

@@ -63,6 +63,8 @@ def read_products(path: Path) -> ProductTable:
         id, title = row.need(key), row.column(*_TITLE)
         if id in rows:
             raise UserError(f"{row.place} repeats the product {id!r}.")
+        if row is table[-1] and not title and id.lower().rstrip(":") in ("total", "totals", "grand total", "sum"):
+            raise UserError(f"{row.place} looks like a row of totals. Delete it, or give that product a title.")
         rest = {name: value for name, value in row.values.items() if name not in (row.column(key), title)}
         named = ({"title": row.values[title]} if title else {}) | rest
         rows[id] = {spellings.setdefault(name.lower(), name): " ".join(value.split()) for name, value in named.items()}
