@@ -55,14 +55,14 @@ def test_eight_people_beside_a_run(app, open_page, capfd):
                 button(page, "Next task").click()
             for number, page in enumerate(pages):
                 expect(page.locator(".heading").first).to_contain_text(f"home{number + 1}-test{round + 1} ")
-            sizes.append(psutil.Process(app.process.pid).memory_info().rss / 1e6)
+            sizes.append(psutil.Process(app.process.pid).memory_info().rss // 10**6)
         assert run.status().state == "running" and run.metrics()
     finally:
         trainer.kill()
     third = len(sizes) // 3
     middle, last = median(sizes[third : 2 * third]), median(sizes[2 * third :])
     assert "Traceback" not in capfd.readouterr().err
-    print(f"{len(sizes)} rounds; {middle:.0f} MB, then {last:.0f}; {len(run.metrics())} iterations")
+    print(f"{len(run.metrics())} iterations; MB after each round: {sizes}")
     assert last < 1.05 * middle
 
 

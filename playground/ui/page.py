@@ -1,4 +1,4 @@
-"""Gradio's page, changed where its talk with the browser does not suit a long-lived app."""
+"""Gradio's page, changed where it does not suit an app that stays open for days in several tabs."""
 
 import os
 import sys
@@ -6,6 +6,7 @@ from typing import Any
 
 import gradio as gr
 from gradio.data_classes import BlocksConfigDict
+from gradio.state_holder import SessionState
 
 TABS_KEPT = 100
 """Gradio keeps nearly 1 MB for each load of the page, by default for the 10,000 that were last heard from."""
@@ -22,6 +23,15 @@ class Page(gr.Blocks):
         config = super().get_config_file()
         config["connect_heartbeat"] = False
         return config
+
+    async def postprocess_data(self, block_fn: Any, predictions: Any, state: SessionState | None) -> list[Any]:
+        """Gradio updates a control by making a new one, and would keep every one of them under an id of its own."""
+        output = await super().postprocess_data(block_fn, predictions, state)
+        if state is not None:
+            for stray in state.blocks_config.blocks.keys() - self.blocks.keys():
+                del state.blocks_config.blocks[stray]
+                state.config_values.pop(stray, None)
+        return output
 
     def handle_streaming_diffs(self, block_fn: Any, data: list[Any], *args: Any, **options: Any) -> list[Any]:
         """Gradio sends a generator's later updates as edits, and its client makes them in place. In a busy browser
