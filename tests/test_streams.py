@@ -16,6 +16,7 @@ from agents.errors import UserError
 from agents.evaluation.ablation import ablate
 from agents.evaluation.harness import Agent, pick_tasks, play_tasks
 from agents.evaluation.predictions import write_predictions
+from agents.evaluation.scores import summarise
 from agents.training.demonstrations import demonstrate
 from agents.training.memory import RunMemory
 from agents.worlds import task_source
@@ -73,6 +74,12 @@ def test_a_limit_is_shared_among_the_streams():
     ids = pick_tasks(SOURCE, "valid", 0, 4)
     assert ids == ["valid/bicycles-0/1", "valid/cameras-0/1", "valid/rugs-0/1", "valid/bicycles-0/2"]
     assert len(pick_tasks(SOURCE, "valid", 0, 500)) == 500
+
+
+@pytest.mark.parametrize(("count", "thirds"), [(2, 0), (3, 3)])
+def test_a_stream_has_thirds_only_from_three_questions(count, thirds):
+    summary = summarise(play_tasks(SOURCE, IDS[:count], Agent(ExpertPlayer(), ASKING)), ASKING)
+    assert len(summary.by_stream["valid/rugs-0"].advice_by_third) == thirds
 
 
 def test_the_ablation_takes_each_part_away():

@@ -48,6 +48,7 @@ class StreamSummary:
     advice_rate: float
     total_score: float
     advice_by_third: tuple[float, ...]
+    """Empty for fewer than three questions."""
 
 
 @dataclass(frozen=True)
@@ -121,7 +122,7 @@ def summarise_stream(results: Sequence[Result]) -> StreamSummary:
         success=_mean([bool(result.right) for result in graded]),
         advice_rate=_mean([result.asked for result in results]),
         total_score=_mean([result.score - result.paid for result in graded]),
-        advice_by_third=tuple(_mean([result.asked for result in third]) for third in thirds),
+        advice_by_third=tuple(_mean([result.asked for result in third]) for third in thirds if count >= 3),
     )
 
 

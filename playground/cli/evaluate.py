@@ -81,6 +81,7 @@ def _describe(title: str, summary: Summary) -> str:
     lines += [f"  {kind}: {counts['wins']} of {counts['episodes']}" for kind, counts in summary.by_kind.items()]
     for name, stream in summary.by_stream.items():
         thirds = " → ".join(f"{rate:.0%}" for rate in stream.advice_by_third)
-        lines.append(f"  {name}: total score {stream.total_score:.3f}; asked, by thirds, {thirds}")
+        asked = f"; asked, by thirds, {thirds}" if thirds else ""
+        lines.append(f"  {name}: total score {stream.total_score:.3f}{asked}")
     measures = "".join(f"; {name} {value:.3f}" for name, value in summary.measures.items())
     return "\n".join([*lines, f"{summary.steps:.1f} steps; {_scores(summary)}{measures}"])
