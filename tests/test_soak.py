@@ -30,40 +30,53 @@ def app(tmp_path):
     app.kill()
 
 
-@pytest.mark.browser
-def test_eight_people_beside_a_run(app, open_page, capfd):
-    jobs, pages, sizes = Workspace(app.home).jobs, [open_page(new_client=True) for _ in range(8)], []
-    trainer = jobs.launch(run := jobs.create(load_settings("cpu-quick", None, ["iterations=1000"])))
+def play_for_ten_minutes(app, pages):
+    """In a round, each person advises and steps in one episode. Returns the app's growth over the last two thirds."""
     for number, page in enumerate(pages):
         field(page, "Use memory").set_checked(number % 2 == 0)
         submit(page, "Home", str(number + 1))
         expect(page.locator(".heading").first).to_contain_text(f"home{number + 1}-")
-    deadline = time.monotonic() + 600
+    deadline, sizes = time.monotonic() + 600, []
+    for round in itertools.takewhile(lambda _: time.monotonic() < deadline, itertools.count()):
+        for page in pages:
+            button(page, "Make it ask").click()
+        for number, page in enumerate(pages):
+            submit(page, "Your advice", f"Person {number} in round {round} says fridge 1.")
+        for page in pages:
+            expect(page.locator(".transcript .advice")).to_contain_text("says fridge")
+            button(page, "Step").click()
+        for number, page in enumerate(pages):
+            expect(page.locator(".transcript .step, .transcript .advice")).to_have_count(2)
+            expect(page.locator(".transcript .advice").first).to_contain_text(f"Person {number} in round {round} ")
+            expect(page.locator(".toast-body.error, .toast-body.warning")).to_have_count(0)
+            button(page, "Next task").click()
+        for number, page in enumerate(pages):
+            expect(page.locator(".heading").first).to_contain_text(f"home{number + 1}-test{round + 1} ")
+        sizes.append(psutil.Process(app.process.pid).memory_info().rss // 10**6)
+    third = len(sizes) // 3
+    middle, last = median(sizes[third : 2 * third]), median(sizes[2 * third :])
+    print(f"{len(sizes)} rounds; {middle} MB, then {last}; after each: {sizes}")
+    return last / middle - 1
+
+
+@pytest.mark.browser
+def test_eight_people_beside_a_run(app, open_page, capfd):
+    jobs, pages = Workspace(app.home).jobs, [open_page(new_client=True) for _ in range(8)]
+    trainer = jobs.launch(run := jobs.create(load_settings("cpu-quick", None, ["iterations=1000"])))
     try:
-        for round in itertools.takewhile(lambda _: time.monotonic() < deadline, itertools.count()):
-            for page in pages:
-                button(page, "Make it ask").click()
-            for number, page in enumerate(pages):
-                submit(page, "Your advice", f"Person {number} in round {round} says fridge 1.")
-            for page in pages:
-                expect(page.locator(".transcript .advice")).to_contain_text("says fridge")
-                button(page, "Step").click()
-            for number, page in enumerate(pages):
-                expect(page.locator(".transcript .step, .transcript .advice")).to_have_count(2)
-                expect(page.locator(".transcript .advice").first).to_contain_text(f"Person {number} in round {round} ")
-                expect(page.locator(".toast-body.error, .toast-body.warning")).to_have_count(0)
-                button(page, "Next task").click()
-            for number, page in enumerate(pages):
-                expect(page.locator(".heading").first).to_contain_text(f"home{number + 1}-test{round + 1} ")
-            sizes.append(psutil.Process(app.process.pid).memory_info().rss // 10**6)
+        growth = play_for_ten_minutes(app, pages)
         assert run.status().state == "running" and run.metrics()
     finally:
         trainer.kill()
-    third = len(sizes) // 3
-    middle, last = median(sizes[third : 2 * third]), median(sizes[2 * third :])
-    assert "Traceback" not in capfd.readouterr().err
-    print(f"{len(run.metrics())} iterations; MB after each round: {sizes}")
-    assert last < 1.05 * middle
+    printed, errors = capfd.readouterr()
+    print(f"{printed}{len(run.metrics())} iterations")
+    assert "Traceback" not in errors and growth < 0.05
+
+
+@pytest.mark.browser
+def test_memory_levels_off_over_many_episodes(app, open_page):
+    """On a small machine, eight people play too few for the kernels' caches to fill."""
+    assert play_for_ten_minutes(app, [open_page(), open_page()]) < 0.02
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
