@@ -19,6 +19,7 @@ ROWS = {
     "longer_bounded": "scaling",
     "more_groups": "scaling",
     "stored_episodes": "scaling",
+    "gpu_iteration": "gpu",
 }
 
 

@@ -79,9 +79,8 @@ def _rows(episode: Episode) -> list[plain.Row]:
     return [(ids[:start], list(turn.ids)) for start, turn in zip(starts, episode.samples, strict=True)]
 
 
-def _usual_recipe(iterations: Sequence[Iteration], minibatch: int, dtype: str) -> list[float]:
+def usual_recipe(model: Any, iterations: Sequence[Iteration], minibatch: int) -> list[float]:
     """It redoes our rollouts, token for token in number. It is spared the pass for the old log-probabilities."""
-    model = plain.with_starter(dtype)
     optimizer = torch.optim.AdamW([each for each in model.parameters() if each.requires_grad], 1e-6, fused=True)
 
     def iterate(groups: Sequence[Sequence[Episode]]) -> None:
@@ -100,9 +99,13 @@ def _usual_recipe(iterations: Sequence[Iteration], minibatch: int, dtype: str) -
     return [timed(iterate, iteration.groups) for iteration in iterations]
 
 
+def _usual_with_starter(iterations: Sequence[Iteration], minibatch: int, dtype: str) -> list[float]:
+    return usual_recipe(plain.with_starter(dtype), iterations, minibatch)
+
+
 def household() -> Iterator[str]:
     ours = apart(run_iterations, settings := household_settings("tasks=2"), 3)
-    theirs = {dtype: apart(_usual_recipe, ours, settings.minibatch, dtype) for dtype in dtypes()}
+    theirs = {dtype: apart(_usual_with_starter, ours, settings.minibatch, dtype) for dtype in dtypes()}
     yield against([each.seconds for each in ours], dict(theirs))
 
 

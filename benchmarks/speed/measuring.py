@@ -1,6 +1,7 @@
 """What the rows share."""
 
 import multiprocessing
+import sys
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -28,6 +29,8 @@ def apart(work: Callable[..., T], *arguments: Any) -> T:
 def timed(work: Callable[..., object], *arguments: Any) -> float:
     started = time.perf_counter()
     work(*arguments)
+    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+        torch.cuda.synchronize()
     return time.perf_counter() - started
 
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from random import Random
 
 import psutil
-import torch
 
 from agents.agile.executor import Executor
 from agents.agile.players import ModelPlayer
@@ -69,12 +68,7 @@ def _our_text() -> tuple[list[float], float]:
 
 
 def _their_text(dtype: str) -> tuple[list[float], float]:
-    from transformers import BitsAndBytesConfig
-
-    config = BitsAndBytesConfig(
-        load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=getattr(torch, dtype)
-    )
-    model = plain.base_model(dtype, quantization_config=config, device_map="cpu")
+    model = plain.in_nf4(dtype, "cpu")
     seconds = [timed(plain.generate, model, [list(range(100, 114))], _TOKENS) for _ in range(6)]
     return seconds[1:], psutil.Process().memory_info().rss / 1e9
 
