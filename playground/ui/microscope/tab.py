@@ -118,7 +118,10 @@ class MicroscopeTab:
             stored = self._workspace.episodes.get(place.episode)
             steps = range(len(stored.episode.steps) + (not stored.episode.ending))
             step = place.step if place.step in steps else 0
-            yield {
+            values, first = values | {self._id: stored.id, self._step: step}, dict[Any, Any]()
+            with friendly_errors():  # Sent any later, the tool's controls would overwrite what has been typed.
+                first = {} if keep_controls else self._tools[values[self._shown]].prepare(self._view(values))
+            yield first | {
                 self._id: stored.id,
                 self._bench: gr.update(visible=True),
                 self._heading: specimens.heading(stored),
@@ -126,7 +129,7 @@ class MicroscopeTab:
                 self._step: gr.update(choices=[(step_name(stored, at)[:60], at) for at in steps], value=step),
                 self._player: gr.update(choices=[_OWN_PLAYER, *specimens.players(self._workspace)]),
             }
-            yield from self._show(values | {self._id: stored.id, self._step: step}, prepare=not keep_controls)
+            yield from self._show(values | first, prepare=False)
 
     def _text(self, stored: Stored) -> str:
         credit = specimens.credit(self._workspace, stored)
