@@ -118,9 +118,9 @@ class MicroscopeTab:
             stored = self._workspace.episodes.get(place.episode)
             steps = range(len(stored.episode.steps) + (not stored.episode.ending))
             step = place.step if place.step in steps else 0
-            values, first = values | {self._id: stored.id, self._step: step}, dict[Any, Any]()
-            with friendly_errors():  # Sent any later, the tool's controls would overwrite what has been typed.
-                first = {} if keep_controls else self._tools[values[self._shown]].prepare(self._view(values))
+            values = values | {self._id: stored.id, self._step: step}
+            # Sent any later, the tool's controls would overwrite what has been typed.
+            first = {} if keep_controls else self._tools[values[self._shown]].prepare(self._view(values))
             yield first | {
                 self._id: stored.id,
                 self._bench: gr.update(visible=True),
