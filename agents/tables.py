@@ -122,7 +122,7 @@ def _header(cells: Cells, known: tuple[str, ...]) -> int | None:
 
 
 def _delimited(path: Path, known: tuple[str, ...]) -> Cells:
-    text = read_text(path, legacy=True)
+    text = _unfenced(read_text(path, legacy=True))
     delimiter = max(_DELIMITERS, key=lambda each: _width(text, each, known))
     if _width(text, delimiter, known) == 1:
         delimiter = "\t"  # One column: its commas are part of the text.
@@ -141,6 +141,14 @@ def _delimited(path: Path, known: tuple[str, ...]) -> Cells:
             f"{path}, line {line}, has a quotation mark that does not enclose a value ({error})."
         ) from error
     return cells
+
+
+def _unfenced(text: str) -> str:
+    """A table copied from a chat may come in Markdown's fence. The lines keep their numbers."""
+    body = text.rstrip()
+    if body.lstrip().startswith("```") and body.endswith(("\n```", "\r```")):
+        return re.sub(r"```[^\r\n]*", "", body.removesuffix("```"), count=1)
+    return text
 
 
 def _width(text: str, delimiter: str, known: tuple[str, ...]) -> int:

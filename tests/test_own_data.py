@@ -18,11 +18,11 @@ QUESTIONS = [
 ]
 
 
-def delimited(delimiter, encoding, before=""):
+def delimited(delimiter, encoding, before="", after=""):
     def write(file, rows):
         cells = [[cell.replace(".", ",") if delimiter == ";" else cell for cell in row] for row in rows]
         lines = [delimiter.join(f'"{cell}"' if delimiter in cell else cell for cell in row) for row in cells]
-        file.write_bytes((before + "\r\n\r\n".join(lines)).encode(encoding))
+        file.write_bytes((before + "\r\n\r\n".join(lines) + after).encode(encoding))
 
     return write
 
@@ -45,6 +45,7 @@ def json_lines(file, rows):
     [
         ("csv", delimited(",", "utf-8-sig")),
         ("csv", delimited(";", "cp1252", "Our shop\r\n")),
+        ("csv", delimited(",", "utf-8", "```csv\n", "\n```\n")),
         ("tsv", delimited("\t", "utf-16")),
         ("xlsx", workbook),
         ("jsonl", json_lines),
@@ -112,6 +113,7 @@ def test_three_digits_among_both_kinds_of_decimals_are_refused(tmp_path):
     [
         ("id\n1\n1", "question\n?", "products.csv, line 3 repeats the product '1'"),
         ("id,name,price\n1,mug,9\nTotal,,9", "question\n?", "products.csv, line 3 looks like a row of totals"),
+        ("```\nid\n1\n1\n```", "question\n?", "products.csv, line 4 repeats the product '1'"),
         ("name\nmug", "question\n?", "no header with a column named product_id"),
         ("id,size,Size\n1,2,3", "question\n?", "two columns named 'size'"),
         ("id\n1", "question,sku\n?,2", "questions.csv, line 2 names the product '2'"),
