@@ -45,3 +45,16 @@ def test_a_benchmark_is_downloaded_or_added_and_then_played(open_page):
     expect(page.locator(".opening")).to_contain_text("You are in the middle of a room")
     page.get_by_label("Official WebShop").click()
     expect(page.locator(".opening")).to_contain_text("WebShop [SEP]")
+
+
+def test_a_refresh_of_the_data_tab_keeps_its_messages(app, open_page):
+    """On a busy computer, the refresh that opening the tab starts can arrive after a message."""
+    page = open_page()
+    open_tab(page, "Data")
+    submit(page, "HotpotQA's folder or archive", "")
+    expect(message := page.get_by_text("Type the path of a folder")).to_be_visible()
+    open_tab(page, "Play")
+    (app.home / "data" / "productqa").mkdir(parents=True)
+    open_tab(page, "Data")
+    expect(page.locator("#data-productqa")).to_contain_text("Ready, in")
+    assert message.is_visible()

@@ -19,6 +19,8 @@ _ABOUT = (
     "The generated worlds need no files. A benchmark that is in the workspace is used in Play, Stream and Train "
     "whenever you name no folder. WebShop's files are on Google Drive: get them as its README says, and add them."
 )
+_View = tuple[str, str]
+"""A benchmark's state, and what went wrong."""
 
 
 class DataTab:
@@ -27,9 +29,10 @@ class DataTab:
         self._states: dict[str, Any] = {}
         gr.Markdown(_ABOUT)
         for world, dataset in DATASETS.items():
-            with gr.Row(elem_id=f"data-{world}", equal_height=True):
+            with gr.Row(elem_id=f"data-{world}"):
                 with gr.Column(scale=4):
                     state = self._states[world] = gr.HTML(self._state(world), padding=False)
+                    fault = gr.HTML(padding=False)  # Apart, or a late refresh of the state would wipe it.
                 download = gr.Button("Download", variant="primary", interactive=bool(dataset.url), min_width=110)
                 path = gr.Textbox(
                     label=f"{dataset.title}'s folder or archive",
@@ -40,8 +43,8 @@ class DataTab:
                     max_lines=1,
                     scale=4,
                 )
-            download.click(functools.partial(self._download, world), None, state, **EVENT)
-            path.submit(functools.partial(self._add, world), path, state, **EVENT)
+            download.click(functools.partial(self._download, world), None, [state, fault], **EVENT)
+            path.submit(functools.partial(self._add, world), path, [state, fault], **EVENT)
 
     def connect(self, tab: gr.Tab) -> None:
         tab.select(lambda: list(map(self._state, DATASETS)), None, list(self._states.values()), **EVENT)
@@ -51,10 +54,10 @@ class DataTab:
         news = news or (f"Ready, in {folder}" if folder else "Not in the workspace")
         return f'<b>{dataset.title}</b> <small>{dataset.credit}</small><p class="note">{escape(news)}</p>'
 
-    def _download(self, world: str) -> Iterator[str]:
+    def _download(self, world: str) -> Iterator[_View]:
         yield from self._follow(world, functools.partial(self._datasets.download, world))
 
-    def _add(self, world: str, text: str) -> Iterator[str]:
+    def _add(self, world: str, text: str) -> Iterator[_View]:
         def add(progress: Progress) -> None:
             self._reach.paths(path)
             self._datasets.add(world, Path(path), progress)
@@ -62,20 +65,20 @@ class DataTab:
         if path := typed(text):
             yield from self._follow(world, add)
         else:
-            yield self._state(world) + problem("Type the path of a folder or an archive first.")
+            yield self._state(world), problem("Type the path of a folder or an archive first.")
 
-    def _follow(self, world: str, work: Callable[[Progress], object]) -> Iterator[str]:
+    def _follow(self, world: str, work: Callable[[Progress], object]) -> Iterator[_View]:
         """The work has a thread of its own, so it goes on if the page is closed."""
-        views: queue.SimpleQueue[str | None] = queue.SimpleQueue()
+        views: queue.SimpleQueue[_View | None] = queue.SimpleQueue()
 
         def run() -> None:
             try:
-                work(lambda news: views.put(self._state(world, news)) if views.empty() else None)
-                views.put(self._state(world))
+                work(lambda news: views.put((self._state(world, news), "")) if views.empty() else None)
+                views.put((self._state(world), ""))
             except UserError as error:
-                views.put(self._state(world) + problem(error))
+                views.put((self._state(world), problem(error)))
             except Exception as error:
-                views.put(self._state(world) + problem(UserError(f"Nothing was added: {error!r}")))
+                views.put((self._state(world), problem(UserError(f"Nothing was added: {error!r}"))))
                 raise
             finally:
                 views.put(None)
