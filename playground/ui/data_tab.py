@@ -71,14 +71,17 @@ class DataTab:
         """The work has a thread of its own, so it goes on if the page is closed."""
         views: queue.SimpleQueue[_View | None] = queue.SimpleQueue()
 
+        def show(news: str = "", fault: str = "") -> None:
+            views.put((self._state(world, news), fault))
+
         def run() -> None:
             try:
-                work(lambda news: views.put((self._state(world, news), "")) if views.empty() else None)
-                views.put((self._state(world), ""))
+                work(lambda news: show(news) if views.empty() else None)
+                show()
             except UserError as error:
-                views.put((self._state(world), problem(error)))
+                show(fault=problem(error))
             except Exception as error:
-                views.put((self._state(world), problem(UserError(f"Nothing was added: {error!r}"))))
+                show(fault=problem(f"Nothing was added: {error!r}"))
                 raise
             finally:
                 views.put(None)
