@@ -7,8 +7,10 @@ from typing import Literal
 from agents.records import require
 
 MAX_STEPS = 10_000
-EPISODE_FORMAT = 1
+EPISODE_FORMAT = 2
 """Of an episode that is exported as JSON."""
+ANSWER = "answer:"
+"""The command that ends a question. A valid command that ends in ":", as this does, or "[" is followed by free text."""
 Actor = Literal["model", "person", "expert", "random", "endpoint", "other"]
 """`endpoint` is a model that advises. A model that plays is `model`, wherever it runs. `other` played an
 imported transcript."""
@@ -62,6 +64,8 @@ class AgentSettings:
     """If above 0, each step has a new context with this many earlier steps and the valid commands, as in the papers."""
     max_context: int = 0
     """A growing context is cleared once it has more tokens than this. 0 is the model's own limit."""
+    max_tokens: int = 0
+    """The most that the model may write in a turn. 0 is 96 for a local model, and 1,024 for an endpoint."""
     style: Style = "agile"
 
     def __post_init__(self) -> None:
@@ -69,6 +73,7 @@ class AgentSettings:
         require(1 <= self.max_steps <= MAX_STEPS, f"max_steps must be from 1 to {MAX_STEPS:,}.")
         require(self.advice_limit >= 0, "advice_limit cannot be negative.")
         require(self.window >= 0 and self.max_context >= 0, "window and max_context cannot be negative.")
+        require(self.max_tokens >= 0, "max_tokens cannot be negative.")
         require(self.advice_cost >= 0, "advice_cost cannot be negative.")
         require(0 <= self.ask_below <= 1, "ask_below must be between 0 and 1.")
         require(self.style == "agile" or not self.advice_limit, "ReAct and Reflexion take no advice. Switch it off.")
@@ -99,6 +104,8 @@ class Sample:
     choices: tuple[Choice, ...] = ()
     fresh: bool = False
     """Whether the context was cleared before it, so that `prompt` is all that the policy saw."""
+    cut_off: bool = False
+    """Whether the limit on tokens stopped it. An unfinished command is never played, nor such a lesson stored."""
 
 
 def segments(turns: Iterable[Sample]) -> list[list[Sample]]:
@@ -126,6 +133,8 @@ class Reflection:
     text: str
     kept: bool
     """Whether it holds the fact that it was drawn from. Only then is it a lesson."""
+    switched_off: bool = False
+    """Whether the memory bank had this lesson already, switched off, so that it is still not recalled."""
 
 
 @dataclass(frozen=True)
@@ -162,6 +171,11 @@ class Advice:
     @property
     def cost(self) -> float:
         return sum((turn.cost for turn in self.consulted), 0.0)
+
+    @property
+    def as_answer(self) -> str:
+        """The command that submits it as the answer to a question."""
+        return f"{ANSWER} {' '.join((self.answer or '').split())}"
 
     @property
     def lesson(self) -> str | None:
@@ -222,6 +236,12 @@ class Episode:
     def requests(self) -> list[Advice]:
         """The advice that the agent asked for."""
         return [advice for advice in self.advice if advice.question]
+
+    @property
+    def relayed(self) -> Advice | None:
+        """The advice that the last step handed on as the answer to a question. That step was no choice of anyone's."""
+        advice = self.steps[-2].advice if len(self.steps) > 1 and not self.steps[-1].sample else None
+        return advice if advice and advice.question and self.steps[-1].action == advice.as_answer else None
 
     @property
     def samples(self) -> list[Sample]:

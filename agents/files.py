@@ -1,7 +1,7 @@
 """Where the shipped assets are, and how files are read and safely written."""
 
-import codecs
 import contextlib
+import errno
 import json
 import os
 import re
@@ -24,18 +24,18 @@ def cache_folder() -> Path:
     return Path(os.environ.get("AGILE_CACHE") or "~/.cache/agile-playground").expanduser()
 
 
-def read_text(path: Path, legacy: bool = False) -> str:
-    """A user's text file: UTF-8, or UTF-16 with a byte-order mark. With `legacy`, else Windows-1252, as Excel saves."""
+def read_text(path: Path) -> str:
+    """A user's text file, in whatever encoding it was saved."""
+    import chardet
+
     try:
         data = path.read_bytes()
-        return data.decode("utf-16" if data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig")
+        found = chardet.detect(data, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=len(data) + 1)
+        return data.decode(found["encoding"] or "utf-8")
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from error
     except UnicodeDecodeError as error:
-        if legacy and b"\0" not in data:
-            with contextlib.suppress(UnicodeDecodeError):
-                return data.decode("cp1252")
-        raise UserError(f"{path} is not UTF-8 text (byte {error.start}). Save it as UTF-8.") from error
+        raise UserError(f"{path} is not text (byte {error.start}). Save it as UTF-8.") from error
 
 
 @contextlib.contextmanager
@@ -52,7 +52,7 @@ def within_limits(what: object) -> Iterator[None]:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
-    text = read_text(path, legacy=True)
+    text = read_text(path)
     try:
         with within_limits(path):
             return tomllib.loads(text)
@@ -99,6 +99,17 @@ def writing(path: Path | str) -> Iterator[None]:
         yield
     except OSError as error:
         raise UserError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+@contextlib.contextmanager
+def file_errors() -> Iterator[None]:
+    """Around a whole command or event: a file that the system refuses is the user's to put right."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOSPC):
+            raise
+        raise UserError(f"Cannot use {error.filename or 'a file'}: {error.strerror}.") from error
 
 
 def write_atomically(path: Path, text: str) -> None:

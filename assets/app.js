@@ -31,6 +31,21 @@
     .observe(document.documentElement, {childList: true, subtree: true});
 })();
 
+// A button of the class "once" acts on what is on show, which its own reply may replace between two clicks. The second
+// click of a double click would then act on something that nobody has seen, so it is ignored.
+(() => {
+  const QUIET_MS = 700;
+  document.addEventListener('click', event => {
+    const button = event.target.closest?.('button.once, button[data-pick]');
+    if (!button) return;
+    if (event.detail > 1 || button.ariaDisabled === 'true') return event.stopImmediatePropagation();
+    if (!button.matches('.once')) return;
+    const neighbours = button.parentElement.querySelectorAll('button.once');
+    neighbours.forEach(each => each.ariaDisabled = 'true');
+    setTimeout(() => neighbours.forEach(each => each.ariaDisabled = null), QUIET_MS);
+  }, true);
+})();
+
 // A refresh comes back to the same section, once the page has its first task.
 (() => {
   const wanted = sessionStorage.agileSection;

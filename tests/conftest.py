@@ -15,6 +15,7 @@ from agents.training.presets import load_settings
 from agents.training.process import carry_out
 from agents.training.run import Run
 from benchmarks.random_models import TINY_HOME, TINY_LESSON
+from tests.chat_server import chat_server
 from tests.helpers import WordEmbedder
 from tests.tiny import save_tiny_model
 
@@ -55,6 +56,12 @@ def own_cache(tmp_path_factory):
 @pytest.fixture
 def bank(tmp_path):
     return MemoryBank(tmp_path / "bank", WordEmbedder())
+
+
+@pytest.fixture
+def mock():
+    with chat_server() as server:
+        yield server
 
 
 @pytest.fixture(scope="session")

@@ -7,9 +7,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pytest import approx
 
+from agents.agile.executor import Executor
 from agents.credit.advantages import AdvantageSettings, advantages, grpo, standardised, trace
-from agents.credit.efca import Efca, Patterns
-from agents.episode import Advice, Consultation, Episode, Step, Task
+from agents.credit.efca import Efca, Patterns, overlay
+from agents.episode import Advice, AgentSettings, Consultation, Episode, Step, Task
+from agents.worlds import task_source
+from tests.helpers import write
 
 PATTERNS = Patterns(("good",), ("bad",))
 HALF = 0.5**0.5  # Either of two different values, standardised.
@@ -130,3 +133,40 @@ def test_the_zero_sums(group):
         assert sum(row[0] for row in episodes) == approx(0, abs=1e-6)
         assert sum(map(sum, whole)) == approx(sum(map(sum, episodes)), abs=1e-6)
     assert sum(map(sum, steps("hgpo", traces, depth=0))) == approx(0, abs=1e-6)
+
+
+def test_graphgpo_makes_no_signal_where_no_win_can_be_reached():
+    lost = [rollout(text, 0, Efca()) for text in ("good x", "plain y", "bad z")]
+    assert steps("graphgpo", lost) == [[0, 0]] * 3
+    mixed = [rollout("w", 1, Efca()), rollout("dead good", 0, Efca()), rollout("dead bad", 0, Efca())]
+    assert steps("graphgpo", mixed)[1] == approx(steps("graphgpo", mixed)[2])
+
+
+@pytest.mark.parametrize("method", ["gigpo", "hgpo", "graphgpo", "loo", "ppo"])
+def test_a_relayed_answer_is_no_second_step(method):
+    source = task_source("support")
+    world = next(each for each in map(source.open, source.task_ids("valid")) if each.question.short == "yes")
+    executors = [Executor.start(world.copy(), AgentSettings(advice_limit=1)) for _ in range(3)]
+    for executor, line in zip(executors, ("ask:", "answer: yes", "answer: no"), strict=True):
+        write(executor, line)
+    executors[0].answer("It is. | yes", "expert")
+    executors[0].episode.bonus = 0.1
+    group = [trace(each.episode, world.patterns, Efca(gamma=0.95)) for each in executors]
+    found = advantages(group, AdvantageSettings(method, normalise=False), [[0.6, 9], [0.6], [0.6]]).steps
+    whole, steps = standardised([0.8, 1, 0]), standardised([1, 1, 0.01])
+    expected = {
+        "gigpo": [0.4, 0.8, -1.2],  # The episode's and the step's advantage, each against 0.6.
+        "hgpo": whole,
+        "graphgpo": [a + b for a, b in zip(whole, steps, strict=True)],
+        "loo": [0.3, 0.6, -0.9],
+        "ppo": [0.2, 0.4, -0.6],
+    }[method]
+    assert found == table([expected[0]] * 2, expected[1:2], expected[2:])
+
+
+def test_with_a_negative_return_a_good_step_still_comes_out_ahead():
+    episode = Episode(Task("w", "t", "g", "k", "s"), "s", (), ending="lost")
+    episode.steps = [Step("model", "act", text) for text in ("good", "bad", "plain")]
+    episode.steps[-1].reward = -1.0
+    assert trace(episode, PATTERNS, Efca()).values == overlay(episode, PATTERNS, Efca()).reweighted == [-0.5, -1.5, -1]
+    assert trace(episode, PATTERNS, Efca(strength=2, max_weight=4)).values == approx([0, -1.9, -1])

@@ -7,11 +7,12 @@ from dataclasses import asdict
 import pytest
 
 from agents.agile.executor import Executor, NeedAdvice
-from agents.agile.players import ExpertPlayer, play_out
-from agents.agile.prompts import confidence, parse_action
+from agents.agile.players import ExpertPlayer, load, play_out
+from agents.agile.prompts import CUT_OFF, confidence, parse_action
 from agents.episode import AgentSettings, Choice, Episode, Sample
 from agents.errors import UserError
 from agents.evaluation.harness import Agent, play_tasks
+from agents.policy.spec import resolve
 from agents.records import build
 from agents.worlds import task_source
 from tests.helpers import TASK, Lines, hiding_place, open_world, start, write
@@ -198,3 +199,23 @@ def test_reflexion_tries_again_with_its_notes():
     )
     assert (result.right, result.measures) == (False, {"attempts": 3})
     assert "attempt: first note\nNote from an earlier attempt: second note\nThought:" in player.prompts[6]
+
+
+def test_advice_is_shown_even_if_its_reflection_did_not_fit():
+    executor = asked()
+    executor.answer("Try the top shelf", "person")
+    executor.accept(None, "model")
+    assert "Advice: Try the top shelf" in executor.need().prompt
+    executor.accept(None, "model")
+    assert (executor.need().history, "Advice: Try the top shelf\n>" in executor.need().prompt) == ([], True)
+
+
+def test_a_local_models_line_that_hits_the_limit_is_not_played_and_such_a_lesson_is_not_kept(tiny, bank):
+    executor = start(memory=bank, mode="write", max_tokens=2, temperature=0)
+    (sample,) = load(resolve(str(tiny))).respond([(executor, executor.need())])
+    executor.accept(sample, "model")
+    assert (len(sample.choices), sample.cut_off, executor.episode.steps[0].action) == (2, True, CUT_OFF)
+    executor.volunteer(f"It is at {(place := hiding_place(executor.world))}.")
+    lesson = f" Look for the {executor.world.scene.goal.thing} at {place}.\n"
+    executor.accept(Sample(executor.need().prompt, lesson, cut_off=True), "model")
+    assert [entry.kind for entry in bank.entries.newest()] == ["advice"]

@@ -1,71 +1,36 @@
 """The endpoint client: against a server that misbehaves on cue, and against a real one."""
 
-import json
-import math
-import threading
 import time
 from dataclasses import replace
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from pytest import approx
 
 from agents.agile.advisers import adviser_chain, consult
+from agents.agile.endpoint_player import EndpointPlayer
 from agents.agile.executor import Executor
-from agents.agile.players import EndpointPlayer, ExpertPlayer
+from agents.agile.players import ExpertPlayer
+from agents.agile.prompts import CUT_OFF, parse_action
 from agents.episode import AgentSettings
 from agents.errors import UserError
 from agents.evaluation.harness import Agent, play_tasks
 from agents.evaluation.predictions import judged
 from agents.policy.endpoint import ADVISER_KEY_VARIABLE, KEY_VARIABLE, RETRIES, Endpoint
 from agents.policy.spec import DEFAULT_MODEL, DEFAULT_REVISION, resolve
+from agents.waiting import Cancelled, watched
 from agents.worlds import task_source
 from playground.workspace import Workspace
 from playground.workspace.models import Models
 from playground.workspace.session import Sessions
 from playground.workspace.setup import Setup
 from playground.workspace.streams import Streams
-from tests.helpers import WordEmbedder, free_port, server, start, write
+from tests.chat_server import refuses, says
+from tests.helpers import WordEmbedder, free_port, server, start, until, write
 
 SOURCE = task_source("support")
 REASONING = next(id for id in SOURCE.task_ids("valid") if SOURCE.open(id).task.kind == "reasoning")
 COSTS = {"endpoint": 0.1, "person": 0.5, "expert": 0.3}
 HELLO = [("user", "Hello")]
-
-
-def says(text, finish="stop", tokens=None):
-    logprobs = tokens and {"content": [{"token": token, "logprob": math.log(p)} for token, p in tokens]}
-    return 200, {"choices": [{"message": {"content": text}, "finish_reason": finish, "logprobs": logprobs}]}
-
-
-def refuses(status, message="no"):
-    return status, {"error": {"message": message}}
-
-
-@pytest.fixture
-def mock():
-    """Gives its `replies` in turn, and keeps the `requests`. A reply of None comes too late."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            mock.requests.append(body | {"key": self.headers["Authorization"], "headers": str(self.headers)})
-            if (reply := mock.replies.pop(0)) is None:
-                return time.sleep(1)
-            self.send_response(reply[0])
-            self.send_header("Content-Type", "application/json")
-            self.send_header("Retry-After-Ms", "1")
-            self.end_headers()
-            return self.wfile.write(json.dumps(reply[1]).encode())
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as mock:
-        mock.url, mock.replies, mock.requests = f"http://127.0.0.1:{mock.server_port}/v1", [], []
-        threading.Thread(target=mock.serve_forever, args=(0.02,), daemon=True).start()
-        yield mock
-        mock.shutdown()
 
 
 @pytest.mark.parametrize("fault", [refuses(429), refuses(503), says(None), refuses(400, "logprobs unsupported")])
@@ -114,11 +79,13 @@ def test_the_key_reaches_the_server_and_nothing_else(mock, tmp_path, monkeypatch
 
 def test_a_request_changes_only_in_what_the_server_refused(mock):
     endpoint = Endpoint(mock.url, "m")
-    mock.replies += [refuses(400, "filtered")] * 2 + [(400, {"error": {"param": "max_tokens"}}), says("Hi")]
+    mock.replies += [refuses(400, "filtered")] * 4 + [(400, {"error": {"param": "max_tokens"}}), says("Hi")]
     with pytest.raises(UserError, match="filtered"):
         endpoint.chat(HELLO, 0, "")
     endpoint.chat(HELLO, 0, "")
-    assert {"logprobs", "max_tokens", "max_completion_tokens"} - mock.requests[-1].keys() == {"max_tokens"}
+    assert {"logprobs", "seed", "temperature", "max_tokens", "max_completion_tokens"} - mock.requests[-1].keys() == {
+        "max_tokens"
+    }
 
 
 def test_tokens_are_found_in_the_text_by_their_bytes(mock):
@@ -145,21 +112,152 @@ def test_an_endpoint_plays_with_or_without_log_probabilities(mock):
     assert [move.action for move in executor.episode.moves] == ["go to fridge 1"]
     assert (executor.unanswered.draft, executor.unanswered.probability) == ("look", approx(0.25))
     messages = mock.requests[1]["messages"]
-    assert [message["role"] for message in messages] == ["user", "assistant", "user"]
-    assert "open fridge 1" in messages[2]["content"]
+    assert [message["role"] for message in messages] == ["system", "user", "assistant", "user"]
+    assert executor.world.opening in messages[0]["content"] and executor.world.briefing in messages[0]["content"]
+    assert "open fridge 1" in messages[3]["content"]
 
 
-def test_a_cut_off_or_empty_reply_is_no_answer_and_a_full_context_ends_the_episode(mock):
+def play_question(mock, **settings):
+    agent = Agent(EndpointPlayer(resolve("m", endpoint=mock.url)), AgentSettings(mode="write", **settings))
+    return play_tasks(SOURCE, [REASONING], agent)[0]
+
+
+def turn(mock, executor):
+    executor.accept(EndpointPlayer(resolve("m", endpoint=mock.url)).respond([(executor, executor.need())])[0], "model")
+
+
+def test_a_cut_off_or_empty_reply_is_no_answer_and_a_full_context_is_cleared(mock):
     mock.replies += [
         says("answer: It is not | ye", "length"),
         says(""),
         says(""),
         refuses(400, "maximum context length"),
-        refuses(400, "maximum context length"),  # The cleared context is too long as well.
     ]
-    agent = Agent(EndpointPlayer(resolve("m", endpoint=mock.url)), AgentSettings(mode="write"))
-    (result,) = play_tasks(SOURCE, [REASONING], agent)
-    assert (result.right, result.steps, mock.replies) == (False, 2, [])
+    mock.replies += [says("answer: no")]
+    assert (play_question(mock).steps, [len(each["messages"]) for each in mock.requests]) == (3, [2, 4, 4, 6, 2])
+
+
+def test_a_context_that_is_too_long_at_once_is_an_error_in_the_servers_words_and_no_score(mock):
+    mock.replies += [refuses(400, "This model's maximum context length is 64 tokens")] * 2
+    with pytest.raises(UserError, match="maximum context length is 64 tokens"):
+        play_question(mock)
+    mock.refuse = lambda body: "max_tokens" in body and refuses(400, "maximum context length: 1024 for the reply")
+    mock.replies.append(says("answer: no"))
+    assert play_question(mock).steps == 1
+
+
+def test_an_adviser_or_a_judge_with_too_small_a_context_is_an_error_too(mock):
+    mock.refuse = lambda body: refuses(400, "exceeds the context window")
+    chain = adviser_chain("endpoint", COSTS, (mock.url, "m"))
+    with pytest.raises(UserError, match="context window"):
+        play_tasks(SOURCE, [REASONING], Agent(ExpertPlayer(), AgentSettings(advice_limit=1), chain))
+    with pytest.raises(UserError, match="context window"):
+        list(judged(SOURCE, play_tasks(SOURCE, [REASONING], Agent(ExpertPlayer(), AgentSettings())), chain[0].endpoint))
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        (400, {"detail": "no such adapter"}),
+        (400, {"error": "no such adapter"}),
+        (422, {"detail": [{"loc": ["body", "model"], "msg": "no such adapter"}]}),
+        (400, [{"error": {"message": "no such adapter"}}]),
+        (400, {"object": "error", "message": "no such adapter"}),
+        (200, {"error": {"message": "no such adapter"}}),
+    ],
+)
+def test_the_servers_own_words_are_shown(mock, reply):
+    mock.refuse = lambda body: reply
+    with pytest.raises(UserError, match=f"answered {reply[0]}: no such adapter"):
+        Endpoint(mock.url, "m").chat(HELLO, 0, "")
+
+
+@pytest.mark.parametrize(
+    ("field", "refusal", "lost"),
+    [
+        ("seed", (422, {"detail": [{"loc": ["body", "seed"], "msg": "Not permitted"}]}), {"seed"}),
+        ("temperature", (400, {"error": {"message": "Only 1.", "param": "temperature"}}), {"temperature"}),
+        ("seed", refuses(400, "Bad request"), {"logprobs", "seed"}),
+    ],
+)
+def test_it_goes_on_without_a_field_that_is_refused(mock, field, refusal, lost):
+    mock.refuse, mock.replies = lambda body: field in body and refusal, [says("Hi")] * 2
+    endpoint = Endpoint(mock.url, "m")
+    assert [endpoint.chat(HELLO, 0, "").text for _ in range(2)] == ["Hi"] * 2
+    assert (mock.requests[0].keys() - mock.requests[-1].keys(), len(mock.requests)) == (lost, len(lost) + 2)
+
+
+def test_a_server_with_no_system_role_gets_the_task_from_the_user(mock):
+    mock.refuse = lambda body: body["messages"][0]["role"] == "system" and refuses(400, "System role not supported")
+    mock.replies.append(
+        says([{"type": "thinking", "thinking": [{"type": "text", "text": "Hm."}]}, {"type": "text", "text": "look"}])
+    )
+    turn(mock, executor := start(mode="write", briefing=True))
+    assert executor.episode.steps[0].action == "look"
+    assert executor.world.opening in mock.requests[-1]["messages"][0]["content"]
+
+
+@pytest.mark.parametrize(
+    ("text", "action"),
+    [
+        ("<think>Back.</think><action>click[< prev]</action>", "click[< prev]"),
+        ("<action>search: SELECT 1 WHERE price <5</action>", "search: SELECT 1 WHERE price <5"),
+        ("Thought: I should look.\nIt is dark.\nAction: look\nObservation: A room.", "look"),
+        ("**Thought:** Hm.\n\n**Action:** `look`", "look"),
+        ("Thought: I should look. Action: look", "look"),
+        ("Thought: Hm.\n> look", "look"),
+        ("Thought: It is steel.\nanswer: Steel. | no", "answer: Steel. | no"),
+        ("```\nlook\n```", "look"),
+        ("answer: It is a pump. Action: lever | yes", "answer: It is a pump. Action: lever | yes"),
+    ],
+)
+def test_the_command_is_found_in_a_reply(text, action):
+    assert parse_action(text) == action
+
+
+@pytest.mark.parametrize(
+    ("text", "action"),
+    [("Thought: Hm.\nAction: go to fri", CUT_OFF), ("Thought: Hm.\nMore", CUT_OFF), ("Action: look\nThen I", "look")],
+)
+def test_a_reply_that_is_cut_off_is_played_only_if_its_command_is_whole(mock, text, action):
+    mock.replies.append(says(text, "length"))
+    turn(mock, executor := start(mode="write"))
+    assert executor.episode.steps[0].action == action
+
+
+def test_the_limits_on_a_reply_and_on_the_context_are_settings(mock, cli):
+    mock.replies += [says("look")] * 12
+    cli("play", "--endpoint", mock.url, "--model", "m", "--max-steps", 12, "--max-tokens", 77, "--max-context", 400)
+    lengths = [len(each["messages"]) for each in mock.requests]
+    assert ({each["max_tokens"] for each in mock.requests}, lengths[:2], 2 in lengths[2:]) == ({77}, [2, 4], True)
+
+
+def test_a_cancelled_request_is_not_tried_again(mock):
+    def cancel(what, seconds):
+        if mock.requests:
+            raise Cancelled
+
+    mock.replies += [None] * 4
+    with pytest.raises(Cancelled), watched(cancel):
+        Endpoint(mock.url, "m", timeout=1).chat(HELLO, 0, "")
+    time.sleep(2.5)
+    assert len(mock.requests) == 1
+
+
+def test_a_stream_shows_a_hanging_server_pauses_on_a_failure_and_scores_neither(mock, tmp_path):
+    workspace = Workspace(tmp_path, WordEmbedder())
+    setup = Setup("support", length=1, endpoint=mock.url, model="m", never_ask=False, memory=False)
+    stream = Streams(Sessions(workspace, Models(training=lambda: False))).create(setup)
+    mock.replies += [None, *[refuses(400, "context length is 9")] * 2, says("answer: no")]
+    stream.run()
+    until(lambda: f"Waiting for {mock.url}" in stream.server.note)
+    stream.pause()
+    until(lambda: not stream.server.note)
+    stream.run()
+    until(lambda: "context length is 9" in stream.problem)
+    assert (stream.running, workspace.episodes.points(stream.id)[0].state) == (False, "open")
+    stream.run()
+    until(lambda: workspace.episodes.points(stream.id)[0].state == "ended")
 
 
 @pytest.mark.parametrize(

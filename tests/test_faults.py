@@ -101,17 +101,19 @@ def test_a_damaged_line_of_metrics_hides_no_other_run(tmp_path, cli):
     assert "metrics.jsonl, line 2" in damaged["detail"] and damaged.keys() == whole.keys()
 
 
-def test_a_damaged_index_says_what_to_delete(tmp_path):
+def test_a_damaged_index_loses_nothing_and_stops_no_episode(tmp_path):
     with advise(tmp_path, 0) as process:
         printed = "".join(process.stdout.readline() for _ in range(40))
         process.kill()
     shutil.copytree(tmp_path, damaged := tmp_path.with_name(f"{tmp_path.name}-damaged"))
     index = damaged / "memory" / "default" / "index"
     (index / "chroma.sqlite3").write_bytes(b"junk" * 2000)
-    with pytest.raises(UserError, match=r"index.*delete that folder"):
-        Sessions(Workspace(damaged, WordEmbedder()), Models(lambda: False)).start(Setup(player="expert"))
-    shutil.rmtree(index)
-    assert_kept(damaged.rename(damaged.with_name(f"{tmp_path.name}-mended")), printed)
+    assert (
+        Sessions(Workspace(damaged, WordEmbedder()), Models(lambda: False))
+        .start(Setup(player="expert"))
+        .executor.episode.recalled
+    )
+    assert_kept(damaged, printed)
 
 
 @cpu_only

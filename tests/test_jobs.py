@@ -11,6 +11,7 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+import psutil
 import pytest
 import torch
 from pytest import approx
@@ -112,6 +113,9 @@ def test_two_processes_make_the_update_of_one_and_stop_and_resume(quick, taught,
     assert signals & {(True, False), (False, True)}  # Each process has one group, and at times only one has a signal.
     process = jobs.launch(together)
     until(lambda: together.metrics() or process.poll() is not None)
+    trainers = psutil.Process(process.pid).children(recursive=True)
+    sockets = [each for one in (psutil.Process(process.pid), *trainers) for each in one.net_connections()]
+    assert {each.laddr.ip for each in sockets if each.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
     together.request_stop()
     assert process.wait(60) == 0, together.log.read_text()
     assert together.status().state == "stopped"

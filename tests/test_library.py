@@ -13,7 +13,7 @@ from agents.database import Database
 from agents.microscope import AgentSettings, UserError, play, read_transcripts, write_transcripts
 from agents.microscope.transcripts import PATTERNS
 from playground.workspace import Workspace
-from playground.workspace.episodes import _MIGRATIONS
+from playground.workspace.episodes import _MIGRATIONS, Origin
 from playground.workspace.library import Filter
 from playground.workspace.patterns import survey
 from playground.workspace.setup import Setup
@@ -201,3 +201,10 @@ def test_any_script_is_found_and_an_actions_input_is_part_of_it(workspace, tmp_p
     (id,) = workspace.library.import_file(file)
     assert [each.id for each in workspace.library.find(Filter("咖啡 café"))] == [id]
     assert workspace.episodes.get(id).episode.steps[0].action == "Search[beans]"
+
+
+def test_saved_patterns_do_not_change_a_past_training_rollout(workspace):
+    episode = play(open_world(), SCRIPTED["expert"])
+    ids = workspace.episodes.add_all([(Setup(), episode, Origin(kind, "")) for kind in ("rollout", "branch")])
+    workspace.patterns.save("household", saved := Patterns(("arrive",)))
+    assert [workspace.patterns.of(workspace.episodes.get(id)) for id in ids] == [open_world().patterns, saved]

@@ -117,7 +117,7 @@ def test_a_workbook_that_would_fill_the_memory_is_refused(tmp_path, monkeypatch)
     book.save(file := tmp_path / "q.xlsx")
     with pytest.raises(UserError, match="spans A1:XFD1048576"):
         read_table(file, ("question",))
-    monkeypatch.setattr("agents.tables.MAX_WORKBOOK_BYTES", 1000)
+    monkeypatch.setattr("agents.tables.workbook.MAX_WORKBOOK_BYTES", 1000)
     with pytest.raises(UserError, match="unpacks to over"):
         read_table(file, ("question",))
 

@@ -11,7 +11,7 @@ import pytest
 from agents.errors import UserError
 from agents.memory.bank import MemoryBank
 from agents.memory.embedder import SentenceEmbedder
-from agents.memory.entries import Source
+from agents.memory.entry import Source
 from agents.memory.transfer import export_entries, import_entries
 from agents.worlds.protocol import MemoryPlan
 from playground.workspace import Workspace
@@ -38,7 +38,7 @@ def test_recall_keeps_to_the_scope_and_takes_the_newest_lesson(bank):
     teach(bank, "elsewhere", scope="next door")
     assert recalled(bank) == ["new"]
     bank.store_advice("home", "task", "where is the mug?", "Sorry, with the plates", "person")
-    assert recalled(bank) == ["where is the mug? Sorry, with the plates", "new"]
+    assert recalled(bank) == ["where is the mug? Sorry, with the plates"]
     teach(bank, "old")
     assert recalled(bank) == ["old"]
 
@@ -178,7 +178,7 @@ def test_an_export_imports_whole_and_only_once(tmp_path, bank):
     assert {replace(each, id=0) for each in other.entries.newest()} == {
         replace(each, id=0) for each in bank.entries.newest()
     }
-    assert other.entries.sources(other.entries.newest()[0].id) == [Source("task", 2)]
+    assert other.entries.sources(other.entries.newest()[0].id) == [Source("task", 3)]
 
 
 def test_an_old_export_does_not_undo_a_correction(tmp_path, bank):

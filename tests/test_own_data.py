@@ -7,7 +7,7 @@ import pytest
 
 from agents.errors import UserError
 from agents.worlds import task_source
-from agents.worlds.questions.own import read_products
+from agents.worlds.questions.catalogue import read_products
 
 PRODUCTS = [["SKU", " Name ", "Price"], ["007", "Café mug, tall", "9.5"], ["12", "Jug", ""]]
 QUESTIONS = [
@@ -56,7 +56,7 @@ def test_every_format_gives_the_same_stream(tmp_path, suffix, write):
     write(folder / f"products.{suffix}", PRODUCTS)
     write(folder / f"Questions.{suffix}", QUESTIONS)
     stream = task_source("own", tmp_path).stream("questions")
-    assert stream.products.rows == {"007": {"title": "Café mug, tall", "Price": "9.5"}, "12": {"title": "Jug"}}
+    assert stream.products.search("SELECT title, price + 0 FROM products") == "Found: Café mug, tall, 9.5; Jug, None"
     found = [(question.text, question.product, question.short) for question in stream.questions]
     assert found == [("Is it tall?", "007", "yes"), ("A jug?", None, ("12",)), ("Why?", None, None)]
 
@@ -73,12 +73,12 @@ def test_every_format_gives_the_same_stream(tmp_path, suffix, write):
 )
 def test_three_digits_are_read_as_the_other_numbers_are_written(tmp_path, price, weight, found):
     (file := tmp_path / "products.csv").write_text(f"id;price;weight\nA;{price};{weight}\nB;3;4", encoding="utf-8")
-    assert read_products(file).search("SELECT price, weight FROM products LIMIT 1") == f"Found: {found}"
+    assert read_products(file).search("SELECT price + 0, weight + 0 FROM products LIMIT 1") == f"Found: {found}"
 
 
 def test_a_word_among_numbers_does_not_change_how_they_are_read(tmp_path):
     (file := tmp_path / "products.csv").write_text("id;price\nA;9,50\nB;1.200\nC;n.a.")
-    assert read_products(file).search("SELECT price FROM products") == "Found: 9.5; 1200; n.a."
+    assert read_products(file).search("SELECT price + 0 FROM products") == "Found: 9.5; 1200; None"
 
 
 @pytest.mark.parametrize(

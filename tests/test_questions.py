@@ -136,7 +136,7 @@ def test_amounts_of_money_compare_as_numbers():
     table = ProductTable("t", {id: {"price": price, "ASIN": f"B{id}"} for id, price in prices.items()})
     assert (
         table.search("SELECT asin, price FROM t WHERE price < 2000 ORDER BY price")
-        == "Found: Bb, 5.5; Ba, 199; Bc, 1299; Be, 1500.25"
+        == "Found: Bb, 5,50 €; Ba, $199.00; Bc, 1,299; Be, 1.500,25"
     )
 
 

@@ -18,7 +18,10 @@ from agents.evaluation.harness import Agent, pick_tasks, play_tasks
 from agents.evaluation.predictions import write_predictions
 from agents.evaluation.scores import summarise
 from agents.training.demonstrations import demonstrate
+from agents.training.learner import Learner
 from agents.training.memory import RunMemory
+from agents.training.presets import load_settings
+from agents.training.rollouts import roll_out
 from agents.worlds import task_source
 from playground.ui import stream_view
 from playground.workspace import Workspace
@@ -26,6 +29,7 @@ from playground.workspace.models import Models
 from playground.workspace.session import Sessions
 from playground.workspace.setup import Setup
 from playground.workspace.streams import Streams
+from tests.chat_server import says
 from tests.helpers import Lines, WordEmbedder, until, write
 
 SOURCE = task_source("support", None, {"length": "60"})
@@ -137,14 +141,47 @@ def test_rollouts_read_one_snapshot_and_one_of_them_commits(tmp_path, bank):
     memory, bonuses = RunMemory(source, bank, seed=0), []
     for iteration, id in enumerate(source.task_ids("test")):
         team = [
-            Executor.start(source.open(id), replace(ASKING, reflection=False), memory=memory.snapshot) for _ in "abc"
+            Executor.start(source.open(id), replace(ASKING, reflection=False), memory=memory.snapshot(False))
+            for _ in "abc"
         ]
         play_out(team, Lines(*["ask:"] * 3))
         assert len(bank.entries.newest()) == iteration
-        bonuses.append(memory.bonus(team[0].episode))
+        bonuses.append(memory.bonus(team[0].episode, False))
         memory.commit([[executor.episode for executor in team]], iteration)
     assert bonuses == approx([0.1, 0.05, 0, 0])
     assert len(bank.entries.newest()) == 4
+
+
+def test_a_second_pass_over_a_stream_begins_with_an_empty_memory(tmp_path, bank, tiny):
+    (tmp_path / "q.csv").write_text("question,answer\nred lamp?,no\nred lamp?,no\nred lamp?,no\n")
+    source = task_source("own", tmp_path / "q.csv")
+    first, second, last = map(source.open, source.task_ids("test"))
+    memory = RunMemory(source, bank, seed=0)
+    advised = [Executor.start(world.copy(), replace(ASKING, reflection=False)) for world in (first, second)]
+    play_out(advised, Lines("ask:", "ask:"))
+    memory.commit([[executor.episode] for executor in advised], 1)
+    small = ["loop.rollouts=2", "agent.advice_limit=1", "agent.max_steps=1", "agent.max_tokens=2", "quantization=none"]
+    learner = Learner(load_settings(None, None, [f"model={tiny}", *small]), lambda: None)
+    groups = roll_out(learner, [last, first, second], 2, memory)
+    assert [len(group.episodes[0].recalled) for group in groups] == [1, 0, 0]
+
+
+def test_the_always_ask_line_pays_for_every_adviser_that_is_consulted(tmp_path, mock):
+    (tmp_path / "q.csv").write_text("question\nRed?\n")
+    sessions, streams, episodes = open_app(tmp_path)
+    advisers = {"advisers": "endpoint,person", "adviser_url": mock.url, "adviser_model": "m"}
+    stream = streams.create(Setup("own", data=str(tmp_path / "q.csv"), player="expert", **advisers))
+
+    def line():
+        chart = stream_view.chart(episodes.points(stream.id), 1, stream.setup.chain())
+        return next(trace.y[0] for trace in chart.data if trace.name == "always ask")
+
+    assert line() == approx(0.9)
+    mock.replies.append(says("UNSURE"))
+    stream.step(), stream.step()
+    (session := sessions.get(episodes.requests()[0].episode)).answer("Yes")
+    session.reflect()
+    assert line() == approx(0.6)
 
 
 def open_app(home):
@@ -199,7 +236,7 @@ def test_the_chart_shows_what_was_scored_and_entries_know_who_retrieved_them(tmp
     stream.run()
     until(lambda: not stream.running)
     points = episodes.points(stream.id)
-    lines = {line.name: line.y[-1] for line in stream_view.chart(points, 30, 0.2).data}
+    lines = {line.name: line.y[-1] for line in stream_view.chart(points, 30, stream.setup.chain()).data}
     assert lines["total score"] == approx(1 - 0.2 * sum(point.result.asked for point in points) / 30)
     assert lines["never ask"] < lines["accuracy"] == 1
     assert lines["always ask"] == 0.8

@@ -12,6 +12,7 @@ from agents.episode import Actor
 from agents.errors import unknown
 from agents.policy.endpoint import ADVISER_KEY_VARIABLE, Endpoint, EndpointError
 from agents.records import require
+from agents.words import is_non_answer
 
 ENDPOINT_COST = 0.1
 _UNSURE = "UNSURE"
@@ -75,20 +76,21 @@ class EndpointAdviser:
     endpoint: Endpoint
     pass_on_failure: bool = False
     """Hand the request on if the server fails. Otherwise that is an error, so that it cannot skew a score."""
+    max_tokens: int = 0
 
     def advise(self, executor: Executor) -> str | Pass:
         form = _ANSWER_FORM if executor.world.relays else "Reply in one sentence."
         prompt = _ADVISING.format(seen=seen_so_far(executor), question=executor.episode.advice[-1].question, form=form)
         try:
-            reply = self.endpoint.chat([("user", prompt)], 0.0, executor.episode.task.id)
+            reply = self.endpoint.chat([("user", prompt)], 0.0, executor.episode.task.id, self.max_tokens)
         except EndpointError as error:
             if self.pass_on_failure:
                 return Pass(str(error), free=True)
             raise
-        if reply is None or reply.cut_off:
-            return Pass("The request or the reply was too long for it.")
+        if reply.cut_off:
+            return Pass("Its reply was cut off at the limit on tokens.")
         text = prompts.parse_sentence(reply.text)
-        return Pass("It was unsure.") if not text or _UNSURE in text or text.upper().strip(".") == _UNSURE else text
+        return Pass("It was unsure.") if _UNSURE in text or is_non_answer(text) else text
 
 
 def usual_cost(world: str) -> float:
@@ -101,8 +103,12 @@ def adviser_chain(
     costs: Mapping[str, float],
     endpoint: tuple[str, str] = ("", ""),
     ask: Callable[[Executor], str] | None = None,
+    max_tokens: int = 0,
 ) -> list[Adviser]:
-    """The advisers in `names`, such as "endpoint,person". `endpoint` is a URL and a model; `ask` reaches the person."""
+    """The advisers in `names`, such as "endpoint,person".
+
+    `endpoint` is a URL and a model, and `max_tokens` the limit on its replies. `ask` reaches the person.
+    """
     chain: list[Adviser] = []
     order = [name.strip() for name in names.split(",")]
     for name in order:
@@ -111,14 +117,19 @@ def adviser_chain(
         require(0 <= costs[name] < math.inf, f"The cost of the {name}'s advice must be 0 or more.")
         if name == "endpoint":
             require(bool(endpoint[0]), "An advising model needs its endpoint's URL and its name.")
-            chain.append(
-                EndpointAdviser(
-                    costs[name], Endpoint(*endpoint, ADVISER_KEY_VARIABLE), pass_on_failure="person" in order
-                )
-            )
+            served = Endpoint(*endpoint, ADVISER_KEY_VARIABLE)
+            chain.append(EndpointAdviser(costs[name], served, "person" in order, max_tokens))
         else:
             chain.append(PersonAdviser(costs[name], ask) if name == "person" else ExpertAdviser(costs[name]))
     return chain
+
+
+def always_ask_score(chain: Sequence[Adviser], measured: float | None) -> float:
+    """The total score of asking at every question: 1 less the cost, if the first adviser is a person or the expert.
+
+    A model may be wrong, or pass the request on for a second charge, so there it is what asking has `measured`.
+    """
+    return measured if measured is not None and chain[0].actor == "endpoint" else 1 - chain[0].cost
 
 
 def consult(executor: Executor, chain: Sequence[Adviser]) -> None:

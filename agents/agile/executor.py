@@ -23,11 +23,13 @@ from agents.episode import (
     segments,
 )
 from agents.errors import UserError
-from agents.policy.request import CacheSlot, NeedTokens
-from agents.worlds.protocol import ANSWER, MemoryPlan, World
+from agents.policy.request import LINE_TOKENS, CacheSlot, NeedTokens
+from agents.words import is_non_answer
+from agents.worlds.protocol import MemoryPlan, World
 
 MAX_CHARACTERS = 100_000
 _SENTENCE_TOKENS = 48
+_CHARACTERS_PER_TOKEN = 3  # Low for English, so that an estimate errs towards clearing early.
 
 
 @dataclass(frozen=True)
@@ -44,14 +46,37 @@ class Memory(Protocol):
 
     def store_lesson(self, scope: str, task: str, key: str, lesson: str, advice: int | None) -> int | None: ...
 
+    def is_off(self, entry: int) -> bool: ...
+
+    def mark_advice(self, entry: int, right: bool) -> None:
+        """Switch a piece of advice and its lessons off, or on again."""
+
+
+def check_opening(world: World, episode: Episode) -> None:
+    """Refuse a new game that is not the episode's task.
+
+    A question is known by its words alone. How its table is shown may differ, as no later step depends on that.
+    """
+    if world.task.goal != episode.task.goal if world.relays else world.opening != episode.observation:
+        raise _changed(episode)
+
+
+def check_replayed(world: World, episode: Episode, move: Step, observation: str) -> None:
+    """Refuse a game that answers one of the episode's moves differently."""
+    if observation != move.observation and not world.relays:
+        raise _changed(episode)
+
+
+def _changed(episode: Episode) -> UserError:
+    return UserError(f"The task {episode.task.id} has changed since this episode was played.")
+
 
 class Executor:
     def __init__(self, world: World, episode: Episode, memory: Memory | None = None) -> None:
         """Take up an episode. `world` is a new game of its task; the episode's moves are replayed in it."""
-        if world.opening != episode.observation or any(
-            world.step(move.action).observation != move.observation for move in episode.moves
-        ):
-            raise UserError(f"The task {episode.task.id} has changed since this episode was played.")
+        check_opening(world, episode)
+        for move in episode.moves:
+            check_replayed(world, episode, move, world.step(move.action).observation)
         self.world = world
         self.episode = episode
         self.memory = memory if episode.similar is not None else None
@@ -132,7 +157,7 @@ class Executor:
         settings = self.episode.settings
         if self.reflecting or self.episode.thought:
             return False
-        used = sum(len(turn.prompt_ids) + len(turn.ids) for turn in self._context())
+        used = sum(map(_tokens, self._context()))
         return bool(settings.window or self._full or 0 < settings.max_context < used)
 
     def _context(self) -> list[Sample]:
@@ -151,13 +176,15 @@ class Executor:
             history, text = self._context(), prompts.unread_text(self.world, episode)
         seed = f"{episode.task.id}/{episode.seed}/{len(episode.steps) + self.skipped_draws}"
         need = NeedTokens(history, text, self._cache, None, settings.temperature, seed, chat=settings.briefing)
+        sentence = settings.max_tokens or _SENTENCE_TOKENS
         if self.reflecting:
             closing = prompts.NOTE_CUE if settings.style == "reflexion" else prompts.DEBRIEF_CUE
             cue = closing if episode.ending else prompts.LESSON_CUE
-            return replace(need, prompt=text + cue, temperature=0, max_tokens=_SENTENCE_TOKENS)
+            return replace(need, prompt=text + cue, temperature=0, max_tokens=sentence)
         if self.thinking:
-            return replace(need, prompt=text + prompts.THOUGHT_CUE, seed=f"{seed}/t", max_tokens=_SENTENCE_TOKENS)
-        return replace(need, prompt=text + prompts.ACTION_CUE, options=self._options(must_ask))
+            return replace(need, prompt=text + prompts.THOUGHT_CUE, seed=f"{seed}/t", max_tokens=sentence)
+        limit = settings.max_tokens or LINE_TOKENS
+        return replace(need, prompt=text + prompts.ACTION_CUE, options=self._options(must_ask), max_tokens=limit)
 
     def _options(self, must_ask: bool) -> tuple[str, ...] | None:
         if must_ask and self.may_ask:
@@ -181,10 +208,12 @@ class Executor:
             episode.thought, self._full = None, True
         elif self.thinking:
             episode.thought = sample
+        elif sample.cut_off and not (self.may_ask and prompts.parse_action(sample.text).startswith(prompts.ASK)):
+            self.act(prompts.CUT_OFF, actor, sample)
         else:
             action, sure = prompts.parse_action(sample.text), prompts.confidence(sample)
             if self.may_ask and action.startswith(prompts.ASK):
-                words = "" if self.world.relays else action.removeprefix(prompts.ASK).strip()
+                words = "" if self.world.relays or sample.cut_off else action.removeprefix(prompts.ASK).strip()
                 self._add_advice(actor, action, Advice(words or self.world.usual_question, sure), sample)
             elif self.may_ask and sure is not None and sure < episode.settings.ask_below:
                 question = self.world.usual_question
@@ -207,12 +236,17 @@ class Executor:
             self._cache.prefix = None  # ClearContext
 
     def answer(self, text: str, adviser: Actor, cost: float | None = None) -> None:
-        """Take the answer to NeedAdvice; an empty one declines. It is stored before any model has touched it."""
+        """Take the answer to NeedAdvice. It is stored before any model has touched it.
+
+        An empty one declines. So does "I don't know" where it would otherwise be sent on as a question's answer.
+        """
         advice = self._waiting()
         _check_length(text, adviser)
         advice.entry = self._store(advice.question, text, adviser)
-        advice.consulted.append(Consultation(adviser, self.episode.settings.advice_cost if cost is None else cost))
-        advice.answer = text if text.strip() else ""
+        unsure = self.world.relays and adviser != "expert" and is_non_answer(text)
+        cost = self.episode.settings.advice_cost if cost is None else cost
+        advice.consulted.append(Consultation(adviser, cost, text.strip() if unsure else ""))
+        advice.answer = text if text.strip() and not unsure else ""
         self.relay()
 
     def pass_on(self, adviser: Actor, cost: float, note: str) -> None:
@@ -231,13 +265,29 @@ class Executor:
         if self.episode.settings.style != "agile":
             raise UserError("ReAct and Reflexion take no advice. Choose the AGILE agent.")
         _check_length(text, adviser)
-        entry = self._store("", text, adviser)
+        entry = self._store(self.world.usual_question if self.world.relays else "", text, adviser)
         self._add_advice(adviser, "", Advice("", consulted=[Consultation(adviser, 0.0)], answer=text, entry=entry))
 
     def mark(self, right: bool) -> None:
         """Grade the submitted answer by a person's word, where there is no gold answer or they overrule it."""
         if not (self.world.relays and self.episode.ending in ("won", "lost", "ungraded")):
             raise UserError("There is no answer to mark yet.")
+        advice, unchanged = self.episode.relayed, right and self.episode.success
+        if self.memory and advice and advice.entry is not None and not unchanged:
+            self.memory.mark_advice(advice.entry, right)
+        self._grade(right)
+
+    def correct(self, text: str) -> None:
+        """Mark a question's answer wrong, and store the right one for the questions to come."""
+        if not text.strip() or is_non_answer(text):
+            raise UserError("Type the right answer first, or just mark this one wrong.")
+        if not self.memory:
+            raise UserError("Memory is off, so a correction could not reach the agent. Mark the answer wrong instead.")
+        _check_length(text, "person")
+        self.mark(False)
+        self._store(self.world.usual_question, text, "person")
+
+    def _grade(self, right: bool) -> None:
         self.episode.steps[-1].reward, self.episode.ending = float(right), "won" if right else "lost"
 
     def _reflect(self, sample: Sample) -> None:
@@ -249,14 +299,17 @@ class Executor:
             kept = bool(lesson)
         else:
             kept = world.supports(lesson, world.usual_question, self._witnessed())
+        kept &= not (sample.cut_off or (advice and is_non_answer(advice.answer or "")))
+        reflection = Reflection(sample, lesson, kept)
         if kept and self.memory and world.memory_plan:
             scope, source = world.memory_plan.lesson_scope, advice.entry if advice else None
-            self.memory.store_lesson(scope, episode.task.id, world.lesson_key(lesson), lesson, source)
+            entry = self.memory.store_lesson(scope, episode.task.id, world.lesson_key(lesson), lesson, source)
+            reflection = replace(reflection, switched_off=entry is not None and self.memory.is_off(entry))
         if advice:
-            advice.reflection = Reflection(sample, lesson, kept)
+            advice.reflection = reflection
             self.relay()
         else:
-            episode.debrief, self._cache.prefix = Reflection(sample, lesson, kept), None
+            episode.debrief, self._cache.prefix = reflection, None
 
     def _witnessed(self) -> str:
         """The fact that the episode's own observations show, against which its closing lesson is checked."""
@@ -272,9 +325,9 @@ class Executor:
         """SubmitAnswer with the adviser's answer, if that is due. A person is the authority, so theirs is right."""
         advice = self._last_advice()
         if self.world.relays and advice and advice.question and advice.answer and not self.unreflected:
-            self.act(f"{ANSWER} {' '.join(advice.answer.split())}", advice.adviser)
+            self.act(advice.as_answer, advice.adviser)
             if advice.adviser == "person" and (self.trusts_person or self.episode.ending == "ungraded"):
-                self.mark(True)
+                self._grade(True)
 
     def _store(self, question: str, answer: str, adviser: Actor) -> int | None:
         plan = self.world.memory_plan
@@ -300,6 +353,11 @@ class Executor:
 
     def _last_advice(self) -> Advice | None:
         return self.episode.steps[-1].advice if self.episode.steps else None
+
+
+def _tokens(turn: Sample) -> int:
+    """Estimated for a turn that has no token ids, as an endpoint's has not."""
+    return len(turn.prompt_ids) + len(turn.ids) or len(turn.prompt + turn.text) // _CHARACTERS_PER_TOKEN
 
 
 def _check_length(text: str, author: Actor) -> None:

@@ -1,16 +1,15 @@
 """Who can take the policy's turns: a model, the scripted expert, or chance. Every step records which it was."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from random import Random
 from typing import TYPE_CHECKING, Protocol
 
 from agents.agile import prompts
 from agents.agile.advisers import Adviser, ExpertAdviser, consult
+from agents.agile.endpoint_player import EndpointPlayer
 from agents.agile.executor import Executor, NeedAdvice
 from agents.episode import Actor, ModelSpec, Sample
-from agents.policy.endpoint import Endpoint, Message
-from agents.policy.request import NeedTokens, is_whole_line
+from agents.policy.request import NeedTokens
 from agents.worlds.protocol import Expert
 
 if TYPE_CHECKING:
@@ -18,8 +17,6 @@ if TYPE_CHECKING:
 
 Turn = tuple[Executor, NeedTokens]
 NOISE = 0.15
-_CALLS_AT_ONCE = 4
-_CUT_OFF = "(cut off)"
 
 
 class Player(Protocol):
@@ -42,35 +39,6 @@ class ModelPlayer:
         from agents.policy.sampler import sample
 
         return sample(self._model, [need for _, need in turns], self._interrupt)
-
-
-class EndpointPlayer:
-    """A chat model on a server. It cannot be held to the valid commands, so it is shown them."""
-
-    actor: Actor = "model"
-
-    def __init__(self, spec: ModelSpec) -> None:
-        self.spec: ModelSpec | None = spec
-        self._endpoint = Endpoint(spec.endpoint or "", spec.model)
-
-    def respond(self, turns: Sequence[Turn]) -> Sequence[Sample | None]:
-        with ThreadPoolExecutor(_CALLS_AT_ONCE) as pool:
-            return list(pool.map(lambda turn: self._turn(*turn), turns))
-
-    def _turn(self, executor: Executor, need: NeedTokens) -> Sample | None:
-        if need.options == (prompts.line(prompts.ASK),):
-            return Sample(need.prompt, prompts.line(prompts.ASK))
-        messages: list[Message] = []
-        for turn in need.history:
-            messages += [("user", turn.prompt), ("assistant", turn.text.strip())]
-        prompt = need.prompt
-        if not (executor.reflecting or executor.thinking or executor.episode.settings.window):
-            commands = need.options or (*([prompts.ASK] if executor.may_ask else []), *executor.commands)
-            prompt = prompt.removesuffix(prompts.ACTION_CUE) + prompts.listing(commands) + prompts.ACTION_CUE
-        reply = self._endpoint.chat([*messages, ("user", prompt)], need.temperature, need.seed)
-        if reply and reply.cut_off and not is_whole_line(reply.text):
-            return Sample(need.prompt, _CUT_OFF)  # Half of a command or an answer could be taken for another.
-        return Sample(need.prompt, reply.text, choices=reply.choices) if reply else None
 
 
 class ExpertPlayer:

@@ -17,7 +17,7 @@ import math
 import re
 from collections.abc import Sequence
 
-from agents.episode import Episode, Sample, Step
+from agents.episode import ANSWER, Episode, Sample, Step
 from agents.worlds.protocol import SEARCH, World
 
 ACTION_CUE = ">"
@@ -27,6 +27,14 @@ DEBRIEF_CUE = f"Done.\n{LESSON_CUE}"
 NOTE_CUE = "That attempt failed. What went wrong, and what will you do differently?\nNote:"
 ASK = "ask:"
 NO_LESSON = "none"
+CUT_OFF = "(cut off)"
+"""What is played in place of an unfinished command, since half of one could be taken for another."""
+_ACTION_TAG = re.compile(r"<action>(.*?)(?:</action>|\Z)", re.IGNORECASE | re.DOTALL)
+_ACTION_LABEL = re.compile(
+    r"(?:^[ *#>]*|(?<=[.!?]) +\**)(?:next )?action(?: \d+)?\**:\**", re.IGNORECASE | re.MULTILINE
+)
+_THOUGHT_LABEL = re.compile(r"[\s*#>]*(?:thought|thinking|reasoning)(?: \d+)?\**:", re.IGNORECASE)
+_COMMAND_LINE = re.compile(rf"^ *(?={ACTION_CUE}|{ASK}|{ANSWER}|{SEARCH})", re.IGNORECASE | re.MULTILINE)
 _SQL_SEARCH = re.compile(rf"{SEARCH}\s*(with\b.*\(\s*)?select\b.+\bfrom\b", re.IGNORECASE)
 # Longer advice is stored whole, but the model reads only this much of it.
 MAX_ADVICE_CHARACTERS = 600
@@ -75,7 +83,7 @@ def briefing(world: World, episode: Episode) -> str:
 
 def unread_text(world: World, episode: Episode) -> str:
     """What has happened since the policy's last turn, including what a person did in its place."""
-    text, last = _opening(world, episode), ""
+    text, last = opening(world, episode), ""
     for step in episode.steps:
         if step.thought or step.sample:
             text = ""
@@ -86,7 +94,7 @@ def unread_text(world: World, episode: Episode) -> str:
             # A world with feedback of its own repeats whole pages, which are not worth reading twice.
             text += "same page\n" if step.feedback and shown == last and not episode.settings.briefing else shown
             last = shown
-        elif step.advice.reflection:
+        elif step.advice.reflection and step.advice.reflection.sample.prompt:  # Else it did not fit, and read nothing.
             text = ""
         elif step.advice.answer is not None:
             text += f"Advice: {flat(step.advice.answer) or 'none'}\n"
@@ -100,14 +108,14 @@ def recap(world: World, episode: Episode) -> str:
     """
     window, moves = episode.settings.window, episode.moves
     hidden = max(0, len(moves) - (window or _RECAP_MOVES))
-    text = _opening(world, episode)
+    text = opening(world, episode)
     if hidden and not window:
         text += f"Earlier: {'; '.join(_command(world, move) for move in moves[:hidden][-_SUMMARY_MOVES:])}\n"
     for step in episode.steps:
         if advice := step.advice:
             text += ACTION_CUE + line(_command(world, step)) if step.action else ""
             text += f"Advice: {flat(advice.answer or '') or 'none'}\n"
-            text += LESSON_CUE + line(advice.reflection.text) if advice.reflection else ""
+            text += LESSON_CUE + line(advice.reflection.text) if advice.reflection and advice.reflection.text else ""
         elif (hidden := hidden - 1) < 0:
             text += ACTION_CUE + line(_command(world, step)) + _shown(world, episode, step.observation)
     return text + (listing([world.compact_command(command) for command in world.admissible()]) if window else "")
@@ -122,7 +130,8 @@ def _command(world: World, step: Step) -> str:
     return flat(world.compact_command(step.action))
 
 
-def _opening(world: World, episode: Episode) -> str:
+def opening(world: World, episode: Episode) -> str:
+    """What every context of an episode begins with: the rules, the task and what was recalled."""
     text = briefing(world, episode) if episode.settings.briefing else ""
     text += _shown(world, episode, episode.observation)
     if episode.task.progress is not None and episode.similar is not None:
@@ -137,10 +146,32 @@ def _shown(world: World, episode: Episode, observation: str) -> str:
 
 
 def parse_action(text: str) -> str:
-    """The command in what the policy wrote: without a thought in <think> tags, and without <action> tags."""
+    """The command in what the policy wrote, without the thought, tags or label around it.
+
+    These all give "look": "look", "<think>Hm.</think><action>look</action>" and "Thought: Hm.\\nAction: look".
+    """
+    command = _from_command_on(text).partition("\n")[0].strip()
+    return re.sub(r"\A(`+|\*\*)(.+)\1\Z", r"\2", command).removeprefix(ACTION_CUE).strip()
+
+
+def has_whole_action(text: str) -> bool:
+    """Whether a reply that was cut off had got to the end of its command."""
     text = text.rpartition("</think>")[2]
-    tagged = re.search(r"<action>([^<]*)", text)
-    return (tagged[1] if tagged else text).strip().removeprefix(ACTION_CUE).strip().partition("\n")[0].strip()
+    if "<think>" in text or (_THOUGHT_LABEL.match(text) and not _ACTION_LABEL.search(text) and "<action>" not in text):
+        return False
+    return "</action>" in text or "\n" in _from_command_on(text)
+
+
+def _from_command_on(text: str) -> str:
+    text = text.rpartition("</think>")[2]
+    if tagged := _ACTION_TAG.search(text):
+        text = tagged[1]
+    elif not _COMMAND_LINE.match(text.lstrip().removeprefix(ACTION_CUE)) and (label := _ACTION_LABEL.search(text)):
+        text = text[label.end() :]
+    elif _THOUGHT_LABEL.match(text):
+        rest = text.strip().partition("\n")[2]
+        text = rest[found.end() :] if (found := _COMMAND_LINE.search(rest)) else rest.rpartition("\n")[2] or text
+    return re.sub(r"\A\s*(?:```\w*\n\s*)?>?\s*", "", text)
 
 
 def parse_sentence(text: str) -> str:

@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 
-from agents.episode import Advice, Episode, Step
-from agents.worlds.protocol import ANSWER, SEARCH
+from agents.episode import ANSWER, Advice, Episode, Step
+from agents.worlds.protocol import SEARCH
 from agents.worlds.questions.answers import read_answer, write_short
+
+STAYS_OFF = "This lesson is in memory already. It was switched off there, and stays off."
 
 
 @dataclass(frozen=True)
@@ -49,12 +51,12 @@ def _advice(advice: Advice, episode: Episode) -> list[Call]:
     calls = [
         Call("SeekAdvice" if advice.question else "Volunteered", "\n".join([*filter(None, [why(advice)]), *lines]))
     ]
-    if advice.entry is not None:
+    if advice.entry is not None and advice.answer:
         calls.append(Call("UpdateMemory", "The question and its answer"))
     if advice.reflection:
         calls.append(Call("Reflection", advice.reflection.text))
-    if advice.lesson and episode.similar is not None:
-        calls.append(Call("UpdateMemory", "The lesson"))
+    if advice.reflection and advice.lesson and episode.similar is not None:
+        calls.append(Call("UpdateMemory", STAYS_OFF if advice.reflection.switched_off else "The lesson"))
     return calls
 
 

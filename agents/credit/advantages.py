@@ -2,17 +2,18 @@
 
     X_it = weight_it * G_it - c * (requests for advice in rollout i)
 
-On a stream of questions, G includes the proxy bonus. With lambda = 0 and no advice, each method is its paper's.
+A negative G is weighted as `efca.reweight` says. On a stream of questions, G includes the proxy bonus.
+With lambda = 0 and no advice, each method is its paper's.
 """
 
 import math
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean, stdev
 from typing import Literal
 
-from agents.credit.efca import Efca, Patterns, overlay
+from agents.credit.efca import Efca, Patterns, overlay, reweight
 from agents.episode import Episode
 from agents.records import require
 
@@ -55,6 +56,8 @@ class Trace:
     """The latest before the step."""
     states: list[Hashable]
     """The world's before the step, and one more for after the last."""
+    relayed: bool = False
+    """Whether the rollout ended by handing an adviser's answer on. That is part of the request, and has no item."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +76,7 @@ def step_values(episode: Episode, patterns: Patterns, efca: Efca) -> list[float]
     values, move = [], 0
     for step in episode.steps:
         if step.advice is None:
-            values.append(credit.credits[move].weight * plain[move])
+            values.append(reweight(plain[move], credit.credits[move].weight))
             move += 1
         else:
             values.append(plain[move])  # A request has weight 1 and the return of the move after it.
@@ -88,17 +91,28 @@ def trace(episode: Episode, patterns: Patterns, efca: Efca, keys: Sequence[Hasha
     credits, moves = overlay(episode, patterns, efca).credits, [0]
     for step in episode.steps:
         moves.append(moves[-1] + (step.advice is None))
-    return Trace(
-        step_values(episode, patterns, efca),
-        episode.total_score + episode.bonus,
-        [None if step.advice else credits[move].weight for step, move in zip(episode.steps, moves, strict=False)],
-        [seen[move] for move in moves[:-1]],
-        [states[move] for move in moves],
-    )
+    weights = [None if step.advice else credits[move].weight for step, move in zip(episode.steps, moves, strict=False)]
+    values, relayed = step_values(episode, patterns, efca), episode.relayed is not None
+    if relayed:  # The request itself leads to the end.
+        del values[-1], weights[-1], moves[-2]
+        weights[-1] = 1.0
+    observations, outcome = [seen[move] for move in moves[:-1]], episode.total_score + episode.bonus
+    return Trace(values, outcome, weights, observations, [states[move] for move in moves], relayed)
 
 
 def advantages(group: Sequence[Trace], settings: AdvantageSettings, predicted: Table | None = None) -> Advantages:
     """`predicted` is the value head's V for each step, which PPO alone needs."""
+    predicted = predicted and [row[: len(each.values)] for row, each in zip(predicted, group, strict=True)]
+    found = _compare(group, settings, predicted)
+    return replace(found, steps=for_each_step(found.steps, group))
+
+
+def for_each_step(table: Table, group: Sequence[Trace]) -> Table:
+    """With a number for a relayed answer too, which repeats that of its request."""
+    return [row + row[-1:] * each.relayed for row, each in zip(table, group, strict=True)]
+
+
+def _compare(group: Sequence[Trace], settings: AdvantageSettings, predicted: Table | None) -> Advantages:
     values = [each.values for each in group]
     means, outcomes = _means(values), [each.outcome for each in group]
     match settings.method:
@@ -160,7 +174,10 @@ def hgpo(group: Sequence[Trace], depth: int) -> Table:
 
 
 def graph_steps(group: Sequence[Trace], decay: float) -> Table:
-    """GraphGPO's step advantage: weight * g^(steps from the next state to a win), against those leaving its state."""
+    """GraphGPO's step advantage: weight * g^(steps from the next state to a win), against those leaving its state.
+
+    From a state that cannot reach a win all steps earn the same, so EFCA's weight alone never makes a signal.
+    """
     sources = defaultdict(set)
     for each in group:
         for before, after in zip(each.states, each.states[1:], strict=False):
@@ -176,10 +193,10 @@ def graph_steps(group: Sequence[Trace], decay: float) -> Table:
     earned: Table = []
     for each in group:
         row, plain = [], decay**unreachable
-        for weight, after in reversed(list(zip(each.weights, each.states[1:], strict=True))):
+        for weight, before, after in reversed(list(zip(each.weights, each.states, each.states[1:], strict=False))):
             if weight is not None:  # Advice earns what the move after it does.
                 plain = decay ** distance.get(after, unreachable)
-            row.append(plain * (1 if weight is None else weight))
+            row.append(plain * (1 if weight is None or before not in distance else weight))
         earned.append(row[::-1])
     return [[value or 0.0 for value in row] for row in _among_peers(earned, lambda i, t: group[i].states[t])]
 

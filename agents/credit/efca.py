@@ -151,6 +151,14 @@ def discounted_returns(rewards: Sequence[float], gamma: float) -> list[float]:
     return returns[:0:-1]
 
 
+def reweight(value: float, weight: float) -> float:
+    """weight * G, as in the paper. A negative G takes 2 - weight, so that a good step is still the one that gains.
+
+    With weights of 1.5 and 0.5, a return of 1 becomes 1.5 and 0.5, and a return of -1 becomes -0.5 and -1.5.
+    """
+    return value * (weight if value >= 0 else max(0.0, 2 - weight))
+
+
 @dataclass(frozen=True)
 class Overlay:
     """EFCA on an episode: an item in each list for each of its `moves`."""
@@ -160,7 +168,7 @@ class Overlay:
 
     @property
     def reweighted(self) -> list[float]:
-        return [credit.weight * plain for credit, plain in zip(self.credits, self.returns, strict=True)]
+        return [reweight(plain, credit.weight) for credit, plain in zip(self.credits, self.returns, strict=True)]
 
 
 def overlay(episode: Episode, patterns: Patterns, efca: Efca) -> Overlay:

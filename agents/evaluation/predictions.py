@@ -8,7 +8,7 @@ from pathlib import Path
 
 from agents.errors import UserError
 from agents.evaluation.scores import Result
-from agents.files import write_atomically
+from agents.files import write_atomically, writing
 from agents.policy.endpoint import Endpoint
 from agents.worlds.questions.answers import Answer
 from agents.worlds.questions.stream import QuestionSource
@@ -26,24 +26,37 @@ def _answered(source: QuestionSource, result: Result) -> tuple[QuestionWorld, An
     return world, world.answer or Answer("", "")
 
 
-def write_predictions(source: QuestionSource, results: Sequence[Result], folder: Path) -> list[Path]:
-    """CATEGORY.jsonl for each stream, line for line with its questions. `results` must leave no gap in a stream."""
-    lines: dict[Path, list[str]] = {}
-    for result in results:
-        world, answer = _answered(source, result)
-        record = {"id": world.question.id, "short_answer": answer.short, "long_answer": answer.long}
-        file = folder / f"{world.stream.name.rpartition('/')[2]}.jsonl"
-        lines.setdefault(file, []).append(json.dumps(record | {"advised": result.asked}, ensure_ascii=False) + "\n")
-    try:
+def prediction_files(task_ids: Sequence[str], folder: Path) -> list[Path]:
+    """The file that each question's answer goes to. Only earlier predictions may be written over."""
+    files = [folder / f"{id.split('/')[-2]}.jsonl" for id in task_ids]
+    with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
-        for file, rows in lines.items():
+        for file in set(files):
+            if file.exists() and not all(b'"advised": ' in line for line in file.read_bytes().splitlines()):
+                raise UserError(f"{file} exists and holds something other than predictions. Name another folder.")
+    return files
+
+
+def write_predictions(source: QuestionSource, results: Sequence[Result], folder: Path) -> list[Path]:
+    """CATEGORY.jsonl for each stream, line for line with its questions. One that still waits has empty answers."""
+    lines: dict[Path, list[str]] = {}
+    for result, file in zip(results, prediction_files([each.task.id for each in results], folder), strict=True):
+        world, answer = _answered(source, result)
+        record = {"id": world.question.id, "question": world.question.text}
+        written = {
+            "short_answer": answer.short,
+            "long_answer": answer.long,
+            "advised": result.asked,
+            "right": result.right,
+        }
+        lines.setdefault(file, []).append(json.dumps(record | written, ensure_ascii=False) + "\n")
+    for file, rows in lines.items():
+        with writing(file):
             write_atomically(file, "".join(rows))
-    except OSError as error:
-        raise UserError(f"Cannot write predictions to {folder}: {error.strerror}.") from error
     return list(lines)
 
 
-def judged(source: QuestionSource, results: Sequence[Result], judge: Endpoint) -> Iterator[Result]:
+def judged(source: QuestionSource, results: Sequence[Result], judge: Endpoint, max_tokens: int = 0) -> Iterator[Result]:
     """The results with the measures `long_answer` and `no_verdict`, which counts as wrong.
 
     As in ProductQA's scorer, a search is judged by its short answer. So is a question with no long gold answer.
@@ -53,8 +66,8 @@ def judged(source: QuestionSource, results: Sequence[Result], judge: Endpoint) -
         question, verdict = world.question, result.right
         if isinstance(question.short, str) and question.long:
             prompt = _JUDGING.format(question=question.text, gold=question.long, given=answer.long or answer.short)
-            reply = judge.chat([("user", prompt)], 0.0, result.task.id)
-            words = re.findall(r"\b(yes|no)\b", reply.text.lower()) if reply and not reply.cut_off else []
+            reply = judge.chat([("user", prompt)], 0.0, result.task.id, max_tokens)
+            words = re.findall(r"\b(yes|no)\b", reply.text.lower()) if not reply.cut_off else []
             verdict = words[-1] == "yes" if words else None
         measures = {"long_answer": float(bool(verdict)), "no_verdict": float(verdict is None)}
         yield replace(result, measures=result.measures | measures)

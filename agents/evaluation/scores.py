@@ -72,6 +72,10 @@ class Summary:
     """Half of the 95% interval for `total_score`, taking the episodes as independent."""
     measures: dict[str, float] = field(default_factory=dict)
     by_stream: dict[str, StreamSummary] = field(default_factory=dict)
+    graded_advice_rate: float | None = None
+    """Among the graded episodes, which makes it the rate that `total_score` has paid for."""
+    score_when_asking: float | None = None
+    """The mean total score of the graded episodes that asked."""
 
     def __str__(self) -> str:
         low, high = self.interval
@@ -111,6 +115,10 @@ def summarise(results: Sequence[Result], settings: AgentSettings) -> Summary:
             for name in sorted({name for result in graded for name in result.measures})
         },
         by_stream={name: summarise_stream(stream) for name, stream in streams.items()},
+        graded_advice_rate=_mean([result.asked for result in graded]),
+        score_when_asking=fmean(asked)
+        if (asked := [each.score - each.paid for each in graded if each.asked])
+        else None,
     )
 
 

@@ -1,20 +1,27 @@
 """A memory bank as the agent uses it: RetrieveMemory and UpdateMemory."""
 
 import contextlib
+import math
 import tempfile
 import threading
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from agents.episode import Actor, Recalled
+from agents.memory.corrections import SAME_MATTER, corrects, may_correct
 from agents.memory.embedder import Embedder
-from agents.memory.entries import Entries, Entry, Source, advice_entry
-from agents.memory.index import VectorIndex
+from agents.memory.entries import Entries
+from agents.memory.entry import Entry, Source, advice_entry
+from agents.memory.index import DamagedIndex, VectorIndex
+from agents.words import is_non_answer
 from agents.worlds.protocol import MemoryPlan
 
 SIMILAR = 0.46
 """The cosine above which AGILE calls two questions similar."""
 _COUNTED = 10
+Found = tuple[Entry, float]
+"""An entry, and its cosine similarity to what was asked."""
 
 
 class MemoryBank:
@@ -26,28 +33,65 @@ class MemoryBank:
         self._index_lock = threading.Lock()
 
     def store_advice(self, scope: str, task: str, question: str, answer: str, adviser: Actor) -> int:
+        """One that says only "I don't know" is kept, but switched off, so it replaces nothing."""
+        entry = advice_entry(scope, question, answer, adviser)
+        useless = adviser != "expert" and is_non_answer(answer)
         with self.entries.writing() as writer:
-            return writer.add(advice_entry(scope, question, answer, adviser), [Source(task)])
+            return writer.add(replace(entry, state="off") if useless else entry, [Source(task)])
 
     def store_lesson(self, scope: str, task: str, key: str, lesson: str, advice: int | None) -> int:
         with self.entries.writing() as writer:
             return writer.add(Entry(0, "lesson", scope, lesson, key), [Source(task, advice)])
 
-    def recall(self, text: str, plan: MemoryPlan) -> tuple[tuple[Recalled, ...], int]:
-        """The nearest entries of each of the plan's scopes, and how many are similar, counting up to 10 a scope."""
-        found = self._nearest(text, list(dict.fromkeys((plan.advice_scope, plan.lesson_scope))), _COUNTED)
-        recalled = tuple(
-            Recalled(entry.id, entry.text, similarity)
-            for near in found
-            for entry, similarity in near[: plan.count]
-            if similarity >= plan.min_similarity
-        )
-        return recalled, sum(similarity > SIMILAR for near in found for _, similarity in near)
+    def add_lesson(self, scope: str, lesson: str) -> int:
+        """A person's own. If it is there already but switched off, it is switched on."""
+        with self.entries.writing() as writer:
+            id = writer.add(Entry(0, "lesson", scope.strip(), lesson.strip(), lesson.strip()), [Source("")])
+            writer.set_state(id, "on")
+        return id
 
-    def search(self, text: str, scope: str | None = None, count: int = 20) -> list[tuple[Entry, float]]:
-        """The entries that are on, nearest first, with their cosine similarity."""
+    def is_off(self, entry: int) -> bool:
+        return any(each.state == "off" for each in self.entries.get(entry).values())
+
+    def mark_advice(self, entry: int, right: bool) -> None:
+        with self.entries.writing() as writer:
+            writer.mark(entry, right)
+
+    def recall(self, text: str, plan: MemoryPlan) -> tuple[tuple[Recalled, ...], int]:
+        """The nearest entries of each of the plan's scopes, and how many are similar, counting up to 10 a scope.
+
+        An entry that a newer one corrects gives its place to that one.
+        """
+        found = self._nearest(text, list(dict.fromkeys((plan.advice_scope, plan.lesson_scope))), _COUNTED)
+        everything = [pair for near in found for pair in near]
+        chosen = [pair for near in found for pair in near[: plan.count] if pair[1] >= plan.min_similarity]
+        latest = dict.fromkeys(self._latest_word(text, pair, everything) for pair in chosen)
+        recalled = tuple(Recalled(entry.id, entry.text, similarity) for entry, similarity in latest)
+        return recalled, sum(similarity > SIMILAR for _, similarity in everything)
+
+    def search(self, text: str, scope: str | None = None, count: int = 20) -> list[Found]:
+        """The entries that are on, nearest first. As in recall, a correction of the nearest comes before it."""
         found = self._nearest(text, [scope] if scope else list(self.entries.scopes()), count)
-        return sorted((pair for near in found for pair in near), key=_rank, reverse=True)[:count]
+        ranked = sorted((pair for near in found for pair in near), key=_rank, reverse=True)[:count]
+        first = [
+            self._latest_word(text, top, [each for each in ranked if each[0].scope == top[0].scope])
+            for top in ranked[:1]
+        ]
+        return list(dict.fromkeys(first + ranked))
+
+    def _latest_word(self, text: str, found: Found, candidates: Sequence[Found]) -> Found:
+        """The newest of the candidates that corrects an entry, or else the entry itself."""
+        old, similarity = found
+        if not (newer := [each for each in candidates if may_correct(each[0], old)]):
+            return found
+        own, *vectors = self.embedder.embed([old.key, *(entry.key for entry, _ in newer)])
+        corrections = [
+            (entry, its_similarity)
+            for (entry, its_similarity), vector in zip(newer, vectors, strict=True)
+            if entry.key == old.key
+            or (_cosine(own, vector) >= SAME_MATTER and corrects(entry, old, text, similarity - its_similarity))
+        ]
+        return max(corrections, key=lambda each: each[0].updated, default=found)
 
     def forget_index(self) -> None:
         with self._index_lock:
@@ -61,18 +105,22 @@ class MemoryBank:
             finally:
                 self._index_lock.release()
 
-    def _nearest(self, text: str, scopes: Sequence[str], count: int) -> list[list[tuple[Entry, float]]]:
+    def _nearest(self, text: str, scopes: Sequence[str], count: int) -> list[list[Found]]:
         """For each scope that has ever had an entry. With none, no model is needed."""
-        found = []
         with self._index_lock:
             changes = {scope: latest for scope in scopes if (latest := self.entries.last_change(scope))}
             (vector,) = self.embedder.embed([text]) if changes else [[]]
-            for scope, latest in changes.items():
-                self._catch_up(scope, latest, vector)
-                near = dict(self._index.nearest(scope, vector, count))
-                pairs = [(entry, near[id]) for id, entry in self.entries.get(*near).items() if entry.state == "on"]
-                found.append(sorted(pairs, key=_rank, reverse=True))
-        return found
+            try:
+                return [self._look_up(scope, latest, vector, count) for scope, latest in changes.items()]
+            except DamagedIndex:
+                self._index.discard()
+                return [self._look_up(scope, latest, vector, count) for scope, latest in changes.items()]
+
+    def _look_up(self, scope: str, latest: int, vector: Sequence[float], count: int) -> list[Found]:
+        self._catch_up(scope, latest, vector)
+        near = dict(self._index.nearest(scope, vector, count))
+        pairs = [(entry, near[id]) for id, entry in self.entries.get(*near).items() if entry.state == "on"]
+        return sorted(pairs, key=_rank, reverse=True)
 
     def _catch_up(self, scope: str, latest: int, vector: Sequence[float]) -> None:
         indexed = self._index.last_change(scope)
@@ -84,8 +132,12 @@ class MemoryBank:
             self._index.apply(scope, self.entries.keys_changed(scope, indexed), latest)
 
 
-def _rank(found: tuple[Entry, float]) -> tuple[float, int]:
-    return round(found[1], 4), found[0].id
+def _rank(found: Found) -> tuple[float, float, int]:
+    return round(found[1], 4), found[0].updated, found[0].id
+
+
+def _cosine(first: Sequence[float], second: Sequence[float]) -> float:
+    return sum(a * b for a, b in zip(first, second, strict=True)) / (math.hypot(*first) * math.hypot(*second) or 1)
 
 
 @contextlib.contextmanager
@@ -100,10 +152,19 @@ def scratch_bank(embedder: Embedder) -> Iterator[MemoryBank]:
 
 
 class Snapshot:
-    """A bank for reading only: what an episode stores in it is dropped."""
+    """A bank for reading only: what an episode stores in it is dropped. With no bank, it is an empty memory."""
 
-    def __init__(self, bank: MemoryBank) -> None:
-        self.recall = bank.recall
+    def __init__(self, bank: MemoryBank | None) -> None:
+        self._bank = bank
+
+    def recall(self, text: str, plan: MemoryPlan) -> tuple[tuple[Recalled, ...], int]:
+        return self._bank.recall(text, plan) if self._bank else ((), 0)
+
+    def is_off(self, entry: int) -> bool:
+        return False
+
+    def mark_advice(self, entry: int, right: bool) -> None:
+        return None
 
     def store_advice(self, scope: str, task: str, question: str, answer: str, adviser: Actor) -> None:
         return None

@@ -5,6 +5,8 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
+from agents.errors import UserError
+
 DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 DEFAULT_EMBEDDER_REVISION = "1110a243fdf4706b3f48f1d95db1a4f5529b4d41"
 
@@ -36,7 +38,13 @@ class SentenceEmbedder:
                 with libraries.loading():
                     from sentence_transformers import SentenceTransformer
 
-                    self._model = SentenceTransformer(str(folder), device="cpu", local_files_only=True)
+                    try:
+                        self._model = SentenceTransformer(str(folder), device="cpu", local_files_only=True)
+                    except (OSError, ValueError) as error:
+                        raise UserError(
+                            f"Cannot load the embedder {self.name}, whose weights must all be safetensors: "
+                            + str(error).partition("\n")[0]
+                        ) from error
 
     def embed(self, texts: Sequence[str]) -> list[list[float]]:
         self.load()

@@ -6,19 +6,29 @@ embedder, so vectors from two of them are never compared. A collection records t
 
 import contextlib
 import hashlib
+import os
+import shutil
 import sys
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from filelock import BaseFileLock, FileLock, Timeout
+from filelock import BaseFileLock, FileLock
 
 from agents.errors import UserError
+from agents.memory.checksums import Checksums
 from agents.memory.embedder import Embedder
+from agents.waiting import Cancelled, wait_for
 
+T = TypeVar("T")
+SERVER_SECONDS = 20.0
 _BATCH = 2000
 _OPEN_FILES = (65_536, 10_240)  # The second is the most that macOS may give.
+
+
+class DamagedIndex(UserError):
+    """The embedded store cannot be read or written."""
 
 
 def _allow_many_files() -> None:
@@ -42,6 +52,9 @@ class VectorIndex:
         self._location = location
         self._collections: dict[str, Any] = {}
         self._owner: BaseFileLock | None = None
+        self._checksums: Checksums | None = None
+        self._recorded: set[str] = set()
+        self._in_memory = False
 
     @cached_property
     def _client(self) -> Any:
@@ -51,21 +64,31 @@ class VectorIndex:
         if isinstance(self._location, str):
             return chromadb.HttpClient(self._location, settings=settings)
         _allow_many_files()
-        if self._location is not None:
-            # An embedded store bears one process. Any other builds an index of its own in memory.
-            self._owner = FileLock(self._location.with_suffix(".lock"), thread_local=False, is_singleton=True)
-            with contextlib.suppress(Timeout):
-                self._owner.acquire(timeout=0)
-                return chromadb.PersistentClient(self._location, settings)
+        if self._location is not None and self._own(self._location):
+            return chromadb.PersistentClient(self._location, settings)
         return chromadb.EphemeralClient(settings)
 
+    def _own(self, folder: Path) -> bool:
+        """An embedded store bears one process. Any other, or one that cannot write there, indexes in memory."""
+        owner = FileLock(folder.with_suffix(".lock"), thread_local=False, is_singleton=True)
+        if self._in_memory or not os.access(folder.parent, os.W_OK):
+            return False
+        try:
+            owner.acquire(timeout=0)
+        except OSError:  # A time-out is one.
+            return False
+        self._owner, self._checksums = owner, Checksums(folder)
+        if owner.lock_counter == 1 and not self._checksums.match():
+            shutil.rmtree(folder, ignore_errors=True)
+        return True
+
     def last_change(self, scope: str) -> int:
-        with self._working():
-            return int(self._collection(scope).metadata["change"])
+        return int(self._do(lambda: self._collection(scope).metadata["change"]))
 
     def has_lost(self, scope: str, vector: Sequence[float]) -> bool:
         """When Chroma's cache is full it drops a collection's vectors, and does not always load them again."""
-        with self._working():
+
+        def check() -> bool:
             collection = self._collection(scope)
             try:
                 return not collection.query([vector], n_results=1, include=[])["ids"][0] and collection.count() > 0
@@ -74,40 +97,56 @@ class VectorIndex:
                     return True
                 raise
 
+        return self._do(check)
+
     def apply(self, scope: str, keys: Mapping[int, str | None], change: int) -> None:
         """Index entries by their keys, and remove those whose key is None. That brings the scope up to `change`."""
         ids = [id for id, key in keys.items() if key is not None]
         gone = [str(id) for id, key in keys.items() if key is None]
+        collection = self._do(lambda: self._collection(scope))
         for start in range(0, len(ids), _BATCH):
             part = ids[start : start + _BATCH]
             vectors = self._embedder.embed([keys[id] or "" for id in part])
-            with self._working():
-                self._collection(scope).upsert(list(map(str, part)), vectors)
-        with self._working():
-            collection = self._collection(scope)
-            for start in range(0, len(gone), _BATCH):
-                collection.delete(ids=gone[start : start + _BATCH])
-            collection.modify(metadata={"change": change})
+            self._do(partial(collection.upsert, list(map(str, part)), vectors))
+        for start in range(0, len(gone), _BATCH):
+            self._do(partial(collection.delete, ids=gone[start : start + _BATCH]))
+        self._do(partial(collection.modify, metadata={"change": change}))
+        self._recorded.discard(scope)
 
     def nearest(self, scope: str, vector: Sequence[float], count: int) -> list[tuple[int, float]]:
         """Entry ids with their cosine similarity."""
-        with self._working():
-            found = self._collection(scope).query([vector], n_results=count, include=["distances"])
+        found = self._do(lambda: self._collection(scope).query([vector], n_results=count, include=["distances"]))
+        if self._checksums and scope not in self._recorded:  # Chroma writes on a change, and on a first query.
+            self._do(self._checksums.record)
+            self._recorded.add(scope)
         return [(int(id), 1 - distance) for id, distance in zip(found["ids"][0], found["distances"][0], strict=True)]
 
     def drop(self, scope: str | None = None) -> None:
         """Delete a scope's vectors, or those of every scope that has been used."""
-        with self._working():
-            for each in list(self._collections) if scope is None else [scope]:
-                self._client.delete_collection(self._collection(each).name)
-                del self._collections[each]
+
+        def delete(name: str) -> None:
+            self._client.delete_collection(self._collection(name).name)
+            del self._collections[name]
+
+        for each in list(self._collections) if scope is None else [scope]:
+            self._do(partial(delete, each))
+
+    def discard(self) -> None:
+        """Throw a damaged embedded store away. This process goes on in memory, and the next builds a new one."""
+        self.close()
+        if isinstance(self._location, Path):
+            shutil.rmtree(self._location, ignore_errors=True)
+        self._in_memory = True
 
     def close(self) -> None:
         """Give back the files and threads of an embedded store. It opens again when it is needed."""
-        if self._owner and self._owner.is_locked and (client := vars(self).pop("_client", None)):
+        if self._owner:
             self._collections.clear()
-            client.close()
+            self._recorded.clear()
+            if client := vars(self).pop("_client", None):
+                client.close()
             self._owner.release()
+            self._owner = self._checksums = None
 
     def _collection(self, scope: str) -> Any:
         if scope not in self._collections:
@@ -120,16 +159,17 @@ class VectorIndex:
             )
         return self._collections[scope]
 
-    @contextlib.contextmanager
-    def _working(self) -> Iterator[None]:
+    def _do(self, work: Callable[[], T]) -> T:
+        """Chroma's client has no time-out, and lets the errors of its HTTP and Rust layers through."""
+        served = isinstance(self._location, str)
         try:
-            yield
-        except Exception as error:  # Chroma lets the errors of its HTTP and Rust layers through.
+            return wait_for(work, str(self._location), SERVER_SECONDS) if served else work()
+        except (Cancelled, KeyboardInterrupt, SystemExit):
+            raise
+        except BaseException as error:  # A panic in Rust is no Exception.
             self._collections.clear()
             reason = " ".join(str(error).split())[:200]
-            if isinstance(self._location, str):
+            if served:
                 raise UserError(f"Cannot use the Chroma server at {self._location}: {reason}") from error
-            raise UserError(
-                f"Cannot use the vector index {self._location or 'in memory'}: {reason}. No entry is lost: delete "
-                "that folder while the app is closed, and it is rebuilt."
-            ) from error
+            kind = DamagedIndex if self._owner else UserError
+            raise kind(f"Cannot use the vector index of this memory bank: {reason}. No entry is lost.") from error

@@ -9,7 +9,16 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from agents.agile.players import Player
-from agents.credit.advantages import STEP_LEVEL_GAMMA, AdvantageSettings, Method, Trace, advantages, gigpo_steps, trace
+from agents.credit.advantages import (
+    STEP_LEVEL_GAMMA,
+    AdvantageSettings,
+    Method,
+    Trace,
+    advantages,
+    for_each_step,
+    gigpo_steps,
+    trace,
+)
 from agents.credit.efca import Efca, Patterns
 from agents.episode import Episode
 from agents.evaluation.intervals import difference_of_shares
@@ -122,12 +131,13 @@ def _methods(world: World, group: Sequence[Episode], patterns: Patterns, efca: E
 
     weighted, plain = traces(efca), traces(replace(efca, strength=0.0))
     discounted = traces(replace(efca, strength=0.0, gamma=STEP_LEVEL_GAMMA))
+    excess = [0.0 if weight is None else weight - 1 for weight in weighted[0].weights]
     return {
-        "efca_weight": [0.0 if weight is None else weight - 1 for weight in weighted[0].weights],
+        "efca_weight": for_each_step([excess], weighted[:1])[0],
         "loo": first("loo", plain),
         "loo_efca": first("loo", weighted),
         "grpo": first("grpo", plain),
-        "gigpo_step": gigpo_steps(discounted, normalise=True)[0],
+        "gigpo_step": for_each_step(gigpo_steps(discounted, normalise=True), discounted)[0],
         "gigpo": first("gigpo", discounted),
         "hgpo": first("hgpo", discounted),
         "graphgpo": first("graphgpo", discounted),

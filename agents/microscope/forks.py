@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from agents.agile import prompts
-from agents.agile.executor import Executor
+from agents.agile.executor import Executor, check_replayed
 from agents.agile.players import Player, play_out
 from agents.episode import AgentSettings, Episode, ModelSpec, Recalled, Sample
 from agents.errors import UserError
@@ -52,8 +52,7 @@ def rewind(
         start.thought = again(old.thought)
         if old.advice is None:
             executor.act(old.action, old.actor, again(old.sample))
-            if start.steps[-1].observation != old.observation:
-                raise UserError(f"The task {episode.task.id} has changed since this episode was played.")
+            check_replayed(world, episode, old, start.steps[-1].observation)
             if start.ending:  # A tighter step limit has come first.
                 break
             continue

@@ -13,8 +13,9 @@ from functools import cached_property
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
-from agents.episode import Choice
 from agents.errors import UserError
+from agents.policy.replies import Reply, read_reply, server_words
+from agents.waiting import stop_if_abandoned, wait_for
 
 KEY_VARIABLE = "AGILE_API_KEY"
 # Each role has its own, so that the key for one server is never sent to another.
@@ -23,20 +24,26 @@ JUDGE_KEY_VARIABLE = "AGILE_JUDGE_KEY"
 TIMEOUT_SECONDS = 120.0
 RETRIES = 3
 MAX_TOKENS = 1024
-Message = tuple[Literal["user", "assistant"], str]
-_TOO_LONG = re.compile(r"context.{0,20}(?:length|size|window)|maximum context", re.IGNORECASE)
+Message = tuple[Literal["system", "user", "assistant"], str]
+_TOO_LONG = re.compile(r"context.{0,20}(?:length|size|window)|maximum context|(?:prompt|input) is too long", re.I)
+_REFUSALS = (400, 403, 422)
+# What a request can do without, in the order in which each is given up when the server does not say which it refused.
+_OPTIONAL = ("logprobs", "seed", "temperature")
+_HINTS = {401: " Check {key}.", 404: " Check the model's name, and that the URL ends in /v1."}
 
 
 class EndpointError(UserError):
     """The server could not be reached, or refused."""
 
 
+class ContextTooLong(EndpointError):
+    """The messages do not fit the context of the server's model."""
+
+
 @dataclass(frozen=True)
-class Reply:
-    text: str
-    choices: tuple[Choice, ...]
-    """The tokens' log-probabilities, if the server gave them."""
-    cut_off: bool
+class _Failure:
+    status: int
+    words: str
 
 
 def check_url(url: str) -> str:
@@ -66,9 +73,8 @@ class Endpoint:
         self._key = os.environ.get(key_variable, "").strip()
         if not (self._key.isascii() and self._key.isprintable()):
             raise UserError(f"{key_variable} holds a character that cannot be part of a key.")
-        self._logprobs = True
-        self._limit = "max_tokens"
-        self._warned = False
+        self._refused: frozenset[str] = frozenset()
+        self._warnings: set[str] = set()
 
     @cached_property
     def _client(self) -> Any:
@@ -81,74 +87,91 @@ class Endpoint:
         key = self._key or "none"
         headers: dict[str, Any] = dict.fromkeys(filter(None, names), openai.Omit()) | {"Authorization": f"Bearer {key}"}
         return openai.OpenAI(
-            base_url=self.url, api_key=key, default_headers=headers, timeout=self._timeout, max_retries=RETRIES
+            base_url=self.url,
+            api_key=key,
+            default_headers=headers,
+            timeout=self._timeout,
+            max_retries=RETRIES,
+            http_client=openai.DefaultHttpxClient(event_hooks={"request": [lambda _: stop_if_abandoned()]}),
         )
 
-    def chat(self, messages: Sequence[Message], temperature: float, seed: str) -> Reply | None:
-        """None if the messages do not fit the model's context. An empty reply is asked for once more."""
-        reply = self._request(messages, temperature, seed)
-        if reply and not reply.text.strip() and not reply.cut_off:
-            reply = self._request(messages, temperature, f"{seed}/again")
+    def chat(self, messages: Sequence[Message], temperature: float, seed: str, max_tokens: int = 0) -> Reply:
+        """The model's reply. An empty one is asked for once more. `max_tokens` of 0 is the usual limit.
+
+        Raises EndpointError, with the server's own words, whenever there is no reply.
+        """
+        limit = max_tokens or MAX_TOKENS
+        reply = self._negotiate(messages, temperature, seed, limit)
+        if not reply.text.strip() and not reply.cut_off:
+            reply = self._negotiate(messages, temperature, f"{seed}/again", limit)
+        if reply.cut_off:
+            self._warn(f"was cut off, by a filter or at {limit:,} tokens. An unfinished command or answer is invalid.")
         return reply
 
-    def _request(self, messages: Sequence[Message], temperature: float, seed: str, plain: bool = False) -> Reply | None:
+    def _negotiate(self, messages: Sequence[Message], temperature: float, seed: str, limit: int | None) -> Reply:
+        """Send a request, and again without each part of it that the server refuses."""
+        refused = self._refused
+        while isinstance(result := self._send(_request(messages, temperature, seed, limit, refused)), _Failure):
+            if result.status in (*_REFUSALS, 413, 500) and _TOO_LONG.search(result.words):
+                if limit is None or len(messages) > 2:
+                    raise ContextTooLong(self._describe(result))
+                limit = None  # Some servers count the room for the reply, and without a limit use what is left.
+            elif part := _next_to_drop(result, refused, messages):
+                refused |= {part}
+            else:
+                raise EndpointError(self._describe(result))
+        self._refused |= refused  # Only now is it known that these were at fault.
+        if "temperature" in refused:
+            self._warn("takes no temperature, so it samples at its own.")
+        return result
+
+    def _send(self, request: dict[str, Any]) -> Reply | _Failure:
         import openai
 
-        with_logprobs, limit = self._logprobs and not plain, self._limit
         try:
-            response = self._client.chat.completions.create(
-                model=self.model,
-                messages=[{"role": role, "content": text} for role, text in messages],
-                temperature=temperature,
-                seed=zlib.crc32(seed.encode()) >> 1,
-                **{limit: MAX_TOKENS} | ({"logprobs": True} if with_logprobs else {}),
-            )
-            self._logprobs &= not plain  # Only now is it known that they were what the server refused.
-            return self._noted(_read(response.choices[0]))
+            response = wait_for(lambda: self._client.chat.completions.create(model=self.model, **request), self.url)
+            if error := getattr(response, "error", None) or getattr(response.choices[0], "error", None):
+                return _Failure(200, server_words(error))
+            return read_reply(response.choices[0])
         except openai.APITimeoutError:
-            problem = f"gave no reply within {self._timeout:g} s, {RETRIES + 1} times"
+            problem = f"gave no reply within {self._timeout:g} s, {RETRIES + 1} times."
         except openai.APIConnectionError:
             problem = "cannot be reached. Is the server running?"
         except openai.APIStatusError as error:
-            if error.status_code in (400, 413, 500) and _TOO_LONG.search(error.message):
-                return None
-            if error.param == limit == "max_tokens":  # The older name, which more servers know.
-                self._limit = "max_completion_tokens"
-                return self._request(messages, temperature, seed, plain)
-            if error.status_code in (400, 403, 422) and with_logprobs:
-                return self._request(messages, temperature, seed, plain=True)
-            hints = {
-                401: f" Check {self._key_variable}.",
-                404: " Check the model's name, and that the URL ends in /v1.",
-            }
-            said = error.message.replace(self._key, "[key]") if self._key else error.message
-            said = " ".join(said.split()).removeprefix(f"Error code: {error.status_code} - ")[:300].rstrip(".")
-            problem = f"answered {error.status_code}: {said}.{hints.get(error.status_code, '')}"
+            return _Failure(error.status_code, server_words(error.body) or error.response.text)
         except (AttributeError, TypeError, IndexError, ValueError):
             problem = "did not answer with a chat completion. Check that the URL ends in /v1."
         # Raised outside the handlers, so that no traceback carries the server's own words, which may quote the key.
         raise EndpointError(f"The endpoint {self.url} {problem}")
 
-    def _noted(self, reply: Reply) -> Reply:
-        if reply.cut_off and not self._warned:
-            self._warned = True
-            logging.getLogger(__name__).warning(
-                "%s was cut off, by a filter or at %s tokens. An unfinished command or answer counts as invalid.",
-                self.model,
-                MAX_TOKENS,
-            )
-        return reply
+    def _describe(self, failure: _Failure) -> str:
+        words = failure.words.replace(self._key, "[key]") if self._key else failure.words
+        words = " ".join(words.split())[:500].rstrip(".") or "it gave no reason"
+        hint = _HINTS.get(failure.status, "").format(key=self._key_variable)
+        return f"The endpoint {self.url} answered {failure.status}: {words}.{hint}"
+
+    def _warn(self, text: str) -> None:
+        if text not in self._warnings:
+            self._warnings.add(text)
+            logging.getLogger(__name__).warning("%s %s", self.model, text)
 
 
-def _read(choice: Any) -> Reply:
-    """A token may be part of a character, and the tokens may begin before the text, with a space or a thought."""
-    text, tokens = choice.message.content or "", getattr(choice.logprobs, "content", None) or []
-    data = text.encode(errors="replace")
-    pieces = [bytes(token.bytes) if token.bytes else token.token.encode(errors="replace") for token in tokens]
-    offset, choices = -b"".join(pieces).rfind(data), list[Choice]()
-    for token, piece in zip(tokens if offset <= 0 else (), pieces, strict=False):
-        if offset + len(piece) > 0:
-            before = data[: max(offset, 0)].decode(errors="ignore")
-            choices.append(Choice(len(choices), float(token.logprob), None, len(before)))
-        offset += len(piece)
-    return Reply(text, tuple(choices), choice.finish_reason in ("length", "content_filter"))
+def _request(
+    messages: Sequence[Message], temperature: float, seed: str, limit: int | None, refused: frozenset[str]
+) -> dict[str, Any]:
+    if "system" in refused and messages[0][0] == "system":
+        messages = [("user", f"{messages[0][1]}\n{messages[1][1]}"), *messages[2:]]
+    fields: dict[str, Any] = {"logprobs": True, "seed": zlib.crc32(seed.encode()) >> 1, "temperature": temperature}
+    if limit:  # More servers know the older name.
+        fields["max_completion_tokens" if "max_tokens" in refused else "max_tokens"] = limit
+    sent = {name: value for name, value in fields.items() if name not in refused}
+    return sent | {"messages": [{"role": role, "content": text} for role, text in messages]}
+
+
+def _next_to_drop(failure: _Failure, refused: frozenset[str], messages: Sequence[Message]) -> str | None:
+    """The part of the request that the server's words name, or else the next optional one."""
+    parts = [*_OPTIONAL, "max_tokens", *(["system"] if messages[0][0] == "system" else [])]
+    words = re.sub("roles must alternate|developer instruction", "system", failure.words.lower())
+    named = [part for part in parts if part in words] if failure.status in (*_REFUSALS, 500) else []
+    unnamed = _OPTIONAL if failure.status in _REFUSALS else ()
+    return next((part for part in (*named, *unnamed) if part not in refused), None)

@@ -30,7 +30,7 @@ def load_for_play(spec: ModelSpec, progress: Progress | None = None, device: Dev
         # Rounding the sum to bf16 would lose a light adapter. The starter is far heavier than that rounding.
         exact &= spec.adapter == STARTER or product_dtype(network.num_parameters()) == torch.float32
         network = _with_adapter(network, spec, trainable=False)
-        network = network.merge_and_unload() if exact else network
+        network = _merged(network) if exact else network
     return LanguageModel(spec, network.eval().requires_grad_(False), tokenizer)
 
 
@@ -53,7 +53,17 @@ def load_for_training(spec: ModelSpec, *, rank: int, unpack: bool, device: Devic
 def load_merged(spec: ModelSpec) -> tuple[Any, Any]:
     """A plain fp32 network and its tokenizer. The adapter is added to the rounded weights that it was trained on."""
     network, tokenizer = _load_base(spec, float("inf"), "cpu")
-    return _with_adapter(network, spec, trainable=False).merge_and_unload(), tokenizer
+    return _merged(_with_adapter(network, spec, trainable=False)), tokenizer
+
+
+def _merged(adapted: Any) -> Any:
+    """An adapter on the input embeddings must not reach an output layer that shares their weights."""
+    if type(adapted.get_input_embeddings()) is not torch.nn.Embedding:
+        head = adapted.get_output_embeddings()
+        head.weight = torch.nn.Parameter(head.weight.detach().clone())
+        base = adapted.get_base_model()
+        base.config.tie_word_embeddings, base.all_tied_weights_keys = False, {}
+    return adapted.merge_and_unload()
 
 
 def _load_base(

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from agents.episode import Sample
 
+LINE_TOKENS = 96
+
 
 class CacheSlot:
     """Where a sampler leaves an episode's key-value cache between turns. Losing it costs only time."""
@@ -23,8 +25,8 @@ class NeedTokens:
     """The lines that may be written, or None for free text. One without a newline at its end opens free text."""
     temperature: float = 1.0
     seed: str = ""
-    max_tokens: int = 96
-    """The limit on free text."""
+    max_tokens: int = LINE_TOKENS
+    """A local model's limit on free text."""
     chat: bool = False
     """Whether the turns go into the model's chat template, if it has one."""
 

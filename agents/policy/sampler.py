@@ -160,10 +160,11 @@ def _write(model: LanguageModel, request: NeedTokens) -> Generator[_Question, _O
             yield from choose(allowed, model.decode(ids))
         live = [option for option in live if option[len(ids) - 1] == ids[-1]]
 
-    limit = len(ids) + request.max_tokens
+    limit, cut_off = len(ids) + request.max_tokens, False
     while not is_whole_line(text := model.decode(ids)):
         if len(ids) >= limit or (ids and ids[-1] in model.end_ids):
+            cut_off = ids[-1] not in model.end_ids
             ids.extend(() if request.chat and model.chat_format else model.encode("\n"))
             break
         yield from choose(None, text)
-    return Sample(request.prompt, model.decode(ids), prompt_ids, tuple(ids), tuple(choices))
+    return Sample(request.prompt, model.decode(ids), prompt_ids, tuple(ids), tuple(choices), cut_off=cut_off)

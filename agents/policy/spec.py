@@ -6,6 +6,7 @@ from typing import Any
 from agents.episode import AgentSettings, ModelSpec, Quantization
 from agents.errors import UserError
 from agents.files import ASSETS, check_format, read_json
+from agents.moved import moved_path, workspace_of
 from agents.policy.endpoint import Endpoint
 from agents.records import build
 
@@ -48,6 +49,7 @@ def resolve(
         adapter = adapter if adapter == STARTER else str(Path(adapter).expanduser().resolve())
         config, note = _read_adapter(adapter_folder(adapter))
         base, revision = config.get("base_model_name_or_path") or base, config.get("revision")
+        base = moved_path(base, workspace_of(adapter_folder(adapter)))
     if model not in (None, base):
         revision = None
     model = model or base

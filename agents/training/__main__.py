@@ -1,4 +1,7 @@
-"""The trainer's process: `python -m agents.training RUN_FOLDER`. With `--probe`, it prints a prognosis instead."""
+"""The trainer's process: `python -m agents.training RUN_FOLDER`.
+
+With `--probe`, it prints a prognosis instead. With `--launch`, it starts as many trainers as the run's settings say.
+"""
 
 import json
 import sys
@@ -8,6 +11,7 @@ from pathlib import Path
 from agents.errors import UserError
 from agents.policy import libraries
 from agents.policy.threads import spin_briefly
+from agents.training.launcher import launch_processes
 from agents.training.process import carry_out
 from agents.training.run import Run
 
@@ -15,9 +19,11 @@ from agents.training.run import Run
 def main(arguments: list[str]) -> int:
     spin_briefly()
     try:
-        if not arguments or arguments[1:] not in ([], ["--probe"]):
+        if not arguments or arguments[1:] not in ([], ["--probe"], ["--launch"]):
             raise UserError("Usage: python -m agents.training RUN_FOLDER")
         run = Run(Path(arguments[0]).resolve())
+        if arguments[1:] == ["--launch"]:
+            return launch_processes(run)
         if arguments[1:]:
             with libraries.loading():
                 from agents.training.probe import probe

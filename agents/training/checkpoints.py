@@ -11,8 +11,9 @@ from pathlib import Path
 import torch
 from peft import get_peft_model_state_dict, set_peft_model_state_dict
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load, save_file
 
+from agents.errors import UserError
 from agents.policy.spec import ADAPTER_CONFIG, ADAPTER_FORMAT, ADAPTER_NOTE, ADAPTER_WEIGHTS
 from agents.training.learner import Learner
 
@@ -79,12 +80,24 @@ def restore_checkpoint(root: Path, learner: Learner) -> int:
     folder = max(root.glob("[0-9]*"), default=None)
     if folder is None:
         return 0
-    set_peft_model_state_dict(learner.model.network, load_file(folder / ADAPTER_WEIGHTS))
+    weights = _load(folder / ADAPTER_WEIGHTS)
+    own = get_peft_model_state_dict(learner.model.network, save_embedding_layers=False)
+    if {name: each.shape for name, each in weights.items()} != {name: each.shape for name, each in own.items()}:
+        raise UserError(
+            f"The checkpoint {folder} does not fit the adapter that the run began with, which has been replaced since. "
+            f"Copy the earlier one's files into {root.parent / 'files' / 'adapter'}, and resume."
+        )
+    set_peft_model_state_dict(learner.model.network, weights)
     if learner.value_head is not None:
-        learner.value_head.data.copy_(load_file(folder / _VALUE_HEAD)["weight"])
+        learner.value_head.data.copy_(_load(folder / _VALUE_HEAD)["weight"])
     state: defaultdict[int, dict[str, torch.Tensor]] = defaultdict(dict)
-    for key, value in load_file(folder / _OPTIMIZER).items():
+    for key, value in _load(folder / _OPTIMIZER).items():
         name, _, part = key.partition("/")
         state[learner.parameter_names.index(name)][part] = value
     learner.optimizer.load_state_dict(learner.optimizer.state_dict() | {"state": state})
     return int(folder.name)
+
+
+def _load(file: Path) -> dict[str, torch.Tensor]:
+    """Read, not memory-mapped: Windows cannot delete a file while a tensor still maps it."""
+    return {name: tensor.clone() for name, tensor in load(file.read_bytes()).items()}

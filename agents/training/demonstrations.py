@@ -13,8 +13,8 @@ from random import Random
 from agents.agile import prompts
 from agents.agile.executor import Executor, NeedAdvice
 from agents.agile.players import Player, Turn, expert_lesson, informed_expert, play_out
-from agents.episode import AgentSettings, Recalled, Sample
-from agents.worlds.protocol import ANSWER, World
+from agents.episode import ANSWER, AgentSettings, Recalled, Sample
+from agents.worlds.protocol import World
 
 
 @dataclass(frozen=True)

@@ -68,7 +68,7 @@ def _merged(run: Run, target: Path, best: bool) -> None:
 
 
 def _rollouts(run: Run, target: Path, best: bool) -> None:
-    iterations = [row["iteration"] for row in run.metrics() if "reward" in row]
+    iterations = [row["iteration"] for row in run.metrics() if run.file("rollouts", row["iteration"]).exists()]
     if not iterations:
         raise UserError(f"{run.name} has no rollouts.")
     with target.open("w", encoding="utf-8") as out:

@@ -5,6 +5,8 @@ picked by the seed, commits its own. The memory thus follows from the saved roll
 """
 
 import functools
+import itertools
+import operator
 from collections.abc import Sequence
 from random import Random
 
@@ -13,20 +15,26 @@ import numpy as np
 from agents.credit.proxy import memory_bonus
 from agents.episode import Episode
 from agents.memory.bank import SIMILAR, MemoryBank, Snapshot
-from agents.worlds.protocol import TaskSource
+from agents.worlds.protocol import TaskSource, World
 from agents.worlds.questions.stream import QuestionSource
 
 
 class RunMemory:
     def __init__(self, source: TaskSource, bank: MemoryBank, seed: int) -> None:
-        self.snapshot = Snapshot(bank)
         self._source = source
         self._bank = bank
         self._seed = seed
         self._stored: dict[str, set[int]] = {}
         self._vectors = functools.lru_cache(maxsize=2)(self._embed)
 
-    def bonus(self, episode: Episode) -> float:
+    def restarted(self, worlds: Sequence[World]) -> list[bool]:
+        """For each task of an iteration, whether a stream has begun at or before it, so that its memory is empty."""
+        return list(itertools.accumulate((world.task.progress == 0 for world in worlds), operator.or_))
+
+    def snapshot(self, restarted: bool) -> Snapshot:
+        return Snapshot(None if restarted else self._bank)
+
+    def bonus(self, episode: Episode, restarted: bool) -> float:
         """AGILE's proxy reward, which only a question of a stream has."""
         advised = episode.similar is not None and any(advice.answer for advice in episode.requests)
         if not (advised and isinstance(self._source, QuestionSource)):
@@ -34,7 +42,8 @@ class RunMemory:
         stream, position = _place(episode)
         vectors = self._vectors(stream)
         similar = set(np.flatnonzero(vectors @ vectors[position] > SIMILAR).tolist())
-        return memory_bonus(sum(other > position for other in similar), len(similar & self._stored.get(stream, set())))
+        stored = set() if restarted else self._stored.get(stream, set())
+        return memory_bonus(sum(other > position for other in similar), len(similar & stored))
 
     def commit(self, groups: Sequence[Sequence[Episode]], iteration: int) -> None:
         rng = Random(f"commit/{self._seed}/{iteration}")

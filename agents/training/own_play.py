@@ -10,7 +10,7 @@ from agents.episode import AgentSettings, Episode, Sample
 from agents.errors import UserError
 from agents.policy.request import NeedTokens
 from agents.records import build
-from agents.tables import read_records
+from agents.tables.records import read_records
 from agents.training.demonstrations import Demonstration
 from agents.worlds.protocol import World
 

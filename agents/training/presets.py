@@ -1,18 +1,20 @@
 """Where a run's settings come from: a preset, a TOML file, and KEY=VALUE overrides."""
 
+import contextlib
 import importlib.metadata
 import itertools
 import re
 import shutil
 import tomllib
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from agents.agile.advisers import usual_cost
 from agents.credit.advantages import STEP_LEVEL, STEP_LEVEL_GAMMA
 from agents.errors import UserError, unknown
 from agents.files import ASSETS, read_options, read_text, within_limits
+from agents.policy.spec import resolve, usual_settings
 from agents.records import build
 from agents.training.settings import Settings
 
@@ -52,16 +54,30 @@ def load_settings(
         settings = build(Settings, data)
     except UserError as error:
         raise UserError(f"{_place(file, overrides, error) if file else ''}{error}") from error
-    if settings.advantage.method in STEP_LEVEL and "gamma" not in data.get("efca", {}):
-        return replace(settings, efca=replace(settings.efca, gamma=STEP_LEVEL_GAMMA))
-    return settings
+    for name, usual in _usual_values(settings).items():
+        data[name] = usual | data.get(name, {}) if isinstance(usual, dict) else data.get(name, usual)
+    return build(Settings, data)
+
+
+def _usual_values(settings: Settings) -> dict[str, Any]:
+    """The defaults that depend on other settings: on the method, the world and the adapter."""
+    agent: dict[str, Any] = {"advice_cost": usual_cost(settings.world)}
+    usual: dict[str, Any] = {"agent": agent}
+    if settings.advantage.method in STEP_LEVEL:
+        usual["efca"] = {"gamma": STEP_LEVEL_GAMMA}
+    with contextlib.suppress(UserError):  # A wrong adapter is reported when the run is made.
+        if (spec := resolve(settings.model, settings.adapter)).adapter:
+            trained = usual_settings(spec)
+            agent |= {"briefing": trained.briefing, "window": trained.window}
+            usual |= {"quantization": spec.quantization} if spec.quantization != "none" else {}
+    return usual
 
 
 def _place(file: Path, overrides: Sequence[str], error: UserError) -> str:
     """Where the file has the setting with which the message begins, unless an override is to blame."""
     name = str(error).removeprefix("Unknown ").removeprefix("setting '").split()[0].rstrip("'.")
     key = re.compile(rf"[\s[]*(?:[\w.]*\.)?{re.escape(name.rpartition('.')[2])}\s*[=\]]", re.IGNORECASE)
-    found = [number for number, line in enumerate(read_text(file, legacy=True).splitlines(), 1) if key.match(line)]
+    found = [number for number, line in enumerate(read_text(file).splitlines(), 1) if key.match(line)]
     if not found or name in (override.partition("=")[0].strip().lower() for override in overrides):
         return ""
     return f"{file}, line {' or '.join(map(str, found))}: "

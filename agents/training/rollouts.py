@@ -7,7 +7,7 @@ from random import Random
 
 import torch
 
-from agents.agile.executor import Executor, Memory
+from agents.agile.executor import Executor
 from agents.agile.players import ModelPlayer, play_out
 from agents.credit.advantages import Advantages, advantages, trace
 from agents.credit.efca import Overlay, overlay, read_patterns
@@ -22,7 +22,8 @@ from agents.worlds.protocol import World, state_keys
 # LOOP's cut for slow rollouts.
 _DONE_SHARE = 0.9
 _DONE_OF_EACH_TASK = 4
-_Job = tuple[World, list[int]]
+_Job = tuple[World, list[int], bool]
+"""A task, the seeds of its rollouts, and whether its stream has restarted since the last commit to memory."""
 
 
 @dataclass(frozen=True)
@@ -39,28 +40,31 @@ class Group:
 def roll_out(learner: Learner, worlds: Sequence[World], iteration: int, memory: RunMemory | None = None) -> list[Group]:
     """Each process plays its share of the tasks, and all get every group."""
     rng = Random(f"rollouts/{learner.settings.seed}/{iteration}")
-    jobs = [(world, [rng.randrange(2**31) for _ in range(learner.settings.loop.rollouts)]) for world in worlds]
+    restarted = memory.restarted(worlds) if memory else [False] * len(worlds)
+    jobs = [
+        (world, [rng.randrange(2**31) for _ in range(learner.settings.loop.rollouts)], anew)
+        for world, anew in zip(worlds, restarted, strict=True)
+    ]
 
     def mine() -> list[Group]:
         groups = []
         at_once = max(1, learner.side_by_side // learner.settings.loop.rollouts)
         for part in batches(learner.team.share(jobs), at_once):
-            for (world, _), episodes in zip(
-                part, _play(learner, part, memory.snapshot if memory else None), strict=True
-            ):
+            for (world, _, anew), episodes in zip(part, _play(learner, part, memory), strict=True):
                 for episode in episodes:
-                    episode.bonus = memory.bonus(episode) if memory else 0.0
+                    episode.bonus = memory.bonus(episode, anew) if memory else 0.0
                 groups.append(judge(learner, world, episodes))
         return groups
 
     return learner.team.gather(lambda: learner.playing(mine))
 
 
-def _play(learner: Learner, jobs: Sequence[_Job], memory: Memory | None) -> list[list[Episode]]:
+def _play(learner: Learner, jobs: Sequence[_Job], memory: RunMemory | None) -> list[list[Episode]]:
     settings, teams = learner.settings, []
-    for world, seeds in jobs:
+    for world, seeds, anew in jobs:
+        snapshot = memory.snapshot(anew) if memory else None
         agent = with_spare_steps(settings.agent, world, settings.spare_steps)
-        teams.append([Executor.start(world.copy(), agent, seed, learner.model.spec, memory) for seed in seeds])
+        teams.append([Executor.start(world.copy(), agent, seed, learner.model.spec, snapshot) for seed in seeds])
     player = ModelPlayer(learner.model, learner.check_stop)
     for executors in batches([executor for team in teams for executor in team], learner.side_by_side):
         play_out(executors, player, enough=lambda: settings.loop.cut_slow and most_are_done(teams))

@@ -19,15 +19,16 @@ from agents.episode import Episode
 from agents.errors import UserError
 from agents.evaluation.scores import Summary
 from agents.files import check_format, read_json, write_atomically, writing
-from agents.policy.spec import ADAPTER_CONFIG, ADAPTER_NOTE, ADAPTER_WEIGHTS, STARTER, resolve
+from agents.moved import with_moved_paths, workspace_of
+from agents.policy.spec import ADAPTER_CONFIG, ADAPTER_NOTE, ADAPTER_WEIGHTS, adapter_folder, resolve
 from agents.records import build
-from agents.tables import read_records
+from agents.tables.records import read_records
 from agents.training.own_play import read_demonstrations
 from agents.training.settings import OWN_FILES, Settings, WarmStart
 from agents.worlds import task_source
 from agents.worlds.plugins.loading import pinned
 
-RUN_FORMAT = 1
+RUN_FORMAT = 2
 State = Literal["starting", "queued", "running", "finished", "stopped", "crashed"]
 Moment = Literal["before", "after"]
 _FIRST_ADAPTER = "files/adapter"
@@ -116,7 +117,7 @@ class Run:
 
     @cached_property
     def settings(self) -> Settings:
-        stored = build(Settings, self._checked_record().get("settings"))
+        stored = build(Settings, with_moved_paths(self._checked_record().get("settings"), workspace_of(self.folder)))
         return stored.with_each(OWN_FILES, self.folder.resolve().joinpath)
 
     def _checked_record(self) -> dict[str, Any]:
@@ -125,8 +126,14 @@ class Run:
         return record
 
     def pinned_settings(self) -> Settings:
-        """With the run's own copy of its first adapter, and the commit of the base model that it began with."""
+        """With the run's own copy of its first adapter, and the commit of the base model that it began with.
+
+        A run of format 1 has no copy of the starter. An adapter that it has written has the same shape, and the
+        checkpoint then supplies the weights.
+        """
         settings, adapter, revision = self.settings, self.folder / _FIRST_ADAPTER, self.folder / "revision"
+        if not adapter.exists() and settings.adapter != "none" and any(self.checkpoints.glob("[0-9]*")):
+            adapter = self.adapter() or adapter
         settings = replace(settings, adapter=str(adapter)) if adapter.exists() else settings
         return replace(settings, revision=revision.read_text()) if revision.exists() else settings
 
@@ -148,6 +155,8 @@ class Run:
                 status = self._written_status()
         except Timeout:
             return self._written_status()
+        except OSError:  # The folder is read-only, so no trainer can be at work in it.
+            status = self._written_status()
         if not status.active or (status.state == "starting" and time.time() < status.time + _START_SECONDS):
             return status
         cause = "The trainer could not start."
@@ -229,7 +238,8 @@ class Run:
 
     def rollouts(self, iteration: int) -> list[list[Episode]]:
         """By group."""
-        episodes = (build(Episode, record) for _, record in read_records(self.file("rollouts", iteration)))
+        records, home = read_records(self.file("rollouts", iteration)), workspace_of(self.folder)
+        episodes = (build(Episode, with_moved_paths(record, home)) for _, record in records)
         return [list(itertools.islice(episodes, len(group.scores))) for group in self.groups(iteration)]
 
     def evaluation(self, moment: Moment) -> Summary | None:
@@ -265,9 +275,11 @@ def _fill(folder: Path, settings: Settings) -> None:
         shutil.copyfile(path, folder / (name := f"files/{Path(path).name}"))
         return name
 
-    if settings.adapter and settings.adapter not in ("none", STARTER):
+    if settings.adapter and settings.adapter != "none":
         (copy := folder / _FIRST_ADAPTER).mkdir(parents=True)
-        for file in (Path(settings.adapter) / name for name in (ADAPTER_CONFIG, ADAPTER_WEIGHTS, ADAPTER_NOTE)):
+        for file in (
+            adapter_folder(settings.adapter) / name for name in (ADAPTER_CONFIG, ADAPTER_WEIGHTS, ADAPTER_NOTE)
+        ):
             if file.exists():
                 shutil.copyfile(file, copy / file.name)
     record = {"format": RUN_FORMAT, "settings": asdict(settings.with_each(OWN_FILES, keep))}

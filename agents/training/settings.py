@@ -107,7 +107,7 @@ class Settings:
     """Without CUDA, expand a small model's quantised weights once instead of in every pass."""
     device: Device = "auto"
     processes: int = 1
-    """More than one are started by `accelerate launch`, one for each GPU."""
+    """With more than one, each has a GPU of its own, if there are any."""
     gradient_checkpointing: bool = False
 
     world: str = "household"

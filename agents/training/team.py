@@ -4,6 +4,7 @@ Every process holds the same adapter and the same rollouts. Work is shared out, 
 """
 
 import os
+import sys
 from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import Any, TypeVar
@@ -15,10 +16,18 @@ from torch import Tensor
 from agents.episode import Device
 from agents.errors import UserError
 from agents.policy.devices import pick_device
+from agents.training.launcher import MEETING_FILE
 from agents.training.run import StopRequested
 
 T = TypeVar("T")
 _PATIENCE = timedelta(hours=12)  # One process may play a long stream alone.
+
+
+def _keep_to_loopback() -> None:
+    """Gloo and NCCL would listen on the computer's network address, where anyone could send them data."""
+    if sys.platform != "win32":
+        for library in ("GLOO", "NCCL"):
+            os.environ[f"{library}_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
 
 
 class Team:
@@ -32,6 +41,16 @@ class Team:
                 raise UserError("Several GPUs need NCCL, which this PyTorch lacks. On Windows, use WSL.")
             from accelerate import PartialState
 
+            if here == int(os.environ["WORLD_SIZE"]):
+                _keep_to_loopback()
+            if meeting := os.environ.get(MEETING_FILE):
+                distributed.init_process_group(
+                    "nccl" if pick_device(device).type == "cuda" else "gloo",
+                    store=distributed.FileStore(meeting, here),  # type: ignore[attr-defined]
+                    rank=int(os.environ["RANK"]),
+                    world_size=here,
+                    timeout=_PATIENCE,
+                )
             state = PartialState(cpu=pick_device(device).type != "cuda", timeout=_PATIENCE)
             self.rank, self.size = state.process_index, state.num_processes
 

@@ -10,8 +10,6 @@ from agents.credit.efca import Patterns
 from agents.episode import Ending, Episode, Task
 from agents.errors import UserError
 
-ANSWER = "answer:"
-"""The command that ends a question. A valid command that ends in ":", as this does, or "[" is followed by free text."""
 SEARCH = "search:"
 
 

@@ -1,19 +1,24 @@
 """The command line. Commands import what they need when they run, so that `--help` and model-free play start fast."""
 
+import functools
 import gc
 import io
 import os
 import sys
+import time
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from agents.errors import UserError
+from agents.files import file_errors
 from agents.policy.threads import spin_briefly
+from agents.waiting import watched
 from playground.cli import check, credit, data, doctor, evaluate, memory, play, runs, training
-from playground.cli.options import Chroma, Home
+from playground.cli.options import Chroma, Home, progress
 
+_PATIENCE_SECONDS = 5
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command("play")(play.play)
 app.command("eval")(evaluate.evaluate)
@@ -73,7 +78,18 @@ def main() -> None:
     if "--json" in sys.argv:  # What a plug-in or a library prints must not get into the document.
         sys.stdout = sys.stderr
     try:
-        app(prog_name="agile-playground")
+        with watched(_report_wait), file_errors():
+            app(prog_name="agile-playground")
     except UserError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)
+
+
+def _report_wait(what: str, seconds: float) -> None:
+    if seconds >= _PATIENCE_SECONDS:
+        _say_waiting(what, int(time.monotonic() // 60))
+
+
+@functools.lru_cache(maxsize=1)
+def _say_waiting(what: str, minute: int) -> None:
+    progress(f"Waiting for {what}. Ctrl-C cancels.")

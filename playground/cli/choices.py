@@ -15,6 +15,7 @@ from agents.episode import AgentSettings, ModelSpec, Quantization, Style
 from agents.errors import UserError
 from agents.evaluation.harness import Agent
 from agents.memory.embedder import SentenceEmbedder
+from agents.policy.endpoint import MAX_TOKENS
 from agents.policy.spec import resolve, usual_settings
 from agents.worlds import WORLDS, task_source
 from agents.worlds.filters import parse_filters
@@ -67,6 +68,8 @@ class AgentOptions:
     memory: Annotated[bool | None, Option(help="A new memory for each stream. Default: for a model.")] = None
     reflection: Annotated[bool, Option(help="Whether it draws lessons from advice.")] = True
     max_steps: Annotated[int | None, Option(min=1, help="Default: 50, or every line of --actions.")] = None
+    max_tokens: Annotated[int, Option(min=0, help="Of one reply. 0 is 96 for a local model, 1,024 on an endpoint.")] = 0
+    max_context: Annotated[int, Option(min=0, help="Begin a new context beyond this many tokens. 0: when full.")] = 0
 
 
 @dataclass(frozen=True)
@@ -84,6 +87,7 @@ class AdviceOptions:
     endpoint_cost: Annotated[float, Option(min=0, help="The advising model's.")] = ENDPOINT_COST
     adviser_url: Annotated[str, Option(metavar="URL", help="The advising model's endpoint.")] = ""
     adviser_model: Annotated[str, Option(metavar="M", help="The advising model's name there.")] = ""
+    adviser_max_tokens: Annotated[int, Option(min=1, help="Of one reply of the advising model.")] = MAX_TOKENS
     ask_below: Annotated[float, Option(min=0, max=1, help="Ask whenever the model is less sure than this.")] = 0.0
 
 
@@ -99,7 +103,9 @@ def build_agent(tasks: TaskOptions, source: TaskSource, options: AgentOptions, a
     costs = {"expert": cost, "person": cost if advice.person_cost is None else advice.person_cost}
     costs["endpoint"] = advice.endpoint_cost
     endpoint = (advice.adviser_url, advice.adviser_model)
-    advisers = [] if names == "off" else adviser_chain(names, costs, endpoint, _ask_at_the_terminal)
+    advisers = (
+        [] if names == "off" else adviser_chain(names, costs, endpoint, _ask_at_the_terminal, advice.adviser_max_tokens)
+    )
     usual = usual_settings(spec)
     settings = AgentSettings(
         mode=options.mode or ("write" if options.endpoint else "choose"),
@@ -111,6 +117,8 @@ def build_agent(tasks: TaskOptions, source: TaskSource, options: AgentOptions, a
         ask_below=advice.ask_below,
         briefing=usual.briefing if options.briefing is None else options.briefing,
         window=usual.window if options.window is None else options.window,
+        max_context=options.max_context,
+        max_tokens=options.max_tokens,
         style=options.agent,
     )
     remembers = advisers and (spec is not None if options.memory is None else options.memory)

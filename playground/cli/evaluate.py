@@ -7,12 +7,13 @@ from typing import Annotated, Any
 
 import typer
 
+from agents.agile.advisers import always_ask_score
 from agents.errors import UserError
 from agents.evaluation.ablation import ablate
 from agents.evaluation.harness import pick_tasks, play_tasks
-from agents.evaluation.predictions import judged, write_predictions
+from agents.evaluation.predictions import judged, prediction_files, write_predictions
 from agents.evaluation.scores import Summary, summarise
-from agents.policy.endpoint import JUDGE_KEY_VARIABLE, Endpoint
+from agents.policy.endpoint import JUDGE_KEY_VARIABLE, MAX_TOKENS, Endpoint
 from agents.worlds.questions.stream import QuestionSource
 from agents.worlds.shop.official import OfficialShop
 from playground.cli.choices import AdviceOptions, AgentOptions, TaskOptions, build_agent
@@ -30,6 +31,7 @@ def evaluate(
     predictions: Annotated[Path | None, typer.Option(metavar="DIR", help="Write answers as ProductQA wants.")] = None,
     judge_url: Annotated[str, typer.Option(metavar="URL", help="An endpoint that judges long answers.")] = "",
     judge_model: Annotated[str, typer.Option(metavar="M", help="The judge's name there.")] = "",
+    judge_max_tokens: Annotated[int, typer.Option(min=1, help="Of one reply of the judge.")] = MAX_TOKENS,
 ) -> None:
     """Score a policy. The workspace's memory is neither read nor written."""
     source = tasks.source(place.datasets())
@@ -39,7 +41,7 @@ def evaluate(
     if (predictions or judge) and (ablation or not isinstance(source, QuestionSource)):
         raise UserError("--predictions and --judge-url are for one run on questions: no game, and no --ablation.")
     if predictions and isinstance(source, QuestionSource):
-        write_predictions(source, [], predictions)  # A folder that cannot be made should show before the run.
+        prediction_files(task_ids, predictions)  # A mistake in it should show before the run.
     agent = build_agent(tasks, source, options, advice)
     about: dict[str, Any] = {"world": tasks.name, "split": split, "policy": options.policy, "agent": options.agent}
     about["model"] = agent.player.spec and asdict(agent.player.spec)
@@ -56,7 +58,8 @@ def evaluate(
         summaries = dict(ablate(source, task_ids, agent, report))
         about["ablation"] = {name: asdict(summary) for name, summary in summaries.items()}
         rows = [f"{name:14} {_scores(summary)}; right {summary}" for name, summary in summaries.items()]
-        rows.append(f"{'always ask':14} total score {1 - agent.settings.advice_cost:.3f}")
+        always = always_ask_score(agent.advisers, summaries["all on"].score_when_asking)
+        rows.append(f"{'always ask':14} total score {always:.3f}")
         finish(place.as_json, about | asdict(summaries["all on"]), "\n".join([title, *rows]))
         return
     results = play_tasks(source, task_ids, agent, functools.partial(report, ""))
@@ -64,7 +67,7 @@ def evaluate(
         about["predictions"] = write_predictions(source, results, predictions)
     if judge and isinstance(source, QuestionSource):
         progress(f"Before judging the long answers: right {summarise(results, agent.settings)}")
-        results = list(judged(source, results, judge))
+        results = list(judged(source, results, judge, judge_max_tokens))
     summary = summarise(results, agent.settings)
     finish(place.as_json, about | asdict(summary), _describe(title, summary))
 
@@ -73,7 +76,10 @@ def _scores(summary: Summary) -> str:
     if summary.ungraded == summary.episodes:
         return f"asked in {summary.advice_rate:.0%}"
     margin = f" ± {summary.total_margin:.3f}" if summary.total_margin else ""
-    return f"total score {summary.total_score:.3f}{margin}; asked in {summary.advice_rate:.0%}"
+    asked = f"{summary.advice_rate:.0%}"
+    if summary.ungraded:
+        asked = f"{summary.graded_advice_rate:.0%} of the graded, and {asked} of all"
+    return f"total score {summary.total_score:.3f}{margin}; asked in {asked}"
 
 
 def _describe(title: str, summary: Summary) -> str:

@@ -6,10 +6,12 @@ from typing import Annotated
 
 import typer
 
+from agents.errors import UserError
 from agents.memory.bank import MemoryBank
-from agents.memory.entries import Entry, State
+from agents.memory.entry import Entry, State
 from agents.memory.transfer import export_entries, import_entries
 from playground.cli.options import Chroma, Place, finish, grouped, subcommands
+from playground.workspace import home_folder
 from playground.workspace.setup import DEFAULT_BANK
 
 app = subcommands("Look into the memory banks and change them.")
@@ -63,7 +65,7 @@ def search(text: str, place: _Place, scope: Scope = None, chroma: Chroma = None)
 @grouped
 def add(scope: str, lesson: str, place: _Place) -> None:
     """Add a lesson to a scope."""
-    place.show(place.open(create=True).store_lesson(scope.strip(), "", lesson.strip(), lesson.strip(), None))
+    place.show(place.open(create=True).add_lesson(scope, lesson))
 
 
 @app.command()
@@ -107,9 +109,15 @@ def delete(ids: list[int], place: _Place) -> None:
 
 @app.command("export")
 @grouped
-def export_bank(file: Path, place: _Place) -> None:
+def export_bank(
+    file: Path,
+    place: _Place,
+    force: Annotated[bool, typer.Option("--force", help="Replace FILE if it exists.")] = False,
+) -> None:
     """Write a bank as JSON lines."""
-    count = export_entries(place.open().entries, file)
+    if not (home := home_folder(place.home or place.context.obj)).is_dir():
+        raise UserError(f"There is no workspace at {home}, so nothing was written. Check --home.")
+    count = export_entries(place.open().entries, file, force)
     finish(place.as_json, {"exported": count}, f"Wrote {count} entries to {file}.")
 
 

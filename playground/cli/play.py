@@ -36,7 +36,7 @@ def play(
         executor = Executor.start(game, agent.settings, tasks.seed, agent.player.spec)
         play_out([executor], agent.player, agent.advisers)
     else:
-        text = read_text(actions, legacy=True).replace("\N{NO-BREAK SPACE}", " ")
+        text = read_text(actions).replace("\N{NO-BREAK SPACE}", " ")
         lines = [line.strip() for line in text.splitlines() if line.strip()]
         require(bool(lines), f"{actions} has no actions. Write one on each line.")
         executor = Executor.start(game, AgentSettings(max_steps=options.max_steps or len(lines) + 1), tasks.seed)

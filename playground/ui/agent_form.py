@@ -5,7 +5,7 @@ from typing import Any
 import gradio as gr
 
 from agents.policy.endpoint import KEY_VARIABLE
-from playground.ui.labels import adapters
+from playground.ui.labels import WEIGHTS, adapters
 from playground.workspace import Workspace
 from playground.workspace.setup import Setup
 
@@ -56,6 +56,7 @@ class AgentForm:
                 fields[name] = gr.Number(getattr(first, name), label=f"{whose} cost", step=0.05, min_width=90)
         fields["adviser_url"] = gr.Textbox(label="Advising model's URL", max_lines=1, placeholder="http://…/v1")
         fields["adviser_model"] = gr.Textbox(label="Advising model's name", max_lines=1)
+        fields["adviser_max_tokens"] = gr.Number(first.adviser_max_tokens, label="Its reply limit, tokens", precision=0)
         if self._for_streams:
             fields["may_wait"] = gr.Slider(1, 50, first.may_wait, step=1, label="Hold once this many wait for you")
             fields["never_ask"] = gr.Checkbox(first.never_ask, label="Play each question without advice too")
@@ -68,11 +69,14 @@ class AgentForm:
         fields["model"] = gr.Textbox(label="Base model", max_lines=1, info="A Hub id or folder. Empty: the adapter's.")
         about = f"An OpenAI-compatible server that runs the base model. Its key is read from {KEY_VARIABLE}."
         fields["endpoint"] = gr.Textbox(label="Endpoint", max_lines=1, placeholder="http://…/v1", info=about)
-        weights = [("Plain", "none"), ("8-bit", "int8"), ("4-bit (NF4)", "nf4")]
-        fields["quantization"] = gr.Radio(weights, value=first.quantization, label="Weights")
+        fields["quantization"] = gr.Radio(WEIGHTS, value=first.quantization, label="Weights")
         modes = [("Choose a valid command", "choose"), ("Write freely", "write")]
         fields["mode"] = gr.Radio(modes, value=first.mode, label="Acting")
         fields["temperature"] = gr.Slider(0, 2, first.temperature, step=0.1, label="Temperature")
+        about = "0 is 96 for a local model, and 1,024 for an endpoint."
+        fields["max_tokens"] = gr.Number(first.max_tokens, label="Reply limit, tokens", info=about, precision=0)
+        about = "Beyond it, a new context begins. 0 waits until it is full."
+        fields["max_context"] = gr.Number(first.max_context, label="Context limit, tokens", info=about, precision=0)
         if not self._for_streams:
             fields["max_steps"] = gr.Slider(1, 100, first.max_steps, step=1, label="Step limit")
             fields["seed"] = gr.Textbox(label="Seed", max_lines=1, placeholder="A new one for each episode")
@@ -80,6 +84,9 @@ class AgentForm:
     def read(self, values: dict[Any, Any]) -> dict[str, Any]:
         data = {name: values[control] for name, control in self.fields.items()}
         data |= {name: typed(data[name]) for name in _TYPED if name in data}
+        data |= {
+            name: data[name] or getattr(Setup, name) for name in ("max_tokens", "max_context", "adviser_max_tokens")
+        }
         return data | {"adapter": data["adapter"] or "none", "advice_limit": int(data["advice_limit"] or 0)}
 
     def choices(self) -> dict[Any, Any]:

@@ -15,9 +15,9 @@ from agents.worlds.shop.official import INDEXING
 from playground.ui.common import EVENT, escape, keep_files_private
 from playground.ui.compare_tab import CompareTab
 from playground.ui.data_tab import DataTab
-from playground.ui.desk import Desk
 from playground.ui.door import Door
 from playground.ui.episodes_tab import EpisodesTab
+from playground.ui.inbox_tab import InboxTab
 from playground.ui.memory_tab import MemoryTab
 from playground.ui.microscope.tab import MicroscopeTab
 from playground.ui.page import TABS_KEPT, Page
@@ -32,6 +32,7 @@ from playground.workspace.session import Sessions
 from playground.workspace.streams import Streams
 
 _PAGE_FIRST_SECONDS = 8
+_SCRIPTS = ("replies.js", "app.js")
 
 
 def build_page(workspace: Workspace, models: Models, plugins: Sequence[str], opened: threading.Event) -> gr.Blocks:
@@ -50,7 +51,7 @@ def build_page(workspace: Workspace, models: Models, plugins: Sequence[str], ope
         name = gr.Textbox(visible=False)
         with gr.Tabs(elem_id="sections") as tabs:
             with gr.Tab("Play", id="play") as play_tab:
-                play = PlayTab(sessions, name, plugins)
+                play = PlayTab(streams, sessions, name, plugins)
             with gr.Tab("Microscope", id="microscope") as microscope_tab:
                 microscope = MicroscopeTab(lab, name)
             with gr.Tab("Episodes", id="episodes") as episodes_tab:
@@ -60,7 +61,7 @@ def build_page(workspace: Workspace, models: Models, plugins: Sequence[str], ope
             with gr.Tab("Stream", id="stream") as stream_tab:
                 stream = StreamTab(sessions, streams)
             with gr.Tab("Inbox", id="inbox") as inbox_tab:
-                inbox = Desk(sessions, streams)
+                inbox = InboxTab(sessions, streams)
             with gr.Tab("Memory", id="memory") as memory_tab:
                 memory = MemoryTab(workspace)
             with gr.Tab("Train", id="train") as train_tab:
@@ -68,28 +69,27 @@ def build_page(workspace: Workspace, models: Models, plugins: Sequence[str], ope
             with gr.Tab("Data", id="data") as data_tab:
                 data = DataTab(workspace)
         data.connect(data_tab)
-        loaded = play.connect(page, play_tab)
+        loaded = play.connect(page, tabs, play_tab, _while_shown(tabs, play_tab, active=True))
         loaded(opened.set, **EVENT)
         microscope.connect(tabs, microscope_tab)
         microscope.opens([play.inspect.click], play.episode)
-        episodes.connect(episodes_tab, microscope)
+        episodes.connect(episodes_tab, microscope, play)
         comparison.connect(compare_tab, microscope)
         train.groups.connect(microscope)
         stream.connect(loaded, stream_tab, _while_shown(tabs, stream_tab))
-        inbox.connect([inbox_tab.select, _while_shown(tabs, inbox_tab).tick])
+        inbox.connect([inbox_tab.select, _while_shown(tabs, inbox_tab).tick], play)
         memory.connect(memory_tab)
         train.connect(tabs, train_tab, play, _while_shown(tabs, train_tab))
     return page
 
 
-def _while_shown(tabs: gr.Tabs, tab: gr.Tab) -> gr.Timer:
+def _while_shown(tabs: gr.Tabs, tab: gr.Tab, active: bool = False) -> gr.Timer:
     """A timer that ticks only while a tab is the one on show."""
 
-    def switch(event: gr.SelectData) -> gr.Timer:
-        return gr.Timer(active=event.value == tab.label)
-
-    timer = gr.Timer(1.5, active=False)
-    tabs.select(switch, None, timer, **EVENT)
+    timer = gr.Timer(1.5, active=active)
+    others = [each.select for each in tabs.children if isinstance(each, gr.Tab) and each is not tab]
+    tab.select(lambda: gr.Timer(active=True), None, timer, trigger_mode="multiple", **EVENT)
+    gr.on(others, lambda: gr.Timer(active=False), None, timer, trigger_mode="multiple", **EVENT)
     return timer
 
 
@@ -126,7 +126,7 @@ def serve(door: Door, workspace: Workspace, open_browser: bool, plugins: Sequenc
             # System fonts: the default theme fetches its own from the internet.
             theme=gr.themes.Base(font=["system-ui", "sans-serif"], font_mono=["ui-monospace", "monospace"]),
             css_paths=ASSETS / "app.css",
-            head=f"<script>{(ASSETS / 'app.js').read_text(encoding='utf-8')}</script>",
+            head="".join(f"<script>{(ASSETS / name).read_text(encoding='utf-8')}</script>" for name in _SCRIPTS),
         )
     except OSError as error:
         raise UserError(

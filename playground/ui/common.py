@@ -5,6 +5,7 @@ import functools
 import html
 import os
 import tempfile
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from typing import Any
 import gradio as gr
 
 from agents.errors import UserError
+from agents.files import file_errors
 
 Values = dict[Any, Any]
 """Components with their values or updates."""
@@ -38,7 +40,8 @@ def escape(text: object) -> str:
 def friendly_errors() -> Iterator[None]:
     """Show a UserError as a message and leave the page as it is."""
     try:
-        yield
+        with file_errors():
+            yield
     except UserError as error:
         gr.Warning(escape(error), duration=15, title="That did not work")
 
@@ -47,9 +50,31 @@ def problem(error: object) -> str:
     return f'<div class="card lost">{escape(error)}</div>'
 
 
+def waiting_note(note: str) -> str:
+    return f'<div class="card advice server-wait">{escape(note)} Pause cancels.</div>' if note else ""
+
+
 def clickable(elem_id: str | None = None) -> Any:
     """HTML whose `click` event carries, as `pick`, the `data-pick` attribute of what was clicked."""
     return gr.HTML(padding=False, js_on_load=_PICK, elem_id=elem_id)
+
+
+def page_value(first: str = "") -> gr.Textbox:
+    """A value that the page holds but does not show. Unlike `gr.State`, it always goes with what is on the screen."""
+    return gr.Textbox(first, visible="hidden")
+
+
+def changed_views(views: Values, drawn: str | None, marks: Values | None = None) -> tuple[set[Any], str]:
+    """The views that differ from what the page has, and the new value for the `page_value` that `drawn` came from.
+
+    `marks` stand in for the views that are costly to make. Views that are left alone keep their zoom and scroll.
+    """
+    now = {
+        view: f"{zlib.crc32(repr(update).encode(errors='replace')):x}"
+        for view, update in (views | (marks or {})).items()
+    }
+    now = {view: f"{id(view):x}={mark}" for view, mark in now.items()}
+    return {view for view, mark in now.items() if mark not in (drawn or "").split()}, " ".join(now.values())
 
 
 def chart_clicks() -> Any:

@@ -13,7 +13,7 @@ from agents.worlds import WORLDS
 from agents.worlds.plugins.loading import installed_worlds
 from playground.ui import specimens
 from playground.ui.common import EVENT, Values, clickable, escape, friendly_errors
-from playground.ui.labels import adapter_label
+from playground.ui.labels import WEIGHTS, adapter_label
 from playground.ui.microscope.tab import MicroscopeTab
 from playground.ui.watch import Watch
 from playground.workspace.comparisons import Compared, Contender, Plan, start_comparison
@@ -52,7 +52,6 @@ class CompareTab:
                 self._pair = clickable(elem_id="pair")
 
     def _side(self, name: str, first: Contender) -> dict[str, Any]:
-        weights = [("Plain", "none"), ("8-bit", "int8"), ("4-bit", "nf4")]
         with gr.Column(min_width=190), gr.Group():
             side: dict[str, Any] = {
                 "player": gr.Dropdown(specimens.players(self._workspace), value=first.player, label=f"Agent {name}"),
@@ -63,7 +62,7 @@ class CompareTab:
             }
             with gr.Accordion(f"More for {name}", open=False):
                 side["temperature"] = gr.Number(first.temperature, label=f"{name}'s temperature", step=0.1)
-                side["quantization"] = gr.Dropdown(weights, value=first.quantization, label=f"{name}'s weights")
+                side["quantization"] = gr.Dropdown(WEIGHTS, value=first.quantization, label=f"{name}'s weights")
                 side["model"] = gr.Textbox(label=f"{name}'s base model", placeholder="The adapter's", max_lines=1)
         return side
 

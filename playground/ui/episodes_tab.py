@@ -13,6 +13,7 @@ from playground.ui import figures, specimens
 from playground.ui.common import EVENT, Values, clickable, download_folder, escape, friendly_errors
 from playground.ui.microscope import credit_tool
 from playground.ui.microscope.tab import MicroscopeTab
+from playground.ui.play_tab import PlayTab
 from playground.workspace import Workspace
 from playground.workspace.lab import CreditCheck, credit_key
 from playground.workspace.library import Filter, Listed
@@ -47,14 +48,15 @@ class EpisodesTab:
             self._page = gr.Button("Export these as a web page", size="md")
         self._file = gr.File(visible=False, label="Exported episodes", interactive=False, elem_id="exported-episodes")
 
-    def connect(self, tab: gr.Tab, microscope: MicroscopeTab) -> None:
+    def connect(self, tab: gr.Tab, microscope: MicroscopeTab, play: PlayTab) -> None:
         filters: set[Any] = {self._words, self._source, self._outcome}
         triggers = [tab.select, *(control.change for control in filters)]
         gr.on(triggers, self._draw, filters, self._table, trigger_mode="always_last", **EVENT)
         self._import.upload(self._import_file, self._import, [self._table, *filters], **EVENT)
         self._lines.click(self._export_lines, filters, self._file, **EVENT)
         self._page.click(self._export_page, filters, self._file, **EVENT)
-        microscope.opens([self._table.click], lambda _, event: int(event.pick))
+        microscope.opens([self._table.click], lambda _, event: _picked(event, "look"))
+        play.opens(self._table.click, lambda _, event: _picked(event, "play"))
 
     def _filter(self, values: Values) -> Filter:
         return Filter(*(values[control] or "" for control in (self._words, self._source, self._outcome)))
@@ -101,6 +103,12 @@ class EpisodesTab:
         return gr.skip()
 
 
+def _picked(event: gr.EventData, purpose: str) -> int | None:
+    """A row is picked by its episode's number, to look at. Its button adds "play:" before that."""
+    wanted, _, id = str(event.pick).rpartition(":")
+    return int(id) if (wanted or "look") == purpose else None
+
+
 def _table(episodes: Sequence[Listed], count: int) -> str:
     if not episodes:
         return f'<p class="note">{_EMPTY}</p>'
@@ -116,6 +124,8 @@ def _table(episodes: Sequence[Listed], count: int) -> str:
             each.label or _SOURCES[each.source],
         ]
         counts = [result.steps, "asked" * result.asked, time.strftime("%b %d, %H:%M", time.localtime(each.created))]
+        if not each.ended and each.source != "import":
+            outcome += f' <button class="link" data-pick="play:{each.id}">Open in Play</button>'
         marked = f'<td class="is-{style}">{outcome}</td>'
         rows.append(f'<tr data-pick="{each.id}" tabindex="0">{_cells(cells)}{marked}{_cells(counts)}</tr>')
     head = "".join(f"<th>{name}</th>" for name in ("", "Goal", "World", "From", "Outcome", "Steps", "Advice", "When"))

@@ -44,9 +44,15 @@ def credit(episode: Episode, overlay: Overlay) -> go.Figure:
     """Weights as bars that rise or fall from 1, the two signals below them, and returns once the episode has ended."""
     credits = overlay.credits
     figure = axes("step", "weight, return", max(len(credits), 5), height=400)
+    drawn = [
+        0.0,
+        2.0,
+        *(each.weight for each in credits),
+        *(overlay.returns + overlay.reweighted) * bool(episode.ending),
+    ]
     figure.update_layout(
         xaxis={"anchor": "y2"},
-        yaxis={"domain": [0.32, 1], "range": [-0.1, max([2.0, *(each.weight for each in credits)]) + 0.1]},
+        yaxis={"domain": [0.32, 1], "range": [min(drawn) - 0.1, max(drawn) + 0.1]},
         yaxis2=figure.layout.yaxis.to_plotly_json() | {"domain": [0, 0.24], "range": [-1.3, 1.3], "title": "credit"},
     )
     x, weights = list(range(1, len(credits) + 1)), [each.weight for each in credits]

@@ -13,6 +13,7 @@ from playground.ui.figures import BLUE, DOWN, GREY, UP, VIOLET, Rows, styled
 from playground.ui.microscope.tab import MicroscopeTab
 from playground.workspace import Workspace
 
+_LABELLED_STEPS = 12
 _ABOUT = (
     '<h3>One group</h3><p class="note">Click a point in a chart above for its groups. A group is the K '
     "rollouts of one task. An <b>advantage</b> says how much "
@@ -136,10 +137,15 @@ def figure(group: GroupRecord, clip: float, method: str) -> go.Figure:
         z=[[*row, *[None] * (longest - len(row))] for row in group.advantages],
         x=list(range(1, longest + 1)),
         y=rollouts,
-        hovertext=[list(map(escape, row)) for row in group.actions],
-        hovertemplate="%{hovertext}<br>%{z:+.3f}<extra></extra>",
+        text=[[*(f"{value:+z.2f}" for value in row), *[""] * (longest - len(row))] for row in group.advantages],
+        hovertext=[
+            [f"{escape(action)}<br>{value:+z.3f}" for action, value in zip(*rows, strict=True)]
+            for rows in zip(group.actions, group.advantages, strict=True)
+        ],
+        hovertemplate="%{hovertext}<extra></extra>",
         hoverongaps=False,
-        texttemplate="%{z:+.2f}" if longest <= 12 else "",
+        texttemplate="%{text}" if longest <= _LABELLED_STEPS else "",
+        textfont={"size": 11, "color": "#111"},
         colorscale=[[0, DOWN], [0.5, "#d9dce1"], [1, UP]],
         zmin=-largest,
         zmax=largest,

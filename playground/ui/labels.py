@@ -14,6 +14,7 @@ ACTORS = {
     "endpoint": "the advising model",
     "other": "imported",
 }
+WEIGHTS = [("As trained", "auto"), ("Plain", "none"), ("8-bit", "int8"), ("4-bit (NF4)", "nf4")]
 
 
 def player_label(player: str, spec: ModelSpec | None, settings: AgentSettings) -> str:

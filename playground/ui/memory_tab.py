@@ -9,10 +9,11 @@ import gradio as gr
 from agents.errors import UserError
 from agents.memory.bank import MemoryBank
 from agents.memory.transfer import export_entries, import_entries
+from agents.records import require
 from agents.tables import SUFFIXES
 from playground.ui import memory_view, specimens, stream_view, transcript
 from playground.ui.agent_form import typed
-from playground.ui.common import EVENT, Values, clickable, download_folder, friendly_errors
+from playground.ui.common import EVENT, Values, clickable, download_folder, friendly_errors, page_value
 from playground.workspace import Workspace
 from playground.workspace.setup import DEFAULT_BANK
 
@@ -23,8 +24,10 @@ _MAPPED = 500
 class MemoryTab:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
-        self._picked = gr.State(None)
-        """The bank and the id of the entry on show."""
+        self._picked = page_value()
+        """The entry on show, as BANK/ID."""
+        self._deleted = gr.State(())
+        """What this browser tab has deleted, each with its bank, the latest last."""
         with gr.Row():
             about = "Type a new name to make one."
             self._bank = gr.Dropdown([], label="Bank", info=about, allow_custom_value=True)
@@ -41,6 +44,7 @@ class MemoryTab:
                     self._draw_map = gr.Button("Draw the map", size="md")
                     self._import = gr.UploadButton("Import", file_types=list(SUFFIXES), size="md")
                     self._export = gr.Button("Export", size="md")
+                    self._undo = gr.Button("Undo delete", size="md", visible=False, elem_classes="once")
                 self._file = gr.File(visible=False, label="Exported bank", interactive=False)
             with gr.Column(scale=2):
                 self._lay_out_entry()
@@ -52,25 +56,38 @@ class MemoryTab:
             self._text = gr.Textbox(label="What the agent reads")
             with gr.Row():
                 self._save = gr.Button("Save", variant="primary", size="md", min_width=80)
-                self._switch = gr.Button("Switch off", size="md", min_width=110)
-                self._delete = gr.Button("Delete", variant="stop", size="md", min_width=80)
+                self._switch = gr.Button("Switch off", size="md", min_width=110, elem_classes="once")
+                self._delete = gr.Button("Delete", variant="stop", size="md", min_width=80, elem_classes="once")
             self._episode = gr.HTML(padding=False)
 
     def connect(self, tab: gr.Tab) -> None:
         inputs: set[Any] = {self._bank, self._scope, self._query, self._page, self._picked, self._lesson, self._text}
-        outputs = [*inputs, self._table, self._editor, self._detail, self._switch, self._episode, self._file, self._map]
+        inputs.add(self._deleted)
+        outputs = [
+            *inputs,
+            self._undo,
+            self._table,
+            self._editor,
+            self._detail,
+            self._switch,
+            self._episode,
+            self._file,
+            self._map,
+        ]
 
         def on(triggers: list[Any], work: Callable[[Values], Values | None], *more: Any) -> None:
             gr.on(triggers, lambda values: self._do(values, work), inputs | set(more), outputs, **EVENT)
 
+        hidden = {view: gr.update(visible=False) for view in (self._map, self._file)}
         on([tab.select], lambda values: {self._bank: values[self._bank] or self._workspace.last_written_bank()})
         on([self._page.submit, self._page.input], lambda _: None)
-        on([self._bank.input], lambda _: {self._scope: "", self._page: 1, self._map: gr.update(visible=False)})
+        on([self._bank.input], lambda _: {self._scope: "", self._page: 1} | hidden)
         on([self._scope.input, self._query.submit], lambda _: {self._page: 1})
         on([self._lesson.submit], self._add)
         on([self._save.click], self._edit)
         on([self._switch.click], self._toggle)
         on([self._delete.click], self._remove)
+        on([self._undo.click], self._restore)
         on([self._import.upload], self._import_file, self._import)
         on([self._export.click], self._export_file)
         on([self._draw_map.click], self._make_map)
@@ -81,15 +98,23 @@ class MemoryTab:
 
     def _id(self, values: Values) -> int:
         """0, which no entry has, if the one that was picked belongs to another bank."""
-        bank, id = values[self._picked] or ("", 0)
+        bank, _, id = (values[self._picked] or "").rpartition("/")
         return int(id) if bank == _name(values[self._bank]) else 0
 
     def _pick(self, values: Values, event: gr.EventData) -> Any:
         kind, _, id = str(event.pick).partition(":")
         if kind == "episode":
             return self._do(values, lambda _: {self._episode: self._show_episode(int(id))})
-        picked = {self._picked: (_name(values[self._bank]), int(id)), self._episode: ""}
-        return self._do(values, lambda _: picked)
+        return self._do(values, lambda _: self._show_entry(values, int(id)))
+
+    def _show_entry(self, values: Values, id: int) -> Values:
+        """Only here is the editor's text set, so that no other event wipes an edit."""
+        entry = self._open(values).entries.get(id).get(id)
+        return {
+            self._text: entry.text if entry else "",
+            self._picked: f"{_name(values[self._bank])}/{id}",
+            self._episode: "",
+        }
 
     def _show_episode(self, id: int) -> str:
         stored = self._workspace.episodes.get(id)
@@ -100,9 +125,8 @@ class MemoryTab:
     def _add(self, values: Values) -> Values:
         if not (scope := typed(values[self._scope])):
             raise UserError("Choose or type the scope that the lesson belongs to.")
-        lesson = (values[self._lesson] or "").strip()
-        id = self._open(values).store_lesson(scope, "", lesson, lesson, None)
-        return {self._lesson: "", self._picked: (_name(values[self._bank]), id)}
+        id = self._open(values).add_lesson(scope, values[self._lesson] or "")
+        return {self._lesson: ""} | self._show_entry(values, id)
 
     def _edit(self, values: Values) -> None:
         with self._open(values).entries.writing() as writer:
@@ -114,9 +138,18 @@ class MemoryTab:
         with entries.writing() as writer:
             writer.set_state(id, "off" if is_on else "on")
 
-    def _remove(self, values: Values) -> None:
+    def _remove(self, values: Values) -> Values:
         with self._open(values).entries.writing() as writer:
-            writer.delete(self._id(values))
+            deleted = writer.delete(self._id(values))
+        return {self._deleted: (*values[self._deleted], (_name(values[self._bank]), deleted))}
+
+    def _restore(self, values: Values) -> Values:
+        require(bool(values[self._deleted]), "There is no deletion to undo.")
+        *earlier, (bank, deleted) = values[self._deleted]
+        with self._workspace.bank(bank).entries.writing() as writer:
+            writer.restore(deleted)
+        changes: Values = {self._bank: bank, self._deleted: tuple(earlier)}
+        return changes | self._show_entry(values | changes, deleted.entry.id)
 
     def _import_file(self, values: Values) -> None:
         read, new = import_entries(self._open(values).entries, Path(values[self._import]), typed(values[self._scope]))
@@ -157,10 +190,11 @@ class MemoryTab:
             self._scope: gr.update(choices=[("All", ""), *((name, name) for name in scopes)], value=scope),
             self._table: memory_view.table(rows, note, entry.id if entry else None),
             self._editor: gr.update(visible=entry is not None),
+            self._undo: gr.update(visible=bool(values[self._deleted])),
         }
         if entry:
             uses = self._workspace.episodes.that_recalled(_name(values[self._bank]), entry.id)
-            updates |= {self._detail: memory_view.detail(bank, entry, uses), self._text: entry.text}
+            updates[self._detail] = memory_view.detail(bank, entry, uses)
             updates[self._switch] = gr.update(value="Switch off" if entry.state == "on" else "Switch on")
         return updates
 

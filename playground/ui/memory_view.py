@@ -7,7 +7,7 @@ import plotly.graph_objects as go
 
 from agents.evaluation.scores import Result
 from agents.memory.bank import MemoryBank
-from agents.memory.entries import Entry
+from agents.memory.entry import Entry
 from playground.ui.common import escape
 from playground.ui.figures import BLUE, GREY, VIOLET, axes
 from playground.ui.labels import ACTORS

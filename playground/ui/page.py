@@ -5,6 +5,7 @@ import sys
 from typing import Any
 
 import gradio as gr
+from gradio.components.base import FormComponent
 from gradio.data_classes import BlocksConfigDict
 from gradio.state_holder import SessionState
 
@@ -17,11 +18,19 @@ class Page(gr.Blocks):
         # Even with monitoring off, each event would be followed by a summary of the last 10,000, in 15 to 30 ms.
         os.environ.update(GRADIO_ANALYTICS_CACHE_FREQUENCY=str(sys.maxsize), GRADIO_ANALYTICS_MAX_EVENTS="1")
         super().__init__(title="AGILE Playground", analytics_enabled=False, fill_width=True)
+        self.live_events: set[int] = set()
+        """The ids of those that draw the server's state as it is when they reply, and so are never out of date."""
 
     def get_config_file(self) -> BlocksConfigDict:
         """For `gr.State`, each tab would hold one of the browser's six connections, and the sixth tab would hang."""
         config = super().get_config_file()
         config["connect_heartbeat"] = False
+        # assets/replies.js must know the live events, and which control a person is typing in.
+        for event in config["dependencies"]:
+            event["live"] = event["id"] in self.live_events
+        for component in config["components"]:
+            if isinstance(self.blocks.get(component["id"]), FormComponent) and not component["props"].get("elem_id"):
+                component["props"]["elem_id"] = f"control-{component['id']}"
         return config
 
     async def postprocess_data(self, block_fn: Any, predictions: Any, state: SessionState | None) -> list[Any]:
@@ -35,10 +44,11 @@ class Page(gr.Blocks):
 
     def handle_streaming_diffs(self, block_fn: Any, data: list[Any], *args: Any, **options: Any) -> list[Any]:
         """Gradio sends a generator's later updates as edits, and its client makes them in place. In a busy browser
-        they overwrite an earlier update that has not been drawn yet, so each is widened to the whole of its output."""
+        they overwrite an earlier update that has not been drawn yet, so each is widened to the whole of its output.
+        assets/replies.js relies on that too."""
         wholes = list(data)
         edits = super().handle_streaming_diffs(block_fn, data, *args, **options)
         return [
-            [("replace", [], whole)] if sent and sent is not whole and not options.get("final") else sent
+            [("replace", [], whole)] if sent is not whole and not options.get("final") else sent
             for whole, sent in zip(wholes, edits, strict=True)
         ]

@@ -1,6 +1,8 @@
 """The Play tab: watch an agent, act in its place, answer its questions, and see each step's credit."""
 
 import concurrent.futures
+import contextlib
+import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -11,17 +13,20 @@ from agents.credit.efca import overlay
 from agents.episode import Episode
 from agents.errors import UserError
 from agents.records import require
+from agents.waiting import Cancelled
 from agents.worlds.household.world import Household
 from agents.worlds.protocol import World
 from agents.worlds.shop.world import Shop
 from playground.ui import figures, house_view, shop_view, transcript
-from playground.ui.common import EVENT, Values, clickable, friendly_errors, problem
-from playground.ui.desk import AnswerBox
+from playground.ui.answer_box import AnswerBox
+from playground.ui.common import EVENT, Values, clickable, friendly_errors, page_value, problem, waiting_note
 from playground.ui.efca_form import EfcaForm
+from playground.ui.page import Page
 from playground.ui.setup_form import SetupForm
 from playground.workspace.episodes import request_key
 from playground.workspace.session import Session, Sessions
 from playground.workspace.setup import Setup
+from playground.workspace.streams import Streams
 from playground.workspace.tabs import Tab, Tabs
 
 Updates = Iterator[Values]
@@ -31,11 +36,13 @@ _TAB_NAME = "() => (sessionStorage.agileTab ??= Date.now() + '-' + Math.random()
 
 
 class PlayTab:
-    def __init__(self, sessions: Sessions, name: gr.Textbox, plugins: Sequence[str]) -> None:
+    def __init__(self, streams: Streams, sessions: Sessions, name: gr.Textbox, plugins: Sequence[str]) -> None:
         """`name` is given the name of the browser tab."""
         self._tabs = Tabs(sessions)
         self._patterns = sessions.workspace.patterns
+        self._streams = streams
         self._name = name
+        self._drawn, self._news = page_value(), page_value()
         with gr.Row():
             with gr.Column(scale=2, min_width=260):
                 self._form = SetupForm(sessions.workspace, plugins)
@@ -49,8 +56,9 @@ class PlayTab:
         self._buttons = [self._step, self._run, self._pause, self._ask]
         self._credit_views = [self._transcript, self._chart]
         self._views = [self._heading, self._commands, self._context, self._scene, *self._box.views, *self._credit_views]
+        self._views.append(self._drawn)
         self.inputs = {self._name, *self._form.fields.values()}
-        self.outputs = [*self._views, *self._buttons, *self._form.outputs, self._action, self._box.text, self._tip]
+        self.outputs = [*self._views, *self._buttons, *self._form.outputs, self._action, self._tip]
 
     def _lay_out_episode(self) -> None:
         self._heading = gr.HTML(padding=False)
@@ -74,33 +82,58 @@ class PlayTab:
             with gr.Column(scale=2, min_width=220):
                 self._context = gr.HTML(padding=False)
 
-    def connect(self, page: gr.Blocks, tab: gr.Tab) -> Any:
+    def connect(self, page: Page, tabs: gr.Tabs, tab: gr.Tab, timer: gr.Timer) -> Any:
         """Returns the event of a page having its first task. Other work on loading would hold that task up."""
 
-        def on(triggers: list[Any], handler: Callable[..., Any], *more: Any, **options: Any) -> None:
-            gr.on(triggers, handler, self.inputs | set(more), self.outputs, **EVENT | options)
+        def on(triggers: list[Any], handler: Callable[..., Any], *more: Any, **options: Any) -> Any:
+            return gr.on(triggers, handler, self.inputs | set(more), self.outputs, **EVENT | options)
 
+        def play_on(triggers: list[Any], handler: Callable[..., Any], *more: Any, **options: Any) -> None:
+            page.live_events.add(on(triggers, handler, *more, **options)["id"])
+
+        self._sections = tabs
+        self._box.connect()
         sliders = list(self._efca.fields.values())
         named = page.load(None, None, self._name, js=_TAB_NAME)
         opening = named.then(self._open, self.inputs | set(sliders), self.outputs, **EVENT)
-        on([tab.select], self._come_back)
-        on([self._tip.submit], self._volunteer, self._tip)
+        play_on([tab.select], self._come_back)
+        play_on([self._tip.submit], self._volunteer, self._tip)
         on([self._reset.click], self._restart)
         on(self._form.task_events(), self._pick_task, trigger_mode="always_last")
         on([self._form.next.click], self._next_task)
         on([self._form.find.click, self._form.data.submit], self._find_games)
-        on([self._step.click], self._step_once)
-        on([self._run.click], self._start_running)
-        on([self._pause.click], self._stop_running)
-        on([self._ask.click], self._make_it_ask)
-        on([self._action.submit], self._typed_action, self._action)
-        on([self._commands.click, self._scene.click], self._clicked_action)
-        on(self._box.sends, self._send_answer, self._box.key, self._box.text)
-        on([self._box.delegate.click], self._let_expert_answer, self._box.key)
-        on([self._box.decline.click], self._decline_to_answer, self._box.key)
+        play_on([self._step.click], self._step_once)
+        play_on([self._run.click], self._start_running)
+        play_on([self._pause.click], self._stop_running)
+        play_on([self._ask.click], self._make_it_ask)
+        play_on([self._action.submit], self._typed_action, self._action)
+        play_on([self._commands.click, self._scene.click], self._clicked_action)
+        play_on(self._box.sends, self._send_answer, self._box.key, self._box.text)
+        play_on([self._box.delegate.click], self._let_expert_answer, self._box.key)
+        play_on([self._box.decline.click], self._decline_to_answer, self._box.key)
+        timer.tick(self._look_for_news, [self._name, self._drawn], self._news, **EVENT)
+        play_on([self._news.change], self._follow, trigger_mode="multiple")
         changes = [slider.change for slider in sliders]
         gr.on(changes, self._recolour, {self._name, *sliders}, self._credit_views, trigger_mode="always_last", **EVENT)
         return opening.then
+
+    def opens(self, trigger: Any, find: Callable[[Values, gr.EventData], int | None], *inputs: Any) -> None:
+        """On this event of another tab, come here with the stored episode that `find` gives."""
+
+        def arrive(values: Values, event: gr.EventData) -> Iterator[Any]:
+            tab = self._tabs.get(values[self._name])
+            yield gr.skip()
+            with friendly_errors():
+                if id := find(values, event):
+                    tab.take_up(id)
+                    assert tab.session
+                    yield (
+                        {self._sections: gr.Tabs(selected="play")}
+                        | self._form.show(tab.session.setup)
+                        | self._draw(tab)
+                    )
+
+        trigger(arrive, {self._name, *inputs}, [self._sections, *self.outputs], **EVENT)
 
     def switch(self, values: Values, change: Callable[[Setup], Setup]) -> Updates:
         """Start an episode with the form's setup, as changed by `change`."""
@@ -133,10 +166,20 @@ class PlayTab:
             yield from self.switch(values, lambda _: self._form.first)
 
     def _come_back(self, values: Values) -> Updates:
-        """The request may have been answered in the inbox, and there may be new adapters and banks."""
+        """There may be new adapters and banks."""
+        yield self._form.agent.choices()
+        yield from self._follow(values)
+
+    def _look_for_news(self, name: str, drawn: str) -> Any:
+        """The episode may have gone on without this tab, as when its request is answered in the Inbox."""
+        tab = self._tabs.get(name)
+        behind = tab.session and tab.session.version != drawn and (tab.session.server.note or not tab.playing)
+        return str(time.time()) if behind else gr.skip()
+
+    def _follow(self, values: Values) -> Iterator[Any]:
         tab = self._tabs.get(values[self._name])
-        yield self._form.agent.choices() | (self._draw(tab) if tab.session else {})
-        if tab.session and tab.session.running:
+        yield self._draw(tab) if tab.session else gr.skip()
+        if tab.session and tab.session.running and not tab.playing:
             yield from self._do(values, self._go_on)
 
     def _volunteer(self, values: Values) -> Updates:
@@ -183,7 +226,7 @@ class PlayTab:
     def _stop_running(self, values: Values) -> Values:
         tab = self._tabs.get(values[self._name])
         if tab.session:
-            tab.session.running = False
+            tab.session.pause()
         return self._draw(tab)
 
     def _typed_action(self, values: Values) -> Updates:
@@ -210,17 +253,18 @@ class PlayTab:
             episode, step = self._box.request(values)
             require(episode == session.id, "This tab has gone on to another episode. That request is in the Inbox.")
             work(session, step)
+            if session.stream is not None:
+                self._streams.answered(session)
             return self._go_on(session)
 
-        yield from self._do(values, resolve, clear=self._box.text)
+        yield from self._do(values, resolve)
 
     def _do(self, values: Values, work: Callable[[Session], Iterator[None] | None], clear: Any = None) -> Updates:
         """Work on the tab's episode, redrawing whenever the work yields. `clear` is emptied once it has been taken."""
         tab = self._tabs.get(values[self._name])
-        with friendly_errors():
+        with friendly_errors(), contextlib.suppress(Cancelled), tab.taking_turns():
             tab.restore()
-            if not (tab.session and tab.session.executor.episode.steps):
-                # Until the first step, the form's latest choices count without a Reset.
+            if tab.is_fresh:  # Until the first step, the form's latest choices count without a Reset.
                 setup = self._form.read(values)
                 if not tab.session or tab.session.setup != setup:
                     tab.start(setup)
@@ -240,16 +284,11 @@ class PlayTab:
             yield from self._turn(session, only_reflect=not session.running)
 
     def _turn(self, session: Session, must_ask: bool = False, only_reflect: bool = False) -> Iterator[None]:
-        try:
-            loading = session.loading()
-            if not loading.done():
-                gr.Info("The model is still loading. It will move as soon as it is ready.", duration=4)
-                yield
-                concurrent.futures.wait([loading])
-            session.advance(must_ask, only_reflect)
-        except Exception:
-            session.running = False
-            raise
+        if not (loading := session.loading()).done():
+            gr.Info("The model is still loading. It will move as soon as it is ready.", duration=4)
+            yield
+            concurrent.futures.wait([loading])
+        session.advance(must_ask, only_reflect)
 
     def _recolour(self, values: Values) -> Any:
         tab = self._tabs.get(values[self._name])
@@ -262,7 +301,7 @@ class PlayTab:
         session = tab.session
         if session is None:
             return {self._heading: '<div class="heading"><h2>Pick a task</h2></div>'}
-        executor, episode = session.executor, session.snapshot()
+        version, executor, episode = session.version, session.executor, session.snapshot()
         try:
             patterns, fault = self._patterns.edited(session.setup.world) or executor.world.patterns, ""
             credit = overlay(episode, patterns, tab.efca)
@@ -271,7 +310,8 @@ class PlayTab:
             fault = problem(f"{error} The world's own patterns are shown.")
         question = executor.unanswered
         playing = session.running and not episode.ending and not question
-        idle = not (playing or episode.ending or question)
+        idle = not (playing or episode.ending or question or session.server.note)
+        fault += waiting_note(session.server.note) + (problem(session.problem) if session.problem else "")
         request = (request_key(session.id, len(episode.steps)), transcript.request(executor)) if question else ("", "")
         return self._box.show(*request) | {
             self._heading: transcript.heading(episode, session.setup.player) + fault,
@@ -282,7 +322,8 @@ class PlayTab:
             self._scene: _scene(executor.world, episode),
             self._step: gr.update(interactive=idle or (executor.undebriefed and not session.running)),
             self._run: gr.update(interactive=idle),
-            self._pause: gr.update(interactive=playing),
+            self._pause: gr.update(interactive=playing or bool(session.server.note)),
+            self._drawn: version,
             self._ask: gr.update(interactive=idle and executor.may_ask and episode.model is not None),
         }
 

@@ -1,20 +1,36 @@
 """The Stream tab: an agent answers question after question, and asks less as its memory fills."""
 
-import itertools
+import functools
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import gradio as gr
 
 from agents.errors import UserError
-from agents.evaluation.predictions import write_predictions
+from agents.records import require
 from playground.ui import stream_view
-from playground.ui.common import EVENT, Values, clickable, download_folder, friendly_errors, problem
-from playground.ui.desk import Desk
+from playground.ui.answer_box import AnswerBox
+from playground.ui.common import (
+    EVENT,
+    Values,
+    changed_views,
+    clickable,
+    download_folder,
+    friendly_errors,
+    page_value,
+    problem,
+)
 from playground.ui.stream_form import StreamForm
-from playground.workspace.episodes import Point
-from playground.workspace.session import Sessions
+from playground.workspace.episodes import EpisodeStore, Point, request_key
+from playground.workspace.session import Session, Sessions
+from playground.workspace.stream_exports import export_predictions, export_spreadsheet
 from playground.workspace.streams import Stream, Streams
+
+_ADVICE_BOX = {
+    "open": {"label": "Volunteer advice", "submit_btn": "Tell it"},
+    "ended": {"label": "The right answer, if this one is wrong", "submit_btn": "Correct it"},
+}
 
 
 class StreamTab:
@@ -22,17 +38,17 @@ class StreamTab:
         self._sessions = sessions
         self._episodes = sessions.workspace.episodes
         self._streams = streams
-        self._drawn = gr.State({})
-        self._picked = gr.State(None)
-        """The question whose trace is held on show. With None, the trace follows the stream."""
-        self._shown = gr.Number(visible=False, precision=0)
+        self._drawn = page_value()
+        self._picked = page_value()
+        """The episode whose trace is held on show. If empty, the trace follows the stream."""
+        self._shown = page_value()
+        """The episode that is on show, on which the marks and the boxes act."""
         with gr.Row():
             with gr.Column(scale=2, min_width=280):
                 self._form = StreamForm(sessions.workspace)
             with gr.Column(scale=4, min_width=460):
                 self._lay_out_stream()
             with gr.Column(scale=4, min_width=420):
-                self._desk = Desk(sessions, streams, self._stream)
                 self._lay_out_question()
 
     def _lay_out_stream(self) -> None:
@@ -46,51 +62,71 @@ class StreamTab:
         self._list = clickable()
         with gr.Row():
             self._ablate = gr.Button("Run the ablation", size="md")
-            self._export = gr.Button("Export predictions", size="md")
-        self._file = gr.File(visible=False, label="Predictions", interactive=False)
+            self._spreadsheet = gr.Button("Export a spreadsheet", size="md")
+            self._predictions = gr.Button("Export predictions", size="md")
+        self._file = gr.File(visible=False, label="Exported answers", interactive=False, elem_id="exported-stream")
         self._ablation = gr.HTML(padding=False)
 
     def _lay_out_question(self) -> None:
+        self._box = AnswerBox("Your answer")
         self._trace = gr.HTML(padding=False)
         with gr.Row(visible=False) as self._marks:
-            self._right = gr.Button("Mark right", size="md")
-            self._wrong = gr.Button("Mark wrong", size="md")
-        self._advice = gr.Textbox(label="Volunteer advice", max_lines=1, submit_btn="Tell it", visible=False)
+            self._right = gr.Button("Mark right", size="md", elem_classes="once")
+            self._wrong = gr.Button("Mark wrong", size="md", elem_classes="once")
+        self._advice = gr.Textbox(max_lines=1, visible=False, **_ADVICE_BOX["open"])  # type: ignore[arg-type]
 
     def connect(self, loaded: Any, tab: gr.Tab, timer: gr.Timer) -> None:
         self._form.connect()
-        self._desk.connect([timer.tick, self._stream.change])
+        self._box.connect()
         views = [self._heading, self._chart, self._list, self._ablation, self._trace, self._marks, self._advice]
-        inputs: set[Any] = {self._stream, self._drawn, self._picked, self._shown}
-        outputs = [*views, self._drawn, self._picked, self._shown, self._file]
+        inputs: set[Any] = {self._stream, self._drawn, self._picked, self._shown, self._box.key}
+        outputs = [*views, *self._box.views, self._drawn, self._picked, self._shown, self._file]
 
-        def on(trigger: Any, work: Callable[[Stream, Values], Values | None], *more: Any) -> None:
+        def on(triggers: list[Any], work: Callable[[Values], Values | None], *more: Any, **options: Any) -> None:
             def handler(values: Values) -> Any:
                 changes: Values = {}
                 with friendly_errors():
-                    changes = work(self._current(values), values) or {}
+                    changes = work(values) or {}
                 return self._draw(values | changes) | changes or gr.skip()
 
-            trigger(handler, inputs | set(more), outputs, **EVENT)
+            gr.on(triggers, handler, inputs | set(more), outputs, **EVENT | options)
+
+        def then_follow(work: Callable[[Values], None]) -> Callable[[Values], Values]:
+            def both(values: Values) -> Values:
+                work(values)
+                return {self._picked: ""}
+
+            return both
 
         loaded(self._list_streams, None, self._stream, **EVENT)
         tab.select(self._form.agent.choices, None, list(self._form.agent.fields.values()), **EVENT)
         self._form.start.click(self._create, self._form.inputs, self._stream, **EVENT)
-        gr.on(
-            [timer.tick, self._stream.change], lambda values: self._draw(values) or gr.skip(), inputs, outputs, **EVENT
+        on([timer.tick], lambda _: None)
+        on(
+            [self._stream.change],
+            lambda _: {self._file: gr.update(value=None, visible=False)},
+            trigger_mode="always_last",
         )
-        self._list.click(self._pick, inputs, outputs, **EVENT)
-        on(self._step.click, lambda stream, _: self._follow(stream.step))
-        on(self._run.click, lambda stream, _: self._follow(stream.run))
-        on(self._pause.click, lambda stream, _: stream.pause())
-        on(self._ablate.click, lambda stream, _: stream.start_ablation())
-        on(self._export.click, self._export_predictions)
-        on(self._right.click, lambda _, values: self._sessions.get(values[self._shown]).mark(True))
-        on(self._wrong.click, lambda _, values: self._sessions.get(values[self._shown]).mark(False))
-        on(self._advice.submit, self._volunteer, self._advice)
+        self._list.click(self._pick, inputs, outputs, trigger_mode="always_last", **EVENT)
+        on([self._step.click], then_follow(lambda values: self._current(values).step()))
+        on([self._run.click], then_follow(lambda values: self._current(values).run()))
+        on([self._pause.click], lambda values: self._current(values).pause())
+        on([self._ablate.click], lambda values: self._current(values).start_ablation())
+        on([self._spreadsheet.click], functools.partial(self._export, export_spreadsheet))
+        on([self._predictions.click], functools.partial(self._export, export_predictions))
+        on([self._right.click], lambda values: self._on_show(values).mark(True))
+        on([self._wrong.click], lambda values: self._on_show(values).mark(False))
+        on([self._advice.focus], lambda values: {self._picked: values[self._shown]})  # It stays while the person types.
+        on([self._advice.submit], self._advise, self._advice)
+        for triggers, resolve in self._box.resolutions(self._sessions, self._streams):
+            on(triggers, then_follow(resolve), self._box.text)
 
     def _current(self, values: Values) -> Stream:
         return self._streams.get(values[self._stream] or 0)
+
+    def _on_show(self, values: Values) -> Session:
+        require(bool(values[self._shown]), "No question is on show.")
+        return self._sessions.get(int(values[self._shown]))
 
     def _list_streams(self) -> Any:
         choices = [(f"{id}: {setup.world} {setup.stream}", id) for id, setup in self._episodes.streams().items()]
@@ -102,24 +138,21 @@ class StreamTab:
             return self._list_streams()
         return gr.skip()
 
-    def _follow(self, start: Callable[[], None]) -> Values:
-        start()
-        return {self._picked: None}
-
     def _pick(self, values: Values, event: gr.EventData) -> Values:
-        picked = {self._picked: int(event.pick)}
-        return self._draw(values | picked) | picked
+        picked = {self._picked: str(event.pick)}
+        return self._draw(values | picked) | picked | ({} if event.pick == values[self._shown] else {self._advice: ""})
 
-    def _volunteer(self, stream: Stream, values: Values) -> Values:
-        self._sessions.get(values[self._shown]).volunteer(values[self._advice] or "")
-        return {self._advice: gr.update(value="")}
+    def _advise(self, values: Values) -> Values:
+        session, text = self._on_show(values), values[self._advice] or ""
+        if session.executor.episode.ending:
+            session.correct(text)
+            gr.Info("The answer is marked wrong, and yours is in memory.")
+        else:
+            session.volunteer(text)
+        return {self._advice: ""}
 
-    def _export_predictions(self, stream: Stream, values: Values) -> Values:
-        """Up to the first question that has no answer yet, since the official scorer goes line by line."""
-        points = list(itertools.takewhile(lambda point: point.state == "ended", self._episodes.points(stream.id)))
-        if not points:
-            raise UserError("The first question has no answer yet, so there is nothing to export.")
-        (file,) = write_predictions(stream.source, [point.result for point in points], download_folder())
+    def _export(self, write: Callable[[Stream, EpisodeStore, Path], Path], values: Values) -> Values:
+        file = write(self._current(values), self._episodes, download_folder())
         return {self._file: gr.update(value=str(file), visible=True)}
 
     def _draw(self, values: Values) -> Values:
@@ -129,31 +162,37 @@ class StreamTab:
         try:
             stream = self._current(values)
             points = self._episodes.points(stream.id)
-            views = self._views(stream, points, values[self._picked])
+            views, key = self._views(stream, points, _on_show(stream, points, values[self._picked]))
         except UserError as error:
-            return {self._heading: problem(error), self._drawn: {}}
+            return {self._heading: problem(error), self._drawn: ""}
         plotted = [(point.result.right, point.never_ask) for point in points if point.state == "ended"]
-        marks = {id(view): repr(update) for view, update in (views | {self._chart: (stream.id, plotted)}).items()}
-        changed = {view for view in (*views, self._chart) if values[self._drawn].get(id(view)) != marks[id(view)]}
+        changed, drawn = changed_views(views, values[self._drawn], {self._chart: (stream.id, plotted)})
         if self._chart in changed:
-            setup = stream.setup
-            cost = setup.person_cost if setup.advisers.endswith("person") else setup.expert_cost
-            views[self._chart] = stream_view.chart(points, len(stream.task_ids), cost)
-        return {view: views[view] for view in changed} | ({self._drawn: marks} if changed else {})
+            views[self._chart] = stream_view.chart(points, stream.length(), stream.setup.chain())
+        updates = {view: views[view] for view in changed} | ({self._drawn: drawn} if changed else {})
+        return updates | (self._box.show_stored(self._sessions, key) if key != (values[self._box.key] or "") else {})
 
-    def _views(self, stream: Stream, points: Sequence[Point], picked: int | None) -> Values:
-        states = {point.episode: point.state for point in points}
-        # While it runs, the last whole trace is of more use than one that has only begun.
-        settled = [episode for episode, state in states.items() if state != "open" or not stream.running]
-        shown = picked if picked in states else max(settled or states, default=0)
-        episode = self._episodes.get(shown).episode if shown else None
+    def _views(self, stream: Stream, points: Sequence[Point], shown: Point | None) -> tuple[Values, str]:
+        """Also the key of the request of the question on show, if it has one that waits."""
+        episode, state = (self._episodes.get(shown.episode).episode, shown.state) if shown else (None, "")
         ablation = self._episodes.ablation(stream.id)
-        return {
+        advisable = state == "ended" or (state == "open" and not stream.running)
+        views = {
             self._heading: stream_view.heading(stream, points),
-            self._list: stream_view.questions(points, shown),
-            self._trace: stream_view.trace(episode, stream.source.open(episode.task.id).question) if episode else "",
+            self._list: stream_view.questions(points, shown.episode if shown else None),
+            self._trace: stream_view.trace(episode, stream.question(episode.task)) if episode else "",
             self._ablation: stream_view.ablation(ablation, stream.ablating, stream.setup.expert_cost),
-            self._shown: shown,
-            self._marks: gr.update(visible=states.get(shown or 0) == "ended"),
-            self._advice: gr.update(visible=states.get(shown or 0) == "open" and not stream.running),
+            self._shown: str(shown.episode) if shown else "",
+            self._marks: gr.update(visible=state == "ended"),
+            self._advice: gr.update(visible=advisable, **_ADVICE_BOX.get(state, {})),
         }
+        return views, request_key(shown.episode, len(episode.steps)) if shown and episode and state == "waiting" else ""
+
+
+def _on_show(stream: Stream, points: Sequence[Point], picked: str) -> Point | None:
+    """The question that was picked, or else the first that waits for an answer, or else the latest."""
+    chosen = [point for point in points if str(point.episode) == picked]
+    waiting = [point for point in points if point.state == "waiting"]
+    # While it runs, the last whole trace is of more use than one that has only begun.
+    settled = [point for point in points if point.state != "open" or not stream.running]
+    return next(iter([*chosen, *waiting[:1], *settled[-1:], *points[-1:]]), None)

@@ -6,12 +6,13 @@ from statistics import fmean
 
 import plotly.graph_objects as go
 
+from agents.agile.advisers import Adviser, always_ask_score
 from agents.agile.trace import question_trace
 from agents.episode import Episode
-from agents.evaluation.scores import Summary, summarise_stream
+from agents.evaluation.scores import Result, Summary, summarise_stream
 from agents.worlds.questions.answers import write_short
 from agents.worlds.questions.stream import Question
-from playground.ui.common import escape, problem
+from playground.ui.common import escape, problem, waiting_note
 from playground.ui.figures import BLUE, DOWN, GREY, UP, VIOLET, axes
 from playground.ui.labels import player_label
 from playground.workspace.episodes import Point
@@ -25,30 +26,42 @@ _VERDICTS = {True: ("won", "Right"), False: ("lost", "Wrong"), None: ("", "Not g
 
 def heading(stream: Stream, points: Sequence[Point]) -> str:
     ended = [point.result for point in points if point.state == "ended"]
-    waiting, total, setup = sum(point.state == "waiting" for point in points), len(stream.task_ids), stream.setup
+    waiting, total, setup = sum(point.state == "waiting" for point in points), stream.length(), stream.setup
     state = "Running" if stream.running else "Paused"
     state = "Finished" if len(ended) == total else "Waiting for you" if waiting >= setup.may_wait else state
+    state = "Waiting for the server" if stream.server.note else state
     switches = {"memory": setup.memory, "reflection": setup.reflection, "advice": setup.advice_limit}
     off = [f"no {name}" for name, on in (switches | {"tools": setup.tools}).items() if not on]
     who = player_label(setup.player, setup.model_spec(), setup.agent_settings())
     facts = [f"{len(ended)} of {total} answered", who, *off, *([f"memory bank “{setup.bank}”"] if setup.memory else [])]
-    scores = ""
-    if ended:
-        summary, graded = summarise_stream(ended), sum(result.right is not None for result in ended)
-        figures = {"advice rate": f"{summary.advice_rate:.0%}"}
-        if graded:
-            accuracy = "accuracy" if graded == len(ended) else f"accuracy of the {graded} graded"
-            figures = {accuracy: f"{summary.success:.0%}", **figures, "total score": f"{summary.total_score:.3f}"}
-        scores = "".join(f"<span><b>{value}</b> {name}</span>" for name, value in figures.items())
     return (
         f'<div class="heading"><h2><span class="stream-state">{state}</span> <small>{escape(setup.world)} '
         f'{escape(setup.stream)}</small></h2><progress value="{len(ended)}" max="{total}"></progress>'
-        f'<p>{escape(" · ".join(facts))}</p><div class="scores">{scores}</div></div>'
+        f"<p>{escape(' · '.join(facts))}</p>{_scores(ended)}</div>{waiting_note(stream.server.note)}"
         + (problem(stream.problem) if stream.problem else "")
     )
 
 
-def chart(points: Sequence[Point], total: int, cost: float) -> go.Figure:
+def _scores(ended: Sequence[Result]) -> str:
+    """All three are of the same questions, so that the total is the accuracy less the cost of that advice."""
+    if not ended:
+        return ""
+    graded = [result for result in ended if result.right is not None]
+    summary, note = summarise_stream(graded or ended), ""
+    figures = {"advice rate": f"{summary.advice_rate:.0%}"}
+    if graded:
+        figures = {"accuracy": f"{summary.success:.0%}", **figures, "total score": f"{summary.total_score:.3f}"}
+    if 0 < len(graded) < len(ended):
+        asked = sum(result.asked for result in ended)
+        note = (
+            f'<p class="note ungraded">These figures are of the {len(graded)} graded. Mark the other '
+            f"{len(ended) - len(graded)} to count them. In all, it asked on {asked} of {len(ended)}.</p>"
+        )
+    scores = "".join(f"<span><b>{value}</b> {name}</span>" for name, value in figures.items())
+    return f'<div class="scores">{scores}</div>{note}'
+
+
+def chart(points: Sequence[Point], total: int, advisers: Sequence[Adviser]) -> go.Figure:
     """Running means, and the advice rate over a window, where a fall shows sooner."""
     ended = [(number, point) for number, point in enumerate(points, 1) if point.state == "ended"]
     graded = [(number, point.result) for number, point in ended if point.result.right is not None]
@@ -65,11 +78,13 @@ def chart(points: Sequence[Point], total: int, cost: float) -> go.Figure:
     rates = [fmean(asked[max(0, end - WINDOW) : end]) for end in range(1, len(asked) + 1)]
     x = [number for number, _ in ended]
     figure.add_scatter(name=f"advice rate, last {WINDOW}", x=x, y=rates, mode="lines", line_color=VIOLET)
+    advised = [result.score - result.paid for _, result in graded if result.asked]
+    always = always_ask_score(advisers, fmean(advised) if advised else None)
     ends = list(figure.layout.xaxis.range)
-    figure.add_scatter(name="always ask", x=ends, y=[1 - cost] * 2, mode="lines", line={"color": GREY, "dash": "dash"})
+    figure.add_scatter(name="always ask", x=ends, y=[always] * 2, mode="lines", line={"color": GREY, "dash": "dash"})
     alone = [(number, float(point.never_ask)) for number, point in ended if point.never_ask is not None]
     line("never ask", alone, color=DOWN, dash="dot")
-    return figure.update_yaxes(range=[min([0, 1 - cost, *totals]) - 0.03, 1.03])
+    return figure.update_yaxes(range=[min([0, always, *totals]) - 0.03, 1.03])
 
 
 def questions(points: Sequence[Point], shown: int | None) -> str:

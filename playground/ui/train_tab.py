@@ -1,5 +1,6 @@
 """The Train tab: start a run, watch its folder fill, and take its adapter into Play or away."""
 
+import json
 import shutil
 from collections.abc import Iterator
 from typing import Any
@@ -10,7 +11,7 @@ from agents.errors import UserError
 from agents.training.exports import chosen_adapter
 from agents.training.run import Run
 from playground.ui import run_figures, run_view
-from playground.ui.common import EVENT, Values, download_folder, friendly_errors, problem
+from playground.ui.common import EVENT, Values, download_folder, friendly_errors, page_value, problem
 from playground.ui.group_view import GroupView, with_groups
 from playground.ui.play_tab import PlayTab
 from playground.ui.train_form import TrainForm
@@ -29,7 +30,7 @@ _EXPORTS = {
 class TrainTab:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace, self._jobs = workspace, workspace.jobs
-        self._drawn = gr.State({})
+        self._drawn = page_value("{}")
         with gr.Row():
             with gr.Column(scale=1, min_width=320):
                 self._form = TrainForm(workspace)
@@ -69,6 +70,7 @@ class TrainTab:
         self._stop.click(self._stop_run, self._run, **EVENT)
         self._resume.click(self._resume_run, self._run, **EVENT)
         self._export.click(self._export_run, [self._run, self._kind, self._best], self._file, **EVENT)
+        self._run.change(lambda: None, None, self._file, **EVENT)  # An export is on offer only under its own run.
         triggers = [tab.select, timer.tick, self._run.change, self._others.change]
         gr.on(triggers, self._refresh, watched, views, **EVENT)
 
@@ -109,7 +111,7 @@ class TrainTab:
 
     def _refresh(self, values: Values) -> Any:
         """Redraw each part only when it has changed, which keeps a zoom and the focus."""
-        names, drawn = self._names(), values[self._drawn]
+        names, drawn = self._names(), json.loads(values[self._drawn])
         now: dict[str, object] = {"names": names}
         updates: Values = {}
         if names != drawn.get("names"):
@@ -117,18 +119,18 @@ class TrainTab:
         if not (name := values[self._run]):
             name, updates[self._run] = names[0], gr.update(choices=names, value=names[0])
         try:
-            updates |= self._draw(self._jobs.get(name), values, now)
+            updates |= self._draw(self._jobs.get(name), values, drawn, now)
         except UserError as error:
             updates[self._summary] = now["words"] = problem(error)
-        return gr.skip() if now == drawn else updates | {self._drawn: now}
+        return gr.skip() if now == drawn else updates | {self._drawn: json.dumps(now)}
 
-    def _draw(self, run: Run, values: Values, now: dict[str, object]) -> Values:
+    def _draw(self, run: Run, values: Values, drawn: dict[str, object], now: dict[str, object]) -> Values:
         """Notes in `now` what it has drawn from."""
         others = [self._jobs.get(name) for name in values[self._others] or () if name != run.name]
-        curves, status, drawn = list(map(run_figures.Curve.of, (run, *others))), run.status(), values[self._drawn]
+        curves, status = list(map(run_figures.Curve.of, (run, *others))), run.status()
         rows = curves[0].rows
         now["words"] = run_view.describe(run, status, rows)
-        now["points"] = [(each.name, len(each.rows), bool(each.before), bool(each.after)) for each in curves]
+        now["points"] = [[each.name, len(each.rows), bool(each.before), bool(each.after)] for each in curves]
         updates: Values = {}
         if now["words"] != drawn.get("words"):
             updates = {

@@ -5,7 +5,7 @@ from rapidfuzz import fuzz, process
 from agents.agile import prompts
 from agents.agile.advisers import expert_answer, seen_so_far
 from agents.agile.executor import Executor
-from agents.agile.trace import why
+from agents.agile.trace import STAYS_OFF, why
 from agents.credit.efca import Credit, Overlay
 from agents.episode import Advice, Episode, Reflection, Sample, Step, Style, segments
 from agents.worlds.protocol import World
@@ -160,7 +160,7 @@ def _advice(advice: Advice, remembers: bool | None) -> str:
         elif not remembers:
             fate = "Memory is off, so nothing is stored."
         elif advice.lesson:
-            fate = "Lesson stored in memory."
+            fate = _stored(advice.reflection)
         else:
             fate = "No lesson stored: it does not keep the fact of the advice. The advice is kept word for word."
         lines.append(
@@ -169,8 +169,12 @@ def _advice(advice: Advice, remembers: bool | None) -> str:
     return f'<div class="card advice">{"".join(f"<div>{line}</div>" for line in lines)}</div>'
 
 
+def _stored(reflection: Reflection) -> str:
+    return STAYS_OFF if reflection.switched_off else "Lesson stored in memory."
+
+
 def _debrief(reflection: Reflection, style: Style, stores: bool) -> str:
-    fate = "Lesson stored in memory." if reflection.kept else "No lesson stored: the episode does not bear it out."
+    fate = _stored(reflection) if reflection.kept else "No lesson stored: the episode does not bear it out."
     fate = "Reset starts the next attempt, with this note." if style == "reflexion" else fate
     return f'<div class="card debrief"><b>Reflection</b> {escape(reflection.text)} <small>{fate * stores}</small></div>'
 
@@ -182,7 +186,7 @@ def _outcome(episode: Episode, credit: Overlay) -> str:
     text = f"<b>Won in {steps} steps.</b>" if episode.success else f"<b>Lost: {episode.ending}.</b>"
     if episode.ending == "lost":
         text = f"<b>Ended with a score of {episode.score:.2f}.</b>"
-    if episode.score:
+    if any(credit.returns):
         plain, reweighted = (sum(values) / steps for values in (credit.returns, credit.reweighted))
         text += f" Mean return {plain:.2f}; reweighted by EFCA {reweighted:.2f}."
     else:

@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 from agents.errors import UserError, unknown
 from agents.memory.bank import MemoryBank
 from agents.memory.embedder import Embedder, SentenceEmbedder
+from agents.moved import WORKSPACE_FILE
 from agents.policy.endpoint import check_url
 from playground.workspace.datasets import Datasets
 from playground.workspace.episodes import EpisodeStore
@@ -46,10 +47,10 @@ class Workspace:
         self._lock = threading.Lock()
         try:
             self.home.mkdir(parents=True, exist_ok=True)
-            self.episodes = EpisodeStore(self.home / "episodes.sqlite")
+            self.episodes = EpisodeStore(self.home / WORKSPACE_FILE)
             self.library = Library(self.episodes)
             self.patterns = PatternFiles(self.home / "patterns")
-            self.experiments = Experiments(self.episodes.database)
+            self.experiments = Experiments(self.episodes)
             self.jobs = Jobs(self.home / "runs", self.datasets)
         except OSError as error:
             raise UserError(f"Cannot use {self.home} as the workspace: {error.strerror}.") from error
@@ -61,6 +62,11 @@ class Workspace:
         except Timeout as error:
             raise UserError(
                 f"Another app is using the workspace {self.home}. Open its page, stop it, or name another --home."
+            ) from error
+        except OSError as error:
+            raise UserError(
+                f"The app cannot write to the workspace {self.home}: {error.strerror}. Copy it to a folder that you "
+                "can write to, and name that with --home."
             ) from error
 
     def data(self, world: str, named: str) -> str:

@@ -41,6 +41,7 @@ def members(source: Path, wanted: Sequence[str]) -> Iterator[Member]:
 
     def matching(found: Iterable[Member]) -> Iterator[Member]:
         named = (member for member in found if not member.path.name.startswith("."))
+        named = (member for member in named if member.path.parent.name != "fullwiki")  # HotpotQA's other setting.
         return (member for member in named if any(fnmatch(member.path.name, pattern) for pattern in wanted))
 
     if source.is_dir():

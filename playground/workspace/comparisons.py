@@ -5,7 +5,6 @@ from typing import Literal
 
 from agents.agile.advisers import usual_cost
 from agents.agile.players import MICROSCOPE_SCRIPTS
-from agents.episode import Quantization
 from agents.evaluation.harness import Agent, pick_tasks
 from agents.evaluation.intervals import Estimate
 from agents.microscope.comparison import Side, compare
@@ -16,7 +15,7 @@ from agents.worlds import task_source
 from agents.worlds.filters import parse_filters
 from playground.workspace.episodes import Origin
 from playground.workspace.lab import Lab, Who
-from playground.workspace.setup import Setup
+from playground.workspace.setup import Setup, Weights, chosen_weights
 
 MOST_TASKS = 2000
 _KEPT_PAIRS = 50
@@ -27,7 +26,7 @@ class Contender:
     player: str = STARTER
     """An adapter or a script."""
     model: str = ""
-    quantization: Quantization = "none"
+    quantization: Weights = "auto"
     mode: Literal["choose", "write"] = "choose"
     temperature: float = 0.0
     advice_limit: int = 0
@@ -35,7 +34,7 @@ class Contender:
     def who(self) -> Who:
         if self.player in MICROSCOPE_SCRIPTS:
             return Who(self.player)
-        return Who(spec=resolve(self.model.strip() or None, self.player, self.quantization))
+        return Who(spec=resolve(self.model.strip() or None, self.player, chosen_weights(self.quantization)))
 
 
 @dataclass(frozen=True)

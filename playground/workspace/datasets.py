@@ -18,6 +18,7 @@ from playground.workspace import archives
 
 Progress = Callable[[str], None]
 MIRROR_VARIABLE = "AGILE_DATA_MIRROR"
+_HUB_FILES = ("train-*.parquet", "validation-*.parquet")
 
 
 @dataclass(frozen=True)
@@ -55,14 +56,14 @@ DATASETS = {
     "hotpotqa": Dataset(
         "HotpotQA",
         "Yang et al., CC BY-SA 4.0",
-        ("hotpot*.json",),
+        ("hotpot*.json", *_HUB_FILES),
         url="http://curtis.ml.cmu.edu/datasets/hotpot/hotpot_dev_distractor_v1.json",
         file="hotpot_dev_distractor_v1.json",
     ),
     "medmcqa": Dataset(
         "MedMCQA",
         "Pal et al., MIT",
-        ("dev.json", "train.json"),
+        ("dev.json", "train.json", *_HUB_FILES),
         url="https://drive.usercontent.google.com/download?id=15VkJdq5eyWIkfb_aoD3oS8i4tScbHYky&export=download&confirm=t",
         file="medmcqa.zip",
     ),

@@ -6,16 +6,18 @@ import time
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar
 
 from agents.credit.efca import Efca, Patterns
 from agents.database import Database
 from agents.episode import Episode
 from agents.errors import UserError
 from agents.evaluation.scores import Result, Summary
+from agents.moved import with_moved_paths
 from agents.records import build
 from playground.workspace.setup import Setup
 
+T = TypeVar("T")
 State = Literal["open", "waiting", "ended"]
 _MIGRATIONS = (
     """CREATE TABLE episodes (
@@ -34,6 +36,8 @@ _MIGRATIONS = (
     """ALTER TABLE episodes ADD COLUMN origin TEXT;
     CREATE INDEX episodes_by_parent ON episodes (json_extract(origin, '$.parent'));
     CREATE TABLE findings (key TEXT PRIMARY KEY, value TEXT NOT NULL);""",
+    """CREATE TABLE tabs (name TEXT PRIMARY KEY, episode INTEGER NOT NULL);
+    INSERT INTO tabs SELECT tab, max(id) FROM episodes WHERE tab IS NOT NULL GROUP BY tab""",
 )
 
 
@@ -96,12 +100,19 @@ class Point:
 class EpisodeStore:
     def __init__(self, file: Path) -> None:
         self.database = Database(file, _MIGRATIONS)
+        self._home = file.parent
+
+    def load(self, kind: type[T], text: str) -> T:
+        """A stored record, whose files are found even if the workspace has moved."""
+        return build(kind, with_moved_paths(json.loads(text), self._home))
 
     def add(self, setup: Setup, episode: Episode, tab: str | None = None, stream: int | None = None) -> int:
         with self.database.transaction() as connection:
             id = _insert(connection, setup, episode, tab=tab, stream=stream)
             recalls = [(setup.bank, entry.id, id) for entry in episode.recalled]
             connection.executemany("INSERT INTO recalls VALUES (?, ?, ?)", recalls)
+            if tab is not None:
+                connection.execute("INSERT OR REPLACE INTO tabs VALUES (?, ?)", (tab, id))
         return id
 
     def add_all(self, episodes: Sequence[tuple[Setup, Episode, Origin]]) -> list[int]:
@@ -120,8 +131,8 @@ class EpisodeStore:
     def get(self, id: int) -> Stored:
         query = "SELECT stream, setup, episode, origin FROM episodes WHERE id = ?"
         for stream, setup, episode, origin in self.database.read(query, (id,)):
-            records = build(Setup, json.loads(setup)), build(Episode, json.loads(episode))
-            return Stored(id, stream, *records, origin and build(Origin, json.loads(origin)))
+            records = self.load(Setup, setup), self.load(Episode, episode)
+            return Stored(id, stream, *records, origin and self.load(Origin, origin))
         raise UserError(f"There is no episode {id} in this workspace.")
 
     def with_a_persons_move(self) -> list[Stored]:
@@ -134,14 +145,24 @@ class EpisodeStore:
 
     def latest(self, tab: str) -> int | None:
         """The episode that a browser tab was last playing."""
-        id: int | None = self.database.read("SELECT max(id) FROM episodes WHERE tab = ?", (tab,))[0][0]
+        query = "SELECT max(id) FROM tabs JOIN episodes ON id = tabs.episode WHERE name = ?"
+        id: int | None = self.database.read(query, (tab,))[0][0]
         return id
+
+    def set_latest(self, tab: str, id: int) -> None:
+        self.database.write("INSERT OR REPLACE INTO tabs VALUES (?, ?)", (tab, id))
 
     def requests(self, stream: int | None = None) -> list[Request]:
         """Oldest first: of one stream, or of everything."""
         query = """SELECT id, steps, task, question FROM episodes
             WHERE state = 'waiting' AND origin IS NULL AND (? IS NULL OR stream = ?) ORDER BY id"""
         return [Request(*row) for row in self.database.read(query, (stream, stream))]
+
+    def unfinished_games(self, limit: int) -> list[tuple[int, Result]]:
+        """The latest of Play whose last step was a request that has been resolved, so that they can go on."""
+        query = """SELECT id, result FROM episodes WHERE state = 'open' AND tab IS NOT NULL
+            AND json_extract(episode, '$.steps[#-1].advice.question') != '' ORDER BY id DESC LIMIT ?"""
+        return [(id, build(Result, json.loads(result))) for id, result in self.database.read(query, (limit,))]
 
     def that_recalled(self, bank: str, entry: int) -> list[tuple[int, Result]]:
         """The episodes that retrieved an entry, newest first."""
@@ -156,7 +177,7 @@ class EpisodeStore:
     def streams(self) -> dict[int, Setup]:
         """Newest first."""
         rows = self.database.read("SELECT id, setup FROM streams ORDER BY id DESC")
-        return {id: build(Setup, json.loads(setup)) for id, setup in rows}
+        return {id: self.load(Setup, setup) for id, setup in rows}
 
     def begun(self, stream: int) -> int:
         return int(self.database.read("SELECT count(*) FROM episodes WHERE stream = ?", (stream,))[0][0])

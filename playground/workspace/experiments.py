@@ -8,17 +8,13 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Any, TypeVar
 
-from agents.database import Database
 from agents.errors import UserError
 from agents.microscope.reruns import Progress
-from agents.records import build
+from agents.waiting import Cancelled, watched
+from playground.workspace.episodes import EpisodeStore
 
 T = TypeVar("T")
 _TELLING_SHARE = 0.03
-
-
-class _Cancelled(Exception):
-    pass
 
 
 @dataclass
@@ -33,7 +29,7 @@ class Job:
 
     def report(self, share: float) -> None:
         if self.cancelled:
-            raise _Cancelled
+            raise Cancelled
         self.started = self.started or time.monotonic()
         self.share, self.seconds = share, time.monotonic() - self.started
 
@@ -43,8 +39,8 @@ class Job:
 
 
 class Experiments:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, episodes: EpisodeStore) -> None:
+        self._database, self._load = episodes.database, episodes.load
         self._jobs: dict[str, Job] = {}
         self._lock = threading.Lock()
 
@@ -58,10 +54,12 @@ class Experiments:
 
     def _carry_out(self, key: str, job: Job, work: Callable[[Progress], Any]) -> None:
         try:
-            if (found := work(job.report)) is not None:
+            with watched(lambda what, seconds: job.report(job.share)):
+                found = work(job.report)
+            if found is not None:
                 self.keep(key, found)
             job.cancelled = False
-        except _Cancelled:
+        except Cancelled:
             pass
         except UserError as error:
             job.problem = str(error)
@@ -83,4 +81,4 @@ class Experiments:
 
     def finding(self, key: str, kind: type[T]) -> T | None:
         rows = self._database.read("SELECT value FROM findings WHERE key = ?", (key,))
-        return build(kind, json.loads(rows[0][0])) if rows else None
+        return self._load(kind, rows[0][0]) if rows else None

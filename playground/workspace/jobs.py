@@ -4,7 +4,6 @@ import contextlib
 import itertools
 import json
 import os
-import socket
 import subprocess
 import sys
 import tempfile
@@ -34,7 +33,8 @@ _ENVIRONMENT = {"PYTHONSAFEPATH": "1"}
 
 class Jobs:
     def __init__(self, folder: Path, datasets: Datasets) -> None:
-        folder.mkdir(exist_ok=True)
+        with contextlib.suppress(OSError):  # A read-only workspace can still be read.
+            folder.mkdir(exist_ok=True)
         self._folder = folder
         self._datasets = datasets
         self._probing = False
@@ -75,24 +75,17 @@ class Jobs:
 
     def launch(self, run: Run) -> "subprocess.Popen[bytes]":
         """Carry out a run in a process of its own, which outlives the app and waits for its turn."""
-        environment = _ENVIRONMENT | dict(os.environ)
-        launcher: list[str] = []
-        if (count := run.settings.processes) > 1:
-            environment.setdefault("OMP_NUM_THREADS", str(max(1, (os.cpu_count() or 1) // count)))
-            with socket.create_server(("127.0.0.1", 0)) as free:
-                port = free.getsockname()[1]
-            launcher = ["-m", "accelerate.commands.launch", "--multi_gpu", "--num_machines=1"]
-            launcher += [f"--num_processes={count}", f"--main_process_port={port}"]
+        several = ["--launch"] if run.settings.processes > 1 else []
         if run.log.exists():  # So that an old error is not taken for the cause of a new crash.
             with writing(run.log), run.log.with_name("earlier-log.txt").open("ab") as earlier:
                 earlier.write(run.log.read_bytes())
         with writing(run.log), run.log.open("wb") as log:
             process = subprocess.Popen(
-                [sys.executable, *launcher, *_TRAINER, str(run.folder)],
+                [sys.executable, *_TRAINER, str(run.folder), *several],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                env=environment,
+                env=_ENVIRONMENT | dict(os.environ),
                 start_new_session=True,
                 creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
             )

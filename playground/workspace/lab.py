@@ -9,7 +9,7 @@ from typing import Literal
 from agents.agile.players import MICROSCOPE_SCRIPTS, NOISY, Player
 from agents.credit.efca import Efca
 from agents.episode import Advice, ModelSpec
-from agents.memory.entries import Entry
+from agents.memory.entry import Entry
 from agents.microscope.credit_check import CheckedStep, check_credit, expected_turns
 from agents.microscope.forks import fork
 from agents.microscope.payoff import Gain, advice_gain, lesson_gain
@@ -40,11 +40,28 @@ class Who:
 
 
 @dataclass(frozen=True)
-class CreditCheck:
+class Conditions:
     who: Who
     rollouts: int
     within: int
+
+
+@dataclass(frozen=True)
+class CreditCheck(Conditions):
     steps: list[CheckedStep]
+    exceptions: dict[str, Conditions] = field(default_factory=dict)
+    """For the steps that were checked again under other conditions, by their index."""
+
+    def updated(self, newer: "CreditCheck") -> "CreditCheck":
+        """With the steps of a later check in place of its own. The others stay."""
+        again = {each.step: each for each in newer.steps}
+        if all(each.step in again for each in self.steps):
+            return newer
+        steps = sorted(({each.step: each for each in self.steps} | again).values(), key=lambda each: each.step)
+        conditions = Conditions(newer.who, newer.rollouts, newer.within)
+        exceptions = self.exceptions | dict.fromkeys(map(str, again), conditions)
+        usual = Conditions(self.who, self.rollouts, self.within)
+        return replace(self, steps=steps, exceptions={at: each for at, each in exceptions.items() if each != usual})
 
 
 @dataclass(frozen=True)
@@ -145,7 +162,11 @@ class Lab:
             self._turn_seconds[bool(who.script)] = (time.monotonic() - started) / expected_turns(
                 episode, rollouts, steps
             )
-            return CreditCheck(who, rollouts, within, found)
+            check, earlier = (
+                CreditCheck(who, rollouts, within, found),
+                self._experiments.finding(credit_key(stored), CreditCheck),
+            )
+            return earlier.updated(check) if earlier else check
 
         self._experiments.start(credit_key(stored), work)
 

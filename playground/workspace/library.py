@@ -7,7 +7,8 @@ from pathlib import Path
 from agents.credit.efca import read_patterns
 from agents.episode import Episode
 from agents.evaluation.scores import Result
-from agents.microscope.transcripts import IMPORTED, read_transcripts
+from agents.microscope.transcripts import read_transcripts
+from agents.microscope.transcripts.draft import IMPORTED
 from agents.records import build, require
 from agents.training.run import Run
 from playground.workspace.episodes import EpisodeStore, Origin, Stored

@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, TypeVar
 
 import psutil
 
-from agents.agile.players import SCRIPTED, EndpointPlayer, ModelPlayer, Player, Turn
+from agents.agile.endpoint_player import EndpointPlayer
+from agents.agile.players import SCRIPTED, ModelPlayer, Player, Turn
 from agents.episode import Actor, ModelSpec, Sample
 from agents.errors import UserError
 

@@ -35,6 +35,10 @@ class PatternFiles:
         return read_patterns(file) if (file := self.file(world)).exists() else None
 
     def of(self, stored: Stored) -> Patterns:
+        """A training rollout keeps the patterns that it was trained with."""
+        return self.unedited(stored) if stored.origin and stored.origin.kind == "rollout" else self.saved(stored)
+
+    def saved(self, stored: Stored) -> Patterns:
         return self.edited(stored.setup.world) or self.unedited(stored)
 
     def unedited(self, stored: Stored) -> Patterns:

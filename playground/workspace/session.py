@@ -17,6 +17,7 @@ from agents.policy.request import NeedTokens
 from playground.workspace import Workspace
 from playground.workspace.episodes import Stored
 from playground.workspace.models import Models
+from playground.workspace.server_wait import ServerWait
 from playground.workspace.setup import Setup
 
 
@@ -25,12 +26,17 @@ class Session:
         self.id = stored.id
         self.stream = stored.stream
         self.setup = stored.setup
+        self.origin = stored.origin
         self.executor = executor
         self.running = False
         """Whether Run is on. It stays on while a question waits, so that play goes on after the answer."""
+        self.server = ServerWait()
+        self.problem = ""
+        """Why the last turn could not be taken."""
         self._workspace = workspace
         self._models = models
         self._lock = threading.Lock()
+        self._changes = 0
         self._player: Future[Player] | None = None
 
     def loading(self) -> "Future[Player]":
@@ -43,18 +49,36 @@ class Session:
         """The episode as it stands, to be drawn while another thread may be adding a step."""
         return replace(self.executor.episode, steps=list(self.executor.episode.steps))
 
+    @property
+    def version(self) -> str:
+        """It changes whenever the page would show this episode differently."""
+        return repr((self.id, self._changes, self.running, self.server.note, self.problem))
+
+    def pause(self) -> None:
+        """Switch Run off, and give up any wait for a server."""
+        self.running = False
+        self.server.cancel()
+
     def advance(self, must_ask: bool = False, only_reflect: bool = False) -> None:
-        """One turn of the player, if it is the player's turn. A request goes down the chain of advisers at once."""
-        player = self.loading().result()
-        with self._changing() as executor:
-            need = executor.need(must_ask)
-            if isinstance(need, NeedTokens) and (executor.reflecting or not only_reflect):
-                (sample,) = player.respond([(executor, need)])
-                executor.accept(sample, self.setup.player)
-                if must_ask and executor.unanswered:
-                    executor.unanswered.probability = None  # It had no choice.
-            if executor.unanswered and not only_reflect:
-                consult(executor, self.setup.chain())
+        """One turn of the player, if it is the player's turn. A request goes down the chain of advisers at once.
+
+        If that fails or is cancelled, the episode is paused where it was.
+        """
+        self.problem = ""
+        try:
+            player = self.loading().result()
+            with self._changing() as executor, self.server.watching():
+                need = executor.need(must_ask)
+                if isinstance(need, NeedTokens) and (executor.reflecting or not only_reflect):
+                    (sample,) = player.respond([(executor, need)])
+                    executor.accept(sample, self.setup.player)
+                    if must_ask and executor.unanswered:
+                        executor.unanswered.probability = None  # It had no choice.
+                if executor.unanswered and not only_reflect:
+                    consult(executor, self.setup.chain())
+        except Exception as error:
+            self.running, self.problem = False, str(error) if isinstance(error, UserError) else ""
+            raise
 
     def reflect(self) -> None:
         while self.executor.reflecting:
@@ -86,6 +110,10 @@ class Session:
         with self._changing() as executor:
             executor.mark(right)
 
+    def correct(self, text: str) -> None:
+        with self._changing() as executor:
+            executor.correct(text)
+
     @contextlib.contextmanager
     def _changing(self, step: int | None = None) -> Iterator[Executor]:
         with self._lock:
@@ -94,6 +122,7 @@ class Session:
                     raise UserError("That request has been answered already.")
                 yield self.executor
             finally:
+                self._changes += 1
                 self._workspace.episodes.update(self.id, self.executor.episode)
 
 
@@ -124,7 +153,8 @@ class Sessions:
         with self._lock:
             if (session := self._live.get(id)) is None:
                 stored = self.workspace.episodes.get(id)
-                memory = self.workspace.bank(stored.setup.bank) if stored.setup.memory else None
+                remembers = stored.setup.memory and not stored.origin  # A fork writes to no bank.
+                memory = self.workspace.bank(stored.setup.bank) if remembers else None
                 executor = Executor(stored.setup.open_world(), stored.episode, memory)
                 session = self._live[id] = Session(self.workspace, self.models, stored, executor)
             return session

@@ -9,8 +9,8 @@ from typing import Literal, Self
 from agents.agile.advisers import ENDPOINT_COST, Adviser, adviser_chain
 from agents.episode import AgentSettings, ModelSpec, Quantization, Style
 from agents.errors import UserError
-from agents.microscope.transcripts import IMPORTED
-from agents.policy.endpoint import check_url
+from agents.microscope.transcripts.draft import IMPORTED
+from agents.policy.endpoint import MAX_TOKENS, check_url
 from agents.policy.spec import STARTER, resolve, usual_settings
 from agents.records import require
 from agents.training.settings import Settings
@@ -22,6 +22,12 @@ from agents.worlds.questions.stream import QuestionSource
 
 DEFAULT_BANK = "default"
 SHOPS = ("shop", "webshop")
+Weights = Literal["auto", Quantization]
+"""`auto` is the form of weights that the adapter was trained on."""
+
+
+def chosen_weights(weights: Weights) -> Quantization | None:
+    return None if weights == "auto" else weights
 
 
 @dataclass(frozen=True)
@@ -54,11 +60,13 @@ class Setup:
     model: str = ""
     """Empty for the adapter's own base model."""
     adapter: str = STARTER
-    quantization: Quantization = "none"
+    quantization: Weights = "auto"
     endpoint: str = ""
     mode: Literal["choose", "write"] = "choose"
     temperature: float = 1.0
     max_steps: int = 50
+    max_tokens: int = 0
+    max_context: int = 0
     seed: str = ""
     """Empty for a new one in each episode."""
     memory: bool = True
@@ -73,12 +81,14 @@ class Setup:
     endpoint_cost: float = ENDPOINT_COST
     adviser_url: str = ""
     adviser_model: str = ""
+    adviser_max_tokens: int = MAX_TOKENS
 
     def __post_init__(self) -> None:
         require(self.home >= 0 and self.number >= 0, "The home and the task number cannot be negative.")
         require(self.number < 10**6, "The task number must be under a million.")
         require(self.seed == "" or self.seed.isdecimal(), f"The seed must be a whole number, not {self.seed!r}.")
         require(self.length >= 1 and self.may_wait >= 1, "The numbers of questions and of requests must be 1 or more.")
+        require(self.adviser_max_tokens >= 1, "The advising model's reply limit must be at least 1 token.")
         for url in filter(None, (self.endpoint, self.adviser_url)):
             check_url(url)  # A Setup is stored, whether or not they are in use.
 
@@ -132,6 +142,8 @@ class Setup:
             mode="write" if spec and spec.endpoint else self.mode,
             temperature=self.temperature,
             max_steps=self.max_steps,
+            max_tokens=self.max_tokens,
+            max_context=self.max_context,
             advice_limit=self.advice_limit if self.style == "agile" else 0,
             advice_cost=self.expert_cost,
             reflection=self.reflection,
@@ -141,14 +153,16 @@ class Setup:
 
     def chain(self) -> list[Adviser]:
         costs = {"person": self.person_cost, "expert": self.expert_cost, "endpoint": self.endpoint_cost}
-        return adviser_chain(self.advisers, costs, (self.adviser_url, self.adviser_model))
+        return adviser_chain(
+            self.advisers, costs, (self.adviser_url, self.adviser_model), None, self.adviser_max_tokens
+        )
 
     def model_spec(self) -> ModelSpec | None:
         if self.player != "model":
             return None
         if self.endpoint:
             return resolve(self.model, endpoint=self.endpoint)
-        return resolve(self.model.strip() or None, self.adapter, self.quantization)
+        return resolve(self.model.strip() or None, self.adapter, chosen_weights(self.quantization))
 
     def after_training(self, adapter: str, settings: Settings) -> Self:
         """Play with a run's adapter where it was trained. Memory is off, so that what shows is what it learnt."""

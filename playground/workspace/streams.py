@@ -5,24 +5,24 @@ import logging
 import threading
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 
+from agents.episode import Task
 from agents.errors import UserError
 from agents.evaluation.ablation import ablate, never_asking
 from agents.evaluation.harness import Agent, play_tasks
+from agents.waiting import Cancelled
+from agents.worlds.questions.stream import Question, QuestionSource
+from playground.workspace.server_wait import ServerWait
 from playground.workspace.session import Session, Sessions
 from playground.workspace.setup import Setup
-
-
-class _Cancelled(Exception):
-    pass
 
 
 class Stream:
     def __init__(self, sessions: Sessions, id: int, setup: Setup) -> None:
         self.id = id
         self.setup = setup
-        self.source = setup.questions()
-        self.task_ids = self.source.stream_ids(setup.stream)
+        self.server = ServerWait()
         self.running = False
         """Whether Run is on. It stays on while the stream waits for answers."""
         self.ablating = ""
@@ -34,6 +34,29 @@ class Stream:
         self._playing = threading.Lock()
         self._cancel = threading.Event()
 
+    @cached_property
+    def source(self) -> QuestionSource:
+        return self.setup.questions()
+
+    @cached_property
+    def task_ids(self) -> list[str]:
+        return self.source.stream_ids(self.setup.stream)
+
+    def length(self) -> int:
+        """What has been played can be looked at even if the questions' files can no longer be read."""
+        try:
+            return len(self.task_ids)
+        except UserError as error:
+            self.problem = str(error)
+            return self._episodes.begun(self.id)
+
+    def question(self, task: Task) -> Question | None:
+        """With its gold answer and its product, if the files still have it."""
+        with contextlib.suppress(UserError):
+            if (question := self.source.open(task.id).question).text == task.goal:
+                return question
+        return None
+
     def run(self) -> None:
         self.running = True
         self._in_background(self._play)
@@ -41,6 +64,7 @@ class Stream:
     def pause(self) -> None:
         self.running = False
         self._cancel.set()
+        self.server.cancel()
 
     def answered(self, session: Session) -> None:
         """Reflect on an answer, and go on if Run is on."""
@@ -54,9 +78,16 @@ class Stream:
     def step(self) -> None:
         """One turn at the open question, or else show the next one."""
         self.running, self.problem = False, ""
-        with self._playing:
-            if not self._step():
-                raise UserError("Answer a waiting request first." if self.waiting() else "The stream is finished.")
+        try:
+            with self._playing, self.server.watching():
+                idle = not self._step()
+        except Cancelled:
+            return
+        except UserError as error:
+            self.problem = str(error)
+            raise
+        if idle:
+            raise UserError("Answer a waiting request first." if self.waiting() else "The stream is finished.")
 
     def waiting(self) -> int:
         return len(self._episodes.requests(self.id))
@@ -88,16 +119,17 @@ class Stream:
         if position >= len(self.task_ids) or self.waiting() >= self.setup.may_wait:
             return False
         task = self.task_ids[position]
+        measured = self.setup.never_ask and self.source.open(task).question.short is not None
+        alone = play_tasks(self.source, [task], never_asking(self._agent(self.setup))) if measured else []
         session = self._sessions.start(replace(self.setup, game=task), stream=self.id)
-        if self.setup.never_ask and self.source.open(task).question.short is not None:
-            (result,) = play_tasks(self.source, [task], never_asking(self._agent(self.setup)))
+        for result in alone:
             self._episodes.set_never_ask(session.id, result.right)
         return True
 
     def _ablate(self) -> None:
         def progress(name: str, finished: int) -> None:
             if self._cancel.is_set():
-                raise _Cancelled
+                raise Cancelled
             self.ablating = f"{name}, {finished} of {len(self.task_ids)}"
 
         whole, summaries = replace(self.setup, reflection=True, tools=True, advice_limit=1), {}
@@ -105,8 +137,6 @@ class Stream:
             for name, summary in ablate(whole.questions(), self.task_ids, self._agent(whole), progress):
                 summaries[name] = summary
                 self._episodes.set_ablation(self.id, summaries)
-        except _Cancelled:
-            pass
         finally:
             self.ablating = ""
 
@@ -118,7 +148,10 @@ class Stream:
     def _in_background(self, work: Callable[[], None]) -> None:
         def guarded() -> None:
             try:
-                work()
+                with self.server.watching():
+                    work()
+            except Cancelled:
+                pass
             except Exception as error:
                 if not isinstance(error, UserError):
                     logging.getLogger(__name__).exception("Stream %s failed", self.id)
@@ -166,5 +199,5 @@ class Streams:
 
 
 def _reflect(session: Session) -> None:
-    with contextlib.suppress(UserError):  # The advice is stored, and Play tries the reflection again and says why.
+    with contextlib.suppress(UserError, Cancelled):  # The advice is stored, and Play tries again and says why.
         session.reflect()

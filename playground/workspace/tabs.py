@@ -1,7 +1,9 @@
 """What the server knows of each browser tab: the episode in its Play view, and its EFCA sliders."""
 
+import contextlib
 import threading
 from collections import OrderedDict
+from collections.abc import Iterator
 
 from agents.credit.efca import Efca
 from agents.evaluation.harness import notes_after
@@ -15,6 +17,8 @@ class Tab:
     def __init__(self, name: str, sessions: Sessions) -> None:
         self.efca = Efca()
         self.session: Session | None = None
+        self.playing = 0
+        """How many of the tab's events are taking turns in its episode."""
         self._name = name
         self._sessions = sessions
         self._lock = threading.Lock()
@@ -31,10 +35,35 @@ class Tab:
         with self._lock:
             old, self.session = self.session, self._sessions.start(setup, self._name, notes=self._notes(setup))
             self.session.loading()
-            if old:
-                old.running = False
-                if not old.executor.episode.steps:
-                    self._sessions.workspace.episodes.remove(old.id)
+            self._leave(old)
+
+    def take_up(self, id: int) -> None:
+        """Go on with a stored episode, wherever it was begun."""
+        with self._lock:
+            old, self.session = self.session, self._sessions.get(id)
+            self._sessions.workspace.episodes.set_latest(self._name, id)
+            self.session.loading()
+            if old is not self.session:
+                self._leave(old)
+
+    @contextlib.contextmanager
+    def taking_turns(self) -> Iterator[None]:
+        self.playing += 1
+        try:
+            yield
+        finally:
+            self.playing -= 1
+
+    @property
+    def is_fresh(self) -> bool:
+        """Whether the tab has no episode worth keeping: none, or one of its own in which nothing has happened."""
+        return self.session is None or _is_unplayed(self.session)
+
+    def _leave(self, old: Session | None) -> None:
+        if old:
+            old.pause()
+            if _is_unplayed(old):
+                self._sessions.workspace.episodes.remove(old.id)
 
     def _notes(self, setup: Setup) -> tuple[str, ...]:
         """For Reflexion, a Reset is the next attempt at the task."""
@@ -42,6 +71,10 @@ class Tab:
         if not episode or setup.style != "reflexion" or episode.task != setup.open_world().task or episode.success:
             return ()
         return notes_after(episode) if episode.debrief and episode.settings.style == "reflexion" else episode.notes
+
+
+def _is_unplayed(session: Session) -> bool:
+    return not (session.executor.episode.steps or session.origin or session.stream)
 
 
 class Tabs:

@@ -2,14 +2,21 @@
 
 import re
 import string
+import unicodedata
 from collections import Counter
 from collections.abc import Container
 from dataclasses import dataclass
 
+from agents.amounts import DecimalMark, read_amount
 from agents.worlds.questions.stream import Short
 
 LETTERS = "ABCD"
 _VERDICT = re.compile(r"(yes|no)(?:\s*[,!;:—]|\.(?!\s*\d)|\s+-|\s*$)", re.IGNORECASE)
+_UNPUNCTUATED_VERDICT = re.compile(
+    r"(yes(?= (?!or |and no))|no(?= (?:it|its|i|we|you|they|he|she|this|that|these|those|there|the|not|but|sorry)\b))",
+    re.IGNORECASE,
+)
+_OPENING, _CLOSING = " \"'“„«¿¡", " \"'”“».,;:!?。"
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 
 
@@ -46,10 +53,31 @@ def write_short(short: Short) -> str:
     return short if isinstance(short, str) else f"[{', '.join(short)}]"
 
 
-def with_point(short: str) -> str:
-    """An amount with a decimal comma, as a table of products shows it to the agent."""
-    is_amount = re.fullmatch(r"[$€£]? ?-?[\d.]+,(?:\d{1,2}|\d{4,}) ?\D*", short) or re.match(r"0,\d{3}\D*$", short)
-    return short.replace(".", "").replace(",", ".") if is_amount else short
+def own_verdict(text: str) -> str | None:
+    """As `verdict`, but people also leave the comma out, as in "No it is steel"."""
+    found = _UNPUNCTUATED_VERDICT.match(text)
+    return found[1].lower() if found else verdict(text)
+
+
+def own_match(text: str, gold: str, mark: DecimalMark) -> bool:
+    """Whether an answer, "LONG | SHORT" or plain, gives a user's gold answer.
+
+    Case, spacing and the punctuation around them do not count, and amounts are compared as numbers. `mark` is the
+    decimal mark of the user's files. A gold answer may itself have a bar in it.
+    """
+    parts = text.split("|")
+    shorts = ["|".join(parts[start:]).strip() for start in range(len(parts))]
+    shorts += filter(None, [own_verdict(shorts[-1])] if _bare(gold) in ("yes", "no") else [])
+    if any(_bare(short) == _bare(gold) for short in shorts):
+        return True
+    wanted = read_amount(gold.rstrip("."), mark)
+    given = (read_amount(shorts[len(parts) - 1].rstrip("."), each) for each in (mark, "."))
+    return wanted is not None and any(amount and amount.same_as(wanted) for amount in given)
+
+
+def _bare(text: str) -> str:
+    text = " ".join(unicodedata.normalize("NFKC", text).casefold().replace("’", "'").split())
+    return text.rstrip(_CLOSING).lstrip(_OPENING) or text
 
 
 def product_match(short: Short, gold: Short) -> bool:

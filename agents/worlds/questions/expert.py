@@ -7,8 +7,9 @@ model can imitate it.
 from collections.abc import Sequence
 from random import Random
 
+from agents.episode import ANSWER
 from agents.words import content_words
-from agents.worlds.protocol import ANSWER, SEARCH
+from agents.worlds.protocol import SEARCH
 from agents.worlds.questions.answers import write_short
 from agents.worlds.questions.products import NOTHING
 from agents.worlds.questions.stream import Knowledge, Question, Stream
@@ -70,7 +71,7 @@ class QuestionExpert:
 
     def _written(self) -> str:
         long, short = " ".join(self._question.long.split())[:_MAX_EXPLANATION], self._question.short or ()
-        return f"{long} | {write_short(short if isinstance(short, str) else short[:1])}".strip()
+        return " ".join(f"{long} | {write_short(short if isinstance(short, str) else short[:1])}".split())
 
 
 def remembered(stream: Stream, question: Question, rng: Random) -> list[str]:

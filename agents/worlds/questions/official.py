@@ -2,17 +2,20 @@
 
 import contextlib
 import html
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from agents.errors import UserError, unknown
 from agents.files import read_json
-from agents.tables import read_records
+from agents.tables.records import Records, read_records
 from agents.worlds.filters import selected
 from agents.worlds.questions.answers import LETTERS
 from agents.worlds.questions.products import ProductTable
 from agents.worlds.questions.stream import Question, QuestionSource, Stream
+
+_SHARD = re.compile(r"-\d+-of-\d+")
 
 
 def _existing(data: Path | None, what: str) -> Path:
@@ -96,16 +99,16 @@ class _FileOfQuestions(QuestionSource):
     world: str
     default_split = "dev"
 
-    def __init__(self, data: Path | None, where: Mapping[str, str]) -> None:
-        super().__init__(where)
+    def __init__(self, data: Path | None, where: Mapping[str, str], filters: Sequence[str] = ()) -> None:
+        super().__init__(where, filters)
         root = _existing(data, f"file of {type(self).__name__}, or its folder,")
-        files = [root] if root.is_file() else sorted([*root.glob("*.json"), *root.glob("*.jsonl")])
+        files = [root] if root.is_file() else _data_files(root, "*") or _data_files(root, "*/*")
         self._files: dict[str, list[Path]] = {}
-        for file in files or sorted(root.glob("*/*.json")):
-            if "fullwiki" not in file.name or root.is_file():
+        for file in files:
+            if "fullwiki" not in str(file.relative_to(root)):
                 self._files.setdefault("train" if "train" in file.name else "dev", []).append(file)
         if not self._files:
-            raise UserError(f"{root} has no JSON file in it. Unpack the download first.")
+            raise UserError(f"{root} has no JSON or parquet file in it. Unpack the download first.")
         self.default_split = "dev" if "dev" in self._files else "train"
         self._streams: dict[str, Stream] = {}
 
@@ -118,28 +121,36 @@ class _FileOfQuestions(QuestionSource):
     def stream(self, name: str) -> Stream:
         if name not in self._streams:
             files = self._files[next(self.stream_names(name))]
-            files = [file for file in files if name in file.name] or files
-            if len(files) > 1:
+            files = [
+                file for file in files if re.search("train" if name == "train" else "dev|valid", file.name)
+            ] or files
+            if len({_SHARD.sub("", str(file)) for file in files}) > 1:
                 raise UserError(f"Name one of these files with --data: {', '.join(map(str, files))}.")
-            if not (records := read_records(files[0])):
+            if not (records := [record for file in files for record in read_records(file)]):
                 raise UserError(f"{files[0]} has no questions.")
-            self._streams[name] = Stream(self.world, name, self._questions(records))
+            self._streams[name] = Stream(self.world, name, self._questions(records, files[0]))
         return self._streams[name]
 
-    def _questions(self, records: list[tuple[str, dict[str, Any]]]) -> list[Question]:
+    def _questions(self, records: Records, file: Path) -> list[Question]:
         raise NotImplementedError
+
+
+def _data_files(folder: Path, pattern: str) -> list[Path]:
+    return sorted(file for suffix in ("json", "jsonl", "parquet") for file in folder.glob(f"{pattern}.{suffix}"))
 
 
 class HotpotQA(_FileOfQuestions):
     world = "hotpotqa"
 
-    def _questions(self, records: list[tuple[str, dict[str, Any]]]) -> list[Question]:
+    def _questions(self, records: Records, file: Path) -> list[Question]:
         questions = []
         for number, (place, record) in enumerate(records, 1):
             with _reading(place, "HotpotQA"):
-                paragraphs = tuple((title, " ".join("".join(lines).split())) for title, lines in record["context"])
-                id, kind = str(record.get("_id", number)), record.get("type") or "question"
-                gold = record["answer"].strip() if "answer" in record else None
+                if isinstance(context := record["context"], dict):  # The Hub's layout.
+                    context = zip(context["title"], context["sentences"], strict=True)
+                paragraphs = tuple((title, " ".join("".join(lines).split())) for title, lines in context)
+                id, kind = str(record.get("_id", record.get("id", number))), record.get("type") or "question"
+                gold = None if record.get("answer") is None else record["answer"].strip()
                 questions.append(Question(id, record["question"].strip(), kind, gold, paragraphs=paragraphs))
         return questions
 
@@ -147,13 +158,21 @@ class HotpotQA(_FileOfQuestions):
 class MedMCQA(_FileOfQuestions):
     world = "medmcqa"
 
-    def _questions(self, records: list[tuple[str, dict[str, Any]]]) -> list[Question]:
-        first = _first_option(records)
+    def __init__(self, data: Path | None, where: Mapping[str, str]) -> None:
+        super().__init__(data, where, ("cop_from",))
+        self._cop_from = int(selected(where, "cop_from", ("0", "1"))[0]) if "cop_from" in where else None
+
+    def _questions(self, records: Records, file: Path) -> list[Question]:
+        first = _first_option(records, file) if self._cop_from is None else self._cop_from
         questions = []
         for number, (place, record) in enumerate(records, 1):
             with _reading(place, "MedMCQA"):
                 choices = tuple(str(record[f"op{letter.lower()}"]) for letter in LETTERS)
-                index = None if record.get("cop") in (None, -1) else record["cop"] - first
+                if record.get("cop") not in (None, -1, *range(first, first + 4)):
+                    raise UserError(
+                        f"{place} has cop {record['cop']!r}, but this file's run from {first} to {first + 3}."
+                    )
+                index = None if record.get("cop") in (None, -1) else int(record["cop"]) - first
                 gold = None if index is None else LETTERS[index]
                 long = "" if index is None else f"The answer is: {choices[index]}. {record.get('exp') or ''}".strip()
                 id, kind = str(record.get("id", number)), record.get("subject_name") or "question"
@@ -161,10 +180,20 @@ class MedMCQA(_FileOfQuestions):
         return questions
 
 
-def _first_option(records: list[tuple[str, dict[str, Any]]]) -> int:
-    """`cop` runs from 1 in the official files and from 0 in the Hub's copy. With no 0 in it, a file is official."""
-    first = 0 if any(record.get("cop") == 0 for _, record in records) else 1
-    for place, record in records:
-        if record.get("cop") not in (None, -1, *range(first, first + 4)):
-            raise UserError(f"{place} has cop {record['cop']!r}, but this file's run from {first} to {first + 3}.")
-    return first
+def _first_option(records: Records, file: Path) -> int:
+    """`cop` runs from 1 in the official files and from 0 in the Hub's copy. A few rows may have neither a 0 nor a 4."""
+    values = [record.get("cop") for _, record in records]
+    if 0 in values or 4 in values:
+        return int(0 not in values)
+    if file.suffix.lower() == ".parquet":
+        return 0
+    fields = list(records[0][1])  # The Hub's records begin with `id`.
+    official = fields[:3] == ["question", "exp", "cop"] or (
+        file.name in ("dev.json", "train.json") and fields[:1] != ["id"]
+    )
+    if official or not any(value in (1, 2, 3) for value in values):
+        return 1
+    raise UserError(
+        f"{file} has no `cop` of 0 or 4, so it does not show whether option A is 0, as on the Hugging Face Hub, or 1, "
+        "as in the official files. Say which with --where cop_from=0 or cop_from=1, or use more of the benchmark."
+    )

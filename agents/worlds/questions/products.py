@@ -1,11 +1,18 @@
 """A table of products, and SearchProduct: the model's SQL, run where it can read that table and do nothing else."""
 
+import contextlib
 import re
 import sqlite3
 import threading
 import time
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from typing import TYPE_CHECKING, Self
+
+from agents.amounts import DecimalMark
+
+if TYPE_CHECKING:
+    from agents.worlds.questions.numeric_sql import AmountColumn
 
 MAX_ROWS = 10
 MAX_SECONDS = 1.0
@@ -16,10 +23,7 @@ _ALLOWED = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION,
 # A stored episode is taken up by replaying it, so a query must give the same result each time.
 _UNREPEATABLE = ("random", "randomblob", "load_extension")
 _ID_COLUMNS = ("product_id", "asin")
-# A point before three digits is a decimal point, unless a decimal comma follows.
-_AMOUNT = re.compile(
-    r"[$€£]? ?(-?\d{1,3}(?:[, ]\d{3})+|-?\d{1,3}(?:\.\d{3})+(?=,)|-?\d+)(?:\.(\d+)|,(\d{1,2}))? ?[$€£]?"
-)
+_NAMING = re.compile("title|id|asin|(variant )?sku", re.IGNORECASE)
 
 
 class ProductTable:
@@ -30,8 +34,32 @@ class ProductTable:
         self.name = name
         self.rows = rows
         self.columns = list(dict.fromkeys(column for row in rows.values() for column in row))
+        self.marks: Mapping[str, DecimalMark] = {}
+        """The decimal mark of the columns that are known to have one."""
+        self._variants: Sequence[tuple[str, Mapping[str, str]]] = list(rows.items())
         self._choices = choices or {}
+        self._amounts: dict[str, AmountColumn] = {}
         self._lock = threading.Lock()
+
+    @classmethod
+    def of_variants(cls, variants: Mapping[str, Sequence[Mapping[str, str]]], marks: Mapping[str, DecimalMark]) -> Self:
+        """A product is described by the values of all its variants, and is found if any one of them fits a query."""
+        table = cls("products", {id: _joined(rows) if rows[1:] else rows[0] for id, rows in variants.items()})
+        table._variants, table.marks = [(id, row) for id, rows in variants.items() for row in rows], marks
+        return table
+
+    def named(self, name: str) -> list[str]:
+        """The product with this id, or else those that have it as their title or as another kind of id."""
+        return [name] if name in self.rows else list(self._other_names.get(" ".join(name.casefold().split()), ()))
+
+    @cached_property
+    def _other_names(self) -> dict[str, dict[str, None]]:
+        columns = [column for column in self.columns if _NAMING.fullmatch(column)]
+        names: dict[str, dict[str, None]] = {}
+        for id, row in self._variants:
+            for name in (id, *(row[column] for column in columns if column in row)):
+                names.setdefault(name.casefold(), {})[id] = None
+        return names
 
     def schema(self) -> str:
         described = [
@@ -46,13 +74,16 @@ class ProductTable:
 
     def search(self, sql: str) -> str:
         """The result or the error, as the agent reads it."""
-        deadline = time.monotonic() + MAX_SECONDS
+        from agents.worlds.questions.numeric_sql import with_numbers
+
         with self._lock:
-            self._connection.set_progress_handler(lambda: time.monotonic() > deadline, 200)
+            connection = self._connection
             try:
-                cursor = self._connection.execute(sql)
-                rows, is_query = cursor.fetchmany(MAX_ROWS + 1), cursor.description is not None
-                cursor.close()
+                sql = with_numbers(sql, {*_ID_COLUMNS, *map(str.lower, self.columns)}, self._amount_column)
+                deadline = time.monotonic() + MAX_SECONDS  # Only now: the first search also builds the table.
+                connection.set_progress_handler(lambda: time.monotonic() > deadline, 200)
+                with contextlib.closing(connection.execute(sql)) as cursor:
+                    rows, is_query = self._first_rows(cursor), cursor.description is not None
             except (sqlite3.Error, ValueError, MemoryError) as error:
                 return f"Error: {_explain(str(error))}"
         if not is_query:
@@ -63,38 +94,54 @@ class ProductTable:
         more = len(rows) > MAX_ROWS or len(text) > _MAX_RESULT_CHARACTERS
         return f"Found: {' '.join(text[:_MAX_RESULT_CHARACTERS].split())}{' and more' if more else ''}"
 
+    def _first_rows(self, cursor: sqlite3.Cursor) -> list[tuple[object, ...]]:
+        """One more than is shown. Several variants of a product do not repeat it."""
+        rows: list[tuple[object, ...]] = []
+        for row in cursor:
+            if len(self._variants) == len(self.rows) or row not in rows:
+                rows.append(row)
+            if len(rows) > MAX_ROWS:
+                break
+        return rows
+
+    def _amount_column(self, lowered: str) -> "AmountColumn | None":
+        from agents.worlds.questions.numeric_sql import AmountColumn
+
+        name = next((column for column in self.columns if column.lower() == lowered and column != "title"), None)
+        if name and lowered not in self._amounts:
+            values = (row[name] for _, row in self._variants if name in row)
+            self._amounts[lowered] = AmountColumn(name, values, self.marks.get(name, "."))
+        return self._amounts[lowered] if name and self._amounts[lowered].numbers else None
+
     @cached_property
     def _connection(self) -> sqlite3.Connection:
         """In memory. The table answers to `products` and to its own name, and ignores letter case in values."""
+        from agents.worlds.questions.numeric_sql import FUNCTION
+
         connection = sqlite3.connect(":memory:", check_same_thread=False)
         ids = [name for name in _ID_COLUMNS if name not in map(str.lower, self.columns)]
-        kinds = dict.fromkeys(ids, "TEXT") | {column: self._affinity(column) for column in self.columns}
-        definition = ", ".join(f"{_escaped(column)} {kind} COLLATE NOCASE" for column, kind in kinds.items())
-        connection.execute(f"CREATE TABLE products ({definition})")
+        columns = [f"{_escaped(column)} TEXT COLLATE NOCASE" for column in (*ids, *self.columns)]
+        connection.execute(f"CREATE TABLE products ({', '.join(columns)})")
         connection.executemany(
-            f"INSERT INTO products VALUES ({', '.join('?' * len(kinds))})",
-            ([id] * len(ids) + [_stored(row.get(c), kinds[c]) for c in self.columns] for id, row in self.rows.items()),
+            f"INSERT INTO products VALUES ({', '.join('?' * len(columns))})",
+            ([id] * len(ids) + list(map(row.get, self.columns)) for id, row in self._variants),
         )
         if self.name.lower() != "products" and not self.name.lower().startswith("sqlite_"):
             connection.execute(f"CREATE VIEW {_escaped(self.name)} AS SELECT * FROM products")
         connection.commit()
+        amounts = self._amounts
+        connection.create_function(
+            FUNCTION, 2, lambda column, cell: amounts[column].numbers.get(cell) if isinstance(cell, str) else cell
+        )
         connection.execute("PRAGMA temp_store = MEMORY")
         connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, _MAX_VALUE_BYTES)
         connection.set_authorizer(_authorise)
         return connection
 
-    def _affinity(self, column: str) -> str:
-        """Numbers compare as numbers, even beside a few words. A code such as 007 makes the column text."""
-        values = [row[column] for row in self.rows.values() if column in row]
-        if any(re.fullmatch(r"0\d+|\d{16,}", value) for value in values):
-            return "TEXT"
-        return "NUMERIC" if any(map(_AMOUNT.fullmatch, values)) else "TEXT"
 
-
-def _stored(value: str | None, affinity: str) -> str | None:
-    """An amount such as $1,299.00 or 9,50 € as its number."""
-    amount = _AMOUNT.fullmatch(value or "") if affinity == "NUMERIC" else None
-    return f"{re.sub('[,. ]', '', amount[1])}.{amount[2] or amount[3] or 0}" if amount else value
+def _joined(variants: Sequence[Mapping[str, str]]) -> dict[str, str]:
+    columns = dict.fromkeys(column for row in variants for column in row)
+    return {name: " / ".join(dict.fromkeys(row[name] for row in variants if name in row)) for name in columns}
 
 
 def quoted(column: str) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
+from agents.amounts import DecimalMark
 from agents.errors import UserError
 from agents.worlds.filters import check_keys, selected, whole_number
 from agents.worlds.questions.products import ProductTable
@@ -59,6 +60,8 @@ class Stream:
     name: str
     questions: Sequence[Question]
     products: ProductTable | None = None
+    decimal_mark: DecimalMark = "."
+    """Of the gold answers."""
 
     def task_id(self, position: int) -> str:
         return f"{self.name}/{position + 1}"

@@ -6,8 +6,8 @@ from random import Random
 from typing import Self
 
 from agents.credit.efca import Patterns
-from agents.episode import Task
-from agents.worlds.protocol import ANSWER, SEARCH, MemoryPlan, Outcome
+from agents.episode import ANSWER, Task
+from agents.worlds.protocol import SEARCH, MemoryPlan, Outcome
 from agents.worlds.questions import answers, lessons
 from agents.worlds.questions.answers import LETTERS, Answer, read_answer, write_short
 from agents.worlds.questions.expert import QuestionExpert, remembered
@@ -59,8 +59,8 @@ class QuestionWorld:
         lines = []
         if products and self._tools:
             lines.append(_SCHEMA + products.schema())
-        if products and question.product:
-            lines.append(f"Product: {products.describe(question.product)}")
+        if question.product:
+            lines.append(f"Product: {products.describe(question.product) if products else question.product}")
         lines.append(f"Question: {question.text}")
         lines += [f"{letter}) {text}" for letter, text in zip(LETTERS, question.choices, strict=False)]
         if not self._tools and not question.choices:
@@ -103,7 +103,9 @@ class QuestionWorld:
 
     def _submit(self, text: str) -> Outcome:
         question, gold = self.question, self.question.short
-        self.answer = read_answer(text, self.stream.products.rows if self.stream.products else ())
+        # Unless the question is a search, an id is a word like any other, and where ids are numbers 2 is a number.
+        ids = self.stream.products.rows if self.stream.products and not isinstance(gold, str) else ()
+        self.answer = read_answer(text, ids)
         short, measures = write_short(self.answer.short), {}
         if gold is None:
             return Outcome("Submitted.", ending="ungraded")
@@ -111,9 +113,8 @@ class QuestionWorld:
             right = answers.chosen_letter(short, question.choices) == gold
         elif self.stream.world == "hotpotqa":
             right, measures = answers.exact_match(short, str(gold)), {"f1": answers.f1(short, str(gold))}
-        elif self.stream.world == "own" and isinstance(gold, str):  # Where ids are numbers, 2 need not be a product.
-            words = write_short(read_answer(text).short)
-            right = answers.product_match(answers.with_point(words), answers.with_point(gold))
+        elif self.stream.world == "own" and isinstance(gold, str):
+            right = answers.own_match(text, gold, self.stream.decimal_mark)
         else:
             right = answers.product_match(self.answer.short, gold)
         return Outcome("Submitted.", float(right), "won" if right else "lost", measures=measures)

@@ -31,7 +31,10 @@ class AdviceTool:
 
         return experiment_events(self._watch, start, _key)
 
-    def prepare(self, view: View) -> Values:
+    def for_episode(self, view: View) -> Values:
+        return {}
+
+    def for_step(self, view: View) -> Values:
         return {}
 
     def draw(self, view: View, ticked: bool) -> Values:

@@ -13,7 +13,7 @@ from playground.ui.figures import BLUE, DOWN, GREY, UP, VIOLET, styled
 from playground.ui.microscope.tool import Action, View, experiment_events, note, step_name
 from playground.ui.watch import Watch, duration
 from playground.workspace.episodes import Stored
-from playground.workspace.lab import CreditCheck, Lab, credit_key
+from playground.workspace.lab import Conditions, CreditCheck, Lab, credit_key
 
 _ABOUT = note(
     "Was that step really the good one? This plays on many times from before it and from after it. The difference in "
@@ -49,7 +49,10 @@ class CreditTool:
     def _steps(self, view: View) -> list[int] | None:
         return [view.step] if view.values[self._scope] == "one" else None
 
-    def prepare(self, view: View) -> Values:
+    def for_step(self, view: View) -> Values:
+        return {}
+
+    def for_episode(self, view: View) -> Values:
         """With many steps to spare, nearly every rollout wins, and no step matters."""
         episode = view.stored.episode
         return {self._within: min(episode.settings.max_steps, len(episode.moves) + _SPARE_STEPS)}
@@ -103,7 +106,7 @@ def figure(stored: Stored, found: CreditCheck) -> go.Figure:
     ticks = x[:: 1 + len(x) // 25]
     names = ["advice" if stored.episode.steps[at].advice else step_name(stored, at).partition(".")[0] for at in ticks]
     chart.update_xaxes(tickvals=ticks, ticktext=names, range=[x[0] - 0.6, x[-1] + 0.6], showgrid=False, zeroline=False)
-    chart.update_layout(yaxis={"title": "measured change", "tickformat": "+.0%"}, yaxis2_title="credit")
+    chart.update_layout(yaxis={"title": "measured change", "tickformat": ".0%"}, yaxis2_title="credit")
     return styled(chart, 320).update_layout(legend=_LEGEND, margin={"t": 10, "b": 25})
 
 
@@ -118,11 +121,19 @@ def table(stored: Stored, found: CreditCheck) -> str:
         f"{''.join(f'<td>{step.methods[method]:+.2f}</td>' for method in methods)}</tr>"
         for step in found.steps
     )
-    who = escape(specimens.who_label(found.who, stored.episode.settings))
+    others = "".join(
+        f" “{escape(step_name(stored, int(at)))}” was checked again: {_conditions(stored, each)}."
+        for at, each in found.exceptions.items()
+    )
     return (
         note(
-            f"{found.rollouts} rollouts from each point, by <b>{who}</b>, to win within {found.within} steps. An "
+            f"{_conditions(stored, found)}.{others} An "
             f"<b>advantage</b> is how much better a method finds the step than {GROUP - 1} other rollouts of the task."
         )
         + f'<div class="scroll"><table class="entries figures"><tr>{head}</tr>{rows}</table></div>'
     )
+
+
+def _conditions(stored: Stored, used: Conditions) -> str:
+    who = escape(specimens.who_label(used.who, stored.episode.settings))
+    return f"{used.rollouts} rollouts from each point, by <b>{who}</b>, to win within {used.within} steps"

@@ -37,14 +37,17 @@ class ForkTool:
         memory = [line for each in (view.values[self._memory] or "").splitlines() if (line := " ".join(each.split()))]
         self._lab.fork(view.stored, view.step, view.player, action, advice, memory, view.values[self._go_on])
 
-    def prepare(self, view: View) -> Values:
+    def for_episode(self, view: View) -> Values:
+        memory = "\n".join(" ".join(entry.text.split()) for entry in view.stored.episode.recalled)
+        return {self._action: None, self._advice: "", self._memory: memory}
+
+    def for_step(self, view: View) -> Values:
         episode = view.stored.episode
         valid = episode.steps[view.step - 1].admissible if view.step else episode.admissible
         asked = any(step.advice and step.advice.question for step in episode.steps[view.step :][:1])
         return {
-            self._action: gr.update(choices=list(valid), value=None),
-            self._advice: gr.update(value="", placeholder="A new answer" if asked else "Volunteered here"),
-            self._memory: "\n".join(" ".join(entry.text.split()) for entry in episode.recalled),
+            self._action: gr.update(choices=list(valid)),
+            self._advice: gr.update(placeholder="A new answer" if asked else "Volunteered here"),
         }
 
     def draw(self, view: View, ticked: bool) -> Values:

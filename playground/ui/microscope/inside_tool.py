@@ -41,7 +41,10 @@ class InsideTool:
     def events(self) -> list[tuple[list[Any], Action | None]]:
         return [([self._colour.input], None)]
 
-    def prepare(self, view: View) -> Values:
+    def for_episode(self, view: View) -> Values:
+        return {}
+
+    def for_step(self, view: View) -> Values:
         return {self._context: "", self._alternatives: "<progress></progress>", self._tokens: ""}
 
     def draw(self, view: View, ticked: bool) -> Values:
@@ -90,7 +93,10 @@ class InsideTool:
             tokens = [token for turn in turns for token in inside.tokens(turn, model)]
             if step.advice and step.advice.reflection:
                 tokens.append(inside.Token(f"Lesson: {step.advice.reflection.text}", None))
-            spans = _spans(tokens, advantages.get(index, 0.0) if by_advantage else None, largest)
+            if by_advantage and index not in advantages:
+                spans = f"<span>{escape(''.join(token.text for token in tokens))}<small>not checked</small></span>"
+            else:
+                spans = _spans(tokens, advantages[index] if by_advantage else None, largest)
             lines.append(f'<div class="tokens{" picked" * (index == view.step)}">{spans}</div>')
         legend = _LEGEND.format("step's advantage" if by_advantage else "log-probability")
         return f'{legend}<div class="scroll">{"".join(lines)}</div>'

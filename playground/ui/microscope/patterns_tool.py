@@ -38,13 +38,16 @@ class PatternsTool:
 
         def reset(view: View) -> Values:
             self._workspace.patterns.reset(view.stored.setup.world)
-            return self.prepare(view)
+            return self.for_episode(view)
 
         return [([self.save.click], save), ([self.reset.click], reset), ([box.change for box in self.inputs], None)]
 
-    def prepare(self, view: View) -> Values:
+    def for_step(self, view: View) -> Values:
+        return {}
+
+    def for_episode(self, view: View) -> Values:
         try:
-            patterns = self._workspace.patterns.of(view.stored)
+            patterns = self._workspace.patterns.saved(view.stored)
         except UserError:  # `draw` says why.
             patterns = self._workspace.patterns.unedited(view.stored)
         return {self._positive: "\n".join(patterns.positive), self._negative: "\n".join(patterns.negative)}
@@ -54,7 +57,7 @@ class PatternsTool:
 
     def _kinds(self, view: View) -> list[Kind]:
         lines = self._workspace.library.feedback(view.stored.setup.world, _EPISODES)
-        return survey(lines, self._typed(view), self._workspace.patterns.of(view.stored))
+        return survey(lines, self._typed(view), self._workspace.patterns.saved(view.stored))
 
     def draw(self, view: View, ticked: bool) -> Values:
         files, world = self._workspace.patterns, view.stored.setup.world
@@ -63,10 +66,12 @@ class PatternsTool:
         except UserError as error:
             return {self._status: "", self._survey: problem(error)}
         status = "These are the world's own."
-        if typed != files.of(view.stored):
+        if typed != files.saved(view.stored):
             status = "Not saved yet."
         elif files.edited(world):
             status = f"Saved. A run uses them with <code>patterns={escape(files.file(world))}</code>"
+        if view.stored.origin and view.stored.origin.kind == "rollout":
+            status += " This rollout is shown with the patterns that it was trained with."
         unused = [each for each in (*typed.positive, *typed.negative) if each not in {kind.pattern for kind in kinds}]
         tables = [
             _table("Matched", [kind for kind in kinds if kind.credit]),

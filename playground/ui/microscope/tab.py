@@ -40,7 +40,7 @@ class MicroscopeTab:
         """`name` holds the name of the browser tab."""
         self._lab, self._workspace, self._name = lab, lab.workspace, name
         self._id = gr.Number(0, precision=0, visible=False)
-        self._shown = gr.State(0)
+        self._shown = gr.Number(0, precision=0, visible=False)
         self._empty = gr.HTML(_EMPTY, padding=False)
         self._tools: list[Tool] = []
         self._pages: list[gr.Tab] = []
@@ -76,9 +76,8 @@ class MicroscopeTab:
             return gr.on(triggers, handler, self._inputs, self._outputs, trigger_mode="always_last", **EVENT)
 
         on([tab.select], self._come_back)
-        on([self._step.input], self._change_step)
+        on([self._step.input, self._player.input], self._show)
         on([self._transcript.click], self._click_step)
-        on([self._player.input], self._redraw)
         on([self._fork.branches.click, self._advice.trail.click], self._follow_link)
         for index, (tool, page) in enumerate(zip(self._tools, self._pages, strict=True)):
             on([page.select], functools.partial(self._switch_tool, index))
@@ -119,8 +118,8 @@ class MicroscopeTab:
             steps = range(len(stored.episode.steps) + (not stored.episode.ending))
             step = place.step if place.step in steps else 0
             values = values | {self._id: stored.id, self._step: step}
-            # Sent any later, the tool's controls would overwrite what has been typed.
-            first = {} if keep_controls else self._tools[values[self._shown]].prepare(self._view(values))
+            view = self._view(values)
+            first = {} if keep_controls else {c: v for tool in self._tools for c, v in tool.for_episode(view).items()}
             yield first | {
                 self._id: stored.id,
                 self._bench: gr.update(visible=True),
@@ -129,7 +128,7 @@ class MicroscopeTab:
                 self._step: gr.update(choices=[(step_name(stored, at)[:60], at) for at in steps], value=step),
                 self._player: gr.update(choices=[_OWN_PLAYER, *specimens.players(self._workspace)]),
             }
-            yield from self._show(values | first, prepare=False)
+            yield from self._show(values | first)
 
     def _text(self, stored: Stored) -> str:
         credit = specimens.credit(self._workspace, stored)
@@ -140,12 +139,6 @@ class MicroscopeTab:
         yield {self._step: int(event.pick)}
         yield from self._show(values | {self._step: int(event.pick)})
 
-    def _change_step(self, values: Values) -> Iterator[Values]:
-        yield from self._show(values)
-
-    def _redraw(self, values: Values) -> Iterator[Values]:
-        yield from self._show(values, prepare=False)
-
     def _switch_tool(self, index: int, values: Values) -> Iterator[Values]:
         yield {self._shown: index}
         yield from self._show(values | {self._shown: index})
@@ -154,16 +147,16 @@ class MicroscopeTab:
         stored = self._workspace.episodes.get(values[self._id])
         return View(stored, values[self._step] or 0, values[self._player] or "", values)
 
-    def _show(self, values: Values, prepare: bool = True) -> Iterator[Values]:
+    def _show(self, values: Values) -> Iterator[Values]:
         """The step is marked by a style of its own, so that the transcript keeps its scroll and the focus."""
         step, tool = values[self._step] or 0, self._tools[values[self._shown]]
         yield {self._mark: f'<style>#specimen [data-pick="{step:d}"] .card {{ {_OUTLINE} }}</style>'}
         with friendly_errors():
             view = self._view(values)
             self._workspace.experiments.keep(f"place/{values[self._name]}", _Place(view.stored.id, step))
-            if first := tool.prepare(view) if prepare else {}:
+            if first := tool.for_step(view):
                 yield first
-            yield tool.draw(replace(view, values=values | first), ticked=False)
+            yield tool.draw(view, ticked=False)
 
     def _act(self, tool: Tool, action: Action | None, ticked: bool, values: Values) -> Any:
         with friendly_errors():

@@ -30,8 +30,11 @@ class Tool(Protocol):
     def events(self) -> list[tuple[list[Any], Action | None]]:
         """Triggers, and what to do on them before the tool is drawn again."""
 
-    def prepare(self, view: View) -> Values:
-        """Its controls' first values for an episode and a step."""
+    def for_episode(self, view: View) -> Values:
+        """Its controls' first values. They are set once, when an episode is opened."""
+
+    def for_step(self, view: View) -> Values:
+        """What changes at once when another step is chosen. It leaves what was typed alone."""
 
     def draw(self, view: View, ticked: bool) -> Values:
         """When a timer `ticked`, only an experiment's progress can have changed."""

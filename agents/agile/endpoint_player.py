@@ -1,0 +1,72 @@
+"""Plays the policy's turns with a chat model on a server."""
+
+import contextvars
+import threading
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+from agents.agile import prompts
+from agents.agile.executor import Executor
+from agents.episode import Actor, ModelSpec, Sample
+from agents.policy.endpoint import ContextTooLong, Endpoint, Message
+from agents.policy.request import NeedTokens
+from agents.waiting import Cancelled, watched
+
+_CALLS_AT_ONCE = 4
+
+
+class EndpointPlayer:
+    """It cannot be held to the valid commands, so it is shown them."""
+
+    actor: Actor = "model"
+
+    def __init__(self, spec: ModelSpec) -> None:
+        self.spec: ModelSpec | None = spec
+        self._endpoint = Endpoint(spec.endpoint or "", spec.model)
+
+    def respond(self, turns: Sequence[tuple[Executor, NeedTokens]]) -> Sequence[Sample | None]:
+        over = threading.Event()
+
+        def give_up_once_over(what: str, seconds: float) -> None:
+            if over.is_set():
+                raise Cancelled
+
+        pool = ThreadPoolExecutor(_CALLS_AT_ONCE)
+        try:
+            with watched(give_up_once_over):
+                calls = [pool.submit(contextvars.copy_context().run, partial(self._turn, *turn)) for turn in turns]
+            return [call.result() for call in calls]
+        finally:  # After a failure or Ctrl-C, nothing more is sent or waited for.
+            over.set()
+            pool.shutdown(cancel_futures=True)
+
+    def _turn(self, executor: Executor, need: NeedTokens) -> Sample | None:
+        """None asks for a shorter context. Where there can be none, the server's refusal is an error, not a loss."""
+        if need.options == (prompts.line(prompts.ASK),):
+            return Sample(need.prompt, prompts.line(prompts.ASK))
+        settings = executor.episode.settings
+        try:
+            reply = self._endpoint.chat(_messages(executor, need), need.temperature, need.seed, settings.max_tokens)
+        except ContextTooLong:
+            if need.history:
+                return None
+            raise
+        unfinished = reply.cut_off and (executor.reflecting or not prompts.has_whole_action(reply.text))
+        return Sample(need.prompt, reply.text, choices=reply.choices, cut_off=unfinished)
+
+
+def _messages(executor: Executor, need: NeedTokens) -> list[Message]:
+    """The rules and the task are the system message: Ollama makes room by dropping the oldest of the others."""
+    episode, prompt = executor.episode, need.prompt
+    if not (executor.reflecting or executor.thinking or episode.settings.window):
+        commands = need.options or (*([prompts.ASK] if executor.may_ask else []), *executor.commands)
+        prompt = prompt.removesuffix(prompts.ACTION_CUE) + prompts.listing(commands) + prompts.ACTION_CUE
+    messages: list[Message] = []
+    for turn in need.history:
+        if turn.prompt:
+            messages += [("user", turn.prompt), ("assistant", turn.text.strip() or "(nothing)")]
+    messages.append(("user", prompt))
+    (_, first), *rest = messages
+    opening = prompts.opening(executor.world, episode)
+    return [("system", opening.strip()), ("user", f"Task: {episode.task.goal}\n{first.removeprefix(opening)}"), *rest]

@@ -1,0 +1,59 @@
+"""The records of a memory bank."""
+
+import time
+from dataclasses import dataclass, field, fields
+from typing import Literal
+
+from agents.records import require
+
+State = Literal["on", "off", "replaced"]
+
+
+@dataclass(frozen=True)
+class Entry:
+    id: int
+    kind: Literal["advice", "lesson"]
+    scope: str
+    text: str
+    """What the agent reads."""
+    key: str
+    """What is embedded."""
+    question: str = ""
+    answer: str = ""
+    """The advice, verbatim. An edit changes `text` and leaves this. For an edited lesson, its first wording."""
+    adviser: str = ""
+    """Who gave the advice or, for a lesson, the advice that it was last drawn from."""
+    state: State = "on"
+    """Only an entry that is on is retrieved."""
+    created: float = field(default_factory=time.time)
+    updated: float = field(default_factory=time.time)
+    """When this was last said or edited. A lesson has the time of its advice."""
+
+    def __post_init__(self) -> None:
+        require(bool(self.scope.strip()), "An entry needs a scope: the home or the stream that it belongs to.")
+        require(bool(self.text.strip()), "An entry needs some text.")
+
+
+@dataclass(frozen=True)
+class Source:
+    """One occasion on which an entry was written: in a task and, for a lesson, perhaps from a piece of advice."""
+
+    task: str
+    advice: int | None = None
+
+
+COLUMNS = ", ".join(column.name for column in fields(Entry))
+
+
+def advice_entry(scope: str, question: str, answer: str, adviser: str) -> Entry:
+    return Entry(0, "advice", scope, f"{question} {answer}".strip(), question or answer, question, answer, adviser)
+
+
+@dataclass(frozen=True)
+class Deleted:
+    """All that it takes to bring an entry back."""
+
+    entry: Entry
+    sources: list[Source]
+    lessons: list[tuple[int, str]]
+    """The entries that were drawn from it, each with the task."""

@@ -1,0 +1,42 @@
+"""Episodes as JSON lines, and transcripts that were made elsewhere."""
+
+import json
+import re
+from collections.abc import Iterable
+from dataclasses import asdict
+from pathlib import Path
+
+from agents.credit.efca import Patterns
+from agents.episode import EPISODE_FORMAT, Episode
+from agents.errors import UserError
+from agents.files import read_text, write_atomically, writing
+from agents.microscope.transcripts.logs import read_log
+from agents.microscope.transcripts.records import read_json_episodes
+from agents.worlds.household.world import PATTERNS as HOUSEHOLD
+from agents.worlds.questions.world import PATTERNS as QUESTIONS
+from agents.worlds.shop.world import PATTERNS as SHOP
+
+PATTERNS = Patterns(
+    positive=(*HOUSEHOLD.positive, *SHOP.positive, *QUESTIONS.positive, "You have clicked"),
+    negative=(*HOUSEHOLD.negative, *SHOP.negative, *QUESTIONS.negative, "^Could not find"),
+)
+"""For a transcript of an unknown world."""
+
+
+def write_transcripts(episodes: Iterable[Episode], file: Path | str) -> None:
+    lines = (json.dumps({"format": EPISODE_FORMAT, **asdict(episode)}) + "\n" for episode in episodes)
+    with writing(file):
+        write_atomically(Path(file), "".join(lines))
+
+
+def read_transcripts(file: Path | str) -> list[Episode]:
+    """JSON with episodes, steps or chat messages, or a ReAct-style log."""
+    file = Path(file)
+    text = read_text(file)
+    if file.suffix.lower() in (".json", ".jsonl") or re.match(r"\s*(\[\s*){0,2}\{", text):
+        episodes = list(read_json_episodes(file))
+    else:
+        episodes = [draft.episode(f"{file.name}/{number}") for number, draft in enumerate(read_log(text), 1)]
+    if not episodes:
+        raise UserError(f'{file} has no action in it. A log marks each with "> " or "Action:".')
+    return episodes

@@ -1,0 +1,53 @@
+"""Reads what an OpenAI-compatible server sends back: a reply, or the reason why there is none."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from agents.episode import Choice
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    choices: tuple[Choice, ...]
+    """The tokens' log-probabilities, if the server gave them."""
+    cut_off: bool
+
+
+def read_reply(choice: Any) -> Reply:
+    """A token may be part of a character, and the tokens may begin before the text, with a space or a thought."""
+    text, tokens = _text(choice.message.content), getattr(choice.logprobs, "content", None) or []
+    data = text.encode(errors="replace")
+    pieces = [bytes(token.bytes) if token.bytes else token.token.encode(errors="replace") for token in tokens]
+    offset, choices = -b"".join(pieces).rfind(data), list[Choice]()
+    for token, piece in zip(tokens if offset <= 0 else (), pieces, strict=False):
+        if offset + len(piece) > 0:
+            before = data[: max(offset, 0)].decode(errors="ignore")
+            choices.append(Choice(len(choices), float(token.logprob), None, len(before)))
+        offset += len(piece)
+    return Reply(text, tuple(choices), choice.finish_reason in ("length", "model_length", "content_filter"))
+
+
+def _text(content: Any) -> str:
+    """The content may be a list of chunks, of which the model's thinking is no part of its reply."""
+    if isinstance(content, list):
+        return "".join(map(_text, content))
+    if isinstance(content, dict):
+        return _text(content.get("text")) if content.get("type", "text") in ("text", "output_text") else ""
+    return str(content or "")
+
+
+def server_words(body: object) -> str:
+    """The message in an error's body, with the field that it names. Each server nests it in its own way."""
+    if isinstance(body, list):
+        return "; ".join(filter(None, map(server_words, body)))
+    if not isinstance(body, dict):
+        return str(body or "")
+    inner = (server_words(body.get(key)) for key in ("message", "msg", "detail", "error"))
+    if not (words := next(filter(None, inner), "")):
+        return json.dumps(body, ensure_ascii=False) if body else ""
+    location = body.get("loc")
+    notes = [body.get("param") or (location[-1] if isinstance(location, list) and location else None), body.get("code")]
+    unsaid = [note for note in notes if isinstance(note, str) and note not in words]
+    return f"{words} ({', '.join(unsaid)})" if unsaid else words

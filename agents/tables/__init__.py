@@ -1,0 +1,41 @@
+"""Reads a table as people save it: CSV, TSV, xlsx, JSON or JSON lines. Every value comes back as the text it shows."""
+
+from pathlib import Path
+
+from agents.errors import UserError
+from agents.tables.delimited import read_delimited
+from agents.tables.grid import Grid, find_header, grid_rows
+from agents.tables.records import record_rows
+from agents.tables.rows import MAX_VALUE, Row
+from agents.tables.workbook import read_sheets
+
+SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".jsonl", ".json")
+
+
+def read_table(path: Path, known: tuple[str, ...], foreign: tuple[str, ...] = ()) -> list[Row]:
+    """The rows that are not blank, of every visible sheet that has a header.
+
+    A header is a line with one of the `known` column names; a title may precede it. Where there is a choice, a sheet
+    with one of the `foreign` names is taken for another kind of table, and left out.
+    """
+    suffix = path.suffix.lower()
+    if suffix not in SUFFIXES:
+        raise UserError(f"Cannot read {path} as a table. Save it as one of: {', '.join(SUFFIXES)}.")
+    if suffix in (".json", ".jsonl"):
+        rows = record_rows(path)
+    else:
+        grids = read_sheets(path) if suffix == ".xlsx" else [read_delimited(path, known)]
+        if not (grids := [grid for grid in grids if _has(grid, known)]):
+            raise UserError(f"{path} has no header with a column named {' or '.join(known)}.")
+        grids = [grid for grid in grids if not _has(grid, foreign)] or grids
+        rows = [row for grid in grids for row in grid_rows(grid, known)]
+    if not (rows := [row for row in rows if row.values]):
+        raise UserError(f"{path} has no rows.")
+    for row in rows:
+        if max(map(len, row.values.values())) > MAX_VALUE:
+            raise UserError(f"{row.place}, has a value of over {MAX_VALUE:,} characters.")
+    return rows
+
+
+def _has(grid: Grid, names: tuple[str, ...]) -> bool:
+    return find_header(grid.cells, names) is not None

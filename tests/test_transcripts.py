@@ -1,0 +1,117 @@
+"""Transcripts as other tools write them."""
+
+import json
+
+import pytest
+
+from agents.credit.efca import Efca, overlay
+from agents.microscope import read_transcripts
+from agents.microscope.transcripts import PATTERNS
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content):
+        (file := tmp_path / "log").write_text(content if isinstance(content, str) else json.dumps(content))
+        return read_transcripts(file)
+
+    return read
+
+
+def actions(episodes):
+    return [[step.action for step in episode.steps] for episode in episodes]
+
+
+def test_a_new_instruction_begins_an_episode_and_one_that_heads_a_page_does_not(read):
+    first = "Instruction:\ni need tea\n[Search]\n\nAction: search[tea]\n"
+    first += "Observation:\nInstruction:\ni need tea\n[T1] Tea\n\n"
+    found = read(f"{first}Action: click[T1]\nObservation: Bought.\n\nInstruction:\ni need jam\n\nAction: search[jam]\n")
+    assert actions(found) == [["search[tea]", "click[T1]"], ["search[jam]"]]
+    assert [each.task.goal for each in found] == ["i need tea", "i need jam"]
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ({"episode_id": "a"}, {"episode_id": "b"}),
+        ({"task_id": 1}, {"task_id": 2}),
+        ({"terminated": True}, {}),
+        ({"truncated": True, "terminated": False}, {}),
+        ({"step": 3}, {"step": 0}),
+    ],
+)
+def test_steps_are_split_into_episodes_by_whatever_marks_them(read, first, second):
+    rows = [{"action": action, "observation": "o"} | more for action, more in (("x", first), ("y", second))]
+    assert actions(read("\n".join(map(json.dumps, rows)))) == [["x"], ["y"]]
+
+
+@pytest.mark.parametrize("label", [">", "Action:"])
+def test_an_empty_action_is_a_step_of_its_own_and_a_last_prompt_is_none(read, label):
+    (episode,) = read(
+        f"{label} take cup 1\nYou pick up the cup 1.\n{label}\nNothing happens.\n{label} look\nOK\n{label} "
+    )
+    assert [credit.feedback for credit in overlay(episode, PATTERNS, Efca()).credits] == [1, -1, 0]
+
+
+def test_a_thought_that_was_cut_short_is_still_a_thought(read):
+    (episode,) = read("Action: think[it comes in red, and\nObservation: OK.\nAction: click[A]\nObservation: Page")
+    assert (actions([episode]), episode.steps[0].thought.text) == ([["click[A]"]], "it comes in red, and")
+
+
+@pytest.mark.parametrize("number", [" 1", ""])
+@pytest.mark.parametrize("rule", ["------", "======"])
+def test_a_rule_inside_an_observation_is_kept_and_one_between_episodes_splits(read, number, rule):
+    log = f"Question: Q\nAction{number}: Search[a]\nObservation{number}: Top\n{rule}\nBody\n"
+    log += f"Action{number and ' 2'}: Finish[b]\n"
+    found = read(f"{log}{rule}\n{log}")
+    assert actions(found) == [["Search[a]", "Finish[b]"]] * 2
+    assert found[0].steps[0].observation == f"Top\n{rule}\nBody"
+
+
+def test_langchains_coloured_log(read):
+    log = (
+        "\x1b[1m> Entering new AgentExecutor chain...\x1b[0m\n\x1b[32;1mLook it up.\nAction: Lookup\nAction Input: {\n"
+        '"a": 1}\x1b[0m\nObservation: \x1b[36;1mSeven.\x1b[0m\nThought: Done.\nFinal Answer: 7\n\n> Finished chain.\n\n'
+    )
+    found = read(log * 2)
+    assert actions(found) == [['Lookup[{ "a": 1}]', "Final Answer[7]"]] * 2
+    assert [(step.thought.text, step.observation) for step in found[0].steps] == [
+        ("Look it up.", "Seven."),
+        ("Done.", ""),
+    ]
+
+
+CHAT = [
+    {"role": "user", "content": "Your task is to: warm a bun."},
+    {"role": "assistant", "content": "Thought: The oven.\nAction: go to oven 1"},
+    {"role": "user", "content": "Observation: It is closed."},
+    {"role": "assistant", "content": [{"type": "text", "text": "<action>open oven 1</action>"}]},
+    {"role": "user", "content": "You open it."},
+]
+STEPS = [
+    {"action": "go to oven 1", "observation": "It is closed."},
+    {"action": "open oven 1", "observation": "You open it."},
+]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [CHAT, [CHAT], {"messages": CHAT}, {"trajectory": CHAT}, {"task": "warm a bun.", "trajectory": STEPS}],
+    ids=["bare", "nested", "messages", "trajectory of messages", "trajectory of steps"],
+)
+def test_a_chat_or_a_trajectory_is_one_episode(read, content):
+    (episode,) = read(content)
+    assert [{"action": step.action, "observation": step.observation} for step in episode.steps] == STEPS
+    assert episode.task.goal == "warm a bun."
+
+
+def test_each_tool_call_gets_its_own_result(read):
+    calls = [{"id": id, "function": {"name": "price", "arguments": f'{{"of": "{id}"}}'}} for id in "ab"]
+    results = [{"role": "tool", "tool_call_id": id, "content": text} for id, text in (("b", "2"), ("a", "1"))]
+    asking = [{"role": "user", "content": "Prices?"}, {"role": "assistant", "content": None, "tool_calls": calls}]
+    (episode,) = read({"messages": [*asking, *results], "reward": 1})
+    assert [(step.action, step.observation) for step in episode.steps] == [
+        ('price({"of": "a"})', "1"),
+        ('price({"of": "b"})', "2"),
+    ]
+    assert (episode.task.goal, episode.ending) == ("Prices?", "won")
