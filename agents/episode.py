@@ -125,6 +125,12 @@ class Recalled:
     id: int
     text: str
     similarity: float
+    newer: bool = False
+    """Whether it was recalled as a later word that may correct another of the entries."""
+
+    @property
+    def as_read(self) -> str:
+        return f"(newer; it holds where they disagree) {self.text}" if self.newer else self.text
 
 
 @dataclass(frozen=True)

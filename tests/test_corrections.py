@@ -115,8 +115,14 @@ def test_the_newer_lesson_is_recalled_where_it_corrects_and_not_where_both_hold(
     for *lessons, question, wanted in cases:
         for lesson in lessons:
             bank.add_lesson(question, lesson)
-        assert recalled(bank, question, MemoryPlan("none", question, 1)) == [lessons[wanted]]
+        assert recalled(bank, question, MemoryPlan("none", question, 1))[0] == lessons[wanted]
         assert bank.search(question, question)[0][0].text == lessons[wanted]
+    unclear = ("The lamp is in stock.", "The lamp is sold out.")
+    for lesson in unclear:
+        bank.add_lesson("lamp", lesson)
+    found, _ = bank.recall("Is the lamp in stock?", MemoryPlan("none", "lamp", 1))
+    assert [(each.text, each.newer) for each in found] == list(zip(unclear, (False, True), strict=True))
+    assert len(recalled(bank, cases[0][2], MemoryPlan("none", cases[0][2], 1))) == 1
 
 
 @pytest.mark.parametrize(

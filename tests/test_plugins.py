@@ -171,7 +171,6 @@ def test_the_official_worlds_pass_the_check(world, games, question_files, monkey
         ("Fussy", "raised KeyError"),
         ("Tuples", "must return an Outcome"),
         ("Unscored", "finite numbers"),
-        ("Penalty", "negative return"),
         ("Empty", "has no tasks"),
         ("Misleading", "raised AttributeError"),
         ("Clashing", "keeps for itself"),
@@ -181,6 +180,10 @@ def test_the_official_worlds_pass_the_check(world, games, question_files, monkey
 )
 def test_the_check_names_each_fault(name, problem):
     assert problem in check_world(plugin(name))[-1]
+
+
+def test_a_world_may_have_penalties():
+    assert check_world(plugin("Penalty")) == []
 
 
 def test_a_reset_that_never_returns_times_out_and_is_ended(monkeypatch):

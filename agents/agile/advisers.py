@@ -155,7 +155,7 @@ def expert_answer(executor: Executor) -> str:
 def seen_so_far(executor: Executor) -> str:
     """The episode in the world's own words, for an adviser to read."""
     episode = executor.episode
-    lines = [episode.observation, *(f"Memory: {entry.text}" for entry in episode.recalled)]
+    lines = [episode.observation, *(f"Memory: {entry.as_read}" for entry in episode.recalled)]
     for step in episode.steps:
         if step.advice is None:
             lines += [f"{prompts.ACTION_CUE} {step.action}", step.observation]

@@ -136,7 +136,7 @@ def opening(world: World, episode: Episode) -> str:
     text += _shown(world, episode, episode.observation)
     if episode.task.progress is not None and episode.similar is not None:
         text += f"Stream: {int(episode.task.progress * 10)}/10, similar: {episode.similar}\n"
-    text += "".join(f"Memory: {flat(entry.text)}\n" for entry in episode.recalled)
+    text += "".join(f"Memory: {flat(entry.as_read)}\n" for entry in episode.recalled)
     text += "".join(f"Note from an earlier attempt: {flat(note)}\n" for note in episode.notes)
     return text + ("You may ask.\n" if episode.settings.advice_limit else "")
 

@@ -19,7 +19,7 @@ def question_trace(episode: Episode) -> list[Call]:
     """For an episode of a question world, as far as it has got."""
     calls = [Call("GetQuestion", episode.observation)]
     if episode.similar is not None:
-        found = [f"{entry.text} (similarity {entry.similarity:.2f})" for entry in episode.recalled]
+        found = [f"{entry.as_read} (similarity {entry.similarity:.2f})" for entry in episode.recalled]
         calls.append(Call("RetrieveMemory", "\n".join([*found, f"Similar entries: {episode.similar}"])))
     relayed = False
     for step in episode.steps:

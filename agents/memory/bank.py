@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from agents.episode import Actor, Recalled
-from agents.memory.corrections import SAME_MATTER, corrects, may_correct
+from agents.memory.corrections import RELATED, SAME_MATTER, corrects, is_typed, may_correct
 from agents.memory.embedder import Embedder
 from agents.memory.entries import Entries
 from agents.memory.entry import Entry, Source, advice_entry
@@ -60,13 +60,18 @@ class MemoryBank:
     def recall(self, text: str, plan: MemoryPlan) -> tuple[tuple[Recalled, ...], int]:
         """The nearest entries of each of the plan's scopes, and how many are similar, counting up to 10 a scope.
 
-        An entry that a newer one corrects gives its place to that one.
+        An entry that a newer one clearly corrects gives its place to that one. If a lesson that a person has typed
+        since may or may not be a correction, it is recalled as well, and marked as newer.
         """
         found = self._nearest(text, list(dict.fromkeys((plan.advice_scope, plan.lesson_scope))), _COUNTED)
         everything = [pair for near in found for pair in near]
         chosen = [pair for near in found for pair in near[: plan.count] if pair[1] >= plan.min_similarity]
         latest = dict.fromkeys(self._latest_word(text, pair, everything) for pair in chosen)
+        typed = [each for each in everything if is_typed(each[0]) and each not in latest]
+        doubtful = [each for pair in latest for each in self._later(pair[0], typed) if each[1] >= RELATED]
         recalled = tuple(Recalled(entry.id, entry.text, similarity) for entry, similarity in latest)
+        for (entry, similarity), _ in sorted(doubtful, key=lambda each: -each[0][1])[:1]:
+            recalled += (Recalled(entry.id, entry.text, similarity, newer=True),)
         return recalled, sum(similarity > SIMILAR for _, similarity in everything)
 
     def search(self, text: str, scope: str | None = None, count: int = 20) -> list[Found]:
@@ -82,16 +87,19 @@ class MemoryBank:
     def _latest_word(self, text: str, found: Found, candidates: Sequence[Found]) -> Found:
         """The newest of the candidates that corrects an entry, or else the entry itself."""
         old, similarity = found
-        if not (newer := [each for each in candidates if may_correct(each[0], old)]):
-            return found
-        own, *vectors = self.embedder.embed([old.key, *(entry.key for entry, _ in newer)])
         corrections = [
-            (entry, its_similarity)
-            for (entry, its_similarity), vector in zip(newer, vectors, strict=True)
-            if entry.key == old.key
-            or (_cosine(own, vector) >= SAME_MATTER and corrects(entry, old, text, similarity - its_similarity))
+            new
+            for new, closeness in self._later(old, candidates)
+            if new[0].key == old.key or (closeness >= SAME_MATTER and corrects(new[0], old, text, similarity - new[1]))
         ]
         return max(corrections, key=lambda each: each[0].updated, default=found)
+
+    def _later(self, old: Entry, candidates: Sequence[Found]) -> list[tuple[Found, float]]:
+        """The candidates that may correct an entry, each with the cosine between its key and the entry's."""
+        if not (newer := [each for each in candidates if may_correct(each[0], old)]):
+            return []
+        own, *vectors = self.embedder.embed([old.key, *(entry.key for entry, _ in newer)])
+        return [(each, _cosine(own, vector)) for each, vector in zip(newer, vectors, strict=True)]
 
     def forget_index(self) -> None:
         with self._index_lock:

@@ -10,7 +10,9 @@ from agents.memory.entry import Entry
 from agents.words import content_words, is_non_answer
 
 SAME_MATTER = 0.58
-"""The least cosine between the keys of an entry and of its correction."""
+"""The least cosine between the keys of an entry and of a correction that takes its place."""
+RELATED = 0.35
+"""The same for a lesson that is recalled beside it, in case it is one."""
 _CLEARLY_NEARER = 0.1
 _CHANGE = re.compile(
     r"\b(?:now|no longer|any ?more|from today|instead|stopped|moved|changed|update|correction|actually)\b",
@@ -32,6 +34,11 @@ def may_correct(new: Entry, old: Entry) -> bool:
     drawn_elsewhere = new.kind == "lesson" and bool(new.adviser) and new.scope != old.scope
     says_something = not is_non_answer(new.answer or new.text)
     return new.updated > old.updated and new.adviser != "expert" and not drawn_elsewhere and says_something
+
+
+def is_typed(entry: Entry) -> bool:
+    """Whether it is a lesson that a person added, imported or edited, and not one that the agent drew."""
+    return entry.kind == "lesson" and not entry.adviser and entry.key == entry.text
 
 
 def corrects(new: Entry, old: Entry, question: str, lead: float) -> bool:

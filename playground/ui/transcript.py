@@ -34,7 +34,7 @@ def transcript(episode: Episode, credit: Overlay, first: int = 0, pickable: bool
     remembers = episode.similar is not None if stores else None
     parts = [] if first else [f'<div class="opening">{escape(episode.observation)}</div>']
     parts += [
-        f'<div class="card recalled"><b>Retrieved from memory</b> {escape(entry.text)} '
+        f'<div class="card recalled"><b>Retrieved from memory</b> {escape(entry.as_read)} '
         f"<small>similarity {entry.similarity:.2f}</small></div>"
         for entry in episode.recalled
     ]

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator
 from random import Random
 
 from agents.errors import UserError
-from agents.worlds.protocol import Outcome, TaskSource, World
+from agents.worlds.protocol import TaskSource, World
 
 MAX_OBSERVATION = 20_000
 MAX_COMMANDS = 1_000
@@ -52,7 +52,6 @@ def _check_task(source: TaskSource, task: str, steps: int) -> Iterator[str]:
         if (forked, _state(fork)) != (outcome, _state(world)) or idle.step(action) != outcome:
             yield f"Copying: a copy and its original had different results {at}."
         yield from _limits(world, outcome.observation)
-        yield from _reward(outcome, at)
         if outcome.ending:
             return
 
@@ -91,8 +90,3 @@ def _limits(world: World, observation: str) -> Iterator[str]:
             yield f"Limits: the command {command!r} is not one line without spaces at its ends."
         if world.expand_command(world.compact_command(command)) != command:
             yield f"Limits: expand_command does not undo compact_command for {command!r}."
-
-
-def _reward(outcome: Outcome, at: str) -> Iterator[str]:
-    if outcome.reward < 0:
-        yield f"Limits: the reward is {outcome.reward} {at}. EFCA's weights would work backwards on a negative return."
