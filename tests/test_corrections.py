@@ -110,19 +110,19 @@ def test_the_newer_lesson_is_recalled_where_it_corrects_and_not_where_both_hold(
         ("Returns are accepted within 30 days.", "The return window is 14 days.", "How long can I return an item?", 1),
         ("We accept PayPal.", "We no longer accept PayPal.", "Can I pay with PayPal?", 1),
         ("Delivery to Ireland costs 6.95.", "Delivery to France costs 8.50.", "How much is delivery to Ireland?", 0),
+        ("We ship to Ireland.", "We do not ship to Spain.", "Do you ship to Ireland?", 0),
         ("Size 8 is in stock.", "Size 9 is sold out.", "Do you have size 8?", 0),
     ]
     for *lessons, question, wanted in cases:
         for lesson in lessons:
             bank.add_lesson(question, lesson)
-        assert recalled(bank, question, MemoryPlan("none", question, 1))[0] == lessons[wanted]
+        assert recalled(bank, question, MemoryPlan("none", question, 1)) == [lessons[wanted]]
         assert bank.search(question, question)[0][0].text == lessons[wanted]
     unclear = ("The lamp is in stock.", "The lamp is sold out.")
     for lesson in unclear:
         bank.add_lesson("lamp", lesson)
     found, _ = bank.recall("Is the lamp in stock?", MemoryPlan("none", "lamp", 1))
     assert [(each.text, each.newer) for each in found] == list(zip(unclear, (False, True), strict=True))
-    assert len(recalled(bank, cases[0][2], MemoryPlan("none", cases[0][2], 1))) == 1
 
 
 @pytest.mark.parametrize(

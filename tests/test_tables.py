@@ -177,6 +177,13 @@ def test_sheets_of_products_add_up_unless_they_disagree(tmp_path):
         read_products(workbook(tmp_path / "p.xlsx", One=first, Two=[["sku", "price"], ["A", 2]]))
 
 
+def test_a_nul_in_a_cell_does_not_stop_the_sniffer(tmp_path):
+    assert [each.short for each in questions(saved(tmp_path / "q.csv", "question,answer\nRed\0?,no\nBlue?,yes"))] == [
+        "no",
+        "yes",
+    ]
+
+
 def test_a_whole_column_with_no_name_is_not_taken_for_a_note(tmp_path):
     with pytest.raises(UserError, match="values in column 2, from line 2, but no name"):
         questions(saved(tmp_path / "q.csv", "question,\nRed?,no\nBlue?,yes"))

@@ -68,7 +68,7 @@ class MemoryBank:
         chosen = [pair for near in found for pair in near[: plan.count] if pair[1] >= plan.min_similarity]
         latest = dict.fromkeys(self._latest_word(text, pair, everything) for pair in chosen)
         typed = [each for each in everything if is_typed(each[0]) and each not in latest]
-        doubtful = [each for pair in latest for each in self._later(pair[0], typed) if each[1] >= RELATED]
+        doubtful = [each for pair in latest for each in self._later(text, pair[0], typed) if each[1] >= RELATED]
         recalled = tuple(Recalled(entry.id, entry.text, similarity) for entry, similarity in latest)
         for (entry, similarity), _ in sorted(doubtful, key=lambda each: -each[0][1])[:1]:
             recalled += (Recalled(entry.id, entry.text, similarity, newer=True),)
@@ -89,14 +89,14 @@ class MemoryBank:
         old, similarity = found
         corrections = [
             new
-            for new, closeness in self._later(old, candidates)
+            for new, closeness in self._later(text, old, candidates)
             if new[0].key == old.key or (closeness >= SAME_MATTER and corrects(new[0], old, text, similarity - new[1]))
         ]
         return max(corrections, key=lambda each: each[0].updated, default=found)
 
-    def _later(self, old: Entry, candidates: Sequence[Found]) -> list[tuple[Found, float]]:
+    def _later(self, text: str, old: Entry, candidates: Sequence[Found]) -> list[tuple[Found, float]]:
         """The candidates that may correct an entry, each with the cosine between its key and the entry's."""
-        if not (newer := [each for each in candidates if may_correct(each[0], old)]):
+        if not (newer := [each for each in candidates if may_correct(each[0], old, text)]):
             return []
         own, *vectors = self.embedder.embed([old.key, *(entry.key for entry, _ in newer)])
         return [(each, _cosine(own, vector)) for each, vector in zip(newer, vectors, strict=True)]

@@ -29,11 +29,17 @@ _NO_TOPIC = frozenset(
 )
 
 
-def may_correct(new: Entry, old: Entry) -> bool:
+def may_correct(new: Entry, old: Entry, question: str) -> bool:
     """The world's expert never changes its mind. A lesson from one product does not overrule advice on another."""
     drawn_elsewhere = new.kind == "lesson" and bool(new.adviser) and new.scope != old.scope
-    says_something = not is_non_answer(new.answer or new.text)
-    return new.updated > old.updated and new.adviser != "expert" and not drawn_elsewhere and says_something
+    if (
+        new.updated <= old.updated
+        or new.adviser == "expert"
+        or drawn_elsewhere
+        or is_non_answer(new.answer or new.text)
+    ):
+        return False
+    return new.key == old.key or not _is_neighbour(new, old, question)
 
 
 def is_typed(entry: Entry) -> bool:
@@ -41,26 +47,31 @@ def is_typed(entry: Entry) -> bool:
     return entry.kind == "lesson" and not entry.adviser and entry.key == entry.text
 
 
+def _is_neighbour(new: Entry, old: Entry, question: str) -> bool:
+    """Whether the newer says the same kind of thing about something else, so that both hold.
+
+    That is so if it has another subject ("Express shipping" for "Standard shipping"), or lacks a name or a number that
+    the question shares with the older ("Spain" for "Ireland").
+    """
+    asked, before, after = _topics(question), _topics(old.text), _topics(new.text)
+    if not (set(before) & set(after) and set(after) - {*before, *asked}):
+        return False
+    names = _topics(" ".join(re.findall(r"(?<=\w )[A-Z]\w+|\d+", old.text)))
+    other_subject = before[0] not in after and after[0] not in (*before, *asked)
+    return other_subject or any(name in asked and name not in after for name in names)
+
+
 def corrects(new: Entry, old: Entry, question: str, lead: float) -> bool:
     """For two entries with close keys. `lead` is how much nearer to the question the old one is, as a cosine."""
-    asked, before, after = _topics(question), _topics(old.text), _topics(new.text)
+    asked, before, after = (set(_topics(text)) for text in (question, old.text, new.text))
     change = _CHANGE.search(new.text)
-    if change and (subject := _topics(new.text[: change.start()])) and subject <= before:
+    if change and (subject := _topics(new.text[: change.start()])) and before.issuperset(subject):
         return True
-    lost, gained = (asked & before) - after, after - before - asked
-    if not any(map(_is_number, lost)):  # A number is a topic only if the question has one, as in "size 8".
-        gained = {word for word in gained if not _is_number(word)}
+    lost, gained = (asked & before) - after, {word for word in after - before - asked if not word[-1].isdigit()}
     return not gained or not (lost or (lead > _CLEARLY_NEARER and not change))
 
 
-def _topics(text: str) -> set[str]:
-    """Roughly stemmed. All words for what something costs are one."""
-    words = (word for word in content_words(_CHANGE.sub(" ", text)) if word not in _NO_TOPIC)
-    return {
-        "price" if word in _PRICE else word if _is_number(word) else re.sub(r"(.)\1?(?:ing|ed|e)$", r"\1", word)[:5]
-        for word in words
-    }
-
-
-def _is_number(word: str) -> bool:
-    return word[-1].isdigit()
+def _topics(text: str) -> list[str]:
+    """In order, and roughly stemmed. All words for what something costs are one."""
+    words = ("price" if word in _PRICE else word for word in content_words(_CHANGE.sub(" ", text)))
+    return [re.sub(r"([^\W\d])\1?(?:ing|ed|e)$", r"\1", word)[:5] for word in words if word not in _NO_TOPIC]

@@ -47,7 +47,7 @@ def _delimiter(text: str, known: Sequence[str]) -> str:
     start = find_header(pieces, known)
     if start is None or not (candidates := [each for each in _DELIMITERS if each in lines[start]]):
         return "\t"
-    dialect = clevercsv.Sniffer().sniff("\n".join(lines[start:]), candidates)
+    dialect = clevercsv.Sniffer().sniff("\n".join(lines[start:]).replace("\0", ""), candidates)
     return str(dialect.delimiter if dialect and dialect.delimiter else candidates[0])
 
 

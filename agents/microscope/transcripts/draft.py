@@ -42,7 +42,7 @@ class Draft:
     def episode(self, id: str) -> Episode:
         for step in self.steps:
             step.observation = step.observation.strip()
-        named = _GOAL.search(self.opening)
+        named = _GOAL.search(self.opening.replace("\xa0", " "))
         goal = self.goal or (named[1].strip() if named else self.first_request[:200] or id)
         settings = AgentSettings(mode="write", max_steps=len(self.steps))
         episode = Episode(Task(IMPORTED, id, goal, IMPORTED, IMPORTED), self.opening.strip(), (), settings)
