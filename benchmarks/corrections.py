@@ -2,7 +2,7 @@
 
 python -m benchmarks.corrections [FILE]
 
-The pairs in corrections.csv are model-written and model-labelled. The rule was not tuned on them.
+The pairs in corrections.csv are model-written and model-labelled. The rule was tuned on others.
 """
 
 import json

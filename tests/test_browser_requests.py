@@ -47,7 +47,7 @@ def own_stream(page, file, rows):
     choose(page, "Questions", "Your own questions")
     page.locator("#own-questions input[type=file]").set_input_files(file)
     expect(page.locator("#own-questions .filename")).to_be_visible()
-    scripted(page)
+    choose(page, "Player", "Scripted expert")
     button(page, re.compile("Advice and memory")).filter(visible=True).click()
     slide(page, "Hold once this many wait for you", 9)
     button(page, "New stream").click()
@@ -130,6 +130,9 @@ def test_an_action_goes_to_the_request_on_screen_and_the_export_has_every_questi
         ("Fourth?", True),
         ("Fifth?", None),
     ]
+    page.locator(".questions tr", has_text="Fourth?").click()
+    submit(page, "The right answer", "Yes, since May")
+    expect(page.locator(".trace .verdict")).to_contain_text("Wrong")
     button(page, "New stream").click()
     expect(page.locator("#exported-stream")).to_be_hidden()
 

@@ -87,7 +87,7 @@ class StreamTab:
                 changes: Values = {}
                 with friendly_errors():
                     changes = work(values) or {}
-                return self._draw(values | changes) | changes or gr.skip()
+                return self._draw_after(values, changes) or gr.skip()
 
             gr.on(triggers, handler, inputs | set(more), outputs, **EVENT | options)
 
@@ -139,8 +139,8 @@ class StreamTab:
         return gr.skip()
 
     def _pick(self, values: Values, event: gr.EventData) -> Values:
-        picked = {self._picked: str(event.pick)}
-        return self._draw(values | picked) | picked | ({} if event.pick == values[self._shown] else {self._advice: ""})
+        emptied = {} if event.pick == values[self._shown] else {self._advice: gr.update(value="")}
+        return self._draw_after(values, {self._picked: str(event.pick)} | emptied)
 
     def _advise(self, values: Values) -> Values:
         session, text = self._on_show(values), values[self._advice] or ""
@@ -149,11 +149,16 @@ class StreamTab:
             gr.Info("The answer is marked wrong, and yours is in memory.")
         else:
             session.volunteer(text)
-        return {self._advice: ""}
+        return {self._advice: gr.update(value="")}
 
     def _export(self, write: Callable[[Stream, EpisodeStore, Path], Path], values: Values) -> Values:
         file = write(self._current(values), self._episodes, download_folder())
         return {self._file: gr.update(value=str(file), visible=True)}
+
+    def _draw_after(self, values: Values, changes: Values) -> Values:
+        """An update among the `changes` adds to what is drawn for the same control."""
+        drawn = self._draw(values | changes)
+        return drawn | {view: drawn[view] | each if view in drawn else each for view, each in changes.items()}
 
     def _draw(self, values: Values) -> Values:
         """Only the views that have changed, so that a zoom or a selection stays."""

@@ -28,7 +28,8 @@ def heading(stream: Stream, points: Sequence[Point]) -> str:
     ended = [point.result for point in points if point.state == "ended"]
     waiting, total, setup = sum(point.state == "waiting" for point in points), stream.length(), stream.setup
     state = "Running" if stream.running else "Paused"
-    state = "Finished" if len(ended) == total else "Waiting for you" if waiting >= setup.may_wait else state
+    held = waiting >= setup.may_wait or len(ended) + waiting == total
+    state = "Finished" if len(ended) == total else "Waiting for you" if held else state
     state = "Waiting for the server" if stream.server.note else state
     switches = {"memory": setup.memory, "reflection": setup.reflection, "advice": setup.advice_limit}
     off = [f"no {name}" for name, on in (switches | {"tools": setup.tools}).items() if not on]
