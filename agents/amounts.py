@@ -2,27 +2,44 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Literal
 
 import regex
 
 DecimalMark = Literal[".", ","]
-_CURRENCY_CODES = "USD|EUR|GBP|JPY|CHF|CAD|AUD|NZD|CNY|RMB|INR|SEK|NOK|DKK|PLN|CZK|HUF|BRL|MXN|KRW|SGD|HKD|ZAR|AED|TRY"
-_CURRENCY = regex.compile(rf"[A-Z]{{0,3}}\p{{Sc}}|(?i:{_CURRENCY_CODES}|(?:rs|kr|fr)\.?|zł|kč|euros?|dollars?)|円|元")
-_AMOUNT = regex.compile(
-    rf"""(?P<sign>[-−+])?(?:(?P<unit>{_CURRENCY.pattern})\ ?(?P<sign>[-−])?)?
-    (?P<digits>[0-9](?:[0-9.,'’ ]*[0-9])?|\.[0-9]+)(?P<exponent>[eE][-+]\d{{1,2}})?(?:[.,]-)?
-    (?:\ ?(?P<unit>{_CURRENCY.pattern}|[%"]|(?:fl\.?\ )?°?\p{{L}}{{1,12}}[23]?(?:/\p{{L}}{{1,8}})?\.?))?""",
-    regex.VERBOSE,
+_CURRENCY = regex.compile(
+    r"(?:[A-Z]{1,3} ?)?\p{Sc}|円|元|(?i:USD|EUR|GBP|JPY|CHF|CAD|AUD|NZD|CNY|RMB|INR|SEK|NOK|DKK|PLN|CZK|HUF|BRL|MXN|"
+    r"KRW|SGD|HKD|ZAR|AED|TRY|THB|MYR|IDR|PHP|VND|TWD|ILS|RON|UAH|NGN|(?:rs|kr|fr|rp)\.?|zł|kč|euros?|dollars?)"
 )
+_AMOUNT = regex.compile(
+    r"(?i:from |ab |ca\. |approx\.? |about |~ ?)?(?P<sign>[-−+])?"
+    rf"(?:(?P<currency>{_CURRENCY.pattern}|RM|R(?= )) ?(?P<sign>[-−])?)?"
+    r"(?P<digits>[0-9](?:[0-9.,'’ ]*[0-9])?|\.[0-9]+)(?P<exponent>[eE][-+][0-9]{1,2})?(?:[.,/][-–—])?"
+    rf"(?: ?(?P<currency>{_CURRENCY.pattern})(?!\p{{L}}))?(?P<rest>\D*|\D+[23])"
+)
+_UNIT = regex.compile(r' ?(?:[%"]|(?:fl\.? )?°?\p{L}{1,12}[23]?(?:/\p{L}{1,8})?\.?)|')
+_NAME = re.compile(r"(?!(?:[KMGT]B|[KM]?G|M?L|[CM]M|OZ|LBS?|K?W|V|MP)$)[A-Z]+")  # As in 3M, 2XL and 4K.
+_MULTIPLES = {"k": "1e3", "m": "1e6", "million": "1e6", "bn": "1e9", "billion": "1e9"}
 # Thousands come in threes, or in India's twos before the last three. A leading zero makes a code, such as 007.
 _DIGITS = {
-    mark: re.compile(rf"(0|[1-9]\d{{0,14}}|[1-9]\d{{0,2}}(?:{group}\d{{2,3}})*{group}\d{{3}})?(?:[{mark}](\d+))?")
+    mark: re.compile(
+        rf"(0|0\d(?=[{mark}]\d\d$)|[1-9]\d{{0,14}}|[1-9]\d{{0,2}}(?:{group}\d{{2,3}})*{group}\d{{3}})?(?:[{mark}](\d+))?"
+    )
     for mark, group in ((".", "[,'’ ]"), (",", "[.'’ ]"))
 }
-_SYNONYMS = {"us$": "$", "usd": "$", "dollar": "$", "eur": "€", "euro": "€", "gbp": "£", "jpy": "¥", "円": "¥"}
+_SYNONYMS = {
+    "us$": "$",
+    "us $": "$",
+    "usd": "$",
+    "dollar": "$",
+    "eur": "€",
+    "euro": "€",
+    "gbp": "£",
+    "jpy": "¥",
+    "円": "¥",
+}
 _SYNONYMS |= {"gram": "g", "kilogram": "kg", "kilo": "kg", "litre": "l", "liter": "l", "pound": "lb", "ounce": "oz"}
 _SYNONYMS |= {"metre": "m", "meter": "m", "inch": "in", "inche": "in", '"': "in", "percent": "%"}
 _SCALES = {
@@ -39,15 +56,12 @@ class Amount:
     number: Decimal
     unit: str
     """In one spelling, so that "USD" and "$" are equal. Empty for a bare number."""
-
-    @property
-    def is_money(self) -> bool:
-        return bool(_CURRENCY.fullmatch(self.unit) or _CURRENCY.fullmatch(self.unit.upper()))
+    is_money: bool = False
 
     def in_base_unit(self) -> "Amount":
         """Weights in grams, volumes in millilitres, lengths in millimetres and storage in gigabytes."""
         size, base = _BASE_UNITS.get(self.unit, (1, self.unit))
-        return Amount(self.number * size, base)
+        return replace(self, number=self.number * size, unit=base)
 
     def same_as(self, other: "Amount") -> bool:
         """A bare number is taken to be in the other's unit."""
@@ -57,8 +71,7 @@ class Amount:
 def read_amount(text: str, mark: DecimalMark = ".") -> Amount | None:
     """The amount that is the whole of `text`, or None.
 
-    `mark` is the decimal mark to assume where the digits could be read either way, as in 1.250 or 1,250. With a
-    currency those are thousands.
+    `mark` is the decimal mark to assume where the digits could be read either way, as in 1.250 or 1,250.
     """
     readings = _readings(text)
     return readings.get(mark) or next(iter(readings.values()), None)
@@ -74,16 +87,25 @@ def _readings(text: str) -> dict[DecimalMark, Amount]:
     text = unicodedata.normalize("NFKC", text).strip()
     if text.startswith("(") and text.endswith(")"):  # An accountant's minus.
         text = f"-{text[1:-1]}"
-    if not (found := _AMOUNT.fullmatch(text)):
+    if not ((found := _AMOUNT.fullmatch(text)) and (one := _one_of(found["currency"] or "", found["rest"]))):
         return {}
-    written, sign = found["unit"] or "", "-" if found["sign"] in ("-", "−") else ""
-    unit = re.sub(r"(?<=\w\w)s$", "", written.casefold().rstrip("."))
+    sign = "-" if found["sign"] in ("-", "−") else ""
     readings: dict[DecimalMark, Amount] = {}
     marks: tuple[DecimalMark, ...] = (".", ",")
     for mark in marks:
         if parts := _DIGITS[mark].fullmatch(found["digits"]):
             number = f"{sign}{re.sub('[^0-9]', '', parts[1] or '') or 0}.{parts[2] or 0}{found['exponent'] or ''}"
-            readings[mark] = Amount(Decimal(number), _SYNONYMS.get(unit, unit))
-    if len(readings) == 2 and _CURRENCY.fullmatch(written):
-        return dict.fromkeys(marks, max(readings.values(), key=lambda amount: abs(amount.number)))
+            readings[mark] = replace(one, number=Decimal(number) * one.number)
     return readings
+
+
+def _one_of(currency: str, rest: str) -> Amount | None:
+    """What 1 would be, with this currency and this text after it. A price may have any words, as in "£5 + VAT"."""
+    unit, currency = (re.sub(r"(?<=\w\w)s$", "", each.strip().casefold().rstrip(".")) for each in (rest, currency))
+    if currency == "¢" or (not currency and unit == "cent"):
+        return Amount(Decimal("0.01"), "$", True)
+    if currency:
+        return Amount(Decimal(_MULTIPLES.get(unit, 1)), _SYNONYMS.get(currency, currency), True)
+    return (
+        Amount(Decimal(1), _SYNONYMS.get(unit, unit)) if _UNIT.fullmatch(rest) and not _NAME.fullmatch(rest) else None
+    )

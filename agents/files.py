@@ -14,6 +14,8 @@ from typing import Any
 from agents.errors import UserError
 
 _REPLACE_RETRIES = 20
+_WESTERN_PRIOR = 0.03
+"""A pound sign among digits says almost nothing about the encoding, and chardet would as soon read £9 as Ł9."""
 _PACKAGE = Path(__file__).resolve().parent
 # A checkout keeps the assets beside the package; a wheel carries them inside it.
 ASSETS = _PACKAGE / "_assets" if (_PACKAGE / "_assets").is_dir() else _PACKAGE.parent / "assets"
@@ -30,7 +32,11 @@ def read_text(path: Path) -> str:
 
     try:
         data = path.read_bytes()
-        found = chardet.detect(data, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=len(data) + 1)
+        era = chardet.EncodingEra.MODERN_WEB
+        guesses = chardet.detect_all(data, ignore_threshold=True, encoding_era=era, max_bytes=len(data) + 1)
+        found = max(
+            guesses, key=lambda each: each["confidence"] + _WESTERN_PRIOR * (each["encoding"] == "Windows-1252")
+        )
         return data.decode(found["encoding"] or "utf-8")
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from error

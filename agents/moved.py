@@ -34,11 +34,21 @@ def moved_path(name: str, home: Path | None) -> str:
     """
     file, separator, plugin = name.rpartition(".py:") if ".py:" in name else (name, "", "")
     old = (PurePosixPath if file.startswith("/") else PureWindowsPath)(file + separator[:-1])
-    if home is None or not old.is_absolute() or Path(old).is_relative_to(home):
+    if home is None or not old.is_absolute():
         return name
     if os.path.exists(old):  # noqa: PTH110
         tails = [Path(old).relative_to(other).parts] if (other := workspace_of(Path(old))) else []
     else:
-        tails = [old.parts[start:] for start in range(1, len(old.parts))]
+        tails = [
+            old.parts[start:] for start in range(1, len(old.parts)) if _may_have_been_home(Path(*old.parts[:start]))
+        ]
     places = (home.joinpath(*tail) for tail in tails if tail[1:] or tail[0] not in _OWN_FOLDERS)
     return next((f"{place}{separator[-1:]}{plugin}" for place in places if place.exists()), name)
+
+
+def _may_have_been_home(folder: Path) -> bool:
+    """A folder that is still there, with other things in it and no workspace, was not one."""
+    try:
+        return (folder / WORKSPACE_FILE).is_file() or not any(folder.iterdir())
+    except OSError:
+        return True

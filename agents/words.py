@@ -15,17 +15,30 @@ _FILLERS = _PADDING | frozenset(
 )
 # Marks belong to a word: in many scripts they are its vowels.
 _WORD = r"-?\d+(?:[.,]\d+)*|[\p{L}\p{M}\p{Nl}\p{No}]+|[<>=+$€£%]"
+_HEDGES = r"""(?: \W | \b(?:sorry|u+[mh]+|hm+|well|oh|honestly|actually|really|just|good\ question|afraid|that)\b
+    | \b(?:i'm|im|i|am|we're|we|are|have)\b )*"""
 _UNSURE = re.compile(
-    r"""(?: \W | \b(?:sorry|u+[mh]+|hm+|well|oh|honestly|actually|really|just|good\ question|afraid)\b
-          | \b(?:i'm|im|i|am|we're|we|are|have)\b )*
-    (?: (?: (?:do|would)\ ?n[o']?t\ (?:really\ )?(?:know|remember)
-          | (?:can\ ?not|can'?t|could\ ?n[o']?t)\ (?:say|tell|help|answer|remember)
-          | no\ (?:idea|clue) | not\ (?:really\ |quite\ )?(?:sure|certain) | unsure | dunno | idk | who\ knows
-          | keep\ looking | try\ harder | ask\ some(?:one|body) | let\ me\ (?:check|find\ out) )\b
-      | (?:pass|skip)\W*$ )""",
+    _HEDGES
+    + r"""(?: (?:do|would)\ ?n[o']?t\ (?:really\ |think\ i\ )?(?:know|remember)
+      | (?:do\ ?n[o']?t\ have|no)\ (?:th\w+\ |any\ |an\ |a\ )?(?:idea|clue|information|info|answer)
+      | (?:can\ ?not|can'?t|could\ ?n[o']?t|not\ able\ to|unable\ to)\ (?:say|tell|help|answer|remember)
+      | not\ (?:really\ |quite\ )?(?:sure|certain) | unsure | dunno | idk | who\ knows
+      | keep\ looking | try\ harder | ask\ some(?:one|body)(?:\ else)? | let\ me\ (?:check|find\ out) )
+    (?: \ (?:if|whether|where|what|when|which|how|about)\b[^,.;!]*
+      | (?:\ (?:you|with|on|to|that|this|it|one|the|answer|question|either|yet|sorry|right\ now|at\ all))* )
+    \ *(?:[^\w\ ]|$)""",
     re.VERBOSE,
 )
-_GUESS = re.compile(r"[\d|]|\b(?:but|though|yes|no(?! idea| clue)|think|guess|probably|maybe|perhaps|try|is|are)\b")
+_SUBSTANCE = re.compile(
+    r"[\d|]|\b(?:but|though|yes|no(?! idea| clue)|think|guess|probably|maybe|perhaps|try|look|see|use|in|at|on|by|under"
+    r"|(?:is|are|costs?|takes?)(?! not my))\b"
+)
+_VERDICT = re.compile(r"\W*(?:yes|no|yeah|nope|not)\b", re.IGNORECASE)
+CHANGE = re.compile(
+    r"\b(?:now|no longer|any ?more|from today|instead|stopped|moved|changed|update|correction|actually)\b",
+    re.IGNORECASE,
+)
+"""Words with which people say that something is no longer as it was."""
 
 
 def content_words(text: str) -> list[str]:
@@ -57,8 +70,11 @@ def gist(text: str) -> str:
 def is_non_answer(text: str) -> bool:
     """Whether advice says only that its author does not know. "No idea, sorry" does; "Not sure, try A" does not."""
     text = text.casefold().replace("’", "'")
-    if not (found := _UNSURE.match(text)):
-        return not text.strip(" \n.?-…")
-    rest = text[found.end() :]
-    about = re.match(r" (?:if|whether|where|what|when|which|how|about)\b[^,.;!]*", rest)
-    return not _GUESS.search(rest[about.end() :] if about else rest)
+    found = _UNSURE.match(text)
+    return not _SUBSTANCE.search(text[found.end() :]) if found else not text.strip(" \n.?-…")
+
+
+def answers(text: str, question: str) -> bool:
+    """Whether advice speaks to a question, as "No, not any more" does. "Keep it short" is only a hint."""
+    shared = set(content_words(text)) & set(content_words(question))
+    return bool(_VERDICT.match(text) or CHANGE.search(text) or shared)

@@ -34,7 +34,8 @@
     const change = typed.get(id), input = request.event.inputs.indexOf(id);
     if (!change) return false;
     // Gradio may hold a request back and send it later, with the values that it had gathered before.
-    const sentOther = input >= 0 && change.text !== undefined && String(request.data[input] ?? '') !== change.text;
+    const sent = request.data[input] ?? '', now = typeof sent === 'number' ? Number(change.text) : change.text;
+    const sentOther = input >= 0 && change.text !== undefined && sent !== now;
     return change.at > request.sent || sentOther;
   }
 

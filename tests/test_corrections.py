@@ -82,6 +82,40 @@ def test_a_wrong_mark_switches_off_what_came_from_the_advice_and_a_right_mark_un
     assert remembered(ask()) == [f"{FREE} for orders", LESSON]
 
 
+def test_a_wrong_mark_covers_each_time_that_the_answer_was_given(ask, bank):
+    ask("Yes, shipping is free for orders", LESSON)
+    (advised := ask("Yes, shipping is free for orders")).mark(False)
+    assert remembered(ask()) == []
+    advised.mark(True)
+    assert [entry.state for entry in bank.entries.newest()] == ["on", "on", "replaced"]
+
+
+def test_a_hint_replaces_no_answer(ask):
+    ask("Yes, shipping is free")
+    ask().volunteer("Keep it short.")
+    assert remembered(ask()) == [FREE]
+
+
+@pytest.mark.parametrize(
+    ("edited", "key"), [("No, not any more.", "Is shipping free?"), ("Is wrapping free? No", "Is wrapping free?")]
+)
+def test_edited_advice_keeps_its_question_unless_it_is_given_another(ask, bank, edited, key):
+    ask("Yes")
+    with bank.entries.writing() as writer:
+        writer.edit(1, edited)
+    assert bank.entries.get(1)[1].key == key
+
+
+def test_an_undone_deletion_does_not_overrule_a_later_answer(ask, bank):
+    ask("Yes")
+    with bank.entries.writing() as writer:
+        deleted = writer.delete(1)
+    ask("No")
+    with bank.entries.writing() as writer:
+        writer.restore(deleted)
+    assert [entry.state for entry in bank.entries.newest()] == ["on", "replaced"]
+
+
 def test_a_lesson_with_another_source_outlives_a_wrong_mark(ask, bank):
     advised = ask("Yes, shipping is free for orders", LESSON)
     bank.add_lesson("own/questions", LESSON)
@@ -99,6 +133,8 @@ def test_a_non_answer_is_kept_but_replaces_nothing_and_is_not_sent_on(ask, bank)
 def test_what_counts_as_a_non_answer():
     shrugs = ["idk", "No idea, sorry.", "I'm not sure", "??", "I don't know if it is free", "um, ask someone else"]
     answers = ["No", "Not sure, but I think so", "I don't know why, it is in the fridge", "Pass the salt", "✅", "None"]
+    shrugs += ["I don't have that information.", "That I don't know", "I don't know, that is not my area"]
+    answers += ["We can't help with shipping to islands.", "Not sure, look in the fridge.", "Keep looking in the sink"]
     assert [text for text in shrugs + answers if is_non_answer(text)] == shrugs
 
 
@@ -130,7 +166,8 @@ def test_the_newer_lesson_is_recalled_where_it_corrects_and_not_where_both_hold(
     [
         ("Look for the pan at shelf 1.", "where is the pan?"),
         ("Look for the mug at sink 2.", "where is the mug?"),
-        ("Pans hang over the stove.", "Pans hang over the stove."),
+        ("Pans hang over the stove.", "where is the pan?"),
+        ("Look in drawer 2.", "where is the mug?"),
     ],
 )
 def test_a_lessons_key_follows_its_edit(bank, edited, key):
@@ -138,7 +175,7 @@ def test_a_lessons_key_follows_its_edit(bank, edited, key):
     with bank.entries.writing() as writer:
         writer.edit(id, edited)
     assert bank.entries.get(id)[id].key == key
-    assert (edited in recalled(bank, "put a mug in drawer.")) == ("mug" in edited)
+    assert (edited in recalled(bank, "put a mug in drawer.")) == ("mug" in key)
 
 
 @pytest.mark.parametrize(
@@ -281,6 +318,8 @@ def test_a_bank_of_the_first_format_is_migrated(tmp_path):
     rows = [
         (1, "advice", "where is the mug? shelf", "where is the mug?", "shelf", "person", "replaced", 5.0),
         (2, "lesson", "Look for the pan at shelf 1.", "where is the mug?", "", "", "on", 6.0),
+        (3, "advice", "egg? Sink", "egg?", "Sink", "person", "replaced", 7.0),
+        (4, "advice", "egg? No idea", "egg?", "No idea", "person", "on", 8.0),
     ]
     with closing(sqlite3.connect(file)) as connection, connection:
         connection.executemany("INSERT INTO entries VALUES (?, ?, 'home', ?, ?, '', ?, ?, ?, ?, 'old gist')", rows)
@@ -289,4 +328,5 @@ def test_a_bank_of_the_first_format_is_migrated(tmp_path):
     lesson = bank.entries.get(2)[2]
     assert (lesson.adviser, lesson.updated, bank.entries.sources(2)) == ("person", 5.0, [Source("task", 1)])
     assert (recalled(bank, "mug"), recalled(bank, "pan")) == ([], [lesson.text])
+    assert recalled(bank, "egg") == ["egg? Sink"]
     assert bank.add_lesson("home", "look for the pan at shelf 1") == 2

@@ -164,6 +164,7 @@ def test_an_adviser_or_a_judge_with_too_small_a_context_is_an_error_too(mock):
         (400, [{"error": {"message": "no such adapter"}}]),
         (400, {"object": "error", "message": "no such adapter"}),
         (200, {"error": {"message": "no such adapter"}}),
+        (200, {"message": "no such adapter", "choices": None}),
     ],
 )
 def test_the_servers_own_words_are_shown(mock, reply):
@@ -187,6 +188,12 @@ def test_it_goes_on_without_a_field_that_is_refused(mock, field, refusal, lost):
     assert (mock.requests[0].keys() - mock.requests[-1].keys(), len(mock.requests)) == (lost, len(lost) + 2)
 
 
+def test_a_reply_that_the_server_broke_off_is_not_scored(mock):
+    mock.replies.append(says("answer: It is", "abort"))
+    with pytest.raises(UserError, match="broke off"):
+        play_question(mock)
+
+
 def test_a_server_with_no_system_role_gets_the_task_from_the_user(mock):
     mock.refuse = lambda body: body["messages"][0]["role"] == "system" and refuses(400, "System role not supported")
     mock.replies.append(
@@ -207,6 +214,10 @@ def test_a_server_with_no_system_role_gets_the_task_from_the_user(mock):
         ("Thought: I should look. Action: look", "look"),
         ("Thought: Hm.\n> look", "look"),
         ("Thought: It is steel.\nanswer: Steel. | no", "answer: Steel. | no"),
+        ("click[Air rifle. Action: bolt]", "click[Air rifle. Action: bolt]"),
+        ("search: SELECT 1 FROM t\nWHERE a < 2\nThat is all.", "search: SELECT 1 FROM t WHERE a < 2"),
+        ("Let me see.\n**Answer:**\nIt is. | yes", "Answer: It is. | yes"),
+        ("<thinking>Hm.</thinking>\nlook", "look"),
         ("```\nlook\n```", "look"),
         ("answer: It is a pump. Action: lever | yes", "answer: It is a pump. Action: lever | yes"),
     ],

@@ -49,6 +49,7 @@ def test_only_a_file_that_was_in_a_workspace_is_looked_for_in_this_one(tmp_path)
         folder.mkdir(parents=True)
     (home / "game.py").touch()
     names = [r"C:\Users\a\agile\data\alfworld", "/gone/game.py:Game", str(outside), "/gone/data", "org/model"]
+    names.append(str(tmp_path / "elsewhere" / "game.py"))
     expected = [str(home / "data" / "alfworld"), f"{home / 'game.py'}:Game", *names[2:]]
     assert [moved_path(name, home) for name in names] == expected
 

@@ -51,7 +51,11 @@ def ids(table, condition):
         ("¥3,980", "3980", "¥"),
         ("9.50 USD", "9.5", "$"),
         ("1.299,00 €", "1299", "€"),
-        ("1.299 €", "1299", "€"),
+        ("US $9.50/kg", "9.5", "$"),
+        ("from £9.50 + VAT", "9.5", "£"),
+        ("$1.2k", "1200", "$"),
+        ("CHF 9.–", "9", "chf"),
+        ("09.50", "9.5", ""),
         ("CHF 1'250.50", "1250.5", "chf"),
         ("₹1,29,999", "129999", "₹"),
         ("1\xa0200,5 zł", "1200.5", "zł"),
@@ -66,7 +70,9 @@ def test_an_amount_is_read_with_its_unit(text, number, unit):
     assert (read_amount(text).number, read_amount(text).unit) == (Decimal(number), unit)
 
 
-@pytest.mark.parametrize("text", ["007", "8,9,10", "10-20", "2024-03-04", "call us", "A1", "1234567890123456", "1.2.3"])
+@pytest.mark.parametrize(
+    "text", ["007", "8,9,10", "10-20", "2024-03-04", "call us", "A1", "2XL", "$5 to $9", "1234567890123456", "1.2.3"]
+)
 def test_codes_lists_and_words_are_no_amounts(text):
     assert read_amount(text) is None
 
@@ -95,6 +101,14 @@ def test_cells_are_shown_as_written_and_a_list_does_not_set_the_decimal_mark(tmp
         ("id,price\nA,$90\nB,$800\nC,$100", "WHERE price = (SELECT max(price) FROM products)", "B"),
         ("id,price\nA,$90\nB,$800\nC,$100", "WHERE price < (SELECT price FROM products WHERE asin = 'C')", "A"),
         ("id,price\nA,$90\nB,$800", "WHERE price * 2 IN (180, 7) AND price LIKE '$%'", "A"),
+        ("id,price\nA,1.299 €\nB,80 €", "WHERE price > 1000", "A"),
+        ("id,price\nA,$0.125\nB,$1.250\nC,$9", "WHERE price < 5", "A; B"),
+        ("id,price\nA,99p\nB,£5", "WHERE price < 1e0", "A"),
+        ("id,sale,price\nA,,9.50\nB,80,120\nC,,900", "WHERE coalesce(sale, price) < 100", "A; B"),
+        ("id,sale,price\nA,,900\nB,80,120\nC,,9.50", "ORDER BY CASE WHEN sale > 0 THEN sale ELSE price END", "C; B; A"),
+        ("id,stock\nA,5\nB,\nC,30", "WHERE ifnull(stock, 0) > 20", "C"),
+        ('id,price\nA,"$1,299.00"\nB,$5', "WHERE CAST(replace(price, '$', '') AS REAL) < 100", "B"),
+        ("id,brand\nA,Zeta\nB,3M\nC,Acme\nD,47 Brand\nE,Bosch", "ORDER BY brand", "B; D; C; E; A"),
         ("id,weight\nA,2 kg\nB,650 g", "ORDER BY weight", "B; A"),
         ("id,weight\nA,2 kg\nB,650 g", 'WHERE weight < "1 kg"', "B"),
         (
@@ -115,10 +129,18 @@ def test_sql_compares_amounts_as_numbers(tmp_path, text, condition, found):
     assert ids(read_products(saved(tmp_path / "p.csv", text)), condition) == found
 
 
-@pytest.mark.parametrize("order", ["2", "p"])
-def test_an_order_by_position_or_alias_is_numeric(order):
-    table = ProductTable("t", {"A": {"price": "$100"}, "B": {"price": "$9"}})
-    assert table.search(f"SELECT asin, price AS p FROM t ORDER BY {order}") == "Found: B, $9; A, $100"
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT asin, price AS p FROM t ORDER BY 2",
+        "SELECT asin, price AS p FROM t ORDER BY p",
+        "SELECT * FROM t ORDER BY 3",
+        "SELECT asin, ifnull(price, 0) AS p FROM t ORDER BY p",
+        "WITH named(id, cost) AS (SELECT asin, price FROM t) SELECT id FROM named ORDER BY cost",
+    ],
+)
+def test_an_order_by_position_or_alias_is_numeric(sql):
+    assert ProductTable("t", {"A": {"price": "$100"}, "B": {"price": "$9"}}).search(sql).startswith("Found: B")
 
 
 def test_building_a_table_is_not_counted_against_its_first_search(monkeypatch):
@@ -129,7 +151,13 @@ def test_building_a_table_is_not_counted_against_its_first_search(monkeypatch):
 
 @pytest.mark.parametrize(
     ("text", "encoding"),
-    [("返品はできますか", "shift_jis"), ("Czy krzesło jest z dębu?", "cp1250"), ("Сколько стоит доставка?", "cp1251")],
+    [
+        ("返品はできますか", "shift_jis"),
+        ("Czy krzesło jest z dębu?", "cp1250"),
+        ("Сколько стоит доставка?", "cp1251"),
+        ("£9", "cp1252"),
+        ("Piñata", "cp1252"),
+    ],
 )
 def test_a_legacy_encoding_is_read(tmp_path, text, encoding):
     assert questions(saved(tmp_path / "q.csv", f"question;answer\r\n{text};1\r\n", encoding))[0].text == text
@@ -154,7 +182,13 @@ def test_a_workbook_is_read_as_it_looks(tmp_path):
 
 
 def test_one_workbook_holds_products_and_then_questions_that_name_them_by_title(tmp_path):
-    asked = [["Product", "Question", "Answered"], ["oak stool", "Heavy?", "yes"], [None, "Tall?", "no"], ["* From May"]]
+    asked = [
+        ["Product", "Question", "Answered"],
+        ["oak stool", "Heavy?", "yes"],
+        [None, "Tall?", "no"],
+        [],
+        ["* From May"],
+    ]
     file = workbook(tmp_path / "b.xlsx", ["A2:A3"], Stock=[["sku", "name"], ["S1", "Oak Stool"]], Asked=asked)
     found = [(each.text, each.product, each.short) for each in questions(file, products=file)]
     assert found == [("Heavy?", "S1", None), ("Tall?", "S1", None)]
@@ -170,11 +204,29 @@ def test_titles_serve_where_there_are_no_ids(tmp_path):
 
 
 def test_sheets_of_products_add_up_unless_they_disagree(tmp_path):
-    first, second = [["sku", "price"], ["A", 1]], [["sku", "stock"], ["A", 7], ["B", 2]]
-    found = read_products(workbook(tmp_path / "p.xlsx", One=first, Two=second)).rows
-    assert found == {"A": {"price": "1", "stock": "7"}, "B": {"stock": "2"}}
+    first, suppliers = [["id", "price"], ["A", 1]], [["id", "name"], [7, "Acme"]]
+    second = [["id", "price", "stock"], ["A", 1, 7], ["B", 2, 2]]
+    found = read_products(workbook(tmp_path / "p.xlsx", One=first, Two=second, Suppliers=suppliers)).rows
+    assert found == {"A": {"price": "1", "stock": "7"}, "B": {"price": "2", "stock": "2"}}
     with pytest.raises(UserError, match=r"sheet Two, line 2 repeats the product 'A', which .*sheet One"):
-        read_products(workbook(tmp_path / "p.xlsx", One=first, Two=[["sku", "price"], ["A", 2]]))
+        read_products(workbook(tmp_path / "p.xlsx", One=first, Two=[["id", "price"], ["A", 2]]))
+
+
+@pytest.mark.parametrize(
+    ("text", "found"),
+    [
+        ("sku,title,price\nKitchen,,\nA1,Pan,5\n,,\n,Prices include VAT,", ["A1"]),
+        ("Product,price\nStool,5\nOak dining table with leaf,", ["Stool", "Oak dining table with leaf"]),
+        ("sku,title,handle\nA1,Pan,wood\nA2,,wood", ["A1", "A2"]),
+        ("productId,price\nA1,5", ["A1"]),
+    ],
+)
+def test_notes_are_told_from_products(tmp_path, text, found):
+    assert list(read_products(saved(tmp_path / "p.csv", text)).rows) == found
+
+
+def test_a_list_with_bullets_has_no_footnotes(tmp_path):
+    assert len(questions(saved(tmp_path / "q.csv", "question\nPrice\n\n* Delivery time\nNote: size"))) == 3
 
 
 def test_a_nul_in_a_cell_does_not_stop_the_sniffer(tmp_path):
@@ -200,6 +252,7 @@ def test_a_whole_column_with_no_name_is_not_taken_for_a_note(tmp_path):
         (-3, "0.0;[Red]0.0", "-3.0"),
         (2, '0.0 "kg"', "2.0 kg"),
         (2.5, "0", "3"),
+        (25000, '#,##0,"k"', "25k"),
         (5550100, "000\\-0000", "555-0100"),
         (0.1 + 0.2, "General", "0.3"),
         (0.5, "# ?/?", "0.5"),
@@ -250,6 +303,8 @@ def test_a_woocommerce_export_goes_by_id_where_a_sku_is_missing(tmp_path):
         ("$14.00", "14", "1400"),
         ("1.5 kg", "1500 g", "1.5 g"),
         ("007", "007", "7"),
+        ("TRUE", "yes", "no"),
+        ("2XL", "**2xl**", "2"),
         ("HDMI | USB", "Two ports. | hdmi | usb", "USB"),
         ("Print the label.\nPost the parcel.", "Print the label. Post the parcel", "Print the label."),
     ],

@@ -115,3 +115,35 @@ def test_each_tool_call_gets_its_own_result(read):
         ('price({"of": "b"})', "2"),
     ]
     assert (episode.task.goal, episode.ending) == ("Prices?", "won")
+
+
+@pytest.mark.parametrize(
+    ("log", "expected"),
+    [
+        ("Task: x\n> read\nIt says:\nTask: buy milk\n> go\nok", ["read", "go"]),
+        ("Task: x\n> read\nTitle\n-----\nBody\n> go\nok", ["read", "go"]),
+        ('Action:\n```\n{"tool": 1}\n```\nObservation: ok', ['{"tool": 1}']),
+        (
+            "Action: A\nAction Input: b\x1b[0m\x1b[36;1m\x1b[1;3mSeen\x1b[0m\x1b[32;1mI know\nFinal Answer: c",
+            ["A[b]", "Final Answer[c]"],
+        ),
+        (
+            "Action: Sum\n> Entering new LLMMathChain chain...\n2\n> Finished chain.\nObservation: 2\nAction: B",
+            ["Sum", "B"],
+        ),
+    ],
+)
+def test_a_log_that_is_one_episode(read, log, expected):
+    assert actions(read(log)) == [expected]
+
+
+def test_interleaved_transitions_are_sorted_into_their_episodes(read):
+    rows = [
+        {"episodeId": n % 2, "observation": "before", "action": str(n), "next_observation": "after"} for n in range(4)
+    ]
+    found = read({"episodes": rows})
+    assert (actions(found), found[0].observation, found[0].steps[0].observation) == (
+        [["0", "2"], ["1", "3"]],
+        "before",
+        "after",
+    )

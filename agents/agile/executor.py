@@ -24,7 +24,7 @@ from agents.episode import (
 )
 from agents.errors import UserError
 from agents.policy.request import LINE_TOKENS, CacheSlot, NeedTokens
-from agents.words import is_non_answer
+from agents.words import answers, is_non_answer
 from agents.worlds.protocol import MemoryPlan, World
 
 MAX_CHARACTERS = 100_000
@@ -265,7 +265,8 @@ class Executor:
         if self.episode.settings.style != "agile":
             raise UserError("ReAct and Reflexion take no advice. Choose the AGILE agent.")
         _check_length(text, adviser)
-        entry = self._store(self.world.usual_question if self.world.relays else "", text, adviser)
+        question = self.world.usual_question
+        entry = self._store(question if self.world.relays and answers(text, question) else "", text, adviser)
         self._add_advice(adviser, "", Advice("", consulted=[Consultation(adviser, 0.0)], answer=text, entry=entry))
 
     def mark(self, right: bool) -> None:

@@ -13,6 +13,7 @@
 Adapters are trained on exactly this wording, so a change here needs a new starter. The briefing is exempt.
 """
 
+import itertools
 import math
 import re
 from collections.abc import Sequence
@@ -34,7 +35,10 @@ _ACTION_LABEL = re.compile(
     r"(?:^[ *#>]*|(?<=[.!?]) +\**)(?:next )?action(?: \d+)?\**:\**", re.IGNORECASE | re.MULTILINE
 )
 _THOUGHT_LABEL = re.compile(r"[\s*#>]*(?:thought|thinking|reasoning)(?: \d+)?\**:", re.IGNORECASE)
-_COMMAND_LINE = re.compile(rf"^ *(?={ACTION_CUE}|{ASK}|{ANSWER}|{SEARCH})", re.IGNORECASE | re.MULTILINE)
+_COMMAND_LINE = re.compile(rf"^ *(?={ACTION_CUE}|{ASK}|{ANSWER}|{SEARCH}|\w+\[)", re.IGNORECASE | re.MULTILINE)
+_QUESTION_COMMAND = re.compile(rf"^ *(?:{ANSWER}|{SEARCH})", re.IGNORECASE | re.MULTILINE)
+_BOLD_COMMAND = re.compile(r"\*\*(answer|search|ask)(?::\*\*|\*\*:)", re.IGNORECASE)
+_SQL_CLAUSE = re.compile(r"(?:select|from|where|and|or|not|join|group by|having|order by|limit)\b", re.IGNORECASE)
 _SQL_SEARCH = re.compile(rf"{SEARCH}\s*(with\b.*\(\s*)?select\b.+\bfrom\b", re.IGNORECASE)
 # Longer advice is stored whole, but the model reads only this much of it.
 MAX_ADVICE_CHARACTERS = 600
@@ -150,7 +154,11 @@ def parse_action(text: str) -> str:
 
     These all give "look": "look", "<think>Hm.</think><action>look</action>" and "Thought: Hm.\\nAction: look".
     """
-    command = _from_command_on(text).partition("\n")[0].strip()
+    command, *rest = map(str.strip, _from_command_on(text).split("\n"))
+    if command.lower().startswith(SEARCH):
+        command = " ".join([command, *itertools.takewhile(_SQL_CLAUSE.match, rest)])
+    elif command.lower() == ANSWER:
+        command = " ".join([command, *filter(None, rest)][:2])
     return re.sub(r"\A(`+|\*\*)(.+)\1\Z", r"\2", command).removeprefix(ACTION_CUE).strip()
 
 
@@ -163,7 +171,7 @@ def has_whole_action(text: str) -> bool:
 
 
 def _from_command_on(text: str) -> str:
-    text = text.rpartition("</think>")[2]
+    text = _BOLD_COMMAND.sub(r"\1:", re.split("</think(?:ing)?>", text)[-1])
     if tagged := _ACTION_TAG.search(text):
         text = tagged[1]
     elif not _COMMAND_LINE.match(text.lstrip().removeprefix(ACTION_CUE)) and (label := _ACTION_LABEL.search(text)):
@@ -171,6 +179,8 @@ def _from_command_on(text: str) -> str:
     elif _THOUGHT_LABEL.match(text):
         rest = text.strip().partition("\n")[2]
         text = rest[found.end() :] if (found := _COMMAND_LINE.search(rest)) else rest.rpartition("\n")[2] or text
+    elif not _COMMAND_LINE.match(text.lstrip()) and (found := _QUESTION_COMMAND.search(text)):
+        text = text[found.start() :]
     return re.sub(r"\A\s*(?:```\w*\n\s*)?>?\s*", "", text)
 
 

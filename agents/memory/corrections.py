@@ -7,17 +7,13 @@ Ireland costs 7", though an embedder finds the two pairs equally close. So the w
 import re
 
 from agents.memory.entry import Entry
-from agents.words import content_words, is_non_answer
+from agents.words import CHANGE, content_words, is_non_answer
 
 SAME_MATTER = 0.58
 """The least cosine between the keys of an entry and of a correction that takes its place."""
 RELATED = 0.35
 """The same for a lesson that is recalled beside it, in case it is one."""
 _CLEARLY_NEARER = 0.1
-_CHANGE = re.compile(
-    r"\b(?:now|no longer|any ?more|from today|instead|stopped|moved|changed|update|correction|actually)\b",
-    re.IGNORECASE,
-)
 _PRICE = frozenset(
     {"free", "cost", "pay", "price", "fee", "charge", "included", "extra", "euro", "dollar", "pound", *"$€£"}
 )
@@ -64,7 +60,7 @@ def _is_neighbour(new: Entry, old: Entry, question: str) -> bool:
 def corrects(new: Entry, old: Entry, question: str, lead: float) -> bool:
     """For two entries with close keys. `lead` is how much nearer to the question the old one is, as a cosine."""
     asked, before, after = (set(_topics(text)) for text in (question, old.text, new.text))
-    change = _CHANGE.search(new.text)
+    change = CHANGE.search(new.text)
     if change and (subject := _topics(new.text[: change.start()])) and before.issuperset(subject):
         return True
     lost, gained = (asked & before) - after, {word for word in after - before - asked if not word[-1].isdigit()}
@@ -73,5 +69,5 @@ def corrects(new: Entry, old: Entry, question: str, lead: float) -> bool:
 
 def _topics(text: str) -> list[str]:
     """In order, and roughly stemmed. All words for what something costs are one."""
-    words = ("price" if word in _PRICE else word for word in content_words(_CHANGE.sub(" ", text)))
+    words = ("price" if word in _PRICE else word for word in content_words(CHANGE.sub(" ", text)))
     return [re.sub(r"([^\W\d])\1?(?:ing|ed|e)$", r"\1", word)[:5] for word in words if word not in _NO_TOPIC]

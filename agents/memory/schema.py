@@ -2,7 +2,8 @@
 
 import sqlite3
 
-from agents.words import content_words, gist
+from agents.words import gist, is_non_answer
+from agents.worlds.household.talk import key_after_edit
 
 _FIRST = """CREATE TABLE entries (
         id INTEGER PRIMARY KEY AUTOINCREMENT, kind TEXT NOT NULL, scope TEXT NOT NULL, text TEXT NOT NULL,
@@ -22,11 +23,15 @@ _FIRST = """CREATE TABLE entries (
 def _second(connection: sqlite3.Connection) -> None:
     """Adds `updated`, gives a lesson the adviser and the time of its latest source, and recomputes each gist.
 
-    The first format also left a household lesson under its old key when it was edited to be about another thing.
+    The first format also left a household lesson under its old key when it was edited to be about another thing,
+    and let "I don't know" replace an answer. Both are put right.
     """
     connection.create_function("gist", 1, gist)
-    connection.create_function("share_words", 2, lambda a, b: bool(set(content_words(a)) & set(content_words(b))))
-    stale = "kind = 'lesson' AND key LIKE 'where is the %?' AND NOT share_words(key, text)"
+    connection.create_function("key_after_edit", 2, key_after_edit)
+    connection.create_function("is_non_answer", 1, is_non_answer)
+    stale = "kind = 'lesson' AND key_after_edit(key, text) != key"
+    shrugs = """SELECT * FROM entries WHERE kind = 'advice' AND state = 'on' AND adviser != 'expert'
+        AND is_non_answer(answer) AND instr(text, trim(answer))"""
     for statement in (
         "ALTER TABLE entries ADD COLUMN updated REAL NOT NULL DEFAULT 0",
         "UPDATE entries SET updated = created, gist = gist(iif(kind = 'lesson', text, key))",
@@ -35,7 +40,14 @@ def _second(connection: sqlite3.Connection) -> None:
             WHERE sources.entry = entries.id
         ) WHERE id IN (SELECT entry FROM sources WHERE advice IN (SELECT id FROM entries))""",
         f"INSERT INTO changes (scope, entry) SELECT scope, id FROM entries WHERE {stale}",
-        f"UPDATE entries SET key = text WHERE {stale}",
+        f"UPDATE entries SET key = key_after_edit(key, text) WHERE {stale}",
+        f"""CREATE TEMP TABLE displaced AS SELECT max(old.id) AS id FROM ({shrugs}) AS shrug JOIN entries AS old
+            ON (old.scope, old.key, old.kind, old.state) = (shrug.scope, shrug.key, 'advice', 'replaced')
+            WHERE NOT is_non_answer(old.answer) GROUP BY shrug.id""",
+        f"INSERT INTO changes (scope, entry) SELECT scope, id FROM entries WHERE id IN (SELECT id FROM ({shrugs}))",
+        "INSERT INTO changes (scope, entry) SELECT scope, id FROM entries WHERE id IN displaced",
+        f"UPDATE entries SET state = 'off' WHERE id IN (SELECT id FROM ({shrugs}))",
+        "UPDATE entries SET state = 'on' WHERE id IN displaced",
     ):
         connection.execute(statement)
 

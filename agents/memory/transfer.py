@@ -43,7 +43,7 @@ def import_entries(entries: Entries, file: Path, scope: str | None = None) -> tu
     if exported := bool(records and "format" in records[0][1]):
         found = [_exported(place, record) for place, record in records]
     else:
-        rows, now = read_table(file, (*_LESSON, "question")), time.time()
+        rows, now = read_table(file, (*_LESSON, "question"), alike=False), time.time()
         found = [(replace(entry, updated=now), []) for row in rows for entry in _typed(row, scope)]
     with entries.writing() as writer:
         there, ids, added = _Known(entries.newest()), dict[int | None, int](), []

@@ -9,7 +9,11 @@ from difflib import SequenceMatcher
 
 from agents.errors import UserError
 from agents.memory.entry import COLUMNS, Deleted, Entry, Source, State
-from agents.words import content_words, gist
+from agents.words import gist
+from agents.worlds.household.talk import key_after_edit
+
+_SMALL_EDIT = 0.7
+"""The least share of its words that an edit must keep, for the changed ones to be changed in the key too."""
 
 
 def _gist(entry: Entry) -> str:
@@ -74,20 +78,29 @@ class Writer:
         self._sql("UPDATE entries SET state = ? WHERE id = ?", (state, id))
 
     def mark(self, id: int, right: bool) -> None:
-        """Switch advice off with the lessons that rest on it alone, or on again. The newest answer left then holds."""
+        """Switch an answer off with the lessons that rest on it alone, or on again. The newest one left then holds.
+
+        That covers each time that the question was given this answer.
+        """
         for advice in self._select("id = ? AND (state = 'off') = ?", id, right):
-            self.set_state(id, "replaced" if right else "off")
-            for lesson in self._lessons_from(id):
+            repeats = [each for each in self._same(advice) if gist(each.answer) == gist(advice.answer)]
+            for each in repeats:
+                self.set_state(each.id, "replaced" if right else "off")
+            for lesson in (lesson for each in repeats for lesson in self._lessons_from(each.id)):
                 if right and lesson.state == "off":
                     self.set_state(lesson.id, "replaced")
                 elif not right and not self._has_live_source(lesson.id):
                     self.set_state(lesson.id, "off")
-            answers = [each for each in self._same(advice) if each.state != "off"]
-            if (newest := max(answers, key=lambda each: each.updated, default=None)) and newest.state == "replaced":
-                for entry in (newest, *self._lessons_from(newest.id)):
-                    if entry.state == "replaced":
-                        self.set_state(entry.id, "on")
-                self._replace_older(newest, ())
+            self._reinstate([each for each in self._same(advice) if each.state != "off"])
+
+    def _reinstate(self, answers: Sequence[Entry]) -> None:
+        """Switch on the newest of the answers to one question, and the lessons drawn from that answer."""
+        if (newest := max(answers, key=lambda each: each.updated, default=None)) and newest.state == "replaced":
+            repeats = (each for each in answers if gist(each.answer) == gist(newest.answer))
+            for entry in (newest, *(lesson for each in repeats for lesson in self._lessons_from(each.id))):
+                if entry.state == "replaced":
+                    self.set_state(entry.id, "on")
+            self._replace_older(newest, ())
 
     def delete(self, id: int) -> Deleted:
         entry = self._get(id)
@@ -101,7 +114,12 @@ class Writer:
 
     def restore(self, deleted: Deleted) -> None:
         """Undo a deletion. Ids are never used again, so the entry gets its own back."""
-        self.link(id := self._insert(deleted.entry), deleted.sources)
+        entry = deleted.entry
+        if entry.state == "on" and self._select(
+            "scope = ? AND key = ? AND state = 'on' AND updated > ?", entry.scope, entry.key, entry.updated
+        ):
+            entry = replace(entry, state="replaced")
+        self.link(id := self._insert(entry), deleted.sources)
         for lesson, task in deleted.lessons:
             self._sql(
                 "UPDATE sources SET advice = ? WHERE entry = ? AND task = ? AND advice IS NULL", (id, lesson, task)
@@ -155,17 +173,20 @@ class Writer:
 
 
 def _edited_key(entry: Entry, text: str) -> str:
-    """The key follows an edit: "where is the mug?" becomes "where is the pan?" when "mug" is changed to "pan".
+    """The key follows an edit: "where is the mug?" becomes "where is the pan?" when the lesson is changed to pans.
 
-    It stays if the edit leaves its words alone. After any other change to them, the new text is the key.
+    It stays if the edit names no other subject, as "Look in drawer 2" or "No, not any more" does not.
     """
     if entry.key == entry.text:
         return text
-    named = set(content_words(entry.key)) & set(content_words(entry.text))
-    if named <= set(content_words(text)):
-        return entry.key
+    if entry.question and "?" in text and entry.question not in text and entry.question.endswith("?"):
+        return text[: text.index("?") + 1]
+    if key := key_after_edit(entry.key, text):
+        return key
     before, after, key = re.findall(r"\w+", entry.text), re.findall(r"\w+", text), entry.key
-    for change, start, end, new_start, new_end in SequenceMatcher(None, before, after).get_opcodes():
-        if change == "replace" and end - start <= 2 and new_end - new_start <= 2:
-            key = re.sub(rf"\b{' '.join(before[start:end])}\b", " ".join(after[new_start:new_end]), key)
-    return key if named & set(content_words(key)) <= set(content_words(text)) else text
+    matcher = SequenceMatcher(None, before, after)
+    for change, start, end, new_start, new_end in matcher.get_opcodes() if matcher.ratio() > _SMALL_EDIT else ():
+        gone = " ".join(before[start:end])
+        if change == "replace" and end - start == new_end - new_start and gone not in text:
+            key = re.sub(rf"\b{gone}\b", " ".join(after[new_start:new_end]), key)
+    return key

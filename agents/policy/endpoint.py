@@ -14,7 +14,7 @@ from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from agents.errors import UserError
-from agents.policy.replies import Reply, read_reply, server_words
+from agents.policy.replies import Reply, failure_in, read_reply, server_words
 from agents.waiting import stop_if_abandoned, wait_for
 
 KEY_VARIABLE = "AGILE_API_KEY"
@@ -25,7 +25,11 @@ TIMEOUT_SECONDS = 120.0
 RETRIES = 3
 MAX_TOKENS = 1024
 Message = tuple[Literal["system", "user", "assistant"], str]
-_TOO_LONG = re.compile(r"context.{0,20}(?:length|size|window)|maximum context|(?:prompt|input) is too long", re.I)
+_TOO_LONG = re.compile(
+    r"context.{0,20}(?:length|size|window)|maximum (?:context|model length)|(?:prompt|input) is too long"
+    r"|input token count|`inputs`.{0,60}tokens",
+    re.IGNORECASE,
+)
 _REFUSALS = (400, 403, 422)
 # What a request can do without, in the order in which each is given up when the server does not say which it refused.
 _OPTIONAL = ("logprobs", "seed", "temperature")
@@ -130,8 +134,8 @@ class Endpoint:
 
         try:
             response = wait_for(lambda: self._client.chat.completions.create(model=self.model, **request), self.url)
-            if error := getattr(response, "error", None) or getattr(response.choices[0], "error", None):
-                return _Failure(200, server_words(error))
+            if words := failure_in(response):
+                return _Failure(200, words)
             return read_reply(response.choices[0])
         except openai.APITimeoutError:
             problem = f"gave no reply within {self._timeout:g} s, {RETRIES + 1} times."

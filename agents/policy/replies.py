@@ -18,6 +18,7 @@ class Reply:
 def read_reply(choice: Any) -> Reply:
     """A token may be part of a character, and the tokens may begin before the text, with a space or a thought."""
     text, tokens = _text(choice.message.content), getattr(choice.logprobs, "content", None) or []
+    tokens = [] if any(token.logprob is None for token in tokens) else tokens
     data = text.encode(errors="replace")
     pieces = [bytes(token.bytes) if token.bytes else token.token.encode(errors="replace") for token in tokens]
     offset, choices = -b"".join(pieces).rfind(data), list[Choice]()
@@ -27,6 +28,17 @@ def read_reply(choice: Any) -> Reply:
             choices.append(Choice(len(choices), float(token.logprob), None, len(before)))
         offset += len(piece)
     return Reply(text, tuple(choices), choice.finish_reason in ("length", "model_length", "content_filter"))
+
+
+def failure_in(response: Any) -> str:
+    """The server's words, if a response with the status 200 reports a failure."""
+    first = next(iter(getattr(response, "choices", None) or ()), None)
+    if error := getattr(response, "error", None) or getattr(first, "error", None):
+        return server_words(error)
+    if first is None:
+        return server_words(getattr(response, "message", None) or getattr(response, "detail", None))
+    failed = first.finish_reason in ("error", "abort", "aborted", "cancelled", "insufficient_system_resource")
+    return f"it broke off its reply ({first.finish_reason})" if failed else ""
 
 
 def _text(content: Any) -> str:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from agents.errors import UserError
 from agents.tables.delimited import read_delimited
-from agents.tables.grid import Grid, find_header, grid_rows
+from agents.tables.grid import column_names, grid_rows
 from agents.tables.records import record_rows
 from agents.tables.rows import MAX_VALUE, Row
 from agents.tables.workbook import read_sheets
@@ -12,11 +12,12 @@ from agents.tables.workbook import read_sheets
 SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".jsonl", ".json")
 
 
-def read_table(path: Path, known: tuple[str, ...], foreign: tuple[str, ...] = ()) -> list[Row]:
+def read_table(path: Path, known: tuple[str, ...], foreign: tuple[str, ...] = (), alike: bool = True) -> list[Row]:
     """The rows that are not blank, of every visible sheet that has a header.
 
     A header is a line with one of the `known` column names; a title may precede it. Where there is a choice, a sheet
-    with one of the `foreign` names is taken for another kind of table, and left out.
+    with one of the `foreign` names is taken for another kind of table, and left out. With `alike`, so is a later
+    sheet whose columns have little in common with the first one's, such as suppliers beside products.
     """
     suffix = path.suffix.lower()
     if suffix not in SUFFIXES:
@@ -25,9 +26,11 @@ def read_table(path: Path, known: tuple[str, ...], foreign: tuple[str, ...] = ()
         rows = record_rows(path)
     else:
         grids = read_sheets(path) if suffix == ".xlsx" else [read_delimited(path, known)]
-        if not (grids := [grid for grid in grids if _has(grid, known)]):
+        if not (grids := [grid for grid in grids if column_names(grid, known)]):
             raise UserError(f"{path} has no header with a column named {' or '.join(known)}.")
-        grids = [grid for grid in grids if not _has(grid, foreign)] or grids
+        grids = [grid for grid in grids if not column_names(grid, foreign)] or grids
+        first = column_names(grids[0], known)
+        grids = [grid for grid in grids if not alike or _are_alike(first, column_names(grid, known))]
         rows = [row for grid in grids for row in grid_rows(grid, known)]
     if not (rows := [row for row in rows if row.values]):
         raise UserError(f"{path} has no rows.")
@@ -37,5 +40,5 @@ def read_table(path: Path, known: tuple[str, ...], foreign: tuple[str, ...] = ()
     return rows
 
 
-def _has(grid: Grid, names: tuple[str, ...]) -> bool:
-    return find_header(grid.cells, names) is not None
+def _are_alike(first: set[str], second: set[str]) -> bool:
+    return first <= second or len(first & second) >= 3

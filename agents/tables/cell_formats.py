@@ -59,8 +59,9 @@ def _number(number: Decimal, tokens: list[str]) -> str:
         parts[places[0]] = digits
     elif places:
         whole, _, fraction = tokens[places[0]].partition(".")
+        number /= 1000 ** (len(whole) - len(whole.rstrip(",")))  # Each comma at the end counts in thousands.
         rounded = _ROUNDING.quantize(number, Decimal(1).scaleb(-len(fraction)))
-        before, _, after = format(rounded, ",f" if "," in whole else "f").partition(".")
+        before, _, after = format(rounded, ",f" if "," in whole.rstrip(",") else "f").partition(".")
         after = after.rstrip("0").ljust(fraction.count("0"), "0")
         parts[places[0]] = before.zfill(whole.count("0")) + (f".{after}" if after else "")
     return "".join(parts)

@@ -58,10 +58,26 @@ def grid_rows(grid: Grid, known: Sequence[str]) -> list[Row]:
         if cells != grid.cells[start] and _has_words(cells[main]):  # A header may be repeated on each page.
             values = filled((name, cells[column]) for column, name in named.items() if column < len(cells))
             numbers = frozenset(name for column, name in named.items() if (index, column) in grid.numbers)
-            rows.append(Row(f"{grid.name}, line {grid.lines[index]}", values, grid.sheet, grid.usual_mark, numbers))
-    while rows[1:] and len(rows[-1].values) == 1 and _FOOTNOTE.match("".join(rows[-1].values.values())):
-        rows.pop()
-    return rows
+            place, apart = f"{grid.name}, line {grid.lines[index]}", not _has_words(grid.cells[index - 1])
+            rows.append(Row(place, values, grid.sheet, grid.usual_mark, numbers, apart))
+    return rows[: _footnotes_start(rows)]
+
+
+def _footnotes_start(rows: Sequence[Row]) -> int:
+    """Footnotes are lone cells, set off by a blank row from a table of fuller rows, and marked as "*" or "Note:"."""
+    last_full = max((index for index, row in enumerate(rows) if len(row.values) > 1), default=len(rows))
+    marked = (
+        index
+        for index in range(last_full + 1, len(rows))
+        if rows[index].apart and _FOOTNOTE.match("".join(rows[index].values.values()))
+    )
+    return next(marked, len(rows))
+
+
+def column_names(grid: Grid, known: Sequence[str]) -> set[str]:
+    """Of the grid's header. Empty if it has none with a `known` name."""
+    start = find_header(grid.cells, known)
+    return set() if start is None else {plain_name(name) for name in grid.cells[start] if name.strip()}
 
 
 def _has_words(cells: Sequence[str]) -> bool:

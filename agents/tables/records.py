@@ -11,6 +11,7 @@ from agents.tables.rows import Row, as_text, check_names, filled
 
 Records = list[tuple[str, dict[str, Any]]]
 """Each record, after its place in the file for messages."""
+_WRAPPERS = ("products", "questions", "episodes", "items", "rows", "data")
 _VALUE = re.compile(r"\S")
 
 
@@ -49,6 +50,10 @@ def read_json_items(path: Path, parse_float: type = float) -> list[tuple[str, An
     except json.JSONDecodeError as error:
         at_fault = line if len(found) == line - 1 > 0 else error.lineno  # A line that is cut short shows on the next.
         raise UserError(f"{path}, line {at_fault}, is not valid JSON: {error.msg}.") from error
+    if len(found) == 1 and isinstance(whole := found[0][1], dict):
+        found = [
+            (found[0][0], whole[key]) for key in _WRAPPERS if isinstance(whole.get(key), list) and len(whole) == 1
+        ] or found
     if len(found) == 1 and isinstance(found[0][1], list):
         return [(f"{path}, item {number}", item) for number, item in enumerate(found[0][1], 1)]
     return found

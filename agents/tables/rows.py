@@ -26,6 +26,9 @@ class Row:
     numbers: frozenset[str] = frozenset()
     """The columns that the file stores as numbers, not as text. Their decimal mark is a point."""
 
+    apart: bool = False
+    """Whether a blank row comes before it."""
+
     def column(self, *names: str) -> str | None:
         """The first of these columns that has a value, in whatever case or spacing its name was written."""
         written = {plain_name(column): column for column in self.values}
@@ -42,7 +45,7 @@ class Row:
 
 @functools.lru_cache(maxsize=4096)
 def plain_name(name: str) -> str:
-    return re.sub(r"[\s_-]+", "_", name.strip().casefold())
+    return re.sub(r"[\s_-]+", "_", re.sub("(?<=[a-z]{2})(?=[A-Z])", "_", name.strip()).casefold())
 
 
 def check_names(place: str, names: Iterable[str]) -> None:

@@ -8,17 +8,9 @@ import gradio as gr
 from agents.errors import UserError
 from agents.records import require
 from playground.ui import transcript
-from playground.ui.common import Values, page_value, problem
+from playground.ui.common import Values, keep_drafts, page_value, problem
 from playground.workspace.session import Session, Sessions
 from playground.workspace.streams import Streams
-
-# What was typed for one request is put by when another comes on show, and is there again when it comes back.
-_SWAP_DRAFTS = """(key, text) => {
-    const box = (window.agileDrafts ??= {})['NAME'] ??= {key, drafts: {}};
-    box.drafts[box.key] = text;
-    box.key = key;
-    return box.drafts[key] ?? '';
-}"""
 
 
 class AnswerBox:
@@ -38,7 +30,7 @@ class AnswerBox:
         self.views = [self.key, self._box, self._request]
 
     def connect(self) -> None:
-        self.key.change(None, [self.key, self.text], self.text, js=_SWAP_DRAFTS.replace("NAME", str(id(self))))
+        keep_drafts(self.key, self.text)
 
     def resolutions(self, sessions: Sessions, streams: Streams) -> list[tuple[list[Any], Callable[[Values], None]]]:
         """Each way's triggers and its work, after which the agent reflects in the background."""

@@ -29,6 +29,12 @@ element.addEventListener('submit', event => {
     event.preventDefault();
     trigger('click', {pick: `search[${event.target.querySelector('input').value}]`});
 });"""
+_SWAP_DRAFTS = """(key, text) => {
+    const box = (window.agileDrafts ??= {})['NAME'] ??= {key, drafts: {}};
+    box.drafts[box.key] = text;
+    box.key = key;
+    return box.drafts[key] ?? '';
+}"""
 
 
 def escape(text: object) -> str:
@@ -62,6 +68,11 @@ def clickable(elem_id: str | None = None) -> Any:
 def page_value(first: str = "") -> gr.Textbox:
     """A value that the page holds but does not show. Unlike `gr.State`, it always goes with what is on the screen."""
     return gr.Textbox(first, visible="hidden")
+
+
+def keep_drafts(key: gr.Textbox, box: gr.Textbox) -> None:
+    """What is typed in `box` belongs to the `key` on show. It is put by when that changes, and comes back with it."""
+    key.change(None, [key, box], box, js=_SWAP_DRAFTS.replace("NAME", str(id(box))))
 
 
 def changed_views(views: Values, drawn: str | None, marks: Values | None = None) -> tuple[set[Any], str]:

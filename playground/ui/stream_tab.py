@@ -18,6 +18,7 @@ from playground.ui.common import (
     clickable,
     download_folder,
     friendly_errors,
+    keep_drafts,
     page_value,
     problem,
 )
@@ -78,6 +79,7 @@ class StreamTab:
     def connect(self, loaded: Any, tab: gr.Tab, timer: gr.Timer) -> None:
         self._form.connect()
         self._box.connect()
+        keep_drafts(self._shown, self._advice)
         views = [self._heading, self._chart, self._list, self._ablation, self._trace, self._marks, self._advice]
         inputs: set[Any] = {self._stream, self._drawn, self._picked, self._shown, self._box.key}
         outputs = [*views, *self._box.views, self._drawn, self._picked, self._shown, self._file]
@@ -139,8 +141,7 @@ class StreamTab:
         return gr.skip()
 
     def _pick(self, values: Values, event: gr.EventData) -> Values:
-        emptied = {} if event.pick == values[self._shown] else {self._advice: gr.update(value="")}
-        return self._draw_after(values, {self._picked: str(event.pick)} | emptied)
+        return self._draw_after(values, {self._picked: str(event.pick)})
 
     def _advise(self, values: Values) -> Values:
         session, text = self._on_show(values), values[self._advice] or ""

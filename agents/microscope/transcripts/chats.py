@@ -9,7 +9,7 @@ from agents.agile.prompts import parse_action
 from agents.errors import UserError
 from agents.microscope.transcripts.draft import Draft
 
-_AGENTS = ("assistant", "gpt", "ai", "agent", "model")
+_AGENTS = ("assistant", "gpt", "ai", "agent", "model", "function_call")
 _THOUGHT = re.compile(
     r"<think>(.*?)</think>|^\W*Thought\W*:\W*(.*?)(?=^\W*(?:Action|Final Answer)|\Z)", re.I | re.S | re.M
 )
@@ -26,7 +26,10 @@ def take_messages(draft: Draft, messages: list[Any], place: str) -> None:
     for number, message in enumerate(messages, 1):
         if not is_message(message):
             raise UserError(f"{place}, message {number}, has no `role`.")
-        role, content = message.get("role", message.get("from")), message.get("content", message.get("value"))
+        role, content = (
+            message.get("role", message.get("from")),
+            message.get("content", message.get("value", message.get("parts"))),
+        )
         text = _text(content)
         if role not in _AGENTS:
             results = [(part.get("tool_use_id"), _text(part.get("content"))) for part in _parts(content, "tool_result")]
@@ -83,6 +86,6 @@ def _parts(content: object, kind: str) -> list[dict[str, Any]]:
 
 def _text(content: object) -> str:
     if isinstance(content, list):
-        content = "\n".join(str(part.get("text", "")) for part in _parts(content, "text"))
+        content = "\n".join(str(part["text"]) for part in content if isinstance(part, dict) and "text" in part)
     text = content if isinstance(content, str) else "" if content is None else json.dumps(content, ensure_ascii=False)
     return text.encode(errors="replace").decode()

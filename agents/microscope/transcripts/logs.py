@@ -1,5 +1,6 @@
 """Plain-text logs, as ReAct's notebooks and LangChain print them."""
 
+import itertools
 import re
 
 from agents.microscope.transcripts.draft import Draft
@@ -8,6 +9,8 @@ _LABEL = re.compile(
     r"(?:(action input|action|act|observation|obs|thought|final answer)(?: \d+)?:|(>))\s*(.*)", re.IGNORECASE
 )
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
+# Newer versions of LangChain tell a tool's output by its colour alone.
+_AFTER_TOOL = re.compile(r"(?<=\x1b\[0m)\x1b\[3[^2][\d;]*m([^\x1b]*(?:\x1b\[1;3m[^\x1b]*)?)\x1b\[0m")
 _BANNER = re.compile(r"> (Entering new .*chain\.\.\.|Finished (?:\w+ )?chain\.)")
 _FINISH = re.compile(r"finish\[|Final Answer", re.IGNORECASE)
 _RULE = re.compile(r"[-=#*]{4,}")
@@ -18,6 +21,7 @@ _OPENING = re.compile(
 
 
 def read_log(text: str) -> list[Draft]:
+    text = _AFTER_TOOL.sub(r"\nObservation: \1\nThought: ", text)
     lines = [line.strip() for line in _COLOUR.sub("", text).replace("\xa0", " ").splitlines()]
     reader = _Reader(lines)
     for number in range(len(lines)):
@@ -31,13 +35,20 @@ class _Reader:
         self._lines = lines
         self._labels = [None if _BANNER.fullmatch(line) else _LABEL.fullmatch(line) for line in lines]
         self._part = "observation"
-        """What a line with no label goes on with: the observation, a thought or an action's input."""
-        self._action_number = 0
+        """What a line with no label goes on with: the observation, a thought, an action or its input."""
+        self._action_number = self._nested = 0
 
     def take(self, number: int) -> None:
         line, label = self._lines[number], self._labels[number]
         if _BANNER.fullmatch(line):
-            self._begin("thought" if "Entering" in line else "observation")
+            if "Entering" in line and "Agent" not in line and self.drafts[-1].steps:
+                self._nested += 1
+            elif self._nested:
+                self._nested -= 1
+            else:
+                self._begin("thought" if "Entering" in line else "observation")
+            return
+        if self._nested:  # A tool's own chain. Its result follows as the observation.
             return
         if self._begins_episode(number):
             self._begin("observation")
@@ -54,6 +65,9 @@ class _Reader:
             self._part = "input"
         elif kind in (">", "act", "action"):
             self._act(number, words)
+        elif self._part == "action" and not kind:
+            if not words.startswith("```"):
+                draft.steps[-1].action = f"{draft.steps[-1].action} {words}".strip()
         elif self._part == "input" and not kind:
             draft.steps[-1].action = draft.steps[-1].action[:-1] + (f" {words}]" if words else "]")
         elif self._part == "thought":
@@ -78,6 +92,9 @@ class _Reader:
         elif words or (answered and not self._opens(following)):
             self._part = "observation" if self.drafts[-1].add(words) else "thought"
             self._action_number = self._number(number)
+            next_label = next((self._kind(at) for at in range(number + 1, len(self._lines)) if self._labels[at]), "")
+            if not words and next_label.startswith("obs"):  # The action is on the lines below its label.
+                self._part = "action"
 
     def _begins_episode(self, number: int) -> bool:
         """A ruled line or an opening may also be part of a page. What comes before and after it decides."""
@@ -97,13 +114,18 @@ class _Reader:
             return False
         if self._opens(number):
             ended = bool(steps[-1].observation.strip() or _FINISH.match(steps[-1].action))
-            return ended and not self._repeats_instruction(number)
+            set_off = not (line.lower().startswith("task:") and self._lines[number - 1])
+            return ended and set_off and not self._repeats_instruction(number)
         following = self._next_written(number)
         if following is None or self._kind(following) or self._opens(following) or not self._lines[number - 1]:
             return True
         # Text under the rule goes on with the page, if that has an "Observation:" label or begins with the rule.
         labelled = next((self._kind(at) for at in range(number, -1, -1) if self._labels[at]), "").startswith("obs")
-        return not (labelled or self._labels[number - 1])
+        if labelled or self._labels[number - 1]:
+            return False
+        # Else it does if the episode had a recognisable opening, and none comes before the next action.
+        upcoming = itertools.takewhile(lambda at: not self._labels[at], range(number, len(self._lines)))
+        return not _OPENING.search(self.drafts[-1].opening) or any(map(self._opens, upcoming))
 
     def _repeats_instruction(self, number: int) -> bool:
         """WebShop puts the episode's instruction at the top of each page, right after the label."""

@@ -12,6 +12,7 @@ from agents.microscope.transcripts.chats import is_message, take_messages
 from agents.microscope.transcripts.draft import Draft
 from agents.records import build
 from agents.tables.records import read_json_items
+from agents.tables.rows import plain_name
 
 _OF_A_ROLLOUT = ("iteration", "group", "advantages")
 _GOAL_KEYS = ("goal", "task", "instruction")
@@ -38,7 +39,7 @@ def read_json_episodes(file: Path) -> Iterator[Episode]:
         listed = next((key for key in _LIST_KEYS if key in record and (key == "steps" or "action" not in record)), None)
         names = {key: record[key] for key in (*_NAME_KEYS, *_GOAL_KEYS) if key in record}
         count, last_count = next((record[key] for key in _COUNT_KEYS if type(record.get(key)) is int), count + 1), count
-        another = count < last_count or any(identity.get(key, value) != value for key, value in names.items())
+        another = count <= last_count or any(identity.get(key, value) != value for key, value in names.items())
         if draft.steps and (listed or another or "action" not in record):
             yield finished(draft, place)
             draft = Draft()
@@ -62,7 +63,11 @@ def _records(file: Path) -> list[tuple[str, dict[str, Any]]]:
     items = read_json_items(file)
     if items and all(is_message(item) and "action" not in item for _, item in items):
         items = [(str(file), [item for _, item in items])]
-    return [(place, _lowered({"steps": item} if isinstance(item, list) else item, place)) for place, item in items]
+    records = [(place, _lowered({"steps": item} if isinstance(item, list) else item, place)) for place, item in items]
+    # Environments that run side by side write their steps in turn.
+    names = [repr([record[key] for key in _NAME_KEYS if key in record]) for _, record in records]
+    order = {name: index for index, name in enumerate(dict.fromkeys(names))} if "[]" not in names else {}
+    return [each for _, each in sorted(zip(names, records, strict=True), key=lambda pair: order.get(pair[0], 0))]
 
 
 def _exported(record: dict[str, Any], place: str) -> Episode:
@@ -76,7 +81,7 @@ def _exported(record: dict[str, Any], place: str) -> Episode:
 def _lowered(record: object, place: str) -> dict[str, Any]:
     if not isinstance(record, dict):
         raise UserError(f"{place} should be a JSON object.")
-    return {key.strip().lower(): value for key, value in record.items() if value is not None}
+    return {plain_name(key): value for key, value in record.items() if value is not None}
 
 
 def _take_whole(draft: Draft, record: dict[str, Any], key: str, place: str) -> None:
@@ -111,7 +116,9 @@ def _take(draft: Draft, record: dict[str, Any], place: str) -> None:
     if "action" in record:
         if not {"observation", "obs"} & record.keys():
             raise UserError(f"{place} has no `observation`. It has: {', '.join(record)}.")
-        draft.add(text("action").strip(), text("observation", "obs"), float(reward))
+        if {"next_observation", "next_obs"} & record.keys() and not (draft.steps or draft.opening):
+            draft.opening = text("observation", "obs")
+        draft.add(text("action").strip(), text("next_observation", "next_obs", "observation", "obs"), float(reward))
     elif draft.steps or not {"observation", "obs", "steps", *_GOAL_KEYS} & record.keys():
         raise UserError(f"{place} has no `action`. It has: {', '.join(record) or 'nothing'}.")
     else:

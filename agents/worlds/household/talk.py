@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from random import Random
 
-from agents.worlds.household.catalogue import CATALOGUE
+from agents.worlds.household.catalogue import CATALOGUE, GROUP_OF
 from agents.worlds.household.scene import number_of, type_of
 
 _ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth", "tenth")
@@ -133,3 +133,11 @@ def things_in(text: str, types: Iterable[str]) -> list[str]:
         spellings = (whole.removesuffix(end) for whole in (word + following, word) for end in ("", "s", "es"))
         found += [spelling for spelling in spellings if spelling in known][:1]
     return list(dict.fromkeys(found))
+
+
+def key_after_edit(key: str, lesson: str) -> str | None:
+    """The key of a lesson on where a thing is, once a person has reworded it. None if it is another kind of key."""
+    if not (found := re.fullmatch(re.escape(question_about("THING")).replace("THING", r"(\w+)"), key)):
+        return None
+    things = things_in(lesson, {*GROUP_OF, found[1]})
+    return question_about(things[0]) if things and found[1] not in things else key

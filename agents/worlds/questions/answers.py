@@ -16,7 +16,7 @@ _UNPUNCTUATED_VERDICT = re.compile(
     r"(yes(?= (?!or |and no))|no(?= (?:it|its|i|we|you|they|he|she|this|that|these|those|there|the|not|but|sorry)\b))",
     re.IGNORECASE,
 )
-_OPENING, _CLOSING = " \"'“„«¿¡", " \"'”“».,;:!?。"
+_OPENING, _CLOSING = " \"'“„«¿¡[*", " \"'”“».,;:!?。]*"
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 
 
@@ -77,7 +77,8 @@ def own_match(text: str, gold: str, mark: DecimalMark) -> bool:
 
 def _bare(text: str) -> str:
     text = " ".join(unicodedata.normalize("NFKC", text).casefold().replace("’", "'").split())
-    return text.rstrip(_CLOSING).lstrip(_OPENING) or text
+    text = text.rstrip(_CLOSING).lstrip(_OPENING) or text
+    return {"true": "yes", "y": "yes", "false": "no", "n": "no"}.get(text, text)
 
 
 def product_match(short: Short, gold: Short) -> bool:

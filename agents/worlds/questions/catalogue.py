@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from agents.amounts import DecimalMark, decimal_marks
+from agents.amounts import DecimalMark, decimal_marks, read_amount
 from agents.errors import UserError
 from agents.tables import read_table
 from agents.tables.rows import Row, plain_name
@@ -23,11 +23,10 @@ _PRICE = re.compile("price|cost|preis|prix|precio|prezzo|preço|prijs|pris|cena"
 def read_products(path: Path, foreign: tuple[str, ...] = ()) -> ProductTable:
     """`foreign` names columns that mark a sheet as something else, such as the questions."""
     rows = read_table(path, (*_IDS, *_HANDLES, "product", "product_name"), foreign)
-    if any(len(row.values) > 1 for row in rows):
-        rows = [row for row in rows if not _is_note(row)]
-    key = _key([row for row in rows if row.sheet == rows[0].sheet])
-    sheets = {rows[0].sheet, *(row.sheet for row in rows if row.get(key))}
-    rows = [row for row in rows if row.sheet in sheets]
+    full = [row for row in rows if len(row.values) > 1]
+    key = _key(full or rows)
+    numbered = all(re.search(r"\d", row.get(key)) for row in full)
+    rows = [row for row in rows if not (full and _is_note(row, key, numbered))]
     variants: dict[str, list[dict[str, str]]] = {}
     firsts: dict[str, Row] = {}
     spellings: dict[str, str] = {}
@@ -37,33 +36,42 @@ def read_products(path: Path, foreign: tuple[str, ...] = ()) -> ProductTable:
         first = firsts.setdefault(id, row)
         values = {spellings.setdefault(name.lower(), name): value for name, value in _shown(row, first, key).items()}
         shown.append(Row(row.place, values, row.sheet, row.usual_mark, row.numbers))
-        if row is rows[-1] and "title" not in values and id.lower().rstrip(":") in _TOTALS:
+        if row is rows[-1] and values.get("title", id) == id and id.lower().rstrip(":") in _TOTALS:
             raise UserError(f"{row.place} looks like a row of totals. Delete it, or give that product a title.")
         if first is row:
             variants[id] = [values]
         elif key in _HANDLES:  # A later row has only what is its own. One with no option or price is just a picture.
             if any(re.search("option|price", name, re.IGNORECASE) for name in row.values):
-                variants[id].append(variants[id][0] | values)
+                shared = {
+                    name: each for name, each in variants[id][0].items() if not name.lower().startswith("variant")
+                }
+                variants[id].append(shared | values)
         elif first.sheet != row.sheet and all(variants[id][0].get(name, each) == each for name, each in values.items()):
             variants[id][0] |= values
         else:
-            raise UserError(f"{row.place} repeats the product {id!r}, which {first.place} has already.")
+            hint = " If one sheet is out of date, hide it." * (first.sheet != row.sheet)
+            raise UserError(f"{row.place} repeats the product {id!r}, which {first.place} has already.{hint}")
     return ProductTable.of_variants(variants, column_marks(shown))
 
 
 def _key(rows: Sequence[Row]) -> str:
     """The column that names a product. Shopify's rows share a handle, and WooCommerce's may lack a SKU."""
     present = [name for name in (*_IDS, *_HANDLES) if any(row.get(name) for row in rows)]
-    if any(name in _HANDLES for name in present) and not all(row.get(*_TITLES) for row in rows):
+    if any(row.get("option1_name", "variant_price") for row in rows):
         present.sort(key=lambda name: name not in _HANDLES)
     present = present or [name for name in ("product", "product_name") if any(row.get(name) for row in rows)]
     return next((name for name in present if all(row.get(name) for row in rows)), (*present, _IDS[0])[0])
 
 
-def _is_note(row: Row) -> bool:
-    """Words that are alone in their row, where an id would be a code. A title alone is a product."""
-    text = " ".join(row.values.values())
-    return len(row.values) == 1 and len(text.split()) > (3 if row.column(*_TITLES) else 1)
+def _is_note(row: Row, key: str, numbered: bool) -> bool:
+    """Whether a cell that is alone in its row is a heading or a note. `numbered`: every other id has a digit."""
+    if len(row.values) > 1:
+        return False
+    if not (id := row.get(key)):
+        return row.apart or not row.get(*_TITLES)
+    if key in _TITLES:
+        return row.apart and len(id.split()) > 2
+    return " " in id or (numbered and not re.search(r"\d", id))
 
 
 def _shown(row: Row, first: Row, key: str) -> dict[str, str]:
@@ -116,7 +124,7 @@ def column_marks(rows: Sequence[Row]) -> dict[str, DecimalMark]:
                 f"{telling[',']} has decimal commas, and {telling['.']} has points. Use one."
             )
         if column not in found:
-            found[column] = min(telling) if len(telling) == 1 else _usual_mark(row, column)
+            found[column] = _likely_mark(row, column, min(telling) if len(telling) == 1 else None)
     return found
 
 
@@ -126,6 +134,11 @@ def _may_be_a_list(row: Row, column: str) -> bool:
     return bool(pair and int(pair[1]) < int(pair[2]) and row.usual_mark == "." and not _PRICE.search(column))
 
 
-def _usual_mark(row: Row, column: str) -> DecimalMark:
-    """Even between semicolons, a price of 1,299 is over a thousand."""
-    return "." if _PRICE.search(column) and "," in row.values[column] else row.usual_mark
+def _likely_mark(row: Row, column: str, of_the_table: DecimalMark | None) -> DecimalMark:
+    """Money seldom has three decimals: ¥3,980 and 1.299 € are thousands, whatever else the table has."""
+    value = row.values[column]
+    amount = read_amount(value)
+    is_money = bool(amount and amount.is_money)
+    if "," in value and (is_money or (_PRICE.search(column) and not of_the_table)):
+        return "."
+    return "," if is_money and amount and amount.unit == "€" else of_the_table or row.usual_mark

@@ -43,7 +43,14 @@ class AmountColumn:
 
     def __init__(self, name: str, values: Iterable[str], mark: DecimalMark) -> None:
         self.name, self.mark = name, mark
-        amounts = {value: amount for value in set(values) if (amount := read_amount(value, mark))}
+        distinct = set(values)
+        amounts = {value: amount for value in distinct if (amount := read_amount(value, mark))}
+        if has_money := any(amount.is_money for amount in amounts.values()):
+            amounts |= {
+                value: Amount(each.number / 100, "£", True) for value, each in amounts.items() if each.unit == "p"
+            }
+        self.sorts_by_number = has_money or "price" in name.lower() or 2 * len(amounts) >= len(distinct)
+        """Not so for a column of names that has a stray number in it."""
         self.units = sorted({amount.unit for amount in amounts.values() if not amount.is_money} - {""})
         self.numbers = {
             value: _plain(each.in_base_unit() if self.units[1:] else each) for value, each in amounts.items()
@@ -66,26 +73,27 @@ class AmountColumn:
         )
 
 
-def with_numbers(sql: str, columns: set[str], amounts: Callable[[str], AmountColumn | None]) -> str:
+def with_numbers(sql: str, columns: list[str], amounts: Callable[[str], AmountColumn | None]) -> str:
     """The query with its amounts read as numbers. Raises ValueError where units make that meaningless.
 
-    `columns` are the table's, in lower case. `amounts` gives one's numbers, or None if it has none.
+    `columns` are the table's, in order and in lower case. `amounts` gives one's numbers, or None if it has none.
     """
     try:
         tree = sqlglot.parse_one(sql, read="sqlite")
+        edits = {_span(node): form for node, form in _Query(tree, columns, amounts).edits() if _is_placed(node)}
     except (sqlglot.errors.SqlglotError, RecursionError):
         return sql  # SQLite says what is wrong with it.
-    edits = {_span(node): form for node, form in _Query(tree, columns, amounts).edits() if _is_placed(node)}
     for (start, end), form in sorted(edits.items(), reverse=True):
         sql = sql[:start] + form.replace("\0", sql[start:end]) + sql[end:]
     return sql
 
 
 class _Query:
-    def __init__(self, tree: Any, columns: set[str], amounts: Callable[[str], AmountColumn | None]) -> None:
+    def __init__(self, tree: Any, columns: list[str], amounts: Callable[[str], AmountColumn | None]) -> None:
         self._tree, self._columns, self._amounts = tree, columns, amounts
-        renamed = (alias for alias in tree.find_all(exp.Alias) if isinstance(alias.this, exp.Column))
-        self._aliases = {alias.alias.lower(): alias.this.name.lower() for alias in renamed}
+        self._aliases = {alias.alias.lower(): alias.this for alias in tree.find_all(exp.Alias)}
+        for table in tree.find_all(exp.CTE):
+            self._aliases |= dict(zip(map(str.lower, table.alias_column_names), table.this.selects, strict=False))
 
     def edits(self) -> Iterator[_Edit]:
         for node in self._tree.walk():
@@ -94,22 +102,24 @@ class _Query:
             elif isinstance(node, exp.Ordered):
                 yield from self._ordering(node)
             elif isinstance(node, _ARITHMETIC) or (isinstance(node, exp.Cast) and not node.to.is_type("text")):
-                for operand in _operands(node):
-                    if column := self._column(operand):
+                for operand, column in self._with_amounts(self._sources(*node.iter_expressions())):
+                    if column.sorts_by_number or not isinstance(node, exp.Min | exp.Max):
                         column.check_comparable()
                         yield operand, _read(column)
 
     def _comparison(self, node: Any) -> Iterator[_Edit]:
-        operands = _operands(node)
-        found = [(operand, column) for operand in operands if (column := self._column(operand))]
-        if not found:
+        operands = self._sources(*node.iter_expressions())
+        if not (found := self._with_amounts(operands)):
             return
         column, literals = found[0][1], [operand for operand in operands if self._is_literal(operand)]
-        amounts = [read_amount(each.name, "." if each.is_number else column.mark) for each in literals]
-        if len(found) + len(literals) < sum(isinstance(each, exp.Column | exp.Literal) for each in operands):
-            return  # The other side is a column of words.
-        if any(amount is None and not literal.is_number for literal, amount in zip(literals, amounts, strict=True)):
-            return
+        amounts = [
+            Amount(Decimal(each.name), "") if each.is_number else read_amount(each.name, column.mark)
+            for each in literals
+        ]
+        if None in amounts or len(found) + len(literals) < sum(
+            isinstance(each, exp.Column | exp.Literal) for each in operands
+        ):
+            return  # The other side is words.
         try:
             column.check_comparable()
             numbers = [(each, column.number_for(a)) for each, a in zip(literals, amounts, strict=True) if a]
@@ -123,39 +133,59 @@ class _Query:
 
     def _ordering(self, node: Any) -> Iterator[_Edit]:
         """Products with no amount come last, in either direction."""
-        key = target = _unwrapped(node.this)
-        select = node.find_ancestor(exp.Select)
-        if key.is_int and select and 0 < int(key.name) <= len(select.expressions):  # As in ORDER BY 2.
-            target = select.expressions[int(key.name) - 1].unalias()
-        if column := self._column(target):
-            column.check_comparable()
-            read = _read(column) if target is key else _read(column).replace("\0", target.sql("sqlite"))
-            yield key, f"coalesce({read}, {'-' if node.args.get('desc') else ''}9e999)"
+        key, select = node.this, node.find_ancestor(exp.Select)
+        targets = [key]
+        if key.is_int and select:  # As in ORDER BY 2.
+            listed = [list(map(exp.column, self._columns)) if each.is_star else [each] for each in select.expressions]
+            targets = [each for part in listed for each in part][int(key.name) - 1 : int(key.name)]
+        sources = self._sources(*targets)
+        for source, column in self._with_amounts(sources):
+            if column.sorts_by_number:
+                column.check_comparable()
+                last = f"coalesce({_read(column)}, {'-' if node.args.get('desc') else ''}9e999)"
+                if sources[1:]:
+                    yield source, _read(column)
+                elif key.is_int:
+                    yield key, last.replace("\0", source.sql("sqlite", identify=True))
+                else:
+                    yield source, last
 
-    def _column(self, node: Any) -> AmountColumn | None:
-        if not isinstance(node, exp.Column):
-            return None
-        name = self._aliases.get(node.name.lower(), node.name.lower())
-        return self._amounts(name) if name in self._columns else None
+    def _sources(self, *nodes: Any) -> list[Any]:
+        """The columns and literals whose values these nodes hand on, as `coalesce(sale, price)` does those of two."""
+        found = []
+        for node in nodes:
+            if isinstance(node, exp.Paren | exp.Subquery | exp.Alias | exp.Nullif | exp.Replace | exp.Trim):
+                found += self._sources(node.this)
+            elif isinstance(node, exp.Select | exp.Distinct):
+                found += self._sources(*node.expressions[:1])
+            elif isinstance(node, exp.Coalesce):
+                found += self._sources(*node.iter_expressions())
+            elif isinstance(node, exp.If | exp.Case):
+                results = (*node.args.get("ifs", ()), *map(node.args.get, ("true", "false", "default")))
+                found += self._sources(*filter(None, results))
+            elif self._is_computed(node):
+                found += self._sources(self._aliases[node.name.lower()])
+            else:
+                found.append(node)
+        return found
+
+    def _is_computed(self, node: Any) -> bool:
+        """Whether it names an expression that has an alias, and is more than a column."""
+        is_alias = isinstance(node, exp.Column) and node.name.lower() not in self._columns
+        return is_alias and not isinstance(self._aliases.get(node.name.lower(), node), exp.Column)
+
+    def _with_amounts(self, nodes: list[Any]) -> list[tuple[Any, AmountColumn]]:
+        found = []
+        for node in (each for each in nodes if isinstance(each, exp.Column)):
+            named = self._aliases.get(node.name.lower())
+            if column := self._amounts((named if isinstance(named, exp.Column) else node).name.lower()):
+                found.append((node, column))
+        return found
 
     def _is_literal(self, node: Any) -> bool:
         """To SQLite, a name in double quotes that no column has is a string."""
         unknown = isinstance(node, exp.Column) and node.name.lower() not in {*self._columns, *self._aliases}
         return isinstance(node, exp.Literal) or (unknown and bool(node.this.args.get("quoted")))
-
-
-def _operands(node: Any) -> list[Any]:
-    return list(map(_unwrapped, node.iter_expressions()))
-
-
-def _unwrapped(node: Any) -> Any:
-    """What gives an operand its value: the inside of brackets, or the column that a subquery selects."""
-    while isinstance(node, exp.Paren | exp.Subquery | exp.Alias | exp.Select | exp.Distinct):
-        inner = node.expressions[:1] if isinstance(node, exp.Select | exp.Distinct) else [node.this]
-        if not inner:
-            break
-        (node,) = inner
-    return node
 
 
 def _read(column: AmountColumn) -> str:
@@ -176,8 +206,5 @@ def _span(node: Any) -> tuple[int, int]:
 
 
 def _plain(amount: Amount) -> int | float:
-    return (
-        int(amount.number)
-        if amount.number == int(amount.number) and abs(amount.number) < 1e15
-        else float(amount.number)
-    )
+    number = float(amount.number)
+    return int(number) if abs(number) < 1e15 and number.is_integer() else number

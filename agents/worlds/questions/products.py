@@ -37,6 +37,7 @@ class ProductTable:
         self.marks: Mapping[str, DecimalMark] = {}
         """The decimal mark of the columns that are known to have one."""
         self._variants: Sequence[tuple[str, Mapping[str, str]]] = list(rows.items())
+        self._ids = [name for name in _ID_COLUMNS if name not in map(str.lower, self.columns)]
         self._choices = choices or {}
         self._amounts: dict[str, AmountColumn] = {}
         self._lock = threading.Lock()
@@ -79,7 +80,7 @@ class ProductTable:
         with self._lock:
             connection = self._connection
             try:
-                sql = with_numbers(sql, {*_ID_COLUMNS, *map(str.lower, self.columns)}, self._amount_column)
+                sql = with_numbers(sql, [name.lower() for name in (*self._ids, *self.columns)], self._amount_column)
                 deadline = time.monotonic() + MAX_SECONDS  # Only now: the first search also builds the table.
                 connection.set_progress_handler(lambda: time.monotonic() > deadline, 200)
                 with contextlib.closing(connection.execute(sql)) as cursor:
@@ -119,12 +120,11 @@ class ProductTable:
         from agents.worlds.questions.numeric_sql import FUNCTION
 
         connection = sqlite3.connect(":memory:", check_same_thread=False)
-        ids = [name for name in _ID_COLUMNS if name not in map(str.lower, self.columns)]
-        columns = [f"{_escaped(column)} TEXT COLLATE NOCASE" for column in (*ids, *self.columns)]
+        columns = [f"{_escaped(column)} TEXT COLLATE NOCASE" for column in (*self._ids, *self.columns)]
         connection.execute(f"CREATE TABLE products ({', '.join(columns)})")
         connection.executemany(
             f"INSERT INTO products VALUES ({', '.join('?' * len(columns))})",
-            ([id] * len(ids) + list(map(row.get, self.columns)) for id, row in self._variants),
+            ([id] * len(self._ids) + list(map(row.get, self.columns)) for id, row in self._variants),
         )
         if self.name.lower() != "products" and not self.name.lower().startswith("sqlite_"):
             connection.execute(f"CREATE VIEW {_escaped(self.name)} AS SELECT * FROM products")
