@@ -137,6 +137,17 @@ def test_an_action_goes_to_the_request_on_screen_and_the_export_has_every_questi
     expect(page.locator("#exported-stream")).to_be_hidden()
 
 
+def test_a_question_of_a_stream_is_answered_in_play(open_page, tmp_path):
+    page = open_page()
+    own_stream(page, tmp_path / "q.csv", ["Only one?,"])
+    open_tab(page, "Episodes")
+    page.locator(".library tr", has_text="Only one?").get_by_role("button").click()
+    submit(page, "Your advice", "Yes, just the one")
+    expect(page.locator(".outcome")).to_contain_text("Won")
+    open_tab(page, "Stream")
+    expect(page.locator(".stream-state")).to_have_text("Finished")
+
+
 def test_a_hanging_server_shows_as_waiting_is_cancelled_and_a_failure_stays_on_show(open_page, mock):
     page = open_page()
     button(page, re.compile("Model and sampling")).click()

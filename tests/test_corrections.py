@@ -192,6 +192,13 @@ def test_different_facts_stay_apart(bank, pair):
     assert len({bank.add_lesson("home", lesson) for lesson in pair}) == 2
 
 
+def test_a_games_lessons_on_things_with_like_names_do_not_correct_each_other(bank):
+    lessons = {thing: f"Look for the {thing} at sink 1." for thing in ("soapbar", "soapbottle")}
+    for thing, lesson in lessons.items():
+        teach(bank, lesson, f"where now should one look for {thing}?")
+    assert recalled(bank, "look for soapbar")[0] == lessons["soapbar"]
+
+
 def test_every_sheet_of_a_workbook_is_imported(bank, tmp_path):
     book = openpyxl.Workbook()
     for sheet, lesson in ((book.active, "Tea is hot."), (book.create_sheet(), "Ice is cold.")):

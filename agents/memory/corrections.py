@@ -35,7 +35,8 @@ def may_correct(new: Entry, old: Entry, question: str) -> bool:
         or is_non_answer(new.answer or new.text)
     ):
         return False
-    return new.key == old.key or not _is_neighbour(new, old, question)
+    keyed_by_world = all(entry.kind == "lesson" and entry.key != entry.text for entry in (new, old))
+    return new.key == old.key or not (keyed_by_world or _is_neighbour(new, old, question))
 
 
 def is_typed(entry: Entry) -> bool:
