@@ -47,7 +47,6 @@ def build_page(workspace: Workspace, models: Models, plugins: Sequence[str], ope
 
     with (page := Page()):
         header = gr.HTML(banner(), padding=False)
-        gr.Timer(2).tick(banner, None, header, **EVENT)
         name = gr.Textbox(visible=False)
         with gr.Tabs(elem_id="sections") as tabs:
             with gr.Tab("Play", id="play") as play_tab:
@@ -69,7 +68,9 @@ def build_page(workspace: Workspace, models: Models, plugins: Sequence[str], ope
             with gr.Tab("Data", id="data") as data_tab:
                 data = DataTab(workspace)
         data.connect(data_tab)
-        loaded = play.connect(page, tabs, play_tab, _while_shown(tabs, play_tab, active=True))
+        loaded = play.connect(page, tabs, play_tab)
+        # One poll serves both, since each request costs a busy browser time.
+        gr.Timer(2).tick(lambda *seen: (banner(), play.look_for_news(*seen)), play.seen, [header, play.news], **EVENT)
         loaded(opened.set, **EVENT)
         microscope.connect(tabs, microscope_tab)
         microscope.opens([play.inspect.click], play.episode)
@@ -83,10 +84,10 @@ def build_page(workspace: Workspace, models: Models, plugins: Sequence[str], ope
     return page
 
 
-def _while_shown(tabs: gr.Tabs, tab: gr.Tab, active: bool = False) -> gr.Timer:
+def _while_shown(tabs: gr.Tabs, tab: gr.Tab) -> gr.Timer:
     """A timer that ticks only while a tab is the one on show."""
 
-    timer = gr.Timer(1.5, active=active)
+    timer = gr.Timer(1.5, active=False)
     others = [each.select for each in tabs.children if isinstance(each, gr.Tab) and each is not tab]
     tab.select(lambda: gr.Timer(active=True), None, timer, trigger_mode="multiple", **EVENT)
     gr.on(others, lambda: gr.Timer(active=False), None, timer, trigger_mode="multiple", **EVENT)

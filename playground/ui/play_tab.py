@@ -42,7 +42,9 @@ class PlayTab:
         self._patterns = sessions.workspace.patterns
         self._streams = streams
         self._name = name
-        self._drawn, self._news = page_value(), page_value()
+        self._drawn, self.news = page_value(), page_value()
+        self.seen = [name, self._drawn]
+        """The inputs of `look_for_news`, whose result goes to `news`."""
         with gr.Row():
             with gr.Column(scale=2, min_width=260):
                 self._form = SetupForm(sessions.workspace, plugins)
@@ -82,7 +84,7 @@ class PlayTab:
             with gr.Column(scale=2, min_width=220):
                 self._context = gr.HTML(padding=False)
 
-    def connect(self, page: Page, tabs: gr.Tabs, tab: gr.Tab, timer: gr.Timer) -> Any:
+    def connect(self, page: Page, tabs: gr.Tabs, tab: gr.Tab) -> Any:
         """Returns the event of a page having its first task. Other work on loading would hold that task up."""
 
         def on(triggers: list[Any], handler: Callable[..., Any], *more: Any, **options: Any) -> Any:
@@ -111,8 +113,7 @@ class PlayTab:
         play_on(self._box.sends, self._send_answer, self._box.key, self._box.text)
         play_on([self._box.delegate.click], self._let_expert_answer, self._box.key)
         play_on([self._box.decline.click], self._decline_to_answer, self._box.key)
-        timer.tick(self._look_for_news, [self._name, self._drawn], self._news, **EVENT)
-        play_on([self._news.change], self._follow, trigger_mode="multiple")
+        play_on([self.news.change], self._follow, trigger_mode="multiple")
         changes = [slider.change for slider in sliders]
         gr.on(changes, self._recolour, {self._name, *sliders}, self._credit_views, trigger_mode="always_last", **EVENT)
         return opening.then
@@ -170,7 +171,7 @@ class PlayTab:
         yield self._form.agent.choices()
         yield from self._follow(values)
 
-    def _look_for_news(self, name: str, drawn: str) -> Any:
+    def look_for_news(self, name: str, drawn: str) -> Any:
         """The episode may have gone on without this tab, as when its request is answered in the Inbox."""
         tab = self._tabs.get(name)
         behind = tab.session and tab.session.version != drawn and (tab.session.server.note or not tab.playing)

@@ -42,6 +42,7 @@ class Tab:
         with self._lock:
             old, self.session = self.session, self._sessions.get(id)
             self._sessions.workspace.episodes.set_latest(self._name, id)
+            self.session.running = False  # Run may have been left on in a tab that is closed.
             self.session.loading()
             if old is not self.session:
                 self._leave(old)
