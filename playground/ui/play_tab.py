@@ -118,7 +118,7 @@ class PlayTab:
         gr.on(changes, self._recolour, {self._name, *sliders}, self._credit_views, trigger_mode="always_last", **EVENT)
         return opening.then
 
-    def opens(self, trigger: Any, find: Callable[[Values, gr.EventData], int | None], *inputs: Any) -> None:
+    def opens(self, trigger: Any, find: Callable[[Values, gr.EventData], int | None]) -> None:
         """On this event of another tab, come here with the stored episode that `find` gives."""
 
         def arrive(values: Values, event: gr.EventData) -> Iterator[Any]:
@@ -134,7 +134,7 @@ class PlayTab:
                         | self._draw(tab)
                     )
 
-        trigger(arrive, {self._name, *inputs}, [self._sections, *self.outputs], **EVENT)
+        trigger(arrive, {self._name}, [self._sections, *self.outputs], **EVENT)
 
     def switch(self, values: Values, change: Callable[[Setup], Setup]) -> Updates:
         """Start an episode with the form's setup, as changed by `change`."""

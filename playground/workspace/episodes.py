@@ -19,6 +19,7 @@ from playground.workspace.setup import Setup
 
 T = TypeVar("T")
 State = Literal["open", "waiting", "ended"]
+_SET_LATEST = "INSERT OR REPLACE INTO tabs VALUES (?, ?)"
 _MIGRATIONS = (
     """CREATE TABLE episodes (
         id INTEGER PRIMARY KEY AUTOINCREMENT, tab TEXT, stream INTEGER, state TEXT NOT NULL, steps INTEGER NOT NULL,
@@ -112,7 +113,7 @@ class EpisodeStore:
             recalls = [(setup.bank, entry.id, id) for entry in episode.recalled]
             connection.executemany("INSERT INTO recalls VALUES (?, ?, ?)", recalls)
             if tab is not None:
-                connection.execute("INSERT OR REPLACE INTO tabs VALUES (?, ?)", (tab, id))
+                connection.execute(_SET_LATEST, (tab, id))
         return id
 
     def add_all(self, episodes: Sequence[tuple[Setup, Episode, Origin]]) -> list[int]:
@@ -150,7 +151,7 @@ class EpisodeStore:
         return id
 
     def set_latest(self, tab: str, id: int) -> None:
-        self.database.write("INSERT OR REPLACE INTO tabs VALUES (?, ?)", (tab, id))
+        self.database.write(_SET_LATEST, (tab, id))
 
     def requests(self, stream: int | None = None) -> list[Request]:
         """Oldest first: of one stream, or of everything."""

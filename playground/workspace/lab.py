@@ -162,10 +162,8 @@ class Lab:
             self._turn_seconds[bool(who.script)] = (time.monotonic() - started) / expected_turns(
                 episode, rollouts, steps
             )
-            check, earlier = (
-                CreditCheck(who, rollouts, within, found),
-                self._experiments.finding(credit_key(stored), CreditCheck),
-            )
+            check = CreditCheck(who, rollouts, within, found)
+            earlier = self._experiments.finding(credit_key(stored), CreditCheck)
             return earlier.updated(check) if earlier else check
 
         self._experiments.start(credit_key(stored), work)
