@@ -1,5 +1,7 @@
 """Every fast path gives the log-probabilities and gradients of plain transformers and peft."""
 
+import gc
+import platform
 from dataclasses import replace
 
 import pytest
@@ -74,17 +76,20 @@ def test_the_decoder_the_tree_and_the_caches_agree_with_plain_peft(tmp_path, arc
         assert logprobs(episode) == approx(plain_logprobs(plain, episode.samples).tolist(), abs=1e-4)
 
 
-def test_bf16_products_are_close_and_recomputing_changes_nothing(tmp_path, monkeypatch):
+@pytest.mark.parametrize(("name", "dtype", "tolerance"), [("bf16", torch.bfloat16, 0.1), ("fp16", torch.float16, 0.01)])
+def test_16_bit_weights_are_close_and_recomputing_changes_nothing(tmp_path, monkeypatch, name, dtype, tolerance):
+    if name == "fp16" and platform.machine().lower() not in ("x86_64", "amd64"):
+        pytest.skip("Its kernels are for x86.")
     spec, plain = pair(tmp_path, "qwen2")
-    monkeypatch.setenv("AGILE_PRECISION", "bf16")
+    monkeypatch.setenv("AGILE_PRECISION", name)
     model = load_for_training(spec, rank=4, unpack=True)
-    assert model.decoder.dtype == torch.bfloat16
+    assert model.decoder.stored == dtype
     turns = play(model, [0])[0].samples
     with torch.no_grad():  # In play the adapter is not rounded into the weights.
         assert torch.equal(*(score(each, [turns], 1)[0].logprobs for each in (model, load_for_play(spec))))
     model.recompute_activations()
-    compare(model, plain, 0.1)
-    monkeypatch.setenv("AGILE_PRECISION", "fp16")
+    compare(model, plain, tolerance)
+    monkeypatch.setenv("AGILE_PRECISION", "fp8")
     with pytest.raises(UserError, match="AGILE_PRECISION"):
         load_for_play(spec)
 
@@ -119,3 +124,46 @@ def test_a_common_beginning_and_the_start_of_an_old_context_are_read_once(tiny, 
     assert sum(counts) < 1.3 * len(model.encode(rules))
     for ours, expected in zip([*together, *again], [*alone, alone[1]], strict=True):
         assert [each.logprob for each in ours.choices] == approx([each.logprob for each in expected.choices], abs=1e-4)
+
+
+def thoughts(prompts, **options):
+    return [NeedTokens([], each, CacheSlot(), ("<think>",), seed=each, max_tokens=40, **options) for each in prompts]
+
+
+@pytest.mark.parametrize("temperature", [0, 0.2])
+def test_drafts_save_passes_and_change_no_line(tiny, monkeypatch, temperature):
+    model, prompts = (
+        load_for_play(ModelSpec(tiny)),
+        ["go to shelf 1. " * 3, "a mug, a mug, a mug", "a mug, a mug, a mug"],
+    )
+    model.end_ids, passes = frozenset(), count_tokens(model, monkeypatch)
+    drafted, with_drafts = sample(model, thoughts(prompts, temperature=temperature)), passes.copy()
+    passes.clear()
+    monkeypatch.setattr("agents.policy.sampler.draft", lambda context, most: ())
+    for ours, plain in zip(drafted, sample(model, thoughts(prompts, temperature=temperature)), strict=True):
+        assert ours.ids == plain.ids
+        assert [each.logprob for each in ours.choices] == approx([each.logprob for each in plain.choices], abs=1e-4)
+    assert len(with_drafts) < len(passes)
+    assert sum(with_drafts) > sum(passes) or not temperature  # Some drafts were wrong.
+
+
+def test_contexts_survive_the_caches_moves_and_it_shrinks_when_they_are_dropped(tmp_path, monkeypatch):
+    monkeypatch.setattr("agents.policy.cache._FEWEST_SLOTS", 8)
+    spec, plain = pair(tmp_path, "llama")
+    model = load_for_play(spec)
+    episodes, largest = play(model, range(12), max_steps=8), len(model.cache.layers[0])
+    gc.collect()
+    episodes += play(model, [20], max_steps=8)
+    assert len(model.cache.layers[0]) < largest / 3
+    for episode in episodes:
+        assert logprobs(episode) == approx(plain_logprobs(plain, episode.samples).tolist(), abs=1e-4)
+
+
+@pytest.mark.parametrize("mode", ["choose", "write"])
+@pytest.mark.parametrize("temperature", [0, 1])
+def test_logits_that_are_not_finite_are_explained(tiny, mode, temperature):
+    model = load_for_training(ModelSpec(tiny), rank=4, unpack=True)
+    with torch.no_grad():
+        next(each for each in model.network.parameters() if each.requires_grad).fill_(torch.nan)
+    with pytest.raises(UserError, match=r"not finite.*learning_rate"):
+        play(model, mode=mode, temperature=temperature)

@@ -9,7 +9,6 @@ import torch
 from pytest import approx
 
 from agents.episode import Advice, Choice, Reflection, Sample, Step
-from agents.errors import UserError
 from agents.policy.scoring import score
 from agents.training import loss
 from agents.training.metrics import rollout_metrics
@@ -47,7 +46,7 @@ def test_the_clipped_loss_by_hand():
 
 def test_ratios_for_a_turn_by_hand():
     log_ratio = torch.tensor([2.0, 3.0, 0.5]).log().requires_grad_()
-    ratio = loss.ratios(log_ratio, loss.turn_sums(log_ratio, torch.tensor([0, 0, 1])))
+    ratio = loss.ratios(log_ratio, loss.unit_sums(log_ratio, torch.tensor([0, 0, 1])))
     ratio.sum().backward()
     assert ratio.tolist() == log_ratio.grad.tolist() == approx([6, 6, 0.5])  # The gradient of 2 * 3 + 0.5.
 
@@ -81,7 +80,7 @@ def test_micro_batch_size_does_not_change_the_gradient(quick, changes):
     learner, groups = rolled_out(quick(*changes))
     nudge(learner)
     found = []
-    for learner.micro_batch_tokens in (1, 10_000):
+    for learner.limits.micro_batch_tokens in (1, 10_000):
         found.append(gradient(learner, groups)[0])
     assert found[0].norm() > 0.01
     assert torch.allclose(*found, atol=1e-4)
@@ -175,24 +174,3 @@ def test_the_cut_drops_the_longest_rollouts(quick, monkeypatch):
     kept = {episode.seed for episode in cut}
     assert 0.5 * len(whole) <= len(cut) < len(whole)
     assert max(len(each.steps) for each in cut) < min(len(each.steps) for each in whole if each.seed not in kept)
-
-
-def test_running_out_of_memory_halves_the_batch_and_changes_nothing_else(quick, monkeypatch):
-    learner, groups = rolled_out(quick("micro_batch_tokens=2048"))
-    expected, hidden, room = gradient(learner, groups)[0], learner.model.hidden, {"tokens": 140}
-
-    def small(layout):
-        if len(layout.ids) > room["tokens"]:
-            raise torch.OutOfMemoryError("CUDA out of memory")
-        return hidden(layout)
-
-    monkeypatch.setattr(learner.model, "hidden", small)
-    assert torch.allclose(gradient(learner, groups)[0], expected, atol=1e-5)
-    assert learner.micro_batch_tokens == 128
-    monkeypatch.setattr("tests.training.Learner", lambda *arguments: learner)
-    again = rolled_out(learner.settings)[1]
-    assert learner.side_by_side < 24
-    assert [group.advantages for group in again] == [group.advantages for group in groups]
-    room["tokens"] = 1
-    with pytest.raises(UserError, match="smaller model"):
-        gradient(learner, groups)

@@ -8,7 +8,8 @@ from agents.agile import prompts
 from agents.agile.advisers import Adviser, ExpertAdviser, consult
 from agents.agile.endpoint_player import EndpointPlayer
 from agents.agile.executor import Executor, NeedAdvice
-from agents.episode import Actor, ModelSpec, Sample
+from agents.episode import Actor, Device, ModelSpec, Sample
+from agents.policy.loaded import LoadedModel
 from agents.policy.request import NeedTokens
 from agents.worlds.protocol import Expert
 
@@ -39,6 +40,19 @@ class ModelPlayer:
         from agents.policy.sampler import sample
 
         return sample(self._model, [need for _, need in turns], self._interrupt)
+
+
+class LoadedPlayer(LoadedModel):
+    """A local model that loads itself."""
+
+    actor: Actor = "model"
+
+    def __init__(self, spec: ModelSpec, device: Device, report: Callable[[str], None]) -> None:
+        super().__init__(spec, device, report)
+        self.spec: ModelSpec | None = spec
+
+    def respond(self, turns: Sequence[Turn]) -> Sequence[Sample | None]:
+        return self.using(lambda model: ModelPlayer(model).respond(turns))
 
 
 class ExpertPlayer:
@@ -95,12 +109,12 @@ NOISY_EXPERT: Player = NoisyExpertPlayer()
 MICROSCOPE_SCRIPTS = SCRIPTED | {NOISY: NOISY_EXPERT}
 
 
-def load(spec: ModelSpec, progress: Callable[[str], None] = lambda message: None) -> Player:
+def load(spec: ModelSpec, progress: Callable[[str], None] = lambda message: None, device: Device = "auto") -> Player:
     if spec.endpoint:
         return EndpointPlayer(spec)
-    from agents.policy.loading import load_for_play
-
-    return ModelPlayer(load_for_play(spec, progress))
+    player = LoadedPlayer(spec, device, progress)
+    player.using(lambda model: None)
+    return player
 
 
 def informed_expert(executor: Executor) -> Expert:

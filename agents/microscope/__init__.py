@@ -5,7 +5,7 @@ from dataclasses import asdict
 from agents.agile.executor import Executor
 from agents.agile.players import MICROSCOPE_SCRIPTS, Player, load, play_out
 from agents.credit.efca import Efca, overlay
-from agents.episode import AgentSettings, Episode, Quantization
+from agents.episode import AgentSettings, Device, Episode, Quantization
 from agents.errors import UserError, unknown
 from agents.evaluation.harness import Agent
 from agents.microscope.agreement import agreement
@@ -44,10 +44,11 @@ def load_player(
     model: str | None = None,
     adapter: str | None = None,
     quantization: Quantization | None = None,
+    device: Device = "auto",
 ) -> Player:
     """`policy` is model, or one of the scripts: expert, noisy-expert and random."""
     if policy == "model":
-        return load(resolve(model, adapter, quantization))
+        return load(resolve(model, adapter, quantization), device=device)
     if policy not in MICROSCOPE_SCRIPTS:
         raise unknown("policy", policy, ["model", *MICROSCOPE_SCRIPTS])
     if model or adapter or quantization:

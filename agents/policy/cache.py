@@ -1,65 +1,111 @@
-"""Key-value caches for sampling. Tokens are appended in place, and a cache is copied only where episodes part."""
+"""The key-value cache of all a model's episodes: one tensor for each layer, in which each context has a stretch.
 
+Tokens are appended in place, and a stretch is copied only where episodes part. New stretches go after the last one.
+When the end is reached, those still in use are moved together, into larger or smaller tensors if need be.
+"""
+
+import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import torch
-from torch import Tensor
 
-from agents.policy.attention import attend_causally, causal_mask
+from agents.policy.devices import upload
 
 _SPARE = 64
+_FEWEST_SLOTS = 2048
+_HEADROOM = 1.4
 
 
 @dataclass(eq=False)
-class Store:
-    """Keys and values, as [layer, key or value, 1, head, token, feature], with room to grow. Never overwritten."""
+class Stretch:
+    """Consecutive slots of a cache. It is given up when no Prefix refers to it any more."""
 
-    tensor: Tensor
+    start: int = 0
+    room: int = 0
     filled: int = 0
 
 
 @dataclass(frozen=True, eq=False)
 class Prefix:
-    """Some tokens, whose keys and values begin a store. Episodes can share one."""
+    """Some tokens, whose keys and values begin a stretch. Episodes can share one."""
 
     ids: tuple[int, ...]
-    store: Store
+    stretch: Stretch
 
 
+NO_PREFIX = Prefix((), Stretch())
 Piece = tuple[Prefix, tuple[int, ...]]
+"""What has been read, and the tokens to read after it."""
+_Move = tuple[int, int, int]
+"""From which slot, to which, and how many."""
 
 
-def _extended(past: Prefix, new: tuple[int, ...]) -> Prefix:
-    store, start, end = past.store, len(past.ids), len(past.ids) + len(new)
-    *shape, room, width = store.tensor.shape
-    if store.filled != start or room < end:
-        store = Store(store.tensor.new_empty(*shape, end + max(_SPARE, end // 8), width))
-        store.tensor[..., :start, :] = past.store.tensor[..., :start, :]
-    store.filled = end
-    return Prefix(past.ids + new, store)
+class Cache:
+    def __init__(self, layers: int, heads: int, width: int, dtype: torch.dtype, device: torch.device) -> None:
+        """`heads` is the number of key heads, and `width` the features of one."""
+        self.layers = [torch.empty(0, 2 * heads, width, dtype=dtype, device=device) for _ in range(layers)]
+        """[slot, the key heads and then the value heads, feature]"""
+        self._device = device
+        self._stretches: weakref.WeakSet[Stretch] = weakref.WeakSet()
+        self._end = 0
 
+    def holds(self, prefix: Prefix) -> bool:
+        return prefix.stretch in self._stretches
 
-class Extension:
-    """New tokens after each of several prefixes. Once it has been run, `prefixes` are the longer ones."""
+    def clear(self) -> None:
+        """Forget every context, and free the memory."""
+        self.layers = [layer.new_empty(0, *layer.shape[1:]) for layer in self.layers]
+        self._stretches, self._end = weakref.WeakSet(), 0
 
-    def __init__(self, pieces: Sequence[Piece]) -> None:
-        self.ids = [token for _, new in pieces for token in new]
-        self.positions = [len(past.ids) + offset for past, new in pieces for offset in range(len(new))]
-        self.prefixes = [_extended(*piece) for piece in pieces]
-        self.lengths = [len(new) for _, new in pieces]
-        self._views = []
-        for prefix, count in zip(self.prefixes, self.lengths, strict=True):
-            seen = prefix.store.tensor[..., : len(prefix.ids), :]
-            mask = causal_mask(count, len(prefix.ids), seen.device)
-            self._views.append((seen[..., -count:, :].unbind(), seen[:, 0].unbind(), seen[:, 1].unbind(), mask))
+    def extend(self, pieces: Sequence[Piece]) -> list[Prefix]:
+        """Each piece as one prefix, with slots for its new tokens. The pass that reads them fills those."""
+        prefixes, forks, rooms = [], [], {}
+        for past, new in pieces:
+            stretch, end = past.stretch, len(past.ids) + len(new)
+            if not past.ids or stretch.filled != len(past.ids):
+                stretch = Stretch()
+                forks.append((past, stretch))
+            if stretch.room < end:
+                rooms[stretch] = end + max(_SPARE, end // 8)
+            stretch.filled = end
+            prefixes.append(Prefix(past.ids + new, stretch))
+        if rooms:
+            try:
+                self._place(rooms)
+                self._copy([(past.stretch.start, fork.start, len(past.ids)) for past, fork in forks])
+            except BaseException:  # Some layers would have moved and others not.
+                self.clear()
+                raise
+        return prefixes
 
-    def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> Tensor:
-        torch._foreach_copy_(
-            [views[0][layer] for views in self._views], torch.stack([key, value]).split_with_sizes(self.lengths, 3)
-        )
-        outputs = [
-            attend_causally(part, keys[layer], values[layer], mask, scale)
-            for part, (_, keys, values, mask) in zip(query.split_with_sizes(self.lengths, 2), self._views, strict=True)
-        ]
-        return torch.cat(outputs, dim=2)
+    def _place(self, rooms: dict[Stretch, int]) -> None:
+        """Give stretches the room that they need, keeping what they hold."""
+        slots = len(self.layers[0])
+        everything = {each: each.room for each in sorted(self._stretches, key=lambda each: each.start)} | rooms
+        needed = sum(everything.values())
+        wanted = max(_FEWEST_SLOTS, int(needed * _HEADROOM))
+        oversized = slots > 4 * wanted
+        if oversized or self._end + sum(rooms.values()) > slots:
+            rooms, self._end = everything, 0
+            slots = wanted if oversized or needed > 0.85 * slots else slots
+        moves = []
+        for stretch, room in rooms.items():
+            moves.append((stretch.start, self._end, min(stretch.filled, stretch.room)))
+            stretch.start, stretch.room = self._end, room
+            self._end += room
+            self._stretches.add(stretch)
+        self._copy(moves, slots)
+
+    def _copy(self, moves: Sequence[_Move], slots: int | None = None) -> None:
+        """With another number of `slots`, into new tensors. They are made one by one, to keep the peak low."""
+        resizing = slots not in (None, len(self.layers[0]))
+        if not (resizing or any(count for _, _, count in moves)):
+            return
+        table = np.concatenate([np.array([[old], [new]]) + np.arange(count) for old, new, count in moves], axis=1)
+        sources, targets = upload(table, self._device)
+        for number, layer in enumerate(self.layers):
+            if slots and resizing:
+                self.layers[number] = layer.new_empty(slots, *layer.shape[1:])
+            self.layers[number].index_copy_(0, targets, layer.index_select(0, sources))

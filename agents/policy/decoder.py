@@ -1,7 +1,7 @@
-"""The layers of a Llama, Mistral, Qwen2 or Qwen3 network, computed in few operations, for float weights on a CPU.
+"""The layers of a Llama, Mistral, Qwen2 or Qwen3 network, computed in few operations.
 
-transformers loads the network, and its own forward pass is what this is tested against. Only the matrix products may
-be in bf16: the residual stream, the norms and attention stay in fp32.
+transformers loads the network, and its own forward pass is what this is tested against. The matrix products may be in
+bf16, and so may attention on a GPU. The residual stream, the norms and the rotation stay in fp32.
 """
 
 import functools
@@ -10,12 +10,13 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import silu
+from torch.nn.functional import rms_norm, silu
 from torch.utils.checkpoint import checkpoint
 
-from agents.policy.attention import Layout
-from agents.policy.products import product_dtype
-from agents.policy.projection import Projection
+from agents.policy.attention import Attend, Row
+from agents.policy.matmul import weight_dtype
+from agents.policy.projection import Adapter, Projection
+from agents.policy.weights import can_join
 
 _ROOMY_UP_TO = 400_000_000
 _FUSED = (
@@ -27,60 +28,73 @@ _FUSED = (
 
 
 def fits(network: Any) -> bool:
-    """Whether every projection is a float layer on the CPU, and none or all of them have plain LoRA."""
+    """Whether every projection is of one known kind, and none or all of them have plain LoRA."""
     decoder = network.get_decoder()
     layers = [layer.get_submodule(name) for layer in decoder.layers for names in _FUSED for name in names]
     bases = [getattr(layer, "base_layer", layer) for layer in layers]
-    plain = all(type(base) is torch.nn.Linear and base.weight.is_cpu for base in bases)
+    known = all(map(can_join, bases)) and len(set(map(type, bases))) == 1
     factors = [layer for layer in layers if hasattr(layer, "lora_A") and not layer.lora_variant]
     trained = sum(parameter.requires_grad for parameter in network.parameters())
     factors = [layer for layer in factors if layer.lora_B["default"].bias is None]
     lora = len(factors) == len(layers) and trained in (0, 2 * len(layers))
-    return plain and network.config.hidden_act == "silu" and (lora or (layers == bases and not trained))
+    return known and network.config.hidden_act == "silu" and (lora or (layers == bases and not trained))
 
 
 class Decoder:
     def __init__(self, network: Any) -> None:
         """It takes the projections' weights over, so the network's own forward pass no longer works."""
-        self._inner = network.get_decoder()
-        self.dtype = product_dtype(network.num_parameters())
-        project = functools.partial(Projection, dtype=self.dtype, roomy=network.num_parameters() <= _ROOMY_UP_TO)
+        self._inner, size = network.get_decoder(), network.num_parameters()
+        embeddings = network.get_input_embeddings().weight
+        self.stored: torch.dtype = weight_dtype(size) if embeddings.is_cpu else embeddings.dtype
+        """The dtype of the projections' weights, unless they are quantised."""
+        project = functools.partial(Projection, stored=self.stored, roomy=size <= _ROOMY_UP_TO)
         self._layers = [_Layer(layer, network.config.num_attention_heads, project) for layer in self._inner.layers]
+        self._norm = _RmsNorm(self._inner.norm)
         self.recomputing = False
+        self.find_adapter()
 
-    def __call__(self, ids: Tensor, positions: Tensor, layout: Layout) -> Tensor:
-        stream = self._inner.embed_tokens(ids)
-        cos, sin = (each[0, :, None] for each in self._inner.rotary_emb(stream, positions[None]))
-        sin = sin[..., : sin.shape[-1] // 2]
+    def find_adapter(self) -> None:
+        """Call it again after replacing the network's LoRA modules."""
+        self._adapter = Adapter([each for layer in self._layers for each in layer.projections])
+
+    def __call__(self, row: Row) -> Tensor:
+        self._adapter.refresh()
+        adapt = not getattr(self._inner.layers[0].mlp.down_proj, "disable_adapters", True)
+        stream = self._inner.embed_tokens(row.ids).float()
+        cos, sin = (each[0, :, None] for each in self._inner.rotary_emb(stream, row.positions[None]))
+        sin[..., : sin.shape[-1] // 2].neg_()
         for layer in self._layers:
             if self.recomputing and torch.is_grad_enabled():
-                stream = checkpoint(layer, stream, cos, sin, layout, use_reentrant=False)
+                stream = checkpoint(
+                    layer, stream, cos, sin, row.attend, adapt, use_reentrant=False, preserve_rng_state=False
+                )
             else:
-                stream = layer(stream, cos, sin, layout)
-        return _norm(stream, self._inner.norm)
+                stream = layer(stream, cos, sin, row.attend, adapt)
+        return self._norm(stream)
 
 
 class _Layer:
     def __init__(self, layer: Any, heads: int, project: Callable[[list[Any]], Projection]) -> None:
         attention = layer.self_attn
-        self._qkv, self._out, self._gate_up, self._down = (
-            project(list(map(layer.get_submodule, names))) for names in _FUSED
-        )
-        self._norms = layer.input_layernorm, layer.post_attention_layernorm
-        self._head_norms = (attention.q_norm, attention.k_norm) if hasattr(attention, "q_norm") else None
-        self._heads = [heads, *[heads // attention.num_key_value_groups] * 2]
+        self.projections = [project(list(map(layer.get_submodule, names))) for names in _FUSED]
+        self._norms = _RmsNorm(layer.input_layernorm), _RmsNorm(layer.post_attention_layernorm)
+        self._head_norms = [
+            _RmsNorm(getattr(attention, name)) for name in ("q_norm", "k_norm") if hasattr(attention, name)
+        ]
+        self._queries, self._keys = heads, heads // attention.num_key_value_groups
         self._index, self._scale, self._width = attention.layer_idx, attention.scaling, attention.head_dim
 
-    def __call__(self, stream: Tensor, cos: Tensor, sin: Tensor, layout: Layout) -> Tensor:
-        heads = self._qkv(_norm(stream, self._norms[0])).float().view(len(stream), -1, self._width)
+    def __call__(self, stream: Tensor, cos: Tensor, sin: Tensor, attend: Attend, adapt: bool) -> Tensor:
+        qkv, out, gate_up, down = self.projections
+        heads = qkv(self._norms[0](stream), adapt).view(len(stream), -1, self._width)
         if self._head_norms:
-            query, key, value = heads.split_with_sizes(self._heads, 1)
-            heads = torch.cat([_norm(query, self._head_norms[0]), _norm(key, self._head_norms[1]), value], 1)
-        heads = _run(_Rotation, heads, cos, sin, sum(self._heads[:2]))
-        query, key, value = heads.transpose(0, 1)[None].split_with_sizes(self._heads, 1)
-        attended = layout.attend(self._index, query, key, value, self._scale)[0].transpose(0, 1)
-        stream = stream + self._out(attended.reshape(len(stream), -1))
-        return stream + self._down(_run(_Gate, self._gate_up(_norm(stream, self._norms[1]))))
+            query, key, value = heads.float().split_with_sizes([self._queries, self._keys, self._keys], 1)
+            heads = torch.cat([self._head_norms[0](query), self._head_norms[1](key), value], 1)
+        heads = _run(_Rotation, heads, cos, sin, self._queries + self._keys)
+        queries, pairs = heads.split_with_sizes([self._queries, 2 * self._keys], 1)
+        attended = attend(self._index, queries, pairs, self._scale)
+        stream = stream + out(attended.reshape(len(stream), -1), adapt)
+        return stream + down(_run(_Gate, gate_up(self._norms[1](stream), adapt)), adapt)
 
 
 def _run(function: Any, *arguments: Any) -> Tensor:
@@ -89,8 +103,14 @@ def _run(function: Any, *arguments: Any) -> Tensor:
     return result
 
 
-def _norm(rows: Tensor, norm: Any) -> Tensor:
-    return _run(_Norm, rows, norm.weight, norm.variance_epsilon)
+class _RmsNorm:
+    def __init__(self, norm: Any) -> None:
+        self._weight, self._epsilon = norm.weight.detach().float(), norm.variance_epsilon
+
+    def __call__(self, rows: Tensor) -> Tensor:
+        if rows.is_cpu:  # There PyTorch's own is not fused, and its gradient is slow.
+            return _run(_Norm, rows, self._weight, self._epsilon)
+        return rms_norm(rows, self._weight.shape, self._weight, self._epsilon)
 
 
 class _Norm(torch.autograd.Function):
@@ -112,11 +132,11 @@ class _Norm(torch.autograd.Function):
 
 
 def _rotated(heads: Tensor, cos: Tensor, sin: Tensor, count: int) -> Tensor:
-    result = heads.clone(memory_format=torch.contiguous_format)
-    first, second = heads[:, :count].chunk(2, -1)
-    new_first, new_second = result[:, :count].mul_(cos).chunk(2, -1)
-    new_first.addcmul_(second, sin, value=-1)
-    new_second.addcmul_(first, sin)
+    """In fp32. The first half of `sin` is negated."""
+    result = heads.to(torch.float32, copy=True, memory_format=torch.contiguous_format)
+    turned = result[:, :count]
+    swapped = turned.roll(heads.shape[-1] // 2, -1)
+    turned.mul_(cos).addcmul_(swapped, sin)
     return result
 
 
@@ -126,12 +146,13 @@ class _Rotation(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, heads: Tensor, cos: Tensor, sin: Tensor, count: int) -> Tensor:
         if context:
-            context.back = cos, -sin, count
+            context.back = cos, sin, count
         return _rotated(heads, cos, sin, count)
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None, None]:
-        return _rotated(gradient, *context.back), None, None, None
+        cos, sin, count = context.back
+        return _rotated(gradient, cos, -sin, count), None, None, None
 
 
 class _Gate(torch.autograd.Function):

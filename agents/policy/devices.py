@@ -1,37 +1,61 @@
 """Which processor a model runs on, and what is known of its memory."""
 
 import gc
+import platform
 import sys
+from collections.abc import Sequence
+from typing import Any
 
+import numpy as np
 import torch
+from torch import Tensor, cuda
 
 from agents.episode import Device
 from agents.errors import UserError
 
+_OUT_OF_MEMORY = ("out of memory", "allocate memory", "not enough memory", "_status_alloc_failed", "bad_alloc")
+_LEFT_TO_THE_DRIVER = 300_000_000
+
 
 def pick_device(wanted: Device = "auto") -> torch.device:
-    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    present = {"cuda": cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
     name = next(name for name in present if present[name]) if wanted == "auto" else wanted
     if not present[name]:
         raise UserError(f"This PyTorch ({torch.__version__}) finds no {name} device. Set device to auto or cpu.")
-    return torch.device(name, torch.cuda.current_device()) if name == "cuda" else torch.device(name)
+    return torch.device(name, cuda.current_device()) if name == "cuda" else torch.device(name)
 
 
 def compute_dtype(device: torch.device) -> torch.dtype:
-    fast = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    fast = device.type == "cuda" and cuda.is_bf16_supported(including_emulation=False)
     return torch.bfloat16 if fast else torch.float32
 
 
+def upload(values: Sequence[Any] | np.ndarray, device: torch.device, dtype: type = np.int64) -> Tensor:
+    """Numbers as a tensor on the device. The host does not wait for the work that CUDA has queued."""
+    return torch.from_numpy(np.asarray(values, dtype)).to(device, non_blocking=device.type == "cuda")
+
+
+def keep_within_memory(device: torch.device) -> None:
+    """On Windows and in WSL, cap this process at the GPU's free memory.
+
+    Their driver does not refuse more. It spills into main memory, and the run crawls where it should have shrunk.
+    """
+    if device.type == "cuda" and (sys.platform == "win32" or "microsoft" in platform.release().lower()):
+        free, total = cuda.mem_get_info(device)
+        room = free + cuda.memory_reserved(device) - _LEFT_TO_THE_DRIVER
+        cuda.set_per_process_memory_fraction(min(1.0, max(0.0, room / total)), device)
+
+
 def is_out_of_memory(error: BaseException) -> bool:
-    """Only CUDA has an exception of its own for it."""
-    said = any(words in str(error) for words in ("out of memory", "can't allocate memory", "not enough memory"))
+    """Only PyTorch's CUDA allocator has an exception of its own for it. cuBLAS, cuDNN, MPS and the CPU use words."""
+    said = any(words in str(error).lower() for words in _OUT_OF_MEMORY)
     return isinstance(error, torch.OutOfMemoryError | MemoryError) or (isinstance(error, RuntimeError) and said)
 
 
 def release_memory() -> None:
     gc.collect()
-    if torch.cuda.is_initialized():
-        torch.cuda.empty_cache()
+    if cuda.is_initialized():
+        cuda.empty_cache()
     elif torch.backends.mps.is_available():
         torch.mps.empty_cache()
 
@@ -39,7 +63,7 @@ def release_memory() -> None:
 def peak_memory(device: torch.device) -> int:
     """In bytes: the most that PyTorch has reserved on a GPU, or that this process has had resident."""
     if device.type == "cuda":
-        return torch.cuda.max_memory_reserved(device)
+        return cuda.max_memory_reserved(device)
     if device.type == "mps":
         return torch.mps.driver_allocated_memory()
     if sys.platform == "win32":

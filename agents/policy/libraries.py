@@ -30,6 +30,9 @@ def _import_bitsandbytes() -> None:
     kernels, modules["kernels"] = modules.get("kernels"), None
     try:
         import bitsandbytes  # noqa: F401
+
+        if metal := modules.get("bitsandbytes.backends.mps.ops"):  # It would fetch its kernels on first use.
+            metal._kernel_load_failed = True
     finally:
         del modules["kernels"]
         if kernels is not None:

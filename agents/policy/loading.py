@@ -9,16 +9,20 @@ from agents.episode import Device, ModelSpec
 from agents.errors import UserError
 from agents.policy import libraries
 from agents.policy.attention import PACKED
-from agents.policy.devices import compute_dtype, is_out_of_memory, pick_device
+from agents.policy.devices import compute_dtype, is_out_of_memory, keep_within_memory, pick_device
 from agents.policy.hub import Progress, fetch
+from agents.policy.matmul import weight_dtype
 from agents.policy.model import LanguageModel
-from agents.policy.products import product_dtype
 from agents.policy.spec import STARTER, adapter_folder
 
 # The sampler computes attention and the output projection itself, which is right for these and not for all.
 ARCHITECTURES = ("llama", "mistral", "qwen2", "qwen3")
-# Up to this many parameters, a float copy of quantised weights is worth its memory where there is no CUDA.
+# Up to this many parameters, a float copy of quantised weights is worth its memory.
 _UNPACK_UP_TO = 700_000_000
+
+
+class _NoRoom(UserError, MemoryError):
+    pass
 
 
 @libraries.loading()
@@ -26,9 +30,9 @@ def load_for_play(spec: ModelSpec, progress: Progress | None = None, device: Dev
     """A model that only samples. Its adapter is merged in wherever that cannot requantise anything."""
     network, tokenizer = _load_base(spec, _UNPACK_UP_TO, device, progress)
     if spec.adapter:
-        exact = network.dtype == torch.float32 and not _quantised_layers(network)
-        # Rounding the sum to bf16 would lose a light adapter. The starter is far heavier than that rounding.
-        exact &= spec.adapter == STARTER or product_dtype(network.num_parameters()) == torch.float32
+        stored = weight_dtype(network.num_parameters()) if network.device.type == "cpu" else network.dtype
+        # Rounding the sum to 16 bits would lose a light adapter. The starter is far heavier than that rounding.
+        exact = not _quantised_layers(network) and (spec.adapter == STARTER or stored == torch.float32)
         network = _with_adapter(network, spec, trainable=False)
         network = _merged(network) if exact else network
     return LanguageModel(spec, network.eval().requires_grad_(False), tokenizer)
@@ -72,6 +76,7 @@ def _load_base(
     device, folder = pick_device(wanted), fetch(spec.model, spec.revision, progress)
     if progress:
         progress(f"Loading {spec.model}")
+    keep_within_memory(device)
     torch.backends.cuda.enable_cudnn_sdp(False)  # cuDNN makes a plan for each shape, and here no two are alike.
     from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig
 
@@ -89,7 +94,7 @@ def _load_base(
         network = AutoModelForCausalLM.from_pretrained(
             folder,
             dtype=dtype,
-            device_map={"": "cpu" if quantization and device.type == "mps" else str(device)},
+            device_map={"": str(device)},
             quantization_config=quantization,
             attn_implementation=PACKED,
             use_safetensors=True,
@@ -99,16 +104,13 @@ def _load_base(
         raise UserError(f"Cannot load the model {spec.model}: {str(error).splitlines()[0]}") from error
     except RuntimeError as error:
         if quantization and "conversion of the weights" in str(error):  # transformers logs the cause and hides it.
-            raise UserError(f"Cannot quantise {spec.model}, most likely for lack of the device's memory.") from error
+            raise _NoRoom(f"Cannot quantise {spec.model}, most likely for lack of the device's memory.") from error
         raise
     for layer in _quantised_layers(network).values():
         # Otherwise the first pass without gradients repacks the weights in a form that has no backward pass.
         layer.support_avx512bf16_for_cpu = False
-    if quantization and device.type != "cuda" and network.num_parameters() <= unpack_up_to:
+    if quantization and network.num_parameters() <= unpack_up_to:
         _unpack(network)
-        network.to(device)
-    elif quantization and device.type == "mps" and wanted == "mps":
-        raise UserError("On MPS, quantised weights must be unpacked, and so small. Set quantization to none.")
     return network, tokenizer
 
 
@@ -135,7 +137,7 @@ def _unpack(network: Any) -> None:
         else:
             weight = dequantize_4bit(layer.weight.data, layer.weight.quant_state)
         linear = torch.nn.Linear(layer.in_features, layer.out_features, bias=False, device="meta")
-        linear.weight, linear.bias = torch.nn.Parameter(weight.float()), layer.bias
+        linear.weight, linear.bias = torch.nn.Parameter(weight.to(network.dtype)), layer.bias
         network.set_submodule(name, linear)
     # transformers and peft go by these marks, and would refuse to move or save the model as a plain one.
     for mark in ("hf_quantizer", "quantization_method", "_weight_conversions"):

@@ -1,38 +1,43 @@
 """A loaded language model, seen as a function from token ids to logits."""
 
 import functools
+import threading
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from agents.episode import ModelSpec, Sample
 from agents.policy.attention import Layout
-from agents.policy.cache import Prefix, Store
+from agents.policy.cache import Cache
 from agents.policy.chat import ChatFormat, chat_format
 from agents.policy.decoder import Decoder, fits
-from agents.policy.products import frozen_product
+from agents.policy.devices import upload
+from agents.policy.matmul import Head
 
 
 class LanguageModel:
-    def __init__(self, spec: ModelSpec, network: Any, tokenizer: Any, lean: bool = True) -> None:
-        """Unless `lean`, transformers computes the layers even where this project's own decoder could."""
+    def __init__(self, spec: ModelSpec, network: Any, tokenizer: Any) -> None:
         self.spec = spec
         self.network = network
         self._tokenizer = tokenizer
-        self._head = network.get_output_embeddings()
-        self.device: torch.device = self._head.weight.device
+        head = network.get_output_embeddings().weight
+        self.device: torch.device = head.device
         self.end_ids = frozenset(tokenizer.all_special_ids)
         config = network.config
         # Attention here is always over the whole context, which a sliding window equals only up to its width.
         self.context_limit: int = getattr(config, "sliding_window", None) or config.max_position_embeddings
         width = network.get_decoder().layers[0].self_attn.head_dim
-        empty = self._head.weight.new_empty(config.num_hidden_layers, 2, 1, config.num_key_value_heads, 0, width)
-        self.no_prefix = Prefix((), Store(empty))
-        self.decoder = Decoder(network) if lean and fits(network) else None
+        self._dtype: torch.dtype = head.dtype
+        self.cache = Cache(config.num_hidden_layers, config.num_key_value_heads, width, self._dtype, self.device)
+        self.sampling = threading.Lock()
+        """Held by whoever uses the cache."""
+        self.decoder = Decoder(network) if fits(network) else None
+        self._head = Head(head, self.decoder.stored if self.decoder else head.dtype)
         self.encode = functools.lru_cache(maxsize=20_000)(self._encode)
 
     def _encode(self, text: str, first: bool = False) -> tuple[int, ...]:
@@ -66,31 +71,55 @@ class LanguageModel:
             done.append(turn)
         return done
 
-    def recompute_activations(self) -> None:
+    def share_adapter(self, owner: "LanguageModel") -> None:
+        """From now on, use and train the very parameters of the owner's adapter."""
+        for name, module in owner.network.named_modules():
+            if name.endswith((".lora_A", ".lora_B")):
+                self.network.set_submodule(name, module)
+        if self.decoder:
+            self.decoder.find_adapter()
+
+    def recompute_activations(self, on: bool = True) -> None:
         """Gradient checkpointing. transformers' own works only in training mode, which would bring dropout."""
         if self.decoder:
-            self.decoder.recomputing = True
+            self.decoder.recomputing = on
         for layer in self.network.get_decoder().layers:
-            if "forward" not in vars(layer):
+            vars(layer).pop("forward", None)
+            if on:
                 layer.forward = functools.partial(checkpoint, layer.forward, use_reentrant=False)
+
+    def release_cache(self) -> bool:
+        """Free the memory that sampling keeps, and say whether there was any. Episodes read their contexts anew."""
+        with self.sampling:
+            held = bool(len(self.cache.layers[0]))
+            self.cache.clear()
+        return held
 
     def decode(self, ids: Sequence[int]) -> str:
         return str(self._tokenizer.decode(ids, skip_special_tokens=True, clean_up_tokenization_spaces=False))
 
     def hidden(self, layout: Layout) -> Tensor:
         """The last layer's state for each token of the layout."""
-        ids, positions = (torch.tensor([row], device=self.device) for row in (layout.ids, layout.positions))
+        row = layout.row(self.device, self._dtype)
         if self.decoder:
-            return self.decoder(ids[0], positions[0], layout)
-        output = self.network.get_decoder()(input_ids=ids, position_ids=positions, use_cache=False, layout=layout)
-        states: Tensor = output.last_hidden_state[0]
+            return self.decoder(row)
+        inputs = {"input_ids": row.ids[None], "position_ids": row.positions[None], "use_cache": False}
+        states: Tensor = self.network.get_decoder()(**inputs, row=row).last_hidden_state[0]
         return states
 
-    def logprobs(self, hidden: Tensor, allowed: Sequence[int] | None, temperature: float) -> Tensor:
-        """The next token's log-probabilities, renormalised over `allowed`, whose rows alone are projected.
+    def logprobs(self, hidden: Tensor, allowed: Sequence[Sequence[int]] | None, temperature: float) -> Tensor:
+        """For each row of `hidden`, the next token's log-probabilities. Temperature 0 is scored as 1.
 
-        Sampling and training both come here, so they cannot disagree. Temperature 0 is scored as 1.
+        With `allowed`, row i is renormalised over the tokens `allowed[i]`, in that order, and padded with minus
+        infinity. Only those tokens are projected. Sampling and training both come here, so they cannot disagree.
         """
-        weight = self._head.weight
-        logits = frozen_product(hidden, weight) if allowed is None else hidden.float() @ weight[list(allowed)].float().T
-        return torch.log_softmax(logits.float() / (temperature or 1.0), dim=-1)
+        if allowed is None:
+            found = self._head(hidden)
+        else:
+            table = np.full((len(allowed), max(map(len, allowed))), -1)
+            for row, each in zip(table, allowed, strict=True):
+                row[: len(each)] = each
+            tokens, columns = (upload(each, self.device) for each in np.unique(table, return_inverse=True))
+            found = (hidden.float() @ self._head.weight[tokens].float().T).masked_fill(tokens < 0, -torch.inf)
+            found = found.gather(1, columns.view(table.shape))
+        return torch.log_softmax(found if temperature in (0, 1) else found / temperature, dim=-1)

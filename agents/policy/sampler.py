@@ -2,6 +2,10 @@
 
 In *choose* mode a line is limited to the options by their token trie. Where the trie does not branch, the tokens
 are forced: they are appended together and the model is not consulted.
+
+Free text is read with a draft of what may follow. A token is drawn at each place of the draft, with the random number
+that it would have had anyway, and those up to the first that differs from the draft are kept. So a draft changes how
+many passes a line takes, and never the line.
 """
 
 import itertools
@@ -14,34 +18,28 @@ import torch
 from torch import Tensor
 
 from agents.episode import Choice, Sample
-from agents.policy.cache import Extension, Piece, Prefix
+from agents.policy.cache import NO_PREFIX, Piece, Prefix, Stretch
+from agents.policy.drafts import LONGEST_DRAFT, draft
+from agents.policy.draws import Draw, NextToken, draw
+from agents.policy.extension import Extension
 from agents.policy.model import LanguageModel
 from agents.policy.request import NeedTokens, is_whole_line
 
-_PASS_TOKENS = 1024  # It bounds the memory of one pass, and the wait for a stop.
+PASS_TOKENS = 1024  # It bounds the memory of one pass, and the wait for a stop.
+_PADDED_PASS_TOKENS = 4096  # The same on a GPU, where attention pads each piece to the longest.
 _WORTH_A_PASS = 48  # Tokens that reading a common beginning first must save.
+_CHEAP_TOKENS = {"cpu": 16, "mps": 16, "cuda": 64}  # A pass of this many takes little longer than a pass of one.
 _Ids = tuple[int, ...]
-_Question = tuple[_Ids, _Ids | None, float]
-"""A context, the tokens that may follow it, and the temperature."""
 
 
 @dataclass(frozen=True)
-class _Odds:
-    """The distribution of a next token."""
+class _Question:
+    """What a line that is being written wants of the model."""
 
-    logprobs: Tensor
-    cumulative: Tensor
-    entropy: float
-
-    @classmethod
-    def of(cls, logprobs: Tensor) -> "_Odds":
-        chances = logprobs.exp()
-        entropy = -float(chances @ logprobs.clamp(min=-1e4))
-        return cls(logprobs, chances.cumsum(0, dtype=torch.float64), entropy)
-
-    def draw(self, rng: Random) -> int:
-        """Each request has its own random numbers, so what it samples does not depend on the rest of the batch."""
-        return int(torch.searchsorted(self.cumulative, rng.random() * self.cumulative[-1]))
+    context: _Ids
+    allowed: _Ids | None
+    quantiles: Sequence[float]
+    """The random numbers of its next token, and of as many more as may be drafted."""
 
 
 def sample(
@@ -51,54 +49,75 @@ def sample(
 
     A request's cache must have been filled by these same weights, or be empty.
     """
-    # Inference mode is faster, but what bitsandbytes sets up in it could not be trained through.
-    with torch.inference_mode() if model.decoder else torch.no_grad():
-        return _sample(model, requests, interrupt)
+    # Inference mode is faster, but what bitsandbytes' layers set up in it could not be trained through.
+    with model.sampling, torch.inference_mode() if model.decoder else torch.no_grad():
+        writers = [_write(model, request) for request in requests]
+        samples: list[Sample | None] = [None] * len(requests)
+        answers: dict[int, list[Draw]] = {index: [] for index in range(len(requests))}
+        while True:
+            questions = {}
+            for index, draws in answers.items():
+                try:
+                    questions[index] = writers[index].send(draws) if draws else next(writers[index])
+                except StopIteration as finished:
+                    samples[index] = finished.value
+            if not questions:
+                return samples
+            asked = [(requests[index], question) for index, question in questions.items()]
+            answers = dict(zip(questions, _answer(model, asked, interrupt), strict=True))
 
 
-def _sample(model: LanguageModel, requests: Sequence[NeedTokens], interrupt: Callable[[], None]) -> list[Sample | None]:
-    writers = [_write(model, request) for request in requests]
-    samples: list[Sample | None] = [None] * len(requests)
-    answers: dict[int, _Odds | None] = dict.fromkeys(range(len(requests)))
-    while answers:
-        questions = {}
-        for index, odds in answers.items():
-            try:
-                questions[index] = next(writers[index]) if odds is None else writers[index].send(odds)
-            except StopIteration as finished:
-                samples[index] = finished.value
-        states = _read(model, [(requests[index], context) for index, (context, _, _) in questions.items()], interrupt)
-        found = _odds(model, list(dict.fromkeys(questions.values())), states)
-        answers = {index: found[question] for index, question in questions.items()}
-    return samples
-
-
-def _odds(model: LanguageModel, questions: Sequence[_Question], states: dict[_Ids, Tensor]) -> dict[_Question, _Odds]:
-    """Questions with the same allowed tokens are projected together."""
-    alike: dict[tuple[_Ids | None, float], list[_Question]] = {}
-    for question in questions:
-        alike.setdefault(question[1:], []).append(question)
-    found: dict[_Question, _Odds] = {}
-    for (allowed, temperature), group in alike.items():
-        table = model.logprobs(torch.stack([states[context] for context, _, _ in group]), allowed, temperature).cpu()
-        found.update(zip(group, map(_Odds.of, table), strict=True))
-    return found
+def _answer(
+    model: LanguageModel, asked: Sequence[tuple[NeedTokens, _Question]], interrupt: Callable[[], None]
+) -> list[list[Draw]]:
+    """For each question its next token, and one more for each token of its draft that was right."""
+    most = _CHEAP_TOKENS[model.device.type] // len(asked) - 1
+    drafts = [draft(question.context, min(most, len(question.quantiles) - 1)) for _, question in asked]
+    texts = [
+        (_usable(model, request.cache.prefix, question.context), question.context, guess)
+        for (request, question), guess in zip(asked, drafts, strict=True)
+    ]
+    states, read = _read(model, texts, interrupt)
+    wanted = [
+        NextToken(last - len(guess) + at, question.allowed, request.temperature, question.quantiles[at])
+        for (request, question), guess, (_, last) in zip(asked, drafts, read, strict=True)
+        for at in range(len(guess) + 1)
+    ]
+    drawn, answers = iter(draw(model, states, wanted)), []
+    kept: dict[Stretch, int] = {}
+    for (request, question), guess, (prefix, _) in zip(asked, drafts, read, strict=True):
+        draws = list(itertools.islice(drawn, len(guess) + 1))
+        right = next((at for at, token in enumerate(guess) if draws[at].token != token), len(guess))
+        answers.append(draws[: right + 1])
+        end = len(question.context) + right
+        request.cache.prefix = prefix if right == len(guess) else Prefix(prefix.ids[:end], prefix.stretch)
+        kept[prefix.stretch] = max(end, kept.get(prefix.stretch, 0))
+    for stretch, end in kept.items():  # The slots of the wrong guesses are free again.
+        stretch.filled = end
+    return answers
 
 
 def _read(
-    model: LanguageModel, work: Sequence[tuple[NeedTokens, _Ids]], interrupt: Callable[[], None]
-) -> dict[_Ids, Tensor]:
-    """The model's state after each context. Equal contexts, as in rollouts of one task, are computed once."""
-    pasts = {context: _usable(model, request.cache.prefix, context) for request, context in work}
-    unread = [context[:-1] for context, past in pasts.items() if not past.ids]
+    model: LanguageModel, texts: Sequence[tuple[Prefix, _Ids, _Ids]], interrupt: Callable[[], None]
+) -> tuple[Tensor, list[tuple[Prefix, int]]]:
+    """Read what is not cached of each context and its draft. Equal ones, as in rollouts of one task, are read once.
+
+    Returns the states of the tokens read; and for each text its prefix, and the row of its last token among those.
+    """
+    distinct = list({(context, guess): (past, context, guess) for past, context, guess in texts}.values())
+    distinct.sort(key=lambda text: len(text[1]) + len(text[2]) - len(text[0].ids))
+    unread = [context[:-1] for past, context, _ in distinct if not past.ids]
+    shared = NO_PREFIX
     if (len(unread) - 1) * len(common := _common(unread)) >= _WORTH_A_PASS:
-        ((shared, _),) = _extend(model, [(model.no_prefix, common)], interrupt)
-        pasts = {context: past if past.ids else shared for context, past in pasts.items()}
-    read = _extend(model, [(past, context[len(past.ids) :]) for context, past in pasts.items()], interrupt)
-    results = dict(zip(pasts, read, strict=True))
-    for request, context in work:
-        request.cache.prefix = results[context][0]
-    return {context: state for context, (_, state) in results.items()}
+        _, (shared,) = _extend(model, [(NO_PREFIX, common)], interrupt)
+    pasts = [past if past.ids else shared for past, _, _ in distinct]
+    pieces = [
+        (past, context[len(past.ids) :] + guess) for past, (_, context, guess) in zip(pasts, distinct, strict=True)
+    ]
+    states, prefixes = _extend(model, pieces, interrupt)
+    ends = itertools.accumulate(len(new) for _, new in pieces)
+    read = {text[1:]: (prefix, end - 1) for text, prefix, end in zip(distinct, prefixes, ends, strict=True)}
+    return states, [read[text[1:]] for text in texts]
 
 
 def _common(contexts: Sequence[_Ids]) -> _Ids:
@@ -107,49 +126,57 @@ def _common(contexts: Sequence[_Ids]) -> _Ids:
 
 def _usable(model: LanguageModel, past: object, context: _Ids) -> Prefix:
     """As much of a cache as agrees with the context. A new context, as in a window, may begin as the last did."""
-    if not (isinstance(past, Prefix) and past.store.tensor.device == model.device):
-        return model.no_prefix
-    return past if context[:-1][: len(past.ids)] == past.ids else Prefix(_common([past.ids, context[:-1]]), past.store)
+    if not (isinstance(past, Prefix) and model.cache.holds(past)):
+        return NO_PREFIX
+    if len(past.ids) < len(context) and context[: len(past.ids)] == past.ids:
+        return past
+    return Prefix(_common([past.ids, context[:-1]]), past.stretch)
 
 
 def _extend(
     model: LanguageModel, pieces: Sequence[Piece], interrupt: Callable[[], None]
-) -> Iterator[tuple[Prefix, Tensor]]:
-    for part in _passes(pieces):
+) -> tuple[Tensor, list[Prefix]]:
+    states, prefixes = [], []
+    for part in _passes(pieces, padded=model.device.type != "cpu"):
         interrupt()
-        layout = Extension(part)
-        last = model.hidden(layout)[[end - 1 for end in itertools.accumulate(layout.lengths)]]
-        yield from zip(layout.prefixes, last, strict=True)
+        layout = Extension(model.cache, part)
+        states.append(model.hidden(layout))
+        prefixes += layout.prefixes
+    return torch.cat(states), prefixes
 
 
-def _passes(pieces: Sequence[Piece]) -> Iterator[list[Piece]]:
+def _passes(pieces: Sequence[Piece], padded: bool) -> Iterator[list[Piece]]:
     part: list[Piece] = []
-    size = 0
+    sizes: list[int] = []
     for piece in pieces:
-        if part and size + len(piece[1]) > _PASS_TOKENS:
+        sizes.append(len(piece[1]))
+        if part and (len(sizes) * max(sizes) > _PADDED_PASS_TOKENS if padded else sum(sizes) > PASS_TOKENS):
             yield part
-            part, size = [], 0
+            part, sizes = [], sizes[-1:]
         part.append(piece)
-        size += len(piece[1])
     if part:
         yield part
 
 
-def _write(model: LanguageModel, request: NeedTokens) -> Generator[_Question, _Odds, Sample | None]:
+def _write(model: LanguageModel, request: NeedTokens) -> Generator[_Question, list[Draw], Sample | None]:
     history = model.with_ids(request.history, request.chat)
     prompt_ids = model.encode_prompt(request.prompt, history[-1].ids if history else None, request.chat)
-    context = (*(token for turn in history for token in turn.prompt_ids + turn.ids), *prompt_ids)
+    context = (*itertools.chain.from_iterable(turn.prompt_ids + turn.ids for turn in history), *prompt_ids)
     if len(context) + request.max_tokens >= model.context_limit:
         return None
-    rng = Random(request.seed)
+    rng = Random(request.seed)  # Its own, so that what it samples does not depend on the rest of the batch.
+    quantiles: list[float] = []
+    drawn: list[Draw] = []
     ids: list[int] = []
     choices: list[Choice] = []
 
-    def choose(allowed: _Ids | None, text: str) -> Generator[_Question, _Odds, None]:
-        odds = yield (*context, *ids), allowed, request.temperature
-        picked = odds.draw(rng) if request.temperature else int(odds.logprobs.argmax())
-        choices.append(Choice(len(ids), float(odds.logprobs[picked]), allowed, len(text), odds.entropy))
-        ids.append(picked if allowed is None else allowed[picked])
+    def choose(allowed: _Ids | None, text: str, most: int) -> Generator[_Question, list[Draw], None]:
+        if not drawn:
+            quantiles.extend(rng.random() for _ in range(len(choices) + most - len(quantiles)))
+            drawn.extend((yield _Question(context + tuple(ids), allowed, quantiles[len(choices) :][:most])))
+        taken = drawn.pop(0)
+        choices.append(Choice(len(ids), taken.logprob, allowed, len(text), taken.entropy))
+        ids.append(taken.token)
 
     live = [model.encode_line(option, request.chat) for option in request.options or ()]
     while live and tuple(ids) not in live:
@@ -157,7 +184,7 @@ def _write(model: LanguageModel, request: NeedTokens) -> Generator[_Question, _O
         if len(allowed) == 1:
             ids.append(allowed[0])
         else:
-            yield from choose(allowed, model.decode(ids))
+            yield from choose(allowed, model.decode(ids), 1)
         live = [option for option in live if option[len(ids) - 1] == ids[-1]]
 
     limit, cut_off = len(ids) + request.max_tokens, False
@@ -166,5 +193,5 @@ def _write(model: LanguageModel, request: NeedTokens) -> Generator[_Question, _O
             cut_off = ids[-1] not in model.end_ids
             ids.extend(() if request.chat and model.chat_format else model.encode("\n"))
             break
-        yield from choose(None, text)
+        yield from choose(None, text, min(limit - len(ids), LONGEST_DRAFT + 1))
     return Sample(request.prompt, model.decode(ids), prompt_ids, tuple(ids), tuple(choices), cut_off=cut_off)

@@ -3,12 +3,14 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from agents.episode import Sample
 from agents.policy.attention import Tree
+from agents.policy.devices import upload
 from agents.policy.model import LanguageModel
 
 _FREE_TEXT_CHUNK = 256
@@ -17,7 +19,7 @@ _FREE_TEXT_CHUNK = 256
 @dataclass(frozen=True)
 class Scored:
     logprobs: Tensor
-    """Of each Choice in a context's turns, in order."""
+    """Of each Choice in the turns, in order."""
     states: Tensor
     """The model's last layer at the end of the prompt of each turn that has a Choice."""
 
@@ -42,7 +44,18 @@ def in_chunks(project: Callable[[Tensor, slice], Tensor], hidden: Tensor) -> Ten
 
 
 def score(model: LanguageModel, contexts: Sequence[Sequence[Sample]], temperature: float) -> list[Scored]:
-    """Each context must have at least one Choice."""
+    """As `score_together`, with a result for each context."""
+    scored = score_together(model, contexts, temperature)
+    logprobs = scored.logprobs.split([sum(len(turn.choices) for turn in turns) for turns in contexts])
+    states = scored.states.split([sum(bool(turn.choices) for turn in turns) for turns in contexts])
+    return list(map(Scored, logprobs, states))
+
+
+def score_together(model: LanguageModel, contexts: Sequence[Sequence[Sample]], temperature: float) -> Scored:
+    """The contexts' results end to end. Each must have at least one Choice.
+
+    The number of operations does not depend on how many contexts and choices there are.
+    """
     sequences, points, prompts = [], [], []
     for turns in contexts:
         ids, starts = context_ids(turns)
@@ -50,32 +63,28 @@ def score(model: LanguageModel, contexts: Sequence[Sequence[Sample]], temperatur
         points.append([(position - 1, ids[position], allowed) for position, allowed in chosen])
         prompts.append([start - 1 for turn, start in zip(turns, starts, strict=True) if turn.choices])
         sequences.append(ids[: chosen[-1][0]])  # What follows the last choice cannot affect any.
-    tree = Tree(sequences, model.device)
+    tree = Tree(sequences)
     hidden = model.hidden(tree)
     flat = [
         (path[at], token, allowed) for path, row in zip(tree.nodes, points, strict=True) for at, token, allowed in row
     ]
-    logprobs = _logprobs(model, hidden[[node for node, _, _ in flat]], flat, temperature)
-    return [
-        Scored(each, hidden[[path[at] for at in ends]])
-        for each, path, ends in zip(logprobs.split(list(map(len, points))), tree.nodes, prompts, strict=True)
-    ]
+    ends = [path[at] for path, row in zip(tree.nodes, prompts, strict=True) for at in row]
+    return Scored(_logprobs(model, hidden, flat, temperature), hidden.index_select(0, upload(ends, model.device)))
 
 
 def _logprobs(
     model: LanguageModel, hidden: Tensor, choices: Sequence[tuple[int, int, tuple[int, ...] | None]], temperature: float
 ) -> Tensor:
-    states = hidden.unbind()
-    logprobs = {
-        index: model.logprobs(states[index], allowed, temperature)[allowed.index(token)]
-        for index, (_, token, allowed) in enumerate(choices)
-        if allowed is not None
-    }
-    if free := [index for index in range(len(choices)) if index not in logprobs]:
-        tokens = [choices[index][1] for index in free]
+    """`choices` are the row of `hidden` before each chosen token, the token, and those that were allowed."""
+    order = sorted(range(len(choices)), key=lambda index: choices[index][2] is None)
+    allowed = [tokens for _, _, tokens in choices if tokens]
+    rows = [(node, tokens.index(token) if tokens else token) for node, token, tokens in (choices[at] for at in order)]
+    nodes, columns = upload(rows, model.device).T
+    limited, free = hidden.index_select(0, nodes).split([len(allowed), len(rows) - len(allowed)])
 
-        def project(rows: Tensor, part: slice) -> Tensor:
-            return model.logprobs(rows, None, temperature)[range(len(rows)), tokens[part]]
+    def project(states: Tensor, part: slice) -> Tensor:
+        return model.logprobs(states, None, temperature).gather(1, columns[len(allowed) :][part, None])
 
-        logprobs.update(zip(free, in_chunks(project, hidden[free]), strict=True))
-    return torch.stack([logprobs[index] for index in range(len(choices))])
+    parts = [model.logprobs(limited, allowed, temperature).gather(1, columns[: len(allowed), None])] if allowed else []
+    parts += [in_chunks(project, free)] if len(free) else []
+    return torch.cat(parts)[:, 0].index_select(0, upload(np.argsort(order), model.device))

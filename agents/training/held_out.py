@@ -23,7 +23,8 @@ def evaluate(learner: Learner, split: str, episodes: int, embedder: Embedder | N
 
     def play() -> list[Result]:
         player = ModelPlayer(learner.model, learner.check_stop)
-        agent = Agent(player, settings.agent, (), embedder, settings.seed, settings.spare_steps, learner.side_by_side)
+        at_once = learner.limits.side_by_side
+        agent = Agent(player, settings.agent, (), embedder, settings.seed, settings.spare_steps, at_once)
         return play_tasks(source, mine, agent) if mine else []
 
     return summarise(learner.team.gather(lambda: learner.playing(play)), settings.agent)

@@ -13,13 +13,14 @@ from random import Random
 from statistics import fmean
 from typing import Any
 
-import torch
+import numpy as np
 from torch import Tensor
 
 from agents.agile.players import ModelPlayer
 from agents.episode import segments
 from agents.errors import UserError
 from agents.policy.attention import Tree
+from agents.policy.devices import upload
 from agents.policy.model import LanguageModel
 from agents.policy.scoring import in_chunks
 from agents.training.demonstrations import Demonstration, corrected, demonstrate
@@ -76,7 +77,7 @@ def encode(model: LanguageModel, demonstration: Demonstration, chat: bool) -> li
 
 def divergence(model: LanguageModel, examples: Sequence[Example]) -> Tensor:
     """The KL divergence from the expert, summed over the examples' turns, in one pass."""
-    tree = Tree([example.ids for example in examples], model.device)
+    tree = Tree([example.ids for example in examples])
     nodes = [path[position] for path, each in zip(tree.nodes, examples, strict=True) for position in each.targets]
     targets = [target for example in examples for target in example.targets.values()]
 
@@ -84,10 +85,10 @@ def divergence(model: LanguageModel, examples: Sequence[Example]) -> Tensor:
         rows, tokens, probabilities = zip(
             *((row, token, p) for row, target in enumerate(targets[part]) for token, p in target.items()), strict=True
         )
-        expert = torch.tensor(probabilities, device=model.device)
-        return expert * (expert.log() - model.logprobs(hidden, None, 1.0)[list(rows), list(tokens)])
+        expert, places = upload(probabilities, model.device, np.float32), upload([rows, tokens], model.device)
+        return expert * (expert.log() - model.logprobs(hidden, None, 1.0)[places.unbind()])
 
-    return in_chunks(project, model.hidden(tree)[nodes]).sum()
+    return in_chunks(project, model.hidden(tree).index_select(0, upload(nodes, model.device))).sum()
 
 
 class Imitation:
@@ -132,15 +133,15 @@ class Imitation:
 
         def play() -> list[Demonstration]:
             player = ModelPlayer(learner.model, learner.check_stop)
-            parts = batches([world.copy() for world in learner.team.share(worlds)], learner.side_by_side)
+            parts = batches([world.copy() for world in learner.team.share(worlds)], learner.limits.side_by_side)
             return [each for part in parts for each in corrected(part, self._settings.agent, player, seed)]
 
         return learner.team.gather(lambda: learner.playing(play)) if worlds else []
 
     def _accumulate(self, model: LanguageModel, examples: Sequence[Example], turns: int) -> list[float]:
         losses = []
-        for part in _packed(self._learner.team.share(examples), self._learner.micro_batch_tokens):
-            self._learner.check_stop()
+        learner = self._learner
+        for part in learner.passes(_packed(learner.team.share(examples), learner.limits.micro_batch_tokens)):
             summed = divergence(model, part)
             (summed / turns).backward()
             losses.append(summed.item())

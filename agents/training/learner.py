@@ -1,7 +1,7 @@
 """What imitation and LOOP share: the model being trained, its optimiser, and the way out of a full memory."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
@@ -14,11 +14,11 @@ from agents.policy.devices import is_out_of_memory, release_memory
 from agents.policy.loading import load_for_training
 from agents.policy.model import LanguageModel
 from agents.policy.spec import resolve
+from agents.training.limits import Limits
 from agents.training.settings import Settings
 from agents.training.team import Team
 
 T = TypeVar("T")
-_FEWEST_TOKENS = 64
 _TOO_LARGE = "Choose a smaller model, NF4 weights, or a shorter context (agent.max_context or agent.window)."
 
 
@@ -31,20 +31,17 @@ class Learner:
         self.settings = settings
         self.check_stop = check_stop
         self.team = team or Team(settings.device)
-        self.micro_batch_tokens = settings.micro_batch_tokens
-        self.side_by_side = settings.side_by_side
+        self.limits = Limits(settings.micro_batch_tokens, settings.side_by_side, settings.gradient_checkpointing)
+        self._divisible = True
         torch.manual_seed(settings.seed)
         self.model = self._load("nf4" if settings.quantization == "both" else settings.quantization)
         self.variants = [self.model]
         """The model on each form of its base weights. They share one adapter."""
         if settings.quantization == "both":
             self.variants.append(self._load("none"))
-            for name, module in self.model.network.named_modules():
-                if name.endswith((".lora_A", ".lora_B")):
-                    self.variants[1].network.set_submodule(name, module)
-        self._recomputing = False
-        if settings.gradient_checkpointing:
-            self._recompute()
+            self.variants[1].share_adapter(self.model)
+        for model in self.variants:
+            model.recompute_activations(settings.gradient_checkpointing)
         named = {name: each for name, each in self.model.network.named_parameters() if each.requires_grad}
         self.value_head: Tensor | None = None
         if settings.method == "loop" and settings.advantage.method == "ppo":
@@ -87,18 +84,23 @@ class Learner:
         self.optimizer.zero_grad()
         return float(norm)
 
+    def passes(self, parts: Iterable[Sequence[T]]) -> Iterator[Sequence[T]]:
+        """Go through micro-batches, heeding a stop, and noting whether the one under way could be split."""
+        for part in parts:
+            self.check_stop()
+            self._divisible = len(part) > 1
+            for model in self.variants:
+                model.recompute_activations(self.limits.recomputing)
+            yield part
+
     def learning(self, work: Callable[[], T]) -> T:
-        """Accumulate a gradient. When memory runs out, start it again with half the tokens in a pass."""
+        """Accumulate a gradient. When memory runs out, start it again with less in a pass."""
 
         def shrink() -> str | None:
             self.optimizer.zero_grad()
-            if self.micro_batch_tokens > _FEWEST_TOKENS:
-                self.micro_batch_tokens //= 2
-                return f"micro_batch_tokens = {self.micro_batch_tokens}"
-            if not self._recomputing:
-                self._recompute()
-                return "gradient checkpointing"
-            return None
+            if self.model.release_cache():
+                return "the sampler's cache freed"
+            return self.limits.shrink_update(self._divisible)
 
         return _fitted(work, shrink)
 
@@ -106,15 +108,10 @@ class Learner:
         """Play episodes. When memory runs out, start them again with half as many at once."""
 
         def shrink() -> str | None:
-            self.side_by_side, before = max(1, self.side_by_side // 2), self.side_by_side
-            return f"side_by_side = {self.side_by_side}" if before > 1 else None
+            self.model.release_cache()
+            return self.limits.shrink_play()
 
         return _fitted(work, shrink)
-
-    def _recompute(self) -> None:
-        self._recomputing = True
-        for model in self.variants:
-            model.recompute_activations()
 
 
 def _fitted(work: Callable[[], T], shrink: Callable[[], str | None]) -> T:
@@ -124,7 +121,8 @@ def _fitted(work: Callable[[], T], shrink: Callable[[], str | None]) -> T:
         except (RuntimeError, MemoryError) as error:
             if not is_out_of_memory(error):
                 raise
+        change = shrink()
         release_memory()  # Only here: until its block ends, the exception holds the tensors.
-        if (change := shrink()) is None:
+        if change is None:
             raise UserError(f"The device's memory is too small even for one episode at a time. {_TOO_LARGE}")
         logging.getLogger(__name__).warning("Out of memory. Going on with %s.", change)

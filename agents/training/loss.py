@@ -15,9 +15,9 @@ def ratios(log_ratio: Tensor, of_unit: Tensor) -> Tensor:
     return torch.exp(of_unit.detach().clamp(max=_LARGEST_LOG_RATIO) + log_ratio - log_ratio.detach())
 
 
-def turn_sums(log_ratio: Tensor, steps: Tensor) -> Tensor:
-    """For each token, the sum over the tokens of its step."""
-    return (steps[:, None] == steps).to(log_ratio.dtype) @ log_ratio
+def unit_sums(log_ratio: Tensor, units: Tensor) -> Tensor:
+    """For each token, the sum over the tokens of its unit. Units are numbered from 0."""
+    return torch.zeros_like(log_ratio).index_add(0, units, log_ratio).index_select(0, units)
 
 
 def clipped_loss(ratio: Tensor, advantage: Tensor, clip: float) -> Tensor:

@@ -13,7 +13,7 @@ from agents.credit.advantages import Advantages, advantages, trace
 from agents.credit.efca import Overlay, overlay, read_patterns
 from agents.episode import Episode
 from agents.evaluation.harness import with_spare_steps
-from agents.policy.scoring import score
+from agents.policy.scoring import score_together
 from agents.training.learner import Learner, batches
 from agents.training.memory import RunMemory
 from agents.training.segments import micro_batches, training_segments
@@ -48,7 +48,7 @@ def roll_out(learner: Learner, worlds: Sequence[World], iteration: int, memory: 
 
     def mine() -> list[Group]:
         groups = []
-        at_once = max(1, learner.side_by_side // learner.settings.loop.rollouts)
+        at_once = max(1, learner.limits.side_by_side // learner.settings.loop.rollouts)
         for part in batches(learner.team.share(jobs), at_once):
             for (world, _, anew), episodes in zip(part, _play(learner, part, memory), strict=True):
                 for episode in episodes:
@@ -66,7 +66,7 @@ def _play(learner: Learner, jobs: Sequence[_Job], memory: RunMemory | None) -> l
         agent = with_spare_steps(settings.agent, world, settings.spare_steps)
         teams.append([Executor.start(world.copy(), agent, seed, learner.model.spec, snapshot) for seed in seeds])
     player = ModelPlayer(learner.model, learner.check_stop)
-    for executors in batches([executor for team in teams for executor in team], learner.side_by_side):
+    for executors in batches([executor for team in teams for executor in team], learner.limits.side_by_side):
         play_out(executors, player, enough=lambda: settings.loop.cut_slow and most_are_done(teams))
     return [[executor.episode for executor in team if _done(executor)] for team in teams]
 
@@ -100,11 +100,10 @@ def _predicted(learner: Learner, episodes: Sequence[Episode]) -> list[list[float
     """V before each step. One in which the model chose nothing has the V of the step before it."""
     found: dict[tuple[int, int], float] = {}
     segments = [segment for index, episode in enumerate(episodes) for segment in training_segments(episode, (0, index))]
-    for part in micro_batches(segments, learner.micro_batch_tokens):
-        learner.check_stop()
-        for segment, scored in zip(part, score(learner.model, [each.turns for each in part], 1.0), strict=True):
-            places = ((segment.rollout[1], step) for step in segment.turn_steps)
-            found |= dict(zip(places, learner.values(scored.states).tolist(), strict=True))
+    for part in learner.passes(micro_batches(segments, learner.limits.micro_batch_tokens)):
+        states = score_together(learner.model, [each.turns for each in part], 1.0).states
+        places = ((segment.rollout[1], step) for segment in part for step in segment.turn_steps)
+        found |= dict(zip(places, learner.values(states).tolist(), strict=True))
     table: list[list[float]] = []
     for index, episode in enumerate(episodes):
         row: list[float] = []

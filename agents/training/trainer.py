@@ -77,6 +77,7 @@ class Trainer:
     def _iterate(self, iteration: int) -> dict[str, Any]:
         check, total = self._settings.eval, self._settings.total_iterations
         label, started = f"Iteration {iteration} of {total}", time.monotonic()
+        self._learner.limits.relax()
         if self._imitation and iteration <= self._imitated:
             self._report(f"{label}: imitating")
             row = self._imitation.iterate(iteration)
@@ -103,7 +104,7 @@ class Trainer:
             self._run.save_iteration(iteration, episodes, group_records(groups, updated))
         if self._memory:
             self._memory.commit([group.episodes for group in groups], iteration)
-        return metrics | updated.metrics | {name: getattr(learner, name) for name in _FITTED}
+        return metrics | updated.metrics | {name: getattr(learner.limits, name) for name in _FITTED}
 
     def _remember(self, iteration: int) -> None:
         assert self._memory

@@ -1,21 +1,26 @@
 """The second half of a LOOP iteration: epochs of clipped updates on the stored log-probabilities."""
 
+import itertools
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from random import Random
 from statistics import fmean
-from typing import Any
+from typing import Any, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from agents.policy.scoring import Scored, score
+from agents.policy.devices import upload
+from agents.policy.scoring import Scored, score_together
 from agents.training import loss
 from agents.training.learner import Learner, batches
 from agents.training.rollouts import Group
 from agents.training.segments import Rollout, Segment, micro_batches, training_segments
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -83,7 +88,7 @@ class Objective:
         self._learner = learner
         self._groups = groups
         self._loop = learner.settings.loop
-        self._reference: dict[Segment, Tensor] = {}
+        self._reference: dict[Segment, list[float]] = {}
 
     def rollouts(self, number: int) -> list[list[Segment]]:
         """Those of a group that pass the small-advantage filter."""
@@ -109,43 +114,72 @@ class Objective:
         if self._loop.ratio == "trajectory":  # A rollout of several contexts may not fit in one pass.
             split = [each for each in segments if len(each.steps) < each.rollout_choices]
             for segment, logprobs in self._logprobs(split).items():
-                totals[segment.rollout] += float(logprobs.sum()) - sum(segment.old_logprobs)
+                totals[segment.rollout] += sum(logprobs) - sum(segment.old_logprobs)
         seen = []
-        for part in micro_batches(segments, self._learner.micro_batch_tokens):
-            pairs = [self._loss(*pair, totals) for pair in zip(part, self._score(part), strict=True)]
-            torch.stack([value for value, _ in pairs]).sum().div(count).backward()
-            seen += [found for _, found in pairs]
+        for part, scored in self._scored(segments):
+            total, columns = self._loss(part, scored, totals)
+            (total / count).backward()
+            table = _by_segment(part, torch.stack(list(columns.values()), 1).tolist())
+            for segment, rows in table.items():
+                found = dict(zip(columns, map(list, zip(*rows, strict=True)), strict=True))
+                log_ratios, ratios = found.pop("log_ratio"), found.pop("ratio")
+                seen.append(Seen(segment.rollout, log_ratios, ratios, {name: fmean(found[name]) for name in found}))
         return seen
 
-    def _loss(self, segment: Segment, scored: Scored, totals: dict[Rollout, float]) -> tuple[Tensor, Seen]:
-        loop, logprobs, terms = self._loop, scored.logprobs, {}
-        log_ratio = of_unit = logprobs - logprobs.new_tensor(segment.old_logprobs)
+    def _loss(
+        self, part: Sequence[Segment], scored: Scored, totals: dict[Rollout, float]
+    ) -> tuple[Tensor, dict[str, Tensor]]:
+        """The summed loss of a micro-batch, and what is reported of each of its chosen tokens."""
+        loop, logprobs, device = self._loop, scored.logprobs, scored.logprobs.device
+        tokens = [(segment, step) for segment in part for step in segment.steps]
+
+        def column(values: Iterable[float]) -> Tensor:
+            return upload(list(values), device, np.float32)
+
+        turns = upload(_numbered(tokens), device)
+        log_ratio = of_unit = logprobs - column(value for each in part for value in each.old_logprobs)
         if loop.ratio == "turn":
-            of_unit = loss.turn_sums(log_ratio, logprobs.new_tensor(segment.steps))
+            of_unit = loss.unit_sums(log_ratio, turns)
         elif loop.ratio == "trajectory":
-            of_unit = logprobs.new_tensor(totals[segment.rollout]) if segment.rollout in totals else log_ratio.sum()
+            whole = loss.unit_sums(log_ratio, upload(_numbered([segment for segment, _ in tokens]), device))
+            split = column(totals.get(segment.rollout, math.nan) for segment, _ in tokens)
+            of_unit = whole.where(split.isnan(), split)
         ratio = loss.ratios(log_ratio, of_unit)
-        losses = loss.clipped_loss(ratio, logprobs.new_tensor(self._advantages(segment)), loop.clip)
+        losses = loss.clipped_loss(ratio, column(value for each in part for value in self._advantages(each)), loop.clip)
+        terms = {"log_ratio": log_ratio, "ratio": ratio}
         if loop.kl:
-            penalty = loss.kl_estimate(logprobs, self._reference[segment])
-            losses, terms["reference_kl"] = losses + loop.kl * penalty, penalty.mean().item()
+            reference = column(value for each in part for value in self._reference[each])
+            terms["reference_kl"] = loss.kl_estimate(logprobs, reference)
+            losses = losses + loop.kl * terms["reference_kl"]
         if self._learner.value_head is not None:
-            group, index = segment.rollout
-            targets = logprobs.new_tensor([self._groups[group].values[index][step] for step in segment.steps])
-            values = self._learner.values(scored.states)[list(map(segment.turn_steps.index, segment.steps))]
-            errors = (values - targets).square()
-            losses, terms["value_loss"] = losses + loop.value_weight * errors, errors.mean().item()
-        return losses.sum() / segment.rollout_choices, Seen(segment.rollout, log_ratio.tolist(), ratio.tolist(), terms)
+            targets = column(self._groups[each.rollout[0]].values[each.rollout[1]][step] for each, step in tokens)
+            terms["value_loss"] = (self._learner.values(scored.states).index_select(0, turns) - targets).square()
+            losses = losses + loop.value_weight * terms["value_loss"]
+        return (losses / column(segment.rollout_choices for segment, _ in tokens)).sum(), terms
 
     def _advantages(self, segment: Segment) -> list[float]:
         group, index = segment.rollout
         return [self._groups[group].advantages.steps[index][step] for step in segment.steps]
 
-    def _score(self, part: Sequence[Segment]) -> list[Scored]:
-        self._learner.check_stop()
-        return score(self._learner.model, [each.turns for each in part], self._learner.settings.agent.temperature)
+    def _scored(self, segments: Sequence[Segment]) -> Iterator[tuple[Sequence[Segment], Scored]]:
+        learner = self._learner
+        for part in learner.passes(micro_batches(segments, learner.limits.micro_batch_tokens)):
+            yield part, score_together(learner.model, [each.turns for each in part], learner.settings.agent.temperature)
 
     @torch.no_grad()
-    def _logprobs(self, segments: Sequence[Segment]) -> dict[Segment, Tensor]:
-        parts = micro_batches(segments, self._learner.micro_batch_tokens)
-        return {each: scored.logprobs for part in parts for each, scored in zip(part, self._score(part), strict=True)}
+    def _logprobs(self, segments: Sequence[Segment]) -> dict[Segment, list[float]]:
+        found: dict[Segment, list[float]] = {}
+        for part, scored in self._scored(segments):
+            found |= _by_segment(part, scored.logprobs.tolist())
+        return found
+
+
+def _numbered(keys: Sequence[Hashable]) -> list[int]:
+    """Equal keys get the same number, counting from 0."""
+    numbers: dict[Hashable, int] = {}
+    return [numbers.setdefault(key, len(numbers)) for key in keys]
+
+
+def _by_segment(part: Sequence[Segment], of_tokens: Sequence[T]) -> dict[Segment, list[T]]:
+    rest = iter(of_tokens)
+    return {segment: list(itertools.islice(rest, len(segment.steps))) for segment in part}

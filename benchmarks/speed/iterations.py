@@ -1,8 +1,5 @@
 """A LOOP iteration: against the usual recipe and TRL, its arithmetic, and the share that credit takes."""
 
-import importlib.util
-import itertools
-import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -12,10 +9,8 @@ from typing import Any
 import torch
 
 from agents.episode import Episode
-from agents.policy.hub import fetch
-from agents.policy.products import packed, product
+from agents.policy.matmul import in_fp16, packed, product, product_dtype
 from agents.policy.scoring import context_ids
-from agents.policy.spec import resolve
 from agents.training.learner import Learner, batches
 from agents.training.metrics import rollout_metrics
 from agents.training.presets import load_settings
@@ -27,7 +22,7 @@ from agents.worlds import task_source
 from benchmarks.speed import plain
 from benchmarks.speed.measuring import against, apart, dtypes, spread, timed
 
-_SAME_WORK = ["quantization=none", "loop.epochs=1", "loop.min_advantage=0", "loop.max_ratio=1e9", "learning_rate=1e-6"]
+SAME_WORK = ["quantization=none", "loop.epochs=1", "loop.min_advantage=0", "loop.max_ratio=1e9", "learning_rate=1e-6"]
 _ROWS_IN_A_BATCH = 8
 
 
@@ -46,7 +41,7 @@ class Iteration:
 
 
 def household_settings(*changes: str) -> Settings:
-    return load_settings("cpu-quick", None, [*_SAME_WORK, *changes])
+    return load_settings("cpu-quick", None, [*SAME_WORK, *changes])
 
 
 def run_iterations(settings: Settings, count: int) -> list[Iteration]:
@@ -104,81 +99,22 @@ def _usual_with_starter(iterations: Sequence[Iteration], minibatch: int, dtype: 
 
 
 def household() -> Iterator[str]:
-    ours = apart(run_iterations, settings := household_settings("tasks=2"), 3)
+    ours = apart(run_iterations, settings := household_settings("tasks=2", "device=cpu"), 3)
     theirs = {dtype: apart(_usual_with_starter, ours, settings.minibatch, dtype) for dtype in dtypes()}
     yield against([each.seconds for each in ours], dict(theirs))
-
-
-def _trl(iterations: Sequence[Iteration], method: str, dtype: str) -> tuple[list[float], float]:
-    """The seconds of each step, and the mean length of a completion. A newline ends one, as it ends our lines."""
-    import trl
-    from datasets import Dataset
-    from datasets.table import InMemoryTable
-    from transformers import AutoTokenizer, PrinterCallback, TrainerCallback
-
-    spec, model = resolve(), plain.with_starter(dtype)
-    tokenizer = AutoTokenizer.from_pretrained(fetch(spec.model, spec.revision))
-    model.generation_config.eos_token_id = [tokenizer.eos_token_id, *tokenizer.encode("\n")]
-    groups = [group for iteration in (iterations[0], *iterations) for group in iteration.groups]
-    ends, size = [], len(groups[0])
-    lengths: list[int] = []
-
-    prompts = InMemoryTable.from_pydict({"prompt": [group[0].samples[0].prompt for group in groups]})
-
-    class Clock(TrainerCallback):
-        def on_step_end(self, *arguments: Any, **options: Any) -> None:
-            ends.append(time.perf_counter())
-
-    def reward(completion_ids: list[list[int]], **more: Any) -> list[float]:
-        lengths.extend(map(len, completion_ids))
-        return [float(number % 2) for number in range(len(completion_ids))]
-
-    with tempfile.TemporaryDirectory() as scratch:
-        options: dict[str, Any] = {"num_generations": size, "max_completion_length": 96, "beta": 0.0}
-        options |= {
-            "per_device_train_batch_size": len(iterations[0].groups) * size,
-            "learning_rate": 1e-6,
-            "shuffle_dataset": False,
-        }
-        options |= {"num_train_epochs": 1}
-        options |= {"use_cpu": True, "bf16": dtype == "bfloat16", "gradient_checkpointing": False}
-        options |= {"report_to": "none", "save_strategy": "no", "disable_tqdm": True, "logging_strategy": "no"}
-        trainer = getattr(trl, f"{method}Trainer")(
-            model,
-            reward_funcs=reward,
-            args=getattr(trl, f"{method}Config")(scratch, **options),
-            train_dataset=Dataset(prompts, fingerprint="prompts"),
-            processing_class=tokenizer,
-            callbacks=[Clock()],
-        )
-        trainer.remove_callback(PrinterCallback)
-        trainer.train()
-    return [end - start for start, end in itertools.pairwise(ends)], sum(lengths) / len(lengths)
-
-
-def support() -> Iterator[str]:
-    if not importlib.util.find_spec("trl"):
-        yield "skipped: it needs `pip install trl`"
-        return
-    changes = ["world=support", "where.tools=off", "agent.mode=write", "agent.max_steps=1", "tasks=2"]
-    ours = apart(run_iterations, load_settings(None, None, [*_SAME_WORK, *changes]), 3)
-    theirs = {f"{name} {dtype}": apart(_trl, ours, name, dtype) for name in ("RLOO", "GRPO") for dtype in dtypes()}
-    yield against([each.seconds for each in ours], {name: seconds for name, (seconds, _) in theirs.items()})
-    lengths = [len(episode.samples[0].ids) for each in ours for group in each.groups for episode in group]
-    others = ", ".join(f"{length:.1f}" for _, length in theirs.values())
-    yield f"tokens in a completion: ours {sum(lengths) / len(lengths):.1f}, TRL's {others}"
 
 
 def _peaks() -> tuple[int, str, float, float]:
     """Parameters outside the embedding; our dtype; and the best FLOP/s of any kernel in it, and of torch.mm in fp32."""
     network = plain.base_model("float32")
-    model = Learner(household_settings(), lambda: None).model
+    model = Learner(household_settings("device=cpu"), lambda: None).model
     assert model.decoder
     square = torch.randn(2048, 2048)
-    ours = square.to(model.decoder.dtype)
-    tries = ((product, ours, packed(ours)), (torch.mm, ours, ours), (torch.mm, square, square))
+    ours = square.to(product_dtype(model.decoder.stored))
+    tries: list[tuple[Any, ...]] = [(torch.mm, square, square), (torch.mm, ours, ours), (product, ours, packed(ours))]
+    tries += [(in_fp16(square), square)] if model.decoder.stored == torch.float16 else []
     rates = [2 * 2048**3 / min(timed(*each) for _ in range(10)) for each in tries]
-    return network.num_parameters(exclude_embeddings=True), str(ours.dtype), max(rates[:2]), rates[2]
+    return network.num_parameters(exclude_embeddings=True), str(ours.dtype), max(rates[1:]), rates[0]
 
 
 def flops() -> Iterator[str]:

@@ -15,9 +15,9 @@ def dtypes() -> list[str]:
     """A baseline is run in each that we could use here, and the faster one counts."""
     import torch
 
-    from agents.policy.products import product_dtype
+    from agents.policy.matmul import weight_dtype
 
-    return ["float32", *(["bfloat16"] if product_dtype(10**8) == torch.bfloat16 else [])]
+    return ["float32", *(["bfloat16"] if weight_dtype(10**8) == torch.bfloat16 else [])]
 
 
 def apart(work: Callable[..., T], *arguments: Any) -> T:

@@ -13,12 +13,11 @@ from agents.policy.scoring import score
 from agents.training.learner import Learner
 from agents.training.presets import load_settings
 from agents.training.segments import Segment, micro_batches
-from benchmarks.random_models import QWEN_1_5B, save_random_model
+from benchmarks.random_models import QWEN_1_5B, SMOL_135M, save_random_model
 from benchmarks.speed import plain
 from benchmarks.speed.measuring import apart, dtypes
 
-_SHAPE = {"hidden_size": 576, "intermediate_size": 1536, "num_hidden_layers": 30, "num_attention_heads": 9}
-_SHAPE |= {"num_key_value_heads": 3}
+_SHAPE = QWEN_1_5B | SMOL_135M | {"vocab_size": QWEN_1_5B["vocab_size"]}
 
 
 def _rows(count: int) -> list[plain.Row]:
@@ -49,7 +48,7 @@ def _theirs(folder: str, rows: int) -> float:
 def update_memory() -> Iterator[str]:
     """The baseline has our dtype, and runs one batch. All 8 rows would take over 20 GB, so it is given fewer."""
     with tempfile.TemporaryDirectory() as scratch:
-        folder = apart(save_random_model, Path(scratch), "qwen2", QWEN_1_5B | _SHAPE)
+        folder = apart(save_random_model, Path(scratch), "qwen2", _SHAPE)
         ours = apart(_ours, folder)
         for rows in (4 if "bfloat16" in dtypes() else 2, 1):
             theirs = apart(_theirs, folder, rows)

@@ -16,7 +16,7 @@ from agents.files import file_errors
 from agents.policy.threads import spin_briefly
 from agents.waiting import watched
 from playground.cli import check, credit, data, doctor, evaluate, memory, play, runs, training
-from playground.cli.options import Chroma, Home, progress
+from playground.cli.options import Chroma, Home, PlayDevice, progress
 
 _PATIENCE_SECONDS = 5
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -43,11 +43,14 @@ def serve(
     no_browser: Annotated[bool, typer.Option("--no-browser", help="Do not open a browser.")] = False,
     chroma: Chroma = None,
     world: Annotated[list[str] | None, typer.Option(metavar="module:Class", help="A plug-in to offer in Play.")] = None,
+    device: PlayDevice = "auto",
 ) -> None:
     """AGILE Playground. With no command, serves the app."""
     context.obj = home
     if context.invoked_subcommand and world:
         raise UserError(f"Put --world after `{context.invoked_subcommand}`.")
+    if context.invoked_subcommand and device != "auto":
+        raise UserError(f"Put --device after `{context.invoked_subcommand}`. For training it is --set device={device}.")
     if context.invoked_subcommand is None:
         gc.disable()  # Collecting while Gradio is imported finds nothing, and takes a sixth of the time.
         from playground.ui.app import serve as serve_app
@@ -56,7 +59,7 @@ def serve(
 
         gc.freeze()
         gc.enable()
-        serve_app(Door(host, port, share), Workspace(home, chroma=chroma), not no_browser, world or [])
+        serve_app(Door(host, port, share), Workspace(home, chroma=chroma), not no_browser, world or [], device)
 
 
 @app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})

@@ -21,7 +21,7 @@ from agents.worlds import WORLDS, task_source
 from agents.worlds.filters import parse_filters
 from agents.worlds.protocol import TaskSource
 from agents.worlds.questions.stream import QuestionSource
-from playground.cli.options import progress
+from playground.cli.options import PlayDevice, progress
 from playground.workspace.datasets import Datasets
 
 _REQUESTS_IN_A_GAME = 2
@@ -58,6 +58,7 @@ class AgentOptions:
     model: Annotated[str | None, Option(metavar="M", help="A Hub id, a folder, or a name on --endpoint.")] = None
     adapter: Annotated[str | None, Option(metavar="A", help="A folder, starter or none.")] = None
     quantization: Annotated[Quantization | None, Option(help="Default: what the adapter was trained on.")] = None
+    device: PlayDevice = "auto"
     endpoint: Annotated[str | None, Option(metavar="URL", help="An OpenAI-compatible server that runs --model.")] = None
     mode: Annotated[Literal["choose", "write"] | None, Option(help="Default: choose; write on an endpoint.")] = None
     temperature: Annotated[float, Option(min=0, help="0 takes the likeliest token.")] = 0.0
@@ -122,7 +123,7 @@ def build_agent(tasks: TaskOptions, source: TaskSource, options: AgentOptions, a
         style=options.agent,
     )
     remembers = advisers and (spec is not None if options.memory is None else options.memory)
-    player = load(spec, progress) if spec else SCRIPTED[options.policy]
+    player = load(spec, progress, options.device) if spec else SCRIPTED[options.policy]
     return Agent(player, settings, advisers, SentenceEmbedder() if remembers else None, tasks.seed)
 
 

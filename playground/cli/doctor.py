@@ -62,7 +62,7 @@ def _four_bits() -> Iterator[Finding]:
         with libraries.loading():
             from bitsandbytes.functional import dequantize_4bit, quantize_4bit
 
-        weights = torch.linspace(-1, 1, 256, device="cuda" if pick_device().type == "cuda" else "cpu").view(4, 64)
+        weights = torch.linspace(-1, 1, 256, device=pick_device()).view(4, 64)
         error = (dequantize_4bit(*quantize_4bit(weights, quant_type="nf4")) - weights).abs().max().item()
         problem = "" if error < 0.2 else f"its rounding is off by {error:.2f}"
     except Exception as failure:  # A wrong build fails in many ways.

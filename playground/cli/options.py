@@ -11,12 +11,16 @@ from typing import Annotated, Any
 
 import typer
 
+from agents.episode import Device
 from agents.errors import UserError
 from playground.workspace import Workspace, datasets_in
 from playground.workspace.datasets import Datasets
 
 Home = Annotated[Path | None, typer.Option(metavar="DIR", help="The workspace. Default: the user's data folder.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document. Progress goes to standard error.")]
+PlayDevice = Annotated[
+    Device, typer.Option(help="Where a local model plays. auto takes a GPU, and the CPU if that has no room.")
+]
 Chroma = Annotated[
     str | None,
     typer.Option(metavar="URL", envvar="AGILE_CHROMA_URL", help="A Chroma server to hold the memory's vectors."),

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import gradio as gr
 
+from agents.episode import Device
 from agents.errors import UserError
 from agents.files import ASSETS
 from agents.policy.spec import resolve
@@ -103,12 +104,12 @@ class _ToBanner(logging.Handler):
         self._models.report(record.getMessage())
 
 
-def serve(door: Door, workspace: Workspace, open_browser: bool, plugins: Sequence[str]) -> None:
+def serve(door: Door, workspace: Workspace, open_browser: bool, plugins: Sequence[str], device: Device) -> None:
     """The page can choose only among the installed plug-ins and those named here."""
     for plugin in plugins:
         plugin_class(plugin)  # A mistake in its name should show now.
     workspace.claim()
-    models = Models(training=workspace.jobs.busy)
+    models = Models(workspace.jobs.busy, device)
     workspace.reach = Reach(workspace.home if door.remote else None, tuple(map(pinned, plugins)))
     keep_files_private()
     page = build_page(workspace, models, workspace.reach.plugins, opened := threading.Event())

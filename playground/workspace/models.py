@@ -7,16 +7,17 @@ import threading
 import time
 import weakref
 from collections import OrderedDict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from typing import TYPE_CHECKING, TypeVar
 
 import psutil
 
 from agents.agile.endpoint_player import EndpointPlayer
-from agents.agile.players import SCRIPTED, ModelPlayer, Player, Turn
-from agents.episode import Actor, ModelSpec, Sample
+from agents.agile.players import SCRIPTED, LoadedPlayer, Player
+from agents.episode import Device, ModelSpec
 from agents.errors import UserError
+from agents.policy import libraries
 
 if TYPE_CHECKING:
     from agents.policy.model import LanguageModel
@@ -29,8 +30,9 @@ _SPARE_BYTES = 2 * 10**9
 
 
 class Models:
-    def __init__(self, training: Callable[[], bool]) -> None:
+    def __init__(self, training: Callable[[], bool], device: Device = "auto") -> None:
         """`training` says whether a run is using the processor now."""
+        self.device = device
         self.status = ""
         self.training = training
         self._loads: OrderedDict[ModelSpec, Future[Player]] = OrderedDict()
@@ -113,16 +115,13 @@ class Models:
             result.set_exception(error)
 
 
-class _Resident:
-    """A local model's player. Its weights may be dropped at any time between turns, and are then loaded again."""
-
-    actor: Actor = "model"
+class _Resident(LoadedPlayer):
+    """The app's local model. It takes turns with the others, and keeps off the GPU while a run trains."""
 
     def __init__(self, models: Models, spec: ModelSpec) -> None:
-        self.spec: ModelSpec | None = spec
+        super().__init__(spec, models.device, models.report)
         self._models = models
-        self.model: LanguageModel | None = None
-        self._used = 0.0
+        self._used = time.monotonic()
         self._displaced = False
         self._load()
 
@@ -134,28 +133,21 @@ class _Resident:
     def idle(self) -> bool:
         return self.model is not None and time.monotonic() > self._used + _IDLE_SECONDS
 
-    def respond(self, turns: Sequence[Turn]) -> Sequence[Sample | None]:
-        return self.using(lambda model: ModelPlayer(model).respond(turns))
-
-    def using(self, work: Callable[["LanguageModel"], T]) -> T:
+    def using(self, work: Callable[["LanguageModel"], T], device: Device | None = None) -> T:
         with self._models.turn():
-            model = self.model
-            if model is None or (self._displaced and not self._models.training()):
-                model = self._load()
+            if self.model is None or (self._displaced and not self._models.training()):
+                self._load()
             self._used = time.monotonic()
-            return work(model)
+            return super().using(work, device)
 
-    def _load(self) -> "LanguageModel":
-        assert self.spec
-        self._models.report(f"Loading {self.spec.model}")
-        from agents.policy import libraries
-
+    def _load(self) -> None:
+        self._models.report(f"Loading {self._spec.model}")
         with libraries.loading():
             from agents.policy.devices import pick_device
-            from agents.policy.loading import load_for_play
 
-            self._displaced = self._models.training() and pick_device().type != "cpu"
-            self._used = time.monotonic()
-            model = self.model = load_for_play(self.spec, self._models.report, "cpu" if self._displaced else "auto")
-        self._models.report(f"Model ready, on {'the GPU' if self.on_accelerator else 'the CPU'}")
-        return model
+            self.model, self._displaced = None, self._models.training() and pick_device(self.device).type != "cpu"
+            super().using(lambda model: None, "cpu" if self._displaced else None)
+        self._used = time.monotonic()
+        place = "the GPU" if self.on_accelerator else "the CPU"
+        reason = ", as the GPU's memory is too small" * (self.device != self._models.device)
+        self._models.report(f"Model ready, on {place}{reason}")
