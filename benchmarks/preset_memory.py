@@ -1,17 +1,16 @@
-"""The peak memory of a preset at its worst: every episode at its longest context, and an update on one of them."""
+"""The peak memory of a preset at its worst: every episode at its longest context, then an update on one of them."""
 
 import argparse
+import copy
 import multiprocessing
 import os
 import tempfile
-import time
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from random import Random
 
 from agents.episode import Choice, Sample
-from agents.policy.cache import Prefix, Store
 from agents.policy.devices import peak_memory
 from agents.policy.request import CacheSlot, NeedTokens
 from agents.policy.sampler import sample
@@ -20,6 +19,7 @@ from agents.training.learner import Learner
 from agents.training.presets import load_settings
 from agents.training.settings import Settings
 from benchmarks.random_models import QWEN_1_5B, save_random_model
+from benchmarks.speed.measuring import timed
 
 _TURN = 32
 
@@ -34,21 +34,23 @@ def measure(settings: Settings) -> dict[str, float]:
         return Sample("", "", ids[len(choices) :], ids[: len(choices)], choices)
 
     history = [turn() for _ in range(max(settings.agent.max_context, settings.micro_batch_tokens) // _TURN)]
-    tokens, started = len(history) * _TURN, time.monotonic()
-    score(model, [history], 1.0)[0].logprobs.mean().backward()
-    learner.step(settings.learning_rate)
-    found = {"update_tokens_a_second": tokens / (time.monotonic() - started), "update_gb": peak_memory(model.device)}
     # One context is read, and its cache copied: reading them all would take a CPU hours, and the same memory.
     first = NeedTokens(history, "", CacheSlot(), max_tokens=1)
     sample(model, [first])
-    requests, prefix = [], first.cache.prefix
-    assert isinstance(prefix, Prefix)
-    for number in range(settings.side_by_side):
-        slot = CacheSlot()
-        slot.prefix = Prefix(prefix.ids, Store(prefix.store.tensor.clone(), len(prefix.ids)))
-        requests.append(replace(first, prompt=f"{number} >", cache=slot, max_tokens=2))
+    requests = [
+        replace(first, prompt=f"{number} >", cache=copy.copy(first.cache), max_tokens=2)
+        for number in range(settings.side_by_side)
+    ]
     sample(model, requests)
-    return found | {"update_gb": found["update_gb"] / 1e9, "peak_gb": peak_memory(model.device) / 1e9}
+    playing = peak_memory(model.device)
+
+    def update() -> None:
+        score(model, [history], 1.0)[0].logprobs.mean().backward()
+        learner.step(settings.learning_rate)
+
+    seconds = [timed(update) for _ in range(1 if model.device.type == "cpu" else 2)][-1]
+    found = {"update_tokens_a_second": len(history) * _TURN / seconds, "play_gb": playing / 1e9}
+    return found | {"peak_gb": peak_memory(model.device) / 1e9}
 
 
 def measure_8gb(model: str | None, device: str) -> dict[str, float]:

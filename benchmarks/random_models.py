@@ -22,7 +22,17 @@ TINY = {
     "head_dim": 16,
     "initializer_range": 0.05,
 }
-QWEN_1_5B = {
+SMOL_135M = {
+    "vocab_size": 49152,
+    "hidden_size": 576,
+    "intermediate_size": 1536,
+    "num_hidden_layers": 30,
+    "num_attention_heads": 9,
+    "num_key_value_heads": 3,
+    "tie_word_embeddings": True,
+}
+"""The shape of the default model, whose architecture is llama."""
+QWEN_1_5B: dict[str, Any] = {
     "vocab_size": 151936,
     "hidden_size": 1536,
     "intermediate_size": 8960,

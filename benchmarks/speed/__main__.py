@@ -7,9 +7,10 @@ from agents.policy.threads import spin_briefly
 
 ROWS = {
     "household": "iterations",
-    "support": "iterations",
+    "support": "against_trl",
     "step": "sampling",
     "free_text": "sampling",
+    "llama_cpp": "llama_cpp",
     "flops": "iterations",
     "update_memory": "memory",
     "credit": "iterations",
@@ -19,7 +20,6 @@ ROWS = {
     "longer_bounded": "scaling",
     "more_groups": "scaling",
     "stored_episodes": "scaling",
-    "gpu_iteration": "gpu",
 }
 
 
