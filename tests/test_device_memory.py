@@ -1,6 +1,7 @@
 """What happens when a device's memory runs out, in training and in play."""
 
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -8,8 +9,10 @@ import torch
 from agents.agile.players import load, play_out
 from agents.episode import ModelSpec
 from agents.errors import UserError
-from agents.policy import devices
+from agents.policy import devices, sampler
+from agents.policy.loading import load_for_play
 from agents.policy.model import LanguageModel
+from agents.policy.request import CacheSlot, NeedTokens
 from agents.training.limits import Limits
 from benchmarks.emulated_gpu import emulated_gpu
 from playground.workspace.models import Models, _Resident
@@ -133,3 +136,28 @@ def test_eval_takes_a_device(cli, tiny):
     arguments = ["eval", "--model", tiny, "--limit", "1", "--max-steps", "1", "--device"]
     assert cli(*arguments, "cpu").returncode == 0
     assert "finds no cuda device" in cli(*arguments, "cuda", code=2).stderr
+
+
+def test_the_cache_of_play_is_not_held_through_the_update(quick):
+    learner, _ = rolled_out(quick())
+    assert not learner.model.release_cache()
+
+
+def test_an_optimiser_that_has_no_room_is_explained(quick, monkeypatch):
+    learner, _ = rolled_out(quick())
+    monkeypatch.setattr(learner.optimizer, "step", Mock(side_effect=RuntimeError(CUBLAS)))
+    with pytest.raises(UserError, match="smaller model"):
+        learner.step(1e-4)
+
+
+def test_a_long_context_is_not_padded_into_many_short_ones_nor_all_its_states_kept(tiny, monkeypatch):
+    prompts = ["go to shelf 1. " * 300, *(f"{number} desk" for number in range(95))]
+    requests = [NeedTokens([], each, CacheSlot(), ("<think>",), max_tokens=2) for each in prompts]
+    with emulated_gpu():
+        model = load_for_play(ModelSpec(tiny))
+        monkeypatch.setattr(model, "hidden", hidden := Mock(wraps=model.hidden))
+        monkeypatch.setattr(sampler, "draw", draw := Mock(wraps=sampler.draw))
+        sampler.sample(model, requests)
+    passes = [[len(each.ids) for each in call.args[0].prefixes] for call in hidden.call_args_list]
+    assert max(map(max, passes)) > 1500 and max(len(keys) * max(keys) for keys in passes) < 40_000
+    assert max(len(call.args[1]) for call in draw.call_args_list) <= 8 * len(prompts)

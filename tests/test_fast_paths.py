@@ -167,3 +167,12 @@ def test_logits_that_are_not_finite_are_explained(tiny, mode, temperature):
         next(each for each in model.network.parameters() if each.requires_grad).fill_(torch.nan)
     with pytest.raises(UserError, match=r"not finite.*learning_rate"):
         play(model, mode=mode, temperature=temperature)
+
+
+@pytest.mark.parametrize("lora", [{"target_modules": ["q_proj"]}, {"use_dora": True}])
+def test_another_kind_of_adapter_is_merged_for_play_and_not_rounded(tmp_path, monkeypatch, lora):
+    spec, plain = pair(tmp_path, "llama", **lora)
+    monkeypatch.setenv("AGILE_PRECISION", "bf16")
+    model = load_for_play(spec)
+    (episode,) = play(model, [0])
+    assert model.decoder and logprobs(episode) == approx(plain_logprobs(plain, episode.samples).tolist(), abs=1e-4)

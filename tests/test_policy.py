@@ -10,6 +10,7 @@ from dataclasses import replace
 import pytest
 import torch
 from pytest import approx
+from safetensors.torch import load_file
 
 from agents.agile.players import ModelPlayer, play_out
 from agents.episode import Choice, ModelSpec, Sample, segments
@@ -290,7 +291,7 @@ def changed_copy(tiny, folder, **config):
 def test_a_models_own_code_and_pickled_weights_are_never_loaded(tiny, tmp_path):
     spec = changed_copy(tiny, folder := tmp_path / "model", auto_map={"AutoModelForCausalLM": "mine.Model"})
     (folder / "mine.py").write_text("raise SystemExit")
-    torch.save(load_for_play(spec).network.state_dict(), folder / "pytorch_model.bin")
+    torch.save(load_file(folder / "model.safetensors"), folder / "pytorch_model.bin")
     (folder / "model.safetensors").unlink()
     with pytest.raises(UserError, match="safetensors"):
         load_for_play(spec)
@@ -303,8 +304,11 @@ def test_a_model_that_is_quantised_already_is_refused(tiny, tmp_path):
 
 def test_an_adapter_of_the_output_layer_is_refused(tiny, tmp_path):
     from peft import LoraConfig, get_peft_model
+    from transformers import AutoModelForCausalLM
 
-    adapted = get_peft_model(load_for_play(ModelSpec(tiny)).network, LoraConfig(target_modules=["q_proj", "lm_head"]))
+    adapted = get_peft_model(
+        AutoModelForCausalLM.from_pretrained(tiny), LoraConfig(target_modules=["q_proj", "lm_head"])
+    )
     adapted.save_pretrained(tmp_path, save_embedding_layers=False)
     with pytest.raises(UserError, match="output layer"):
         load_for_play(ModelSpec(tiny, adapter=str(tmp_path)))

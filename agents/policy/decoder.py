@@ -41,11 +41,11 @@ def fits(network: Any) -> bool:
 
 
 class Decoder:
-    def __init__(self, network: Any) -> None:
+    def __init__(self, network: Any, full_precision: bool) -> None:
         """It takes the projections' weights over, so the network's own forward pass no longer works."""
         self._inner, size = network.get_decoder(), network.num_parameters()
         embeddings = network.get_input_embeddings().weight
-        self.stored: torch.dtype = weight_dtype(size) if embeddings.is_cpu else embeddings.dtype
+        self.stored: torch.dtype = weight_dtype(size) if embeddings.is_cpu and not full_precision else embeddings.dtype
         """The dtype of the projections' weights, unless they are quantised."""
         project = functools.partial(Projection, stored=self.stored, roomy=size <= _ROOMY_UP_TO)
         self._layers = [_Layer(layer, network.config.num_attention_heads, project) for layer in self._inner.layers]

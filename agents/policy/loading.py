@@ -9,6 +9,7 @@ from agents.episode import Device, ModelSpec
 from agents.errors import UserError
 from agents.policy import libraries
 from agents.policy.attention import PACKED
+from agents.policy.decoder import fits
 from agents.policy.devices import compute_dtype, is_out_of_memory, keep_within_memory, pick_device
 from agents.policy.hub import Progress, fetch
 from agents.policy.matmul import weight_dtype
@@ -29,13 +30,15 @@ class _NoRoom(UserError, MemoryError):
 def load_for_play(spec: ModelSpec, progress: Progress | None = None, device: Device = "auto") -> LanguageModel:
     """A model that only samples. Its adapter is merged in wherever that cannot requantise anything."""
     network, tokenizer = _load_base(spec, _UNPACK_UP_TO, device, progress)
+    on_cpu, full_precision = network.device.type == "cpu", False
     if spec.adapter:
-        stored = weight_dtype(network.num_parameters()) if network.device.type == "cpu" else network.dtype
-        # Rounding the sum to 16 bits would lose a light adapter. The starter is far heavier than that rounding.
-        exact = not _quantised_layers(network) and (spec.adapter == STARTER or stored == torch.float32)
+        stored = weight_dtype(network.num_parameters()) if on_cpu else network.dtype
         network = _with_adapter(network, spec, trainable=False)
-        network = _merged(network) if exact else network
-    return LanguageModel(spec, network.eval().requires_grad_(False), tokenizer)
+        if not _quantised_layers(network):
+            # Rounding the sum to 16 bits would lose a light adapter. The starter is far heavier than that rounding.
+            full_precision = stored == torch.float32 or (on_cpu and not fits(network))
+            network = _merged(network) if full_precision or spec.adapter == STARTER else network
+    return LanguageModel(spec, network.eval().requires_grad_(False), tokenizer, full_precision)
 
 
 @libraries.loading()

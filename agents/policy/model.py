@@ -21,9 +21,11 @@ from agents.policy.matmul import Head
 
 
 class LanguageModel:
-    def __init__(self, spec: ModelSpec, network: Any, tokenizer: Any) -> None:
+    def __init__(self, spec: ModelSpec, network: Any, tokenizer: Any, full_precision: bool = False) -> None:
+        """With `full_precision`, a CPU does not round the weights to 16 bits."""
         self.spec = spec
         self.network = network
+        """It holds the adapter. If there is a `decoder`, that has taken its projections' weights."""
         self._tokenizer = tokenizer
         head = network.get_output_embeddings().weight
         self.device: torch.device = head.device
@@ -36,7 +38,7 @@ class LanguageModel:
         self.cache = Cache(config.num_hidden_layers, config.num_key_value_heads, width, self._dtype, self.device)
         self.sampling = threading.Lock()
         """Held by whoever uses the cache."""
-        self.decoder = Decoder(network) if fits(network) else None
+        self.decoder = Decoder(network, full_precision) if fits(network) else None
         self._head = Head(head, self.decoder.stored if self.decoder else head.dtype)
         self.encode = functools.lru_cache(maxsize=20_000)(self._encode)
 

@@ -19,6 +19,7 @@ from torch import Tensor
 
 from agents.episode import Choice, Sample
 from agents.policy.cache import NO_PREFIX, Piece, Prefix, Stretch
+from agents.policy.devices import upload
 from agents.policy.drafts import LONGEST_DRAFT, draft
 from agents.policy.draws import Draw, NextToken, draw
 from agents.policy.extension import Extension
@@ -27,6 +28,8 @@ from agents.policy.request import NeedTokens, is_whole_line
 
 PASS_TOKENS = 1024  # It bounds the memory of one pass, and the wait for a stop.
 _PADDED_PASS_TOKENS = 4096  # The same on a GPU, where attention pads each piece to the longest.
+_PADDED_KEYS = 32_768  # Beyond this many, a GPU's pass is split where padding would double its keys.
+_KEPT_STATES = LONGEST_DRAFT + 1  # Of each piece's last tokens. No other can be followed by a draw.
 _WORTH_A_PASS = 48  # Tokens that reading a common beginning first must save.
 _CHEAP_TOKENS = {"cpu": 16, "mps": 16, "cuda": 64}  # A pass of this many takes little longer than a pass of one.
 _Ids = tuple[int, ...]
@@ -102,10 +105,10 @@ def _read(
 ) -> tuple[Tensor, list[tuple[Prefix, int]]]:
     """Read what is not cached of each context and its draft. Equal ones, as in rollouts of one task, are read once.
 
-    Returns the states of the tokens read; and for each text its prefix, and the row of its last token among those.
+    Returns the states of the last tokens; and for each text its prefix, and the row of its very last among those.
     """
     distinct = list({(context, guess): (past, context, guess) for past, context, guess in texts}.values())
-    distinct.sort(key=lambda text: len(text[1]) + len(text[2]) - len(text[0].ids))
+    distinct.sort(key=lambda text: (len(text[1]) + len(text[2]) - len(text[0].ids), len(text[1])))
     unread = [context[:-1] for past, context, _ in distinct if not past.ids]
     shared = NO_PREFIX
     if (len(unread) - 1) * len(common := _common(unread)) >= _WORTH_A_PASS:
@@ -115,7 +118,7 @@ def _read(
         (past, context[len(past.ids) :] + guess) for past, (_, context, guess) in zip(pasts, distinct, strict=True)
     ]
     states, prefixes = _extend(model, pieces, interrupt)
-    ends = itertools.accumulate(len(new) for _, new in pieces)
+    ends = itertools.accumulate(min(len(new), _KEPT_STATES) for _, new in pieces)
     read = {text[1:]: (prefix, end - 1) for text, prefix, end in zip(distinct, prefixes, ends, strict=True)}
     return states, [read[text[1:]] for text in texts]
 
@@ -140,22 +143,31 @@ def _extend(
     for part in _passes(pieces, padded=model.device.type != "cpu"):
         interrupt()
         layout = Extension(model.cache, part)
-        states.append(model.hidden(layout))
+        hidden, counts = model.hidden(layout), [len(new) for _, new in part]
+        spans = itertools.pairwise(itertools.accumulate(counts, initial=0))
+        rows = [row for start, end in spans for row in range(start, end)[-_KEPT_STATES:]]
+        states.append(hidden if len(rows) == len(hidden) else hidden.index_select(0, upload(rows, model.device)))
         prefixes += layout.prefixes
     return torch.cat(states), prefixes
 
 
 def _passes(pieces: Sequence[Piece], padded: bool) -> Iterator[list[Piece]]:
     part: list[Piece] = []
-    sizes: list[int] = []
     for piece in pieces:
-        sizes.append(len(piece[1]))
-        if part and (len(sizes) * max(sizes) > _PADDED_PASS_TOKENS if padded else sum(sizes) > PASS_TOKENS):
+        if part and _too_large([*part, piece], padded):
             yield part
-            part, sizes = [], sizes[-1:]
+            part = []
         part.append(piece)
     if part:
         yield part
+
+
+def _too_large(part: Sequence[Piece], padded: bool) -> bool:
+    queries = [len(new) for _, new in part]
+    if not padded:
+        return sum(queries) > PASS_TOKENS
+    keys = [len(past.ids) + len(new) for past, new in part]
+    return len(part) * max(queries) > _PADDED_PASS_TOKENS or len(part) * max(keys) > max(_PADDED_KEYS, 2 * sum(keys))
 
 
 def _write(model: LanguageModel, request: NeedTokens) -> Generator[_Question, list[Draw], Sample | None]:

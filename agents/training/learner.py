@@ -79,7 +79,7 @@ class Learner:
         norm = torch.nn.utils.clip_grad_norm_(self.parameters, self.settings.max_gradient_norm)
         if norm.isfinite():
             self.optimizer.param_groups[0]["lr"] = learning_rate
-            self.optimizer.step()
+            _fitted(self.optimizer.step, lambda: None)  # The first step allocates Adam's state.
             torch.autograd.graph.increment_version(self.parameters)  # The decoder goes by it, and a fused step may not.
         self.optimizer.zero_grad()
         return float(norm)
@@ -105,13 +105,15 @@ class Learner:
         return _fitted(work, shrink)
 
     def playing(self, work: Callable[[], T]) -> T:
-        """Play episodes. When memory runs out, start them again with half as many at once."""
+        """Play episodes, and then free their cache. When memory runs out, start again with half as many at once."""
 
         def shrink() -> str | None:
             self.model.release_cache()
             return self.limits.shrink_play()
 
-        return _fitted(work, shrink)
+        played = _fitted(work, shrink)
+        self.model.release_cache()
+        return played
 
 
 def _fitted(work: Callable[[], T], shrink: Callable[[], str | None]) -> T:

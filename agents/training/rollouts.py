@@ -90,7 +90,8 @@ def judge(learner: Learner, world: World, episodes: list[Episode]) -> Group:
         trace(episode, patterns, settings.efca, state_keys(world.copy(), episode) if method == "graphgpo" else ())
         for episode in episodes
     ]
-    found = advantages(traces, settings.advantage, _predicted(learner, episodes) if method == "ppo" else None)
+    predicted = learner.learning(lambda: _predicted(learner, episodes)) if method == "ppo" else None
+    found = advantages(traces, settings.advantage, predicted)
     credit = [overlay(episode, patterns, settings.efca) for episode in episodes]
     return Group(episodes, found, [each.values for each in traces], credit)
 

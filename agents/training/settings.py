@@ -104,7 +104,7 @@ class Settings:
     quantization: Literal["nf4", "int8", "none", "both"] = "nf4"
     """`both`, for imitation, alternates between NF4 and plain weights, so that the adapter suits either."""
     unpack: bool = True
-    """Without CUDA, expand a small model's quantised weights once instead of in every pass."""
+    """Expand a small model's quantised weights once instead of in every pass."""
     device: Device = "auto"
     processes: int = 1
     """With more than one, each has a GPU of its own, if there are any."""

@@ -14,9 +14,10 @@ import torch
 
 from agents.errors import UserError
 from agents.policy.devices import pick_device
-from benchmarks.gpu_check import Finding, learning, speed
+from benchmarks.gpu_check import Finding, learning, passes
 from benchmarks.preset_memory import measure_8gb
 from benchmarks.random_models import QWEN_1_5B, save_random_model
+from benchmarks.speed.gpu import iterations
 from benchmarks.speed.measuring import apart
 
 _PARTS = ("learning", "passes", "memory", "iteration")
@@ -29,12 +30,12 @@ def _findings(part: str, scratch: Path, device: str, model: str | None) -> Itera
     if part == "learning":
         yield from learning.check(scratch, device)
     elif part == "passes":
-        yield from speed.passes(scratch, device)
+        yield from passes.check(scratch, device)
     else:
         if not (model or (scratch / "large").exists()):
             apart(save_random_model, scratch / "large", "qwen2", QWEN_1_5B)
         model = model or str(scratch / "large")
-        yield from _memory(model, device) if part == "memory" else speed.iterations(model, device)
+        yield from _memory(model, device) if part == "memory" else iterations(model, device)
 
 
 def _memory(model: str, device: str) -> Iterator[Finding]:

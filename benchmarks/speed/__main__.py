@@ -8,6 +8,7 @@ from agents.policy.threads import spin_briefly
 ROWS = {
     "household": "iterations",
     "support": "against_trl",
+    "gpu_iteration": "gpu",
     "step": "sampling",
     "free_text": "sampling",
     "llama_cpp": "llama_cpp",
