@@ -54,7 +54,9 @@ def decoding(gpu: Device, model: LanguageModel, episodes: int) -> Work:
 def updating(gpu: Device, model: str, rollouts: int) -> Work:
     """One micro-batch, forward and backward, with this many rollouts of one task."""
     changes = [f"model={model}", "tasks=1", f"loop.rollouts={rollouts}", "loop.min_advantage=0", "agent.max_steps=3"]
-    settings = load_settings("cpu-quick", None, [*changes, "micro_batch_tokens=100000"])
+    settings = load_settings(
+        "cpu-quick", None, [*changes, "loop.min_relative_advantage=0", "micro_batch_tokens=100000"]
+    )
     learner = Learner(settings, lambda: None)
     worlds = Supply(task_source(settings.world, None, settings.filters()), 1, 0).worlds(1)
     objective = Objective(learner, roll_out(learner, worlds, 1))

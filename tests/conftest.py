@@ -142,6 +142,8 @@ def quick(taught):
         small = [
             "iterations=3",
             "tasks=4",
+            "minibatch=2",
+            "loop.min_relative_advantage=0",
             "eval.episodes=4",
             "eval.every=0",
             "spare_steps=3",

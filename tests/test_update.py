@@ -174,3 +174,13 @@ def test_the_cut_drops_the_longest_rollouts(quick, monkeypatch):
     kept = {episode.seed for episode in cut}
     assert 0.5 * len(whole) <= len(cut) < len(whole)
     assert max(len(each.steps) for each in cut) < min(len(each.steps) for each in whole if each.seed not in kept)
+
+
+@pytest.mark.parametrize("scale", [1, 0.1])
+def test_the_relative_filter_keeps_the_rollouts_that_stand_out_at_any_scale(quick, scale):
+    learner, groups = rolled_out(quick("loop.min_relative_advantage=0.3", "tasks=3"))
+    one_win, two_wins, all_alike = [1, *[-0.2] * 5], [0.8, 0.8, *[-0.4] * 4], [0.15] * 6
+    for group, values in zip(groups, (one_win, two_wins, all_alike), strict=True):
+        for row, value in zip(group.advantages.steps, values, strict=True):
+            row[:] = [scale * value] * len(row)
+    assert sorted(update(learner, groups, 1).ratios) == [(0, 0), *((1, index) for index in range(6))]

@@ -6,6 +6,7 @@ bf16, and so may attention on a GPU. The residual stream, the norms and the rota
 
 import functools
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import torch
@@ -48,7 +49,9 @@ class Decoder:
         self.stored: torch.dtype = weight_dtype(size) if embeddings.is_cpu and not full_precision else embeddings.dtype
         """The dtype of the projections' weights, unless they are quantised."""
         project = functools.partial(Projection, stored=self.stored, roomy=size <= _ROOMY_UP_TO)
-        self._layers = [_Layer(layer, network.config.num_attention_heads, project) for layer in self._inner.layers]
+        build = functools.partial(_Layer, heads=network.config.num_attention_heads, project=project)
+        with ThreadPoolExecutor(torch.get_num_threads()) as pool:  # Packing a matrix in fp16 uses one core.
+            self._layers = list((pool.map if self.stored == torch.float16 else map)(build, self._inner.layers))
         self._norm = _RmsNorm(self._inner.norm)
         self.recomputing = False
         self.find_adapter()

@@ -13,6 +13,7 @@ from agents.policy.cache import Cache, Piece
 from agents.policy.devices import upload
 
 _LONG = 256  # A prompt of more tokens, read by itself, is spared a mask that grows with their square.
+_CHEAP_COPY_BYTES = 16_000_000  # On a CPU. A larger copy no longer fits in the processor's cache.
 
 
 class Extension:
@@ -30,9 +31,17 @@ class Extension:
     def row(self, device: torch.device, dtype: torch.dtype) -> Row:
         slots = np.repeat(self._starts, self._counts) + self._positions
         ids, positions, written = upload([self.ids, self._positions, slots], device)
-        if device.type == "cpu" or (len(self._counts) == 1 and len(self.ids) > _LONG):
-            return Row(ids, positions, self._in_turn(written, dtype))
-        return Row(ids, positions, self._at_once(written, positions, dtype))
+        if self._gathers(device):
+            return Row(ids, positions, self._at_once(written, positions, dtype))
+        return Row(ids, positions, self._in_turn(written, dtype))
+
+    def _gathers(self, device: torch.device) -> bool:
+        """Whether copying all episodes' keys together costs less than an attention call for each."""
+        episodes = len(self._counts)
+        if device.type != "cpu":
+            return episodes > 1 or len(self.ids) <= _LONG
+        copied = episodes * max(self._lengths) * self._cache.layers[0][0].nbytes
+        return 1 < episodes == len(self.ids) and copied <= _CHEAP_COPY_BYTES
 
     def _in_turn(self, slots: Tensor, dtype: torch.dtype) -> Attend:
         """A call for each episode, which reads its keys and values where they lie."""

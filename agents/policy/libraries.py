@@ -2,11 +2,13 @@
 
 import contextlib
 import logging
+import os
 import sys
 import threading
 from collections.abc import Iterator
 from typing import Any, cast
 
+_NO_COMPILER = "TORCHDYNAMO_DISABLE"
 _lock = threading.RLock()
 
 
@@ -28,12 +30,16 @@ def _import_bitsandbytes() -> None:
     logging.getLogger("bitsandbytes.autograd._functions").setLevel(logging.ERROR)  # It warns at every 8-bit product.
     modules = cast(dict[str, Any], sys.modules)
     kernels, modules["kernels"] = modules.get("kernels"), None
+    compiler = os.environ.get(_NO_COMPILER, "0")
     try:
+        # Its fallbacks would be compiled anew for each shape, and loading that compiler takes a second or more.
+        os.environ[_NO_COMPILER] = "1"
         import bitsandbytes  # noqa: F401
 
         if metal := modules.get("bitsandbytes.backends.mps.ops"):  # It would fetch its kernels on first use.
             metal._kernel_load_failed = True
     finally:
+        os.environ[_NO_COMPILER] = compiler
         del modules["kernels"]
         if kernels is not None:
             modules["kernels"] = kernels

@@ -19,7 +19,7 @@ _TASKS = 6
 
 def probe(settings: Settings) -> Prognosis:
     """It plays with an empty memory, in one process."""
-    loop = replace(settings.loop, epochs=1, min_advantage=0.0, max_ratio=1e9)
+    loop = replace(settings.loop, epochs=1, min_advantage=0.0, min_relative_advantage=0.0, max_ratio=1e9)
     warm = settings.warm_start
     short = replace(warm, tasks=warm.minibatch)
     learner = Learner(replace(settings, loop=loop, warm_start=short), lambda: None)
@@ -35,7 +35,8 @@ def probe(settings: Settings) -> Prognosis:
     imitation = (time.monotonic() - learnt) * warm.iterations * warm.tasks / short.tasks
     metrics = rollout_metrics(groups)
     rows = [row for group in groups for row in group.advantages.steps]
-    kept = sum(any(abs(value) >= settings.loop.min_advantage for value in row) for row in rows) / len(rows)
+    least = settings.loop.least_advantage(value for row in rows for value in row)
+    kept = sum(any(abs(value) >= least for value in row) for row in rows) / len(rows)
     task = (played - started) / tasks + (learnt - played) * kept * settings.loop.epochs / _TASKS
     checks = settings.total_iterations // settings.eval.every if settings.eval.every else 0
     # A held-out episode has no other rollouts to share its prompt with, which makes it about twice as slow.

@@ -23,6 +23,8 @@ class LoopSettings:
     clip: float = 0.1
     min_advantage: float = 0.01
     """A rollout is dropped when every one of its advantages is smaller than this."""
+    min_relative_advantage: float = 0.0
+    """The same, as a share of the largest in the iteration, so that it suits rewards of any scale."""
     ratio: Literal["token", "turn", "trajectory"] = "token"
     max_ratio: float = 20.0
     """An iteration ends early when a token has become this many times likelier than it was when sampled."""
@@ -39,8 +41,13 @@ class LoopSettings:
         require(self.epochs >= 1, "loop.epochs must be at least 1.")
         require(0 < self.clip < 1, "loop.clip must be between 0 and 1.")
         require(self.min_advantage >= 0, "loop.min_advantage cannot be negative.")
+        require(0 <= self.min_relative_advantage <= 1, "loop.min_relative_advantage must be between 0 and 1.")
         require(self.max_ratio > 1 + self.clip, "loop.max_ratio must be above 1 + loop.clip.")
         require(self.kl >= 0 and self.value_weight >= 0, "loop.kl and loop.value_weight cannot be negative.")
+
+    def least_advantage(self, advantages: Iterable[float]) -> float:
+        """What a rollout must reach at some step to pass the filter, given all of the iteration's advantages."""
+        return max(self.min_advantage, self.min_relative_advantage * max(map(abs, advantages), default=0.0))
 
 
 @dataclass(frozen=True)

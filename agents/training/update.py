@@ -88,6 +88,7 @@ class Objective:
         self._learner = learner
         self._groups = groups
         self._loop = learner.settings.loop
+        self._least = self._loop.least_advantage(x for group in groups for row in group.advantages.steps for x in row)
         self._reference: dict[Segment, list[float]] = {}
 
     def rollouts(self, number: int) -> list[list[Segment]]:
@@ -97,7 +98,7 @@ class Objective:
         return [
             segments
             for segments in rollouts
-            if any(abs(value) >= self._loop.min_advantage for each in segments for value in self._advantages(each))
+            if any(abs(value) >= self._least for each in segments for value in self._advantages(each))
         ]
 
     def accumulate(self, rollouts: Sequence[Sequence[Segment]]) -> list[Seen]:

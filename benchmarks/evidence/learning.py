@@ -23,7 +23,7 @@ def ends(run: Run) -> tuple[Summary, Summary]:
 def _spent(run: Run) -> str:
     """From the run's start to its end, which counts any pause between a stop and a resume."""
     minutes = (run.status().time - (run.folder / "settings.json").stat().st_mtime) / 60
-    return f"{sum(row.get('rollouts', 0) for row in run.metrics())} rollouts, {minutes:.1f} min"
+    return f"{sum(row.get('rollouts', 0) for row in run.metrics())} rollouts, {minutes:.2f} min"
 
 
 def _success(run: Run) -> str:
@@ -45,14 +45,19 @@ def _score(run: Run) -> str:
 
 def quick(book: Notebook) -> Iterator[str]:
     for seed in SEEDS:
-        yield f"seed {seed}: {_success(book.train(f'seed-{seed}', 'cpu-quick', f'seed={seed}'))}"
+        run = book.train(f"seed-{seed}", "cpu-quick", f"seed={seed}")
+        first = (run.folder / "before.json").stat().st_mtime - (run.folder / "settings.json").stat().st_mtime
+        second = first + run.metrics()[0]["seconds"]
+        yield f"seed {seed}: {_success(run)}; its first two points came after {first:.0f} and {second:.0f} s"
 
 
 def recording(book: Notebook) -> Iterator[str]:
     """Replaces the run that the Train tab ships with."""
     run = book.train("run", "cpu-quick")
     files = [*run.folder.glob("*.json"), run.folder / "metrics.jsonl"]
-    files += [run.file(kind, iteration) for kind in ("rollouts", "groups") for iteration in (1, 5, 20)]
+    files += [
+        run.file(kind, iteration) for kind in ("rollouts", "groups") for iteration in (1, 5, run.settings.iterations)
+    ]
     with zipfile.ZipFile(ARCHIVE, "w", zipfile.ZIP_DEFLATED) as archive:
         for file in files:
             archive.write(file, file.relative_to(run.folder))

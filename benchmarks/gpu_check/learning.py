@@ -13,6 +13,7 @@ from benchmarks.gpu_check import Finding
 from benchmarks.random_models import TINY, TINY_HOME, TINY_LESSON, save_random_model
 
 _LOOP = ["iterations=12", "tasks=12", "eval.episodes=128", "eval.every=0", "learning_rate=0.00015"]
+_LOOP += ["minibatch=2", "loop.min_relative_advantage=0"]
 _DISAGREEMENT = 0.3
 
 
