@@ -23,7 +23,7 @@ from benchmarks.speed.measuring import apart, spread
 _PROGRAM = "llama-batched-bench"
 _FORMS: dict[Quantization, str] = {"none": "F16", "int8": "Q8_0"}
 _BATCHES = (1, 16)
-_PROMPT_TOKENS, _TOKENS, _REPEATS = 128, 64, 5
+_PROMPT_TOKENS, _TOKENS, _REPEATS = 64, 32, 3
 
 
 def write_gguf(file: Path, form: str) -> None:
