@@ -12,6 +12,7 @@ from agents.episode import ModelSpec
 from agents.errors import UserError
 from agents.policy import libraries
 from agents.policy.loading import ARCHITECTURES, load_for_play, load_for_training
+from agents.policy.nf4 import quantising_in_strips
 from agents.policy.request import CacheSlot, NeedTokens
 from agents.policy.sampler import sample
 from agents.policy.scoring import context_ids, score
@@ -24,9 +25,9 @@ WIDE = {"hidden_size": 320, "intermediate_size": 352, "head_dim": 80, "initializ
 """Large enough for oneDNN."""
 
 
-def pair(folder, architecture, **lora):
+def pair(folder, architecture, shape=WIDE, **lora):
     """A model with a random adapter, saved; and the same in plain peft."""
-    save_tiny_model(folder / "base", architecture, **WIDE)
+    save_tiny_model(folder / "base", architecture, **shape)
     with libraries.loading():
         from peft import LoraConfig, get_peft_model
         from transformers import AutoModelForCausalLM
@@ -176,3 +177,46 @@ def test_another_kind_of_adapter_is_merged_for_play_and_not_rounded(tmp_path, mo
     model = load_for_play(spec)
     (episode,) = play(model, [0])
     assert model.decoder and logprobs(episode) == approx(plain_logprobs(plain, episode.samples).tolist(), abs=1e-4)
+
+
+@pytest.mark.parametrize("shape", [(300, 512), (7, 33)])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_quantising_in_strips_gives_the_codes_of_bitsandbytes(shape, dtype):
+    with libraries.loading():
+        from bitsandbytes.functional import quantize_4bit
+
+    weight = torch.randn(shape, generator=torch.Generator().manual_seed(0)).to(dtype)
+    weight[0] = 0
+    with quantising_in_strips():
+        codes, state = quantize_4bit(weight, quant_type="nf4")
+    expected, expected_state = quantize_4bit(weight, quant_type="nf4")
+    assert codes.equal(expected) and state.absmax.equal(expected_state.absmax)
+    assert not quantize_4bit(weight, quant_type="fp4")[0].equal(codes)  # Its own kernel is back.
+
+
+@pytest.mark.parametrize("quantization", ["nf4", "int8"])
+def test_packed_weights_that_are_expanded_in_strips_agree_with_unpacked_ones(tmp_path, monkeypatch, quantization):
+    monkeypatch.setattr("agents.policy.weights._STRIP_WEIGHTS", 1)
+    spec = replace(pair(tmp_path, "qwen2", WIDE | {"intermediate_size": 384})[0], quantization=quantization)
+    packed, unpacked = (load_for_training(spec, rank=4, unpack=unpack) for unpack in (False, True))
+    assert packed.decoder
+    turns, found = play(unpacked, [0])[0].samples, []
+    for model in (packed, unpacked):
+        scored = score(model, [turns], 1)[0].logprobs
+        trained = [each for each in model.network.parameters() if each.requires_grad]
+        found.append(flat([scored.detach(), *torch.autograd.grad(scored.sum(), trained)]))
+    assert torch.allclose(*found, atol=1e-4)
+
+
+@pytest.mark.parametrize("unpack", [False, True])
+def test_nf4_blocks_that_run_into_the_next_row_keep_their_own_scale(tmp_path, unpack):
+    spec, plain = pair(tmp_path, "llama")
+    from bitsandbytes.functional import get_4bit_type
+
+    levels = get_4bit_type("nf4", "cpu")
+    for name, parameter in plain.named_parameters():
+        if name.endswith("base_layer.weight"):
+            blocks = parameter.data.view(-1, 64)
+            scales = blocks.abs().amax(1, keepdim=True)
+            blocks.copy_(levels[((blocks / scales)[..., None] - levels).abs().argmin(2)] * scales)
+    compare(load_for_training(replace(spec, quantization="nf4"), rank=4, unpack=unpack), plain, 1e-3)

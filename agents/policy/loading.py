@@ -1,5 +1,6 @@
 """Loads a base model, quantises it, and puts a LoRA adapter on it."""
 
+import math
 import warnings
 from typing import Any
 
@@ -14,6 +15,7 @@ from agents.policy.devices import compute_dtype, is_out_of_memory, keep_within_m
 from agents.policy.hub import Progress, fetch
 from agents.policy.matmul import weight_dtype
 from agents.policy.model import LanguageModel
+from agents.policy.nf4 import quantising_in_strips
 from agents.policy.spec import STARTER, adapter_folder
 
 # The sampler computes attention and the output projection itself, which is right for these and not for all.
@@ -73,6 +75,7 @@ def _merged(adapted: Any) -> Any:
     return adapted.merge_and_unload()
 
 
+@quantising_in_strips()
 def _load_base(
     spec: ModelSpec, unpack_up_to: float, wanted: Device, progress: Progress | None = None
 ) -> tuple[Any, Any]:
@@ -112,8 +115,12 @@ def _load_base(
     for layer in _quantised_layers(network).values():
         # Otherwise the first pass without gradients repacks the weights in a form that has no backward pass.
         layer.support_avx512bf16_for_cpu = False
-    if quantization and network.num_parameters() <= unpack_up_to:
-        _unpack(network)
+    small = network.num_parameters() <= unpack_up_to
+    for name, layer in _quantised_layers(network).items():
+        if small or _is_misread(layer):
+            network.set_submodule(name, _unpacked(layer, network.dtype))
+    if quantization and not _quantised_layers(network):
+        _mark_as_plain(network)
     return network, tokenizer
 
 
@@ -130,19 +137,30 @@ def _quantised_layers(network: Any) -> dict[str, Any]:
     return {name: each for name, each in network.named_modules() if isinstance(each, Linear4bit | Linear8bitLt)}
 
 
-def _unpack(network: Any) -> None:
-    """Expand the weights once, to the values that bitsandbytes would otherwise compute in every pass."""
+def _is_misread(layer: Any) -> bool:
+    """bitsandbytes' AVX-512 kernel gives wrong weights when a 4-bit block runs from one row into the next."""
+    state = getattr(layer.weight, "quant_state", None)
+    return bool(state and layer.weight.is_cpu and layer.in_features % state.blocksize)
+
+
+def _unpacked(layer: Any, dtype: torch.dtype) -> torch.nn.Linear:
+    """With its weights expanded once, to the values that would otherwise be computed in every pass."""
     from bitsandbytes.functional import dequantize_4bit, int8_vectorwise_dequant
 
-    for name, layer in _quantised_layers(network).items():
-        if layer.weight.dtype == torch.int8:
-            weight = int8_vectorwise_dequant(layer.weight.data, layer.weight.SCB)
-        else:
-            weight = dequantize_4bit(layer.weight.data, layer.weight.quant_state)
-        linear = torch.nn.Linear(layer.in_features, layer.out_features, bias=False, device="meta")
-        linear.weight, linear.bias = torch.nn.Parameter(weight.to(network.dtype)), layer.bias
-        network.set_submodule(name, linear)
-    # transformers and peft go by these marks, and would refuse to move or save the model as a plain one.
+    shape = layer.out_features, layer.in_features
+    if _is_misread(layer):
+        layer.weight.quant_state.shape = torch.Size([1, math.prod(shape)])
+    if layer.weight.dtype == torch.int8:
+        weight = int8_vectorwise_dequant(layer.weight.data, layer.weight.SCB)
+    else:
+        weight = dequantize_4bit(layer.weight.data, layer.weight.quant_state)
+    linear = torch.nn.Linear(layer.in_features, layer.out_features, bias=False, device="meta")
+    linear.weight, linear.bias = torch.nn.Parameter(weight.view(shape).to(dtype)), layer.bias
+    return linear
+
+
+def _mark_as_plain(network: Any) -> None:
+    """transformers and peft go by these marks, and would refuse to move or save the model as a plain one."""
     for mark in ("hf_quantizer", "quantization_method", "_weight_conversions"):
         vars(network).pop(mark, None)
     vars(network.config).pop("quantization_config", None)

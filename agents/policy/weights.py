@@ -1,5 +1,7 @@
 """The frozen weights of linear layers that read the same input, joined into one matrix: float, 4-bit or 8-bit."""
 
+import functools
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, Protocol
 
@@ -7,6 +9,8 @@ import torch
 from torch import Tensor
 
 from agents.policy.matmul import in_fp16, kernel_for, packed, product, product_dtype
+
+_STRIP_WEIGHTS = 2**22
 
 
 class FrozenWeight(Protocol):
@@ -74,7 +78,34 @@ class _Half:
         return self._backward(gradient)
 
 
-class _FourBit:
+class _Quantised(ABC):
+    """A matrix that is expanded for each product. A CPU does so a strip of rows at a time, which stays in its cache."""
+
+    _shape: tuple[int, int]
+
+    @abstractmethod
+    def _expanded(self, dtype: torch.dtype, part: slice) -> Tensor:
+        """Some rows of the matrix, as floats."""
+
+    def _strips(self, other: Tensor) -> list[slice]:
+        """Each is a multiple of 64 rows, and so begins where a 4-bit block does."""
+        rows, width = self._shape
+        step = 64 * max(1, _STRIP_WEIGHTS // (64 * width)) if other.is_cpu else rows
+        return [slice(start, min(start + step, rows)) for start in range(0, rows, step)]
+
+    def _times_transpose(self, rows: Tensor) -> Tensor:
+        parts = [product(rows, self._expanded(rows.dtype, part)) for part in self._strips(rows)]
+        return torch.cat(parts, 1) if parts[1:] else parts[0]
+
+    def _times(self, gradient: Tensor) -> Tensor:
+        strips = self._strips(gradient)
+        parts = (product(gradient[:, part].contiguous(), self._expanded(gradient.dtype, part).T) for part in strips)
+        if not strips[1:]:
+            return next(parts)
+        return functools.reduce(Tensor.add_, parts, next(parts).float()).to(gradient.dtype)
+
+
+class _FourBit(_Quantised):
     def __init__(self, weights: Sequence[Any], bias: Tensor | None) -> None:
         states = [weight.quant_state for weight in weights]
         self._codes = torch.cat([weight.data.view(-1, 1) for weight in weights])
@@ -83,33 +114,39 @@ class _FourBit:
         self._blocks = states[0].blocksize, states[0].quant_type
         self._bias = bias
 
-    def _expanded(self, dtype: torch.dtype) -> Tensor:
-        dequantize = torch.ops.bitsandbytes.dequantize_4bit.default
-        weight: Tensor = dequantize(self._codes, self._absmax, *self._blocks, self._shape, dtype)
+    def _expanded(self, dtype: torch.dtype, part: slice) -> Tensor:
+        width, dequantize = self._shape[1], torch.ops.bitsandbytes.dequantize_4bit.default
+        codes = self._codes[part.start * width // 2 : part.stop * width // 2]
+        absmax = self._absmax[part.start * width // self._blocks[0] : part.stop * width // self._blocks[0]]
+        weight: Tensor = dequantize(codes, absmax, *self._blocks, (part.stop - part.start, width), dtype)
         return weight
 
     def forward(self, rows: Tensor) -> Tensor:
         if rows.is_cpu:
-            return product(rows, self._expanded(rows.dtype), self._bias)
+            result = self._times_transpose(rows)
+            return result if self._bias is None else result.add_(self._bias)
         gemm = torch.ops.bitsandbytes.gemm_4bit.default
-        result: Tensor = gemm(rows, self._codes, self._shape, self._absmax, *self._blocks, bias=self._bias)
-        return result
+        fused: Tensor = gemm(rows, self._codes, self._shape, self._absmax, *self._blocks, bias=self._bias)
+        return fused
 
     def backward(self, gradient: Tensor) -> Tensor:
-        return product(gradient, self._expanded(gradient.dtype).T)
+        return self._times(gradient)
 
 
-class _EightBit:
+class _EightBit(_Quantised):
     """Only the weights are rounded. LLM.int8 also rounds the inputs, which costs accuracy and keeps them in memory."""
 
     def __init__(self, weights: Sequence[Any], bias: Tensor | None, dtype: torch.dtype) -> None:
         self._codes = torch.cat([weight.data for weight in weights])
         self._scales = (torch.cat([weight.SCB for weight in weights]) / 127).to(dtype)
-        self._bias = bias
+        self._shape, self._bias = (len(self._codes), self._codes.shape[1]), bias
+
+    def _expanded(self, dtype: torch.dtype, part: slice) -> Tensor:
+        return self._codes[part].to(dtype)
 
     def forward(self, rows: Tensor) -> Tensor:
-        result = product(rows, self._codes.to(rows.dtype)).mul_(self._scales)
+        result = self._times_transpose(rows).mul_(self._scales)
         return result if self._bias is None else result.add_(self._bias)
 
     def backward(self, gradient: Tensor) -> Tensor:
-        return product(gradient * self._scales, self._codes.to(gradient.dtype).T)
+        return self._times(gradient * self._scales)
