@@ -11,8 +11,9 @@ from unittest import mock
 
 from agents.agile.executor import Executor
 from agents.agile.players import NOISY_EXPERT, SCRIPTED, load, play_out
-from agents.credit.advantages import AdvantageSettings, advantages, trace
+from agents.credit.advantages import ESTIMATORS, Group
 from agents.credit.efca import Efca
+from agents.credit.rollout import Rollout, make_rollout
 from agents.episode import AgentSettings, Recalled
 from agents.policy.spec import resolve
 from agents.worlds import task_source
@@ -66,10 +67,12 @@ def method_advantages():
         episodes = played(world, NOISY_EXPERT, range(3), max_steps=10) + played(world, SCRIPTED["expert"], [0])
         episodes = [*episodes, replace(played(world, SCRIPTED["random"], [0])[0], bonus=0.05)]
         patterns, efca = opened(world).patterns, Efca(gamma=0.95, window=2)
-        group = [trace(each, patterns, efca, state_keys(opened(world), each)) for each in episodes]
-        predicted = [[0.1 * step for step in range(len(each.steps))] for each in episodes]
-        for method in ("loo", "grpo", "gigpo", "hgpo", "graphgpo", "ppo"):
-            table = advantages(group, AdvantageSettings(method), predicted).steps
+        group = Group(
+            make_rollout(each, patterns, efca, state_keys(opened(world), each).copy, [0.1 * t for t in range(20)])
+            for each in episodes
+        )
+        for method, estimate in ESTIMATORS.items():
+            table = map(Rollout.for_episode_steps, group, estimate(group).steps)
             found[f"{world}, {method}"] = [" ".join(f"{value:z.5f}" for value in row) for row in table]
     return found
 

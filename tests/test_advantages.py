@@ -1,6 +1,7 @@
 """Each method of advantage, worked by hand, and what holds for all of them."""
 
 from statistics import fmean, stdev
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
@@ -8,8 +9,9 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from agents.agile.executor import Executor
-from agents.credit.advantages import AdvantageSettings, advantages, grpo, standardised, trace
+from agents.credit.advantages import ESTIMATORS, AdvantageSettings, Group, standardised
 from agents.credit.efca import Efca, Patterns, overlay
+from agents.credit.rollout import Rollout, make_rollout
 from agents.episode import Advice, AgentSettings, Consultation, Episode, Step, Task
 from agents.worlds import task_source
 from tests.helpers import write
@@ -19,18 +21,23 @@ HALF = 0.5**0.5  # Either of two different values, standardised.
 OFF = Efca(strength=0)
 
 
-def rollout(observations, won, efca=OFF):
+def rollout(observations, won, efca=OFF, predicted=None):
     """From the opening "s". A "?" is a request for advice."""
     episode = Episode(Task("w", "t", "g", "k", "s"), "s", (), ending="won" if won else "step limit")
     for text in observations.split():
         advice = Advice("?", consulted=[Consultation("expert", 0.3)], answer="!") if text == "?" else None
         episode.steps.append(Step("model", "act", "" if advice else text, advice=advice))
     episode.moves[-1].reward = float(won)
-    return trace(episode, PATTERNS, efca)
+    return make_rollout(episode, PATTERNS, efca, predicted=predicted)
 
 
 def steps(method, group, **more):
-    return advantages(group, AdvantageSettings(method, **more)).steps
+    found = ESTIMATORS[method](Group(group, AdvantageSettings(method, **more)))
+    return list(map(Rollout.for_episode_steps, group, found.steps))
+
+
+def grpo(values):
+    return ESTIMATORS["grpo"](Group(SimpleNamespace(values=row) for row in values)).steps
 
 
 def table(*rows):
@@ -38,7 +45,7 @@ def table(*rows):
 
 
 def test_leave_one_out_reports_what_it_compared():
-    found = advantages([rollout("a", 1), rollout("a b", 0), rollout("c", 0)], AdvantageSettings())
+    found = ESTIMATORS["loo"](Group([rollout("a", 1), rollout("a b", 0), rollout("c", 0)]))
     assert (found.returns, found.baselines, found.steps) == ([1, 0, 0], [0, 0.5, 0.5], [[1], [-0.5, -0.5], [-0.5]])
 
 
@@ -91,9 +98,8 @@ def test_in_graphgpo_efca_weighs_the_earning_and_advice_earns_that_of_the_next_m
 
 
 def test_ppo_subtracts_the_value_heads_prediction():
-    group = [rollout("good w", 1, Efca()), rollout("? x", 0, Efca())]
-    found = advantages(group, AdvantageSettings("ppo"), [[0.5, 0.75], [0.5, 0.25]])
-    assert found.steps == table([1, 0.25], [-0.8, -0.55])
+    group = [rollout("good w", 1, Efca(), [0.5, 0.75]), rollout("? x", 0, Efca(), [0.5, 0.25])]
+    assert steps("ppo", group) == table([1, 0.25], [-0.8, -0.55])
 
 
 def test_each_of_efcas_signals_can_be_switched_off():
@@ -151,13 +157,13 @@ def test_a_relayed_answer_is_no_second_step(method):
         write(executor, line)
     executors[0].answer("It is. | yes", "expert")
     executors[0].episode.bonus = 0.1
-    group = [trace(each.episode, world.patterns, Efca(gamma=0.95)) for each in executors]
-    found = advantages(group, AdvantageSettings(method, normalise=False), [[0.6, 9], [0.6], [0.6]]).steps
-    whole, steps = standardised([0.8, 1, 0]), standardised([1, 1, 0.01])
+    group = [make_rollout(each.episode, world.patterns, Efca(gamma=0.95), predicted=[0.6, 9]) for each in executors]
+    found = steps(method, group, normalise=False)
+    whole, of_steps = standardised([0.8, 1, 0]), standardised([1, 1, 0.01])
     expected = {
         "gigpo": [0.4, 0.8, -1.2],  # The episode's and the step's advantage, each against 0.6.
         "hgpo": whole,
-        "graphgpo": [a + b for a, b in zip(whole, steps, strict=True)],
+        "graphgpo": [a + b for a, b in zip(whole, of_steps, strict=True)],
         "loo": [0.3, 0.6, -0.9],
         "ppo": [0.2, 0.4, -0.6],
     }[method]
@@ -168,5 +174,9 @@ def test_with_a_negative_return_a_good_step_still_comes_out_ahead():
     episode = Episode(Task("w", "t", "g", "k", "s"), "s", (), ending="lost")
     episode.steps = [Step("model", "act", text) for text in ("good", "bad", "plain")]
     episode.steps[-1].reward = -1.0
-    assert trace(episode, PATTERNS, Efca()).values == overlay(episode, PATTERNS, Efca()).reweighted == [-0.5, -1.5, -1]
-    assert trace(episode, PATTERNS, Efca(strength=2, max_weight=4)).values == approx([0, -1.9, -1])
+    assert (
+        make_rollout(episode, PATTERNS, Efca()).values
+        == overlay(episode, PATTERNS, Efca()).reweighted
+        == [-0.5, -1.5, -1]
+    )
+    assert make_rollout(episode, PATTERNS, Efca(strength=2, max_weight=4)).values == approx([0, -1.9, -1])

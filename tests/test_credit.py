@@ -1,15 +1,17 @@
 """EFCA and the advantages, against values worked by hand."""
 
 from statistics import fmean
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pytest import approx
 
-from agents.credit.advantages import leave_one_out, step_values
+from agents.credit.advantages import ESTIMATORS, Group
 from agents.credit.efca import Efca, discounted_returns, feedback_credit, overlay, step_credits
 from agents.credit.proxy import memory_bonus
+from agents.credit.rollout import make_rollout
 from agents.episode import Advice, AgentSettings, Consultation, Episode, Step, Task
 from agents.errors import UserError
 from agents.evaluation.intervals import wilson
@@ -80,6 +82,14 @@ def test_returns():
     assert discounted_returns([0, 2, 1], 0.5) == [1.25, 2.5, 1]
     assert overlay(episode([BAD, PLAIN, GOOD], 1), PATTERNS, Efca(gamma=0.9)).reweighted == approx([0.405, 0.9, 1.5])
     assert overlay(episode([GOOD, BAD], 0), PATTERNS, Efca()).reweighted == [0, 0]
+
+
+def step_values(played, patterns, efca):
+    return make_rollout(played, patterns, efca).values
+
+
+def leave_one_out(values):
+    return ESTIMATORS["loo"](Group(SimpleNamespace(values=row) for row in values)).steps
 
 
 def test_a_request_is_outside_the_window_and_its_cost_comes_off_after_weighting():

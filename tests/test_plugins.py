@@ -14,11 +14,11 @@ from agents.agile.executor import Executor
 from agents.credit.efca import read_patterns
 from agents.episode import AgentSettings
 from agents.errors import UserError
+from agents.registry import installed
 from agents.training.presets import load_settings
 from agents.training.process import carry_out
 from agents.training.run import Run
 from agents.worlds import BaseWorld, GymWorld, Outcome, Patterns, check_world, task_source
-from agents.worlds.plugins.loading import installed_worlds
 from tests.conftest import ROOT
 from tests.helpers import until
 
@@ -213,11 +213,11 @@ def test_an_entry_point_gives_a_world_its_name(tmp_path, monkeypatch):
     (info / "METADATA").write_text("Name: mine\nVersion: 1\n")
     (info / "entry_points.txt").write_text("[agile_playground.worlds]\ncounter = tests.test_plugins:Counter\n")
     monkeypatch.syspath_prepend(tmp_path)
-    installed_worlds.cache_clear()
+    installed.cache_clear()
     try:
         assert task_source("counter").open("test0").task.world == "counter"
     finally:
-        installed_worlds.cache_clear()
+        installed.cache_clear()
 
 
 def test_a_world_in_a_package_may_print_and_its_experts_fault_is_a_message(cli, tmp_path):
@@ -243,7 +243,7 @@ def test_a_gym_environment_is_forked_by_replay_and_closed():
     assert world.step("wait") == Outcome("1 to go.", 0.0, "step limit")
     del world, fork
     gc.collect()
-    assert Corridor.alive == 0
+    until(lambda: Corridor.alive == 0)
     with pytest.raises(UserError, match="cannot be copied"):
         plugin("Drifting").open("test0").copy().step("on")
 

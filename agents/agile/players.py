@@ -1,6 +1,7 @@
 """Who can take the policy's turns: a model, the scripted expert, or chance. Every step records which it was."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from random import Random
 from typing import TYPE_CHECKING, Protocol
 
@@ -11,13 +12,14 @@ from agents.agile.executor import Executor, NeedAdvice
 from agents.episode import Actor, Device, ModelSpec, Sample
 from agents.policy.loaded import LoadedModel
 from agents.policy.request import NeedTokens
-from agents.worlds.protocol import Expert
+from agents.worlds.protocol import Expert, steps_slowly
 
 if TYPE_CHECKING:
     from agents.policy.model import LanguageModel
 
 Turn = tuple[Executor, NeedTokens]
 NOISE = 0.15
+_STEPS_AT_ONCE = 32
 
 
 class Player(Protocol):
@@ -158,5 +160,17 @@ def play_out(
                 consult(executor, advisers or [ExpertAdviser(executor.episode.settings.advice_cost)])
             else:
                 turns.append((executor, need))
-        for (executor, _), sample in zip(turns, player.respond(turns), strict=True):
-            executor.accept(sample, player.actor)
+        _accept([executor for executor, _ in turns], player.respond(turns), player.actor)
+
+
+def _accept(executors: Sequence[Executor], samples: Sequence[Sample | None], actor: Actor) -> None:
+    """Slow worlds take their steps side by side. Reflections write to a shared memory, so they keep their order."""
+    with ThreadPoolExecutor(_STEPS_AT_ONCE) as pool:
+        waiting = []
+        for executor, sample in zip(executors, samples, strict=True):
+            if steps_slowly(executor.world) and len(executors) > 1 and not executor.reflecting:
+                waiting.append(pool.submit(executor.accept, sample, actor))
+            else:
+                executor.accept(sample, actor)
+        for step in waiting:
+            step.result()

@@ -1,1 +1,6 @@
-"""EFCA and advantages: pure functions on numbers and text."""
+"""Which steps earn credit. `__all__` is a public interface, which docs/own-methods.md describes."""
+
+from agents.credit.advantages import ESTIMATORS, Advantages, Group
+from agents.credit.rollout import Rollout, RolloutStep
+
+__all__ = ["ESTIMATORS", "Advantages", "Group", "Rollout", "RolloutStep"]

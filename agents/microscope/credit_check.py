@@ -4,22 +4,15 @@ The chance before step t is the share of wins among rollouts from there. One ste
 and after the last step it is the outcome itself.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 from agents.agile.players import Player
-from agents.credit.advantages import (
-    STEP_LEVEL_GAMMA,
-    AdvantageSettings,
-    Method,
-    Trace,
-    advantages,
-    for_each_step,
-    gigpo_steps,
-    trace,
-)
+from agents.credit.advantages import ESTIMATORS, STEP_LEVEL, STEP_LEVEL_GAMMA, Estimator, Group, gigpo_steps
 from agents.credit.efca import Efca, Patterns
+from agents.credit.plugins import checked_estimator, load_estimator, short_name
+from agents.credit.rollout import make_rollout
 from agents.episode import Episode
 from agents.evaluation.intervals import difference_of_shares
 from agents.microscope.forks import rewind
@@ -71,10 +64,23 @@ def check_credit(
     within: int | None = None,
     efca: Efca | None = None,
     patterns: Patterns | None = None,
+    methods: Sequence[str | Callable[[Group], Any]] = (),
     seed: int = 0,
     progress: Progress = silent,
 ) -> list[CheckedStep]:
-    """`world` is a new game of the episode's task. Success is a win in at most `within` moves, by default its limit."""
+    """Measure each step's effect on the chance of success.
+
+    Args:
+        world: A new game of the episode's task.
+        rollouts: How many times the player goes on from before each step.
+        steps: The indices of the steps to check. Default: all.
+        within: Success is a win in at most this many moves. Default: the episode's limit.
+        methods: Estimators of your own, as functions or by name, to set beside the built-in ones.
+
+    Returns:
+        A record for each step checked, in order.
+    """
+    own = own_estimators(methods)
     require(episode.ending not in (None, "ungraded"), "Only an episode that was won or lost can be checked.")
     steps = range(len(episode.steps)) if steps is None else sorted(set(steps))
     require(bool(steps) and steps[0] >= 0 and steps[-1] < len(episode.steps), "This episode has no such step.")
@@ -94,7 +100,7 @@ def check_credit(
         wins[moment] = sum(each.success for each in play_on(moment, rollouts, index)), rollouts
     chances = {moment: won / (count or 1) for moment, (won, count) in wins.items()}
     group = [episode, *play_on(0, GROUP - 1, len(moments))]
-    methods = _methods(world, group, patterns or world.patterns, efca or Efca())
+    credit = _credit(world, group, patterns or world.patterns, efca or Efca(), own)
     return [
         CheckedStep(
             step,
@@ -102,7 +108,7 @@ def check_credit(
             before=chances[step],
             after=chances[step + 1],
             interval=difference_of_shares(wins[step + 1], wins[step]),
-            methods={name: values[step] for name, values in methods.items()},
+            methods={name: values[step] for name, values in credit.items()},
         )
         for step in steps
     ]
@@ -119,26 +125,38 @@ def expected_turns(episode: Episode, rollouts: int, steps: Sequence[int] | None 
     return rollouts * sum(count - moment for moment in moments) + (GROUP - 1) * count
 
 
-def _methods(world: World, group: Sequence[Episode], patterns: Patterns, efca: Efca) -> dict[str, list[float]]:
-    """Each method's number for each step of the group's first episode."""
-    keys = [state_keys(world.copy(), episode) for episode in group]
+def own_estimators(methods: Sequence[str | Callable[[Group], Any]]) -> dict[str, Estimator]:
+    """By the names under which they are reported."""
+    found: dict[str, Estimator] = {}
+    for method in methods:
+        name = short_name(method) if isinstance(method, str) else getattr(method, "__name__", type(method).__name__)
+        require(name not in METHOD_LABELS, f"{name} is the name of a built-in method, which is checked anyway.")
+        require(method != "ppo", "ppo needs the value head of a run, so it cannot be checked here.")
+        require(name not in found, f"Two of the methods are called {name}. Rename one.")
+        own = load_estimator(method) if isinstance(method, str) else checked_estimator(f"The estimator {name}", method)
+        found[name] = own
+    return found
 
-    def traces(settings: Efca) -> list[Trace]:
-        return [trace(episode, patterns, settings, states) for episode, states in zip(group, keys, strict=True)]
 
-    def first(method: Method, of: list[Trace]) -> list[float]:
-        return advantages(of, AdvantageSettings(method)).steps[0]
+def _credit(
+    world: World, episodes: Sequence[Episode], patterns: Patterns, efca: Efca, own: Mapping[str, Estimator]
+) -> dict[str, list[float]]:
+    """Each method's number for each step of the first episode."""
+    keys = [state_keys(world.copy(), episode) for episode in episodes]
 
-    weighted, plain = traces(efca), traces(replace(efca, strength=0.0))
-    discounted = traces(replace(efca, strength=0.0, gamma=STEP_LEVEL_GAMMA))
-    excess = [0.0 if weight is None else weight - 1 for weight in weighted[0].weights]
-    return {
-        "efca_weight": for_each_step([excess], weighted[:1])[0],
-        "loo": first("loo", plain),
-        "loo_efca": first("loo", weighted),
-        "grpo": first("grpo", plain),
-        "gigpo_step": for_each_step(gigpo_steps(discounted, normalise=True), discounted)[0],
-        "gigpo": first("gigpo", discounted),
-        "hgpo": first("hgpo", discounted),
-        "graphgpo": first("graphgpo", discounted),
+    def group(settings: Efca) -> Group:
+        pairs = zip(episodes, keys, strict=True)
+        return Group(make_rollout(episode, patterns, settings, states.copy) for episode, states in pairs)
+
+    weighted, plain = group(efca), group(replace(efca, strength=0.0))
+    discounted = group(replace(efca, strength=0.0, gamma=STEP_LEVEL_GAMMA))
+    rows = {
+        "efca_weight": [step.weight - 1 for step in weighted[0].steps],
+        "loo": ESTIMATORS["loo"](plain).steps[0],
+        "loo_efca": ESTIMATORS["loo"](weighted).steps[0],
+        "grpo": ESTIMATORS["grpo"](plain).steps[0],
+        "gigpo_step": gigpo_steps(discounted)[0],
+        **{name: ESTIMATORS[name](discounted).steps[0] for name in STEP_LEVEL},
+        **{name: estimate(weighted).steps[0] for name, estimate in own.items()},
     }
+    return {name: weighted[0].for_episode_steps(row) for name, row in rows.items()}

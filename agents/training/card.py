@@ -23,6 +23,7 @@ def _public(name: str) -> str:
 def model_card(run: Run, adapter: Path, merged: bool) -> str:
     spec, iteration = resolve(adapter=str(adapter)), int(adapter.name)
     settings = run.settings.with_each(("model", "adapter", "world", "data", *OWN_FILES), _public)
+    settings = settings.with_function_names(_public)
     method = "imitation" if settings.method == "imitation" else f"clipped updates ({settings.advantage.method})"
     scores = {f"Before training, `{settings.eval.split}`": run.evaluation("before")}
     for row in run.metrics():

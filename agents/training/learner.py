@@ -14,6 +14,7 @@ from agents.policy.devices import is_out_of_memory, release_memory
 from agents.policy.loading import load_for_training
 from agents.policy.model import LanguageModel
 from agents.policy.spec import resolve
+from agents.training.credit import CreditRule
 from agents.training.limits import Limits
 from agents.training.settings import Settings
 from agents.training.team import Team
@@ -27,8 +28,15 @@ def batches(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:
 
 
 class Learner:
-    def __init__(self, settings: Settings, check_stop: Callable[[], None], team: Team | None = None) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        check_stop: Callable[[], None],
+        team: Team | None = None,
+        credit: CreditRule | None = None,
+    ) -> None:
         self.settings = settings
+        self.credit = credit or CreditRule(settings)
         self.check_stop = check_stop
         self.team = team or Team(settings.device)
         self.limits = Limits(settings.micro_batch_tokens, settings.side_by_side, settings.gradient_checkpointing)

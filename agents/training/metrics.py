@@ -5,23 +5,24 @@ from statistics import fmean, pstdev
 from typing import Any
 
 from agents.episode import Episode
-from agents.training.rollouts import Group
+from agents.training.credit import ScoredGroup
 from agents.training.run import GroupRecord
 from agents.training.update import Update
 
 
-def rollout_metrics(groups: Sequence[Group]) -> dict[str, Any]:
+def rollout_metrics(groups: Sequence[ScoredGroup]) -> dict[str, Any]:
     episodes = [episode for group in groups for episode in group.episodes]
     overlays = [each for group in groups for each in group.credit]
     turns = [turn for episode in episodes for turn in episode.samples]
     acted = [step.sample for episode in episodes for step in episode.steps if step.sample]
+    own = [score for group in groups for score in group.training_scores or ()]
     return {
         "success": fmean(episode.success for episode in episodes),
         "reward": fmean(episode.total_score for episode in episodes),
         "steps": fmean(len(episode.moves) for episode in episodes),
         "advice_rate": fmean(bool(episode.requests) for episode in episodes),
         "valid_actions": fmean([valid for episode in episodes for valid in _valid_moves(episode)] or [1.0]),
-        "signal": fmean(len({round(each.total_score, 9) for each in group.episodes}) > 1 for group in groups),
+        "signal": fmean(len({round(score, 9) for score in _trained_scores(group)}) > 1 for group in groups),
         "entropy": fmean([choice.entropy for turn in acted for choice in turn.choices] or [0.0]),
         "weight": fmean([credit.weight for each in overlays for credit in each.credits] or [1.0]),
         "plain_spread": pstdev([value for each in overlays for value in each.returns] or [0.0]),
@@ -30,7 +31,11 @@ def rollout_metrics(groups: Sequence[Group]) -> dict[str, Any]:
         "tokens": sum(len(turn.prompt_ids) + len(turn.ids) for turn in turns),
         "advantages": [round(fmean(steps or [0.0]), 4) for group in groups for steps in group.advantages.steps],
         "wins": [episode.success for episode in episodes],
-    }
+    } | ({"training_reward": fmean(own)} if own else {})
+
+
+def _trained_scores(group: ScoredGroup) -> list[float]:
+    return group.training_scores or [episode.total_score for episode in group.episodes]
 
 
 def _valid_moves(episode: Episode) -> list[bool]:
@@ -49,7 +54,7 @@ def _valid_moves(episode: Episode) -> list[bool]:
     return found
 
 
-def group_records(groups: Sequence[Group], update: Update) -> list[GroupRecord]:
+def group_records(groups: Sequence[ScoredGroup], update: Update) -> list[GroupRecord]:
     return [
         GroupRecord(
             task=group.episodes[0].task.id,
@@ -63,6 +68,7 @@ def group_records(groups: Sequence[Group], update: Update) -> list[GroupRecord]:
                 [round(ratio, 5) for ratio in update.ratios.get((number, index), ())]
                 for index in range(len(group.episodes))
             ],
+            training_scores=group.training_scores,
         )
         for number, group in enumerate(groups)
     ]

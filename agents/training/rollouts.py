@@ -1,23 +1,20 @@
 """The first half of a LOOP iteration: K rollouts of each task, and their advantages."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
 from random import Random
 
 import torch
 
 from agents.agile.executor import Executor
 from agents.agile.players import ModelPlayer, play_out
-from agents.credit.advantages import Advantages, advantages, trace
-from agents.credit.efca import Overlay, overlay, read_patterns
 from agents.episode import Episode
 from agents.evaluation.harness import with_spare_steps
 from agents.policy.scoring import score_together
+from agents.training.credit import ScoredGroup
 from agents.training.learner import Learner, batches
 from agents.training.memory import RunMemory
 from agents.training.segments import micro_batches, training_segments
-from agents.worlds.protocol import World, state_keys
+from agents.worlds.protocol import World
 
 # LOOP's cut for slow rollouts.
 _DONE_SHARE = 0.9
@@ -26,18 +23,9 @@ _Job = tuple[World, list[int], bool]
 """A task, the seeds of its rollouts, and whether its stream has restarted since the last commit to memory."""
 
 
-@dataclass(frozen=True)
-class Group:
-    """The rollouts of one task."""
-
-    episodes: list[Episode]
-    advantages: Advantages
-    values: list[list[float]]
-    """X, which is also the value head's target."""
-    credit: list[Overlay]
-
-
-def roll_out(learner: Learner, worlds: Sequence[World], iteration: int, memory: RunMemory | None = None) -> list[Group]:
+def roll_out(
+    learner: Learner, worlds: Sequence[World], iteration: int, memory: RunMemory | None = None
+) -> list[ScoredGroup]:
     """Each process plays its share of the tasks, and all get every group."""
     rng = Random(f"rollouts/{learner.settings.seed}/{iteration}")
     restarted = memory.restarted(worlds) if memory else [False] * len(worlds)
@@ -46,14 +34,14 @@ def roll_out(learner: Learner, worlds: Sequence[World], iteration: int, memory: 
         for world, anew in zip(worlds, restarted, strict=True)
     ]
 
-    def mine() -> list[Group]:
+    def mine() -> list[ScoredGroup]:
         groups = []
         at_once = max(1, learner.limits.side_by_side // learner.settings.loop.rollouts)
         for part in batches(learner.team.share(jobs), at_once):
             for (world, _, anew), episodes in zip(part, _play(learner, part, memory), strict=True):
                 for episode in episodes:
                     episode.bonus = memory.bonus(episode, anew) if memory else 0.0
-                groups.append(judge(learner, world, episodes))
+                groups.append(learner.credit.score(world, episodes, _predicted_values(learner, episodes)))
         return groups
 
     return learner.team.gather(lambda: learner.playing(mine))
@@ -82,18 +70,8 @@ def most_are_done(teams: Sequence[Sequence[Executor]]) -> bool:
     return each and sum(done) >= _DONE_SHARE * sum(map(len, teams))
 
 
-def judge(learner: Learner, world: World, episodes: list[Episode]) -> Group:
-    """`world` is a new game of the episodes' task."""
-    settings, method = learner.settings, learner.settings.advantage.method
-    patterns = read_patterns(Path(settings.patterns)) if settings.patterns else world.patterns
-    traces = [
-        trace(episode, patterns, settings.efca, state_keys(world.copy(), episode) if method == "graphgpo" else ())
-        for episode in episodes
-    ]
-    predicted = learner.learning(lambda: _predicted(learner, episodes)) if method == "ppo" else None
-    found = advantages(traces, settings.advantage, predicted)
-    credit = [overlay(episode, patterns, settings.efca) for episode in episodes]
-    return Group(episodes, found, [each.values for each in traces], credit)
+def _predicted_values(learner: Learner, episodes: Sequence[Episode]) -> list[list[float]] | None:
+    return None if learner.value_head is None else learner.learning(lambda: _predicted(learner, episodes))
 
 
 @torch.no_grad()

@@ -14,7 +14,7 @@ from typing import Any, Literal, Self
 
 from filelock import FileLock, Timeout
 
-from agents.credit.efca import read_patterns
+from agents.credit.plugins import source_file
 from agents.episode import Episode
 from agents.errors import UserError
 from agents.evaluation.scores import Summary
@@ -22,11 +22,12 @@ from agents.files import check_format, read_json, write_atomically, writing
 from agents.moved import with_moved_paths, workspace_of
 from agents.policy.spec import ADAPTER_CONFIG, ADAPTER_NOTE, ADAPTER_WEIGHTS, adapter_folder, resolve
 from agents.records import build
+from agents.registry import Kind, absolute_name
 from agents.tables.records import read_records
+from agents.training.credit import CreditRule
 from agents.training.own_play import read_demonstrations
 from agents.training.settings import OWN_FILES, Settings, WarmStart
 from agents.worlds import task_source
-from agents.worlds.plugins.loading import pinned
 
 RUN_FORMAT = 2
 State = Literal["starting", "queued", "running", "finished", "stopped", "crashed"]
@@ -53,6 +54,8 @@ class GroupRecord:
     actions: list[list[str]]
     ratios: list[list[float]]
     """Of each chosen token, in the last step that used the rollout. Empty if none did."""
+    training_scores: list[float] | None = None
+    """`scores` by the run's own reward function, if it has one."""
 
 
 @dataclass(frozen=True)
@@ -78,15 +81,14 @@ def settled(settings: Settings) -> Settings:
             "picked on those that it is tested on. Name another split, or set eval.every to 0."
         )
     settings = settings.with_each(("data", *OWN_FILES), lambda path: Path(path).expanduser().resolve())
-    if settings.patterns:
-        read_patterns(Path(settings.patterns))
+    CreditRule(settings := settings.with_function_names(absolute_name))
     if settings.demonstrations:
         read_demonstrations(Path(settings.demonstrations))
     elif not (settings.tasks or settings.rehearse):
         raise UserError("With tasks = 0 there is nothing to imitate. Choose episodes of your own.")
     if spec.adapter and settings.ask_at_random is None:
         settings = replace(settings, warm_start=WarmStart())
-    return replace(settings, model=spec.model, adapter=spec.adapter or "none", world=pinned(settings.world))
+    return replace(settings, model=spec.model, adapter=spec.adapter or "none", world=absolute_name(settings.world))
 
 
 class Run:
@@ -136,6 +138,10 @@ class Run:
             adapter = self.adapter() or adapter
         settings = replace(settings, adapter=str(adapter)) if adapter.exists() else settings
         return replace(settings, revision=revision.read_text()) if revision.exists() else settings
+
+    def saved_functions(self) -> dict[Kind, Path]:
+        """The run's copies of the files of its own estimator and reward function."""
+        return {kind: file for kind in self.settings.functions for file in self.folder.glob(f"files/{kind}/*.py")}
 
     def pin_revision(self, revision: str) -> None:
         write_atomically(self.folder / "revision", revision)
@@ -282,6 +288,10 @@ def _fill(folder: Path, settings: Settings) -> None:
         ):
             if file.exists():
                 shutil.copyfile(file, copy / file.name)
+    for kind, name in settings.functions.items():
+        if source := source_file(name, kind):
+            (folder / "files" / kind).mkdir(parents=True)
+            shutil.copyfile(source, folder / "files" / kind / source.name)
     record = {"format": RUN_FORMAT, "settings": asdict(settings.with_each(OWN_FILES, keep))}
     _write_status(folder, "starting")
     write_atomically(folder / "settings.json", json.dumps(record, indent=2))

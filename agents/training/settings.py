@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
-from agents.credit.advantages import AdvantageSettings
+from agents.credit.advantages import ESTIMATORS, AdvantageSettings
 from agents.credit.efca import Efca
 from agents.episode import AgentSettings, Device
 from agents.records import require
+from agents.registry import Kind
 
 MAX_K = 256
 MAX_TASKS = 10_000
@@ -134,6 +135,8 @@ class Settings:
     """Whether the rollouts of an agent that may ask share a memory. It is the run's own."""
     patterns: str | None = None
     """A file of EFCA patterns, in place of the world's."""
+    reward: str | None = None
+    """A function of your own that gives LOOP's rewards, named as `advantage.method` is. Evaluations do not use it."""
 
     iterations: int = 20
     tasks: int = 8
@@ -177,6 +180,7 @@ class Settings:
             )
         else:
             require(not self.warm_start.iterations, "warm_start is for LOOP. This run is all imitation.")
+            require(not self.reward, "reward is for LOOP. Imitation has no rewards.")
 
     @property
     def total_iterations(self) -> int:
@@ -187,11 +191,22 @@ class Settings:
         changed: dict[str, Any] = {name: str(change(text)) for name in names if (text := getattr(self, name))}
         return replace(self, **changed)
 
+    @property
+    def functions(self) -> dict[Kind, str]:
+        """The names of the user's own estimator and reward function, as far as the run has them."""
+        method = None if self.advantage.method in ESTIMATORS else self.advantage.method
+        named: dict[Kind, str | None] = {"estimators": method, "rewards": self.reward}
+        return {kind: name for kind, name in named.items() if name is not None}
+
+    def with_function_names(self, change: Callable[[str], str]) -> Self:
+        advantage = replace(self.advantage, method=change(self.advantage.method))
+        return replace(self, advantage=advantage, reward=self.reward and change(self.reward))
+
     def imitation(self) -> Self:
         """The settings by which this run's iterations of imitation go."""
         if self.method == "imitation":
             return self
-        return replace(self, method="imitation", warm_start=WarmStart(), **vars(self.warm_start))
+        return replace(self, method="imitation", warm_start=WarmStart(), reward=None, **vars(self.warm_start))
 
     def filters(self, held_out: bool = False) -> dict[str, str]:
         where = self.where | (self.eval.where if held_out else {})

@@ -9,6 +9,7 @@ from typing import Any
 from agents.memory.bank import scratch_bank
 from agents.memory.embedder import SentenceEmbedder
 from agents.training import checkpoints
+from agents.training.credit import CreditRule
 from agents.training.held_out import evaluate
 from agents.training.imitation import Imitation
 from agents.training.learner import Learner
@@ -30,7 +31,7 @@ class Trainer:
         self._settings = settings = run.pinned_settings()
         self._report = report
         self._team = Team(settings.device)
-        self._learner = Learner(settings, run.check_stop, self._team)
+        self._learner = Learner(settings, run.check_stop, self._team, CreditRule(settings, run.saved_functions()))
         self._source = task_source(settings.world, settings.data, settings.filters())
         self._imitated = settings.iterations if settings.method == "imitation" else settings.warm_start.iterations
         self._imitation = Imitation(self._learner, self._source) if self._imitated else None

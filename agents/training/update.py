@@ -16,8 +16,8 @@ from torch import Tensor
 from agents.policy.devices import upload
 from agents.policy.scoring import Scored, score_together
 from agents.training import loss
+from agents.training.credit import ScoredGroup
 from agents.training.learner import Learner, batches
-from agents.training.rollouts import Group
 from agents.training.segments import Rollout, Segment, micro_batches, training_segments
 
 T = TypeVar("T")
@@ -41,7 +41,7 @@ class Update:
     """In the last step of the optimiser that used each rollout."""
 
 
-def update(learner: Learner, groups: Sequence[Group], iteration: int) -> Update:
+def update(learner: Learner, groups: Sequence[ScoredGroup], iteration: int) -> Update:
     """A minibatch holds whole groups, whose shared beginnings are computed once."""
     settings, objective = learner.settings, Objective(learner, groups)
     kept = [rollouts for number in range(len(groups)) if (rollouts := objective.rollouts(number))]
@@ -84,7 +84,7 @@ def _metrics(passes: Sequence[Sequence[Seen]], norms: Sequence[float], clip: flo
 class Objective:
     """The mean over a minibatch's rollouts of the mean loss of each one's chosen tokens."""
 
-    def __init__(self, learner: Learner, groups: Sequence[Group]) -> None:
+    def __init__(self, learner: Learner, groups: Sequence[ScoredGroup]) -> None:
         self._learner = learner
         self._groups = groups
         self._loop = learner.settings.loop

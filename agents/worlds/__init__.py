@@ -6,12 +6,13 @@ from pathlib import Path
 from agents.credit.efca import Patterns
 from agents.episode import Task
 from agents.errors import unknown
+from agents.registry import installed
 from agents.worlds.household.generator import GeneratedTasks
 from agents.worlds.household.official import OfficialGames
 from agents.worlds.plugins.base import BaseWorld
 from agents.worlds.plugins.checker import check_world
 from agents.worlds.plugins.gym import GymWorld
-from agents.worlds.plugins.loading import installed_worlds, load_plugin
+from agents.worlds.plugins.loading import load_plugin
 from agents.worlds.protocol import Outcome, TaskSource
 from agents.worlds.questions.generator import SupportStreams
 from agents.worlds.questions.official import HotpotQA, MedMCQA, ProductQA
@@ -39,6 +40,6 @@ def task_source(world: str, data: Path | str | None = None, where: Mapping[str, 
     path = Path(data).expanduser() if data else None
     if world in WORLDS:
         return WORLDS[world](path, where or {})
-    if ":" not in world and world not in installed_worlds():
-        raise unknown("world", world, [*WORLDS, *installed_worlds()])
+    if ":" not in world and world not in installed("worlds"):
+        raise unknown("world", world, [*WORLDS, *installed("worlds")])
     return load_plugin(world, path, where or {})

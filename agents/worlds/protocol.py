@@ -4,13 +4,14 @@ import math
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from random import Random
-from typing import Protocol, Self
+from typing import Literal, Protocol, Self
 
 from agents.credit.efca import Patterns
 from agents.episode import Ending, Episode, Task
 from agents.errors import UserError
 
 SEARCH = "search:"
+ActionFormat = Literal["line", "block"]
 
 
 @dataclass(frozen=True)
@@ -133,6 +134,16 @@ class TaskSource(Protocol):
         """The number of tasks in a split; None if they are endless."""
 
     def open(self, task_id: str) -> World: ...
+
+
+def takes_blocks(world: World) -> bool:
+    """Whether an action may have several lines. A world says so with `action_format = "block"`."""
+    return getattr(world, "action_format", "line") == "block"
+
+
+def steps_slowly(world: World) -> bool:
+    """Whether its steps take long enough to be worth taking beside those of other games."""
+    return bool(getattr(world, "steps_slowly", False))
 
 
 def state_keys(world: World, episode: Episode) -> list[Hashable]:

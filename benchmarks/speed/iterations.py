@@ -14,7 +14,7 @@ from agents.policy.scoring import context_ids
 from agents.training.learner import Learner, batches
 from agents.training.metrics import rollout_metrics
 from agents.training.presets import load_settings
-from agents.training.rollouts import judge, roll_out
+from agents.training.rollouts import roll_out
 from agents.training.settings import Settings
 from agents.training.supply import Supply
 from agents.training.update import update
@@ -65,7 +65,7 @@ def run_iterations(settings: Settings, count: int) -> list[Iteration]:
         updating, trained = timed(update, learner, groups, number), sum(tokens)
         episodes = [group.episodes for group in groups]
         judging = timed(rollout_metrics, groups)
-        judging += sum(timed(judge, learner, *pair) for pair in zip(worlds, episodes, strict=True))
+        judging += sum(timed(learner.credit.score, *pair) for pair in zip(worlds, episodes, strict=True))
         found.append(Iteration(episodes, playing, updating, judging, trained))
     return found[1:]
 

@@ -19,6 +19,7 @@ from playground.cli import check, credit, data, doctor, evaluate, memory, play, 
 from playground.cli.options import Chroma, Home, PlayDevice, progress
 
 _PATIENCE_SECONDS = 5
+_FUNCTION = "FILE.py:FUNCTION"
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command("play")(play.play)
 app.command("eval")(evaluate.evaluate)
@@ -43,12 +44,16 @@ def serve(
     no_browser: Annotated[bool, typer.Option("--no-browser", help="Do not open a browser.")] = False,
     chroma: Chroma = None,
     world: Annotated[list[str] | None, typer.Option(metavar="module:Class", help="A plug-in to offer in Play.")] = None,
+    method: Annotated[list[str] | None, typer.Option(metavar=_FUNCTION, help="An estimator to offer in Train.")] = None,
+    reward: Annotated[list[str] | None, typer.Option(metavar=_FUNCTION, help="A reward to offer in Train.")] = None,
     device: PlayDevice = "auto",
 ) -> None:
     """AGILE Playground. With no command, serves the app."""
     context.obj = home
     if context.invoked_subcommand and world:
         raise UserError(f"Put --world after `{context.invoked_subcommand}`.")
+    if context.invoked_subcommand and (method or reward):
+        raise UserError("For training, use --set advantage.method=NAME or --set reward=NAME, after the command.")
     if context.invoked_subcommand and device != "auto":
         raise UserError(f"Put --device after `{context.invoked_subcommand}`. For training it is --set device={device}.")
     if context.invoked_subcommand is None:
@@ -56,10 +61,13 @@ def serve(
         from playground.ui.app import serve as serve_app
         from playground.ui.door import Door
         from playground.workspace import Workspace
+        from playground.workspace.reach import Reach
 
         gc.freeze()
         gc.enable()
-        serve_app(Door(host, port, share), Workspace(home, chroma=chroma), not no_browser, world or [], device)
+        door, reach = Door(host, port, share), Reach.offering(world or [], method or [], reward or [])
+        (workspace := Workspace(home, chroma=chroma)).reach = reach
+        serve_app(door, workspace, not no_browser, device)
 
 
 @app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})

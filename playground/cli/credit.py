@@ -6,11 +6,10 @@ from typing import Annotated
 import typer
 
 from agents.agile.players import NOISY, NOISY_EXPERT
-from agents.credit.efca import Efca
 from agents.evaluation.harness import pick_tasks, with_spare_steps
 from agents.microscope import agreement, check_credit, play
 from agents.microscope.agreement import Agreement
-from agents.microscope.credit_check import METHOD_LABELS
+from agents.microscope.credit_check import METHOD_LABELS, own_estimators
 from agents.microscope.reruns import MAX_ROLLOUTS
 from agents.records import require
 from playground.cli.choices import AdviceOptions, AgentOptions, TaskOptions, build_agent
@@ -26,8 +25,10 @@ def check(
     rollouts: Annotated[int, typer.Option(min=2, max=MAX_ROLLOUTS, help="From before each step.")] = 32,
     spare_steps: Annotated[int, typer.Option(min=0, help="Steps allowed beyond the shortest way.")] = 3,
     noisy_expert: Annotated[bool, typer.Option("--noisy-expert", help="A quick script plays instead.")] = False,
+    method: Annotated[list[str] | None, typer.Option(metavar="FILE.py:FUNCTION", help="Your own estimator.")] = None,
 ) -> None:
     """Measure each step's effect on the chance of success, and compare each method's credit with it."""
+    own_estimators(methods := method or [])  # A mistake in a name should show before a model is loaded.
     source = tasks.source(place.datasets())
     split, policy = tasks.split or source.default_split, NOISY if noisy_expert else options.policy
     options = replace(
@@ -39,10 +40,10 @@ def check(
     for number, world in enumerate(map(source.open, task_ids), 1):
         episode = play(world, player, with_spare_steps(agent.settings, world, spare_steps), seed=tasks.seed)
         require(bool(episode.steps), f"The context is too small for {world.task.id}.")
-        checked.append(check_credit(world, episode, player, rollouts=rollouts, efca=Efca(), seed=number))
+        checked.append(check_credit(world, episode, player, rollouts=rollouts, methods=methods, seed=number))
         wins += episode.success
         progress(f"{number} of {len(task_ids)} episodes checked")
-    methods, steps = agreement(checked), sum(map(len, checked))
+    found, steps = agreement(checked), sum(map(len, checked))
     document = {
         "world": tasks.name,
         "split": split,
@@ -51,11 +52,11 @@ def check(
         "rollouts": rollouts,
     }
     document |= {"episodes": len(checked), "wins": wins, "steps": steps}
-    document["methods"] = {name: asdict(each) for name, each in methods.items()}
+    document["methods"] = {name: asdict(each) for name, each in found.items()}
     title = (
         f"{policy} on {tasks.name}, {agent.settings.mode} mode: {steps} steps of {len(checked)} episodes, {wins} won"
     )
-    lines = [f"{METHOD_LABELS[name]:24} {_describe(each)}" for name, each in methods.items()]
+    lines = [f"{METHOD_LABELS.get(name, name):24} {_describe(each)}" for name, each in found.items()]
     finish(place.as_json, document, "\n".join([title, *lines]))
 
 

@@ -4,6 +4,7 @@ import contextlib
 import logging
 import threading
 from collections.abc import Sequence
+from dataclasses import replace
 
 import gradio as gr
 
@@ -11,7 +12,6 @@ from agents.episode import Device
 from agents.errors import UserError
 from agents.files import ASSETS
 from agents.policy.spec import resolve
-from agents.worlds.plugins.loading import pinned, plugin_class
 from agents.worlds.shop.official import INDEXING
 from playground.ui.common import EVENT, escape, keep_files_private
 from playground.ui.compare_tab import CompareTab
@@ -28,7 +28,6 @@ from playground.ui.train_tab import TrainTab
 from playground.workspace import Workspace
 from playground.workspace.lab import Lab
 from playground.workspace.models import Models
-from playground.workspace.reach import Reach
 from playground.workspace.session import Sessions
 from playground.workspace.streams import Streams
 
@@ -104,13 +103,10 @@ class _ToBanner(logging.Handler):
         self._models.report(record.getMessage())
 
 
-def serve(door: Door, workspace: Workspace, open_browser: bool, plugins: Sequence[str], device: Device) -> None:
-    """The page can choose only among the installed plug-ins and those named here."""
-    for plugin in plugins:
-        plugin_class(plugin)  # A mistake in its name should show now.
+def serve(door: Door, workspace: Workspace, open_browser: bool, device: Device) -> None:
     workspace.claim()
     models = Models(workspace.jobs.busy, device)
-    workspace.reach = Reach(workspace.home if door.remote else None, tuple(map(pinned, plugins)))
+    workspace.reach = replace(workspace.reach, confined_to=workspace.home if door.remote else None)
     keep_files_private()
     page = build_page(workspace, models, workspace.reach.plugins, opened := threading.Event())
     INDEXING.addHandler(_ToBanner(models))

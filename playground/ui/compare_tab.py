@@ -9,8 +9,8 @@ import gradio as gr
 from agents.agile.players import NOISY
 from agents.microscope.comparison import Side
 from agents.records import build
+from agents.registry import installed
 from agents.worlds import WORLDS
-from agents.worlds.plugins.loading import installed_worlds
 from playground.ui import specimens
 from playground.ui.common import EVENT, Values, clickable, escape, friendly_errors
 from playground.ui.labels import WEIGHTS, adapter_label
@@ -32,7 +32,7 @@ class CompareTab:
         self._restored = gr.State(False)
         with gr.Row():
             with gr.Column(scale=2, min_width=420):
-                names = dict.fromkeys((*WORLDS, *plugins, *installed_worlds()))
+                names = dict.fromkeys((*WORLDS, *plugins, *installed("worlds")))
                 worlds = [(world.rpartition(":")[2], world) for world in names if world != "own"]
                 with gr.Group(), gr.Row():
                     self._fields: dict[str, Any] = {

@@ -6,6 +6,8 @@ import gradio as gr
 import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
+from agents.credit.advantages import ESTIMATORS
+from agents.credit.plugins import short_name
 from agents.records import require
 from agents.training.run import GroupRecord, Run
 from playground.ui.common import EVENT, Values, chart_clicks, clickable, escape, friendly_errors
@@ -91,13 +93,24 @@ class GroupView:
             if found := self._open(choice, 2):
                 run, (iteration, number) = found
                 for group in run.groups(iteration)[number:][:1]:
-                    return figure(group, run.settings.loop.clip, run.settings.advantage.method), _buttons(group)
+                    return figure(group, run.settings.loop.clip, run.settings.advantage.method), _functions(
+                        run
+                    ) + _buttons(group)
         return None, ""
 
 
 def with_groups(run: Run, rows: Rows) -> Rows:
     """Imitation has none, and the recording keeps a few."""
     return [row for row in rows if run.file("groups", row["iteration"]).exists()]
+
+
+def _functions(run: Run) -> str:
+    """Which of the user's own functions gave these numbers."""
+    labels = {"estimators": "Advantages by", "rewards": "Returns by the training reward"}
+    named = [
+        f"{labels[kind]} <code>{escape(short_name(name))}</code>." for kind, name in run.settings.functions.items()
+    ]
+    return f'<p class="note">{" ".join(named)}</p>' if named else ""
 
 
 def _buttons(group: GroupRecord) -> str:
@@ -109,7 +122,7 @@ def _buttons(group: GroupRecord) -> str:
 
 
 def _differ(group: GroupRecord) -> bool:
-    return len(set(group.scores)) > 1
+    return len(set(group.training_scores or group.scores)) > 1
 
 
 def figure(group: GroupRecord, clip: float, method: str) -> go.Figure:
@@ -117,12 +130,13 @@ def figure(group: GroupRecord, clip: float, method: str) -> go.Figure:
     chart = make_subplots(
         1, 3, shared_yaxes=True, column_widths=[0.25, 0.48, 0.27], subplot_titles=titles, horizontal_spacing=0.03
     )
+    baseline = "group mean" if method in ESTIMATORS else "baseline"
     rollouts = list(range(1, len(group.returns) + 1))
     chart.add_bar(
         name="return", x=group.returns, y=rollouts, orientation="h", marker_color=BLUE, opacity=0.7, row=1, col=1
     )
     chart.add_scatter(
-        name={"loo": "leave-one-out baseline", "ppo": "value head's mean"}.get(method, "group mean"),
+        name={"loo": "leave-one-out baseline", "ppo": "value head's mean"}.get(method, baseline),
         x=group.baselines,
         y=rollouts,
         mode="markers",

@@ -10,9 +10,9 @@ import gradio as gr
 
 from agents.errors import UserError
 from agents.records import build
+from agents.registry import installed
 from agents.worlds.household.catalogue import CATALOGUE
 from agents.worlds.household.generator import SIZES
-from agents.worlds.plugins.loading import installed_worlds
 from playground.ui.agent_form import AgentForm, typed
 from playground.workspace import Workspace
 from playground.workspace.setup import Setup
@@ -43,7 +43,7 @@ class SetupForm:
 
     def __init__(self, workspace: Workspace, plugins: Sequence[str]) -> None:
         self._workspace = workspace
-        self._plugins = [*plugins, *installed_worlds()]
+        self._plugins = [*plugins, *installed("worlds")]
         first = self.first = Setup(world=plugins[0]) if plugins else Setup()
         self.world = gr.Radio(self._worlds(first), value=first.world, label="World")
         with gr.Group() as self._generated:

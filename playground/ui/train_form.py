@@ -3,12 +3,14 @@
 import functools
 import shlex
 from collections.abc import Iterator
-from typing import Any, get_args
+from typing import Any
 
 import gradio as gr
 
-from agents.credit.advantages import Method
+from agents.credit.advantages import ESTIMATORS
+from agents.credit.plugins import short_name
 from agents.errors import UserError
+from agents.registry import installed
 from agents.training.presets import about_preset, load_settings, preset_files, quick_preset
 from agents.training.run import Run
 from agents.training.settings import Settings
@@ -29,8 +31,9 @@ _NUMBERS = {
     "loop.kl": "KL penalty",
 }
 _METHODS = {"loo": "Leave-one-out", "gigpo": "GiGPO", "graphgpo": "GraphGPO"}
-_LISTS = {
-    "advantage.method": ("Advantage", [(_METHODS.get(name, name.upper()), name) for name in get_args(Method)]),
+_LISTS: dict[str, tuple[str, list[Any]]] = {
+    "advantage.method": ("Advantage", [(_METHODS.get(name, name.upper()), name) for name in ESTIMATORS]),
+    "reward": ("Reward", [("The world's", "null")]),
     "loop.ratio": ("Ratio for each", ["token", "turn", "trajectory"]),
     "agent.mode": ("Acting", ["choose", "write"]),
     "quantization": ("Base weights", ["nf4", "int8", "none", "both"]),
@@ -39,7 +42,8 @@ _LISTS = {
 
 def _preset_values(preset: str) -> dict[str, Any]:
     settings = load_settings(preset)
-    return {key: functools.reduce(getattr, key.split("."), settings) for key in (*_NUMBERS, *_LISTS)}
+    values = {key: functools.reduce(getattr, key.split("."), settings) for key in (*_NUMBERS, *_LISTS)}
+    return values | {"reward": settings.reward or "null"}
 
 
 def _about(preset: str) -> str:
@@ -63,14 +67,19 @@ class TrainForm:
             self.start = gr.Button("Start training", variant="primary", size="md", min_width=130)
         self._prognosis = gr.HTML(padding=False, elem_id="prognosis")
         self._fields: dict[str, Any] = {}
+        own = {
+            "advantage.method": [*installed("estimators"), *workspace.reach.estimators],
+            "reward": [*installed("rewards"), *workspace.reach.rewards],
+        }
         with gr.Accordion("Details", open=False):
             with gr.Group(), gr.Row():
                 for key, label in _NUMBERS.items():
                     step = 1 if isinstance(values[key], int) else 1e-5 if key == "learning_rate" else 0.05
                     self._fields[key] = gr.Number(values[key], label=label, min_width=130, step=step)
                 for key, (label, choices) in _LISTS.items():
-                    width = 260 if key == "advantage.method" else 130
-                    self._fields[key] = gr.Dropdown(choices, value=values[key], label=label, min_width=width)  # type: ignore[arg-type]
+                    offered = [*choices, *((short_name(name), name) for name in own.get(key, ()))]
+                    look: dict[str, Any] = {"min_width": 260 if key in own else 130, "visible": len(offered) > 1}
+                    self._fields[key] = gr.Dropdown(offered, value=values[key], label=label, **look)
             self._more = gr.Textbox(label="Other settings", lines=2, placeholder="KEY=VALUE, one on each line")
         self._command = gr.HTML(_shown(["python", "launch.py", "train", "--preset", first]), padding=False)
         self.inputs: set[Any] = {self._preset, self._more, self._episodes, *self._fields.values()}

@@ -9,15 +9,18 @@ import sys
 import tempfile
 import threading
 import time
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
 import psutil
 from filelock import FileLock, Timeout
 
+from agents.credit.plugins import source_file
 from agents.errors import UserError, unknown
 from agents.files import writing
 from agents.records import build
+from agents.registry import Kind
 from agents.training.exports import export
 from agents.training.process import device_lock
 from agents.training.prognosis import Prognosis
@@ -59,9 +62,10 @@ class Jobs:
     def create(self, settings: Settings) -> Run:
         """A second run with the settings of one that is still going is refused: that is a double click."""
         settings = settled(self._with_data(settings))
+        sources = {kind: source_file(name, kind) for kind, name in settings.functions.items()}
         with self._turn():
             for run in self.active():
-                if _identity(run.settings) == _identity(settings):
+                if _identity(run.settings, run.saved_functions()) == _identity(settings, sources):
                     raise UserError(f"The run {run.name} has these settings, and is still going.")
             stem = f"{time.strftime('%Y%m%d-%H%M%S')}-{settings.method}"
             names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
@@ -138,6 +142,7 @@ def _apart(*arguments: str) -> str:
     return done.stdout
 
 
-def _identity(settings: Settings) -> Settings:
+def _identity(settings: Settings, functions: Mapping[Kind, Path | None]) -> object:
     """With the contents of its files in place of their names, since each run has copies of its own."""
-    return settings.with_each(OWN_FILES, lambda file: Path(file).read_bytes())
+    code = {kind: file.read_bytes() for kind, file in functions.items() if file}
+    return settings.with_each(OWN_FILES, lambda file: Path(file).read_bytes()), code

@@ -155,7 +155,7 @@ class Lab:
         def work(progress: Progress) -> CreditCheck:
             world, episode, player = stored.setup.open_world(), stored.episode, who.load(self.models)
             started, seed = time.monotonic(), time.time_ns()
-            options = {"rollouts": rollouts, "within": within, "seed": seed}
+            options: dict[str, Any] = {"rollouts": rollouts, "within": within, "seed": seed}
             found = check_credit(
                 world, episode, player, steps=steps, efca=efca, patterns=patterns, progress=progress, **options
             )

@@ -1,15 +1,17 @@
 """What the page may name. On loopback it is the user's own; served to others, it stays inside the workspace."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
+from agents.credit.plugins import load_estimator, load_reward
 from agents.errors import UserError
 from agents.policy.spec import STARTER
+from agents.registry import absolute_name
 from agents.training.settings import OWN_FILES, Settings
-from agents.worlds import WORLDS
-from agents.worlds.plugins.loading import installed_worlds, pinned
+from agents.worlds.plugins.loading import plugin_class
 from playground.workspace.setup import Setup
 
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
@@ -20,7 +22,17 @@ _WHY = "This app is open to other computers, so the page"
 class Reach:
     confined_to: Path | None = None
     plugins: tuple[str, ...] = ()
-    """Those named when the app was started."""
+    estimators: tuple[str, ...] = ()
+    rewards: tuple[str, ...] = ()
+    """The worlds and functions that were named when the app was started."""
+
+    @classmethod
+    def offering(cls, worlds: Sequence[str], estimators: Sequence[str], rewards: Sequence[str]) -> Self:
+        """Each is loaded now, so that a mistake in its name shows at once."""
+        for load, names in ((plugin_class, worlds), (load_estimator, estimators), (load_reward, rewards)):
+            for name in names:
+                load(name)
+        return cls(None, *(tuple(map(absolute_name, names)) for names in (worlds, estimators, rewards)))
 
     def paths(self, *names: str | None) -> None:
         for name in filter(None, names if self.confined_to else ()):
@@ -32,10 +44,8 @@ class Reach:
         self.paths(None if on_the_hub else model, None if adapter in (STARTER, "none") else adapter)
 
     def worlds(self, names: Iterable[str]) -> None:
-        """Importing a module runs it, so this holds on loopback too."""
         for name in names:
-            if name not in {*WORLDS, *installed_worlds()} and ":" in name and pinned(name) not in self.plugins:
-                raise UserError(f"To use the plug-in {name} here, start the app with --world {name}.")
+            _check_named_at_start(name, self.plugins, "--world")
 
     def setup(self, setup: Setup) -> Setup:
         self.paths(setup.data, setup.products, setup.where.get("products"))
@@ -49,6 +59,8 @@ class Reach:
     def settings(self, settings: Settings) -> Settings:
         filters = [settings.where, settings.eval.where, *(other.where for other in settings.rehearse)]
         self.worlds([settings.world, *(other.world for other in settings.rehearse)])
+        _check_named_at_start(settings.advantage.method, self.estimators, "--method")
+        _check_named_at_start(settings.reward or "", self.rewards, "--reward")
         self.paths(settings.data, *(getattr(settings, name) for name in OWN_FILES))
         self.paths(*(where.get("products") for where in filters))
         self.model(settings.model, settings.adapter)
@@ -61,3 +73,9 @@ class Reach:
             return Path(name).expanduser().resolve().is_relative_to(self.confined_to or "")
         except (OSError, ValueError, RuntimeError):
             return False
+
+
+def _check_named_at_start(name: str, allowed: Iterable[str], option: str) -> None:
+    """Importing a module runs it, so this holds on loopback too. Built-in names and entry points have no colon."""
+    if ":" in name and absolute_name(name) not in allowed:
+        raise UserError(f"To use the plug-in {name} here, start the app with {option} {name}.")

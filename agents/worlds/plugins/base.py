@@ -6,25 +6,30 @@ from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
 from pathlib import Path
 from random import Random
-from typing import ClassVar, Self
+from typing import ClassVar, Self, get_args
 
 from agents.credit.efca import Patterns, read_patterns
 from agents.episode import Task
 from agents.errors import UserError
 from agents.words import content_words
-from agents.worlds.protocol import Expert, MemoryPlan, Outcome
+from agents.worlds.protocol import ActionFormat, Expert, MemoryPlan, Outcome
 
 _SAME_TASK = 0.8
 
 
 class BaseWorld(ABC):
-    """One game. A subclass writes `reset` and `step`, and may replace any other member of the World protocol."""
+    """One game. A subclass writes `reset` and `step`, and may replace any other member of the World protocol.
+
+    One that holds a connection, a process or files also writes `close()`. It is then copied by replaying its moves.
+    """
 
     patterns = Patterns()
     """A TOML file beside the subclass's module, with the same name, takes the place of these."""
     briefing = "Play this text game."
     usual_question = "what should I do next?"
     relays = False
+    action_format: ActionFormat = "line"
+    """With "block", an action may have several lines, as code does."""
     goal = ""
     """The task in one line. If `reset` does not set it, it is the opening's last line."""
     data: Path | None = None
@@ -71,6 +76,8 @@ class BaseWorld(ABC):
         for member, kind in (("goal", str), ("briefing", str), ("patterns", Patterns)):
             if not isinstance(value := getattr(self, member), kind):
                 raise UserError(f"{name}'s `{member}` must be a {kind.__name__}, not {value!r}.")
+        if self.action_format not in get_args(ActionFormat):
+            raise UserError(f"{name}'s `action_format` must be 'line' or 'block', not {self.action_format!r}.")
         self.opening = opening
         self.task = Task(name, task_id, self.goal or opening.strip().splitlines()[-1], name, name)
         self.memory_plan = MemoryPlan(name, name, 1, _SAME_TASK)

@@ -1,90 +1,133 @@
-"""Calls into a plug-in, so that a hang or an exception there becomes a message and the app lives."""
+"""Stands between the app and a plug-in's game: it keeps the game on one thread, checks it, copies it and closes it."""
 
-import ctypes
+import contextlib
 import functools
-import os
-import threading
-import traceback
+import inspect
+import logging
+import time
+from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future, wait
-from typing import Any, TypeVar
+from dataclasses import dataclass, field
+from typing import Any
 
 from agents.episode import Task
 from agents.errors import UserError
+from agents.registry import call_plugin
+from agents.worlds.plugins.base import BaseWorld
+from agents.worlds.plugins.gym import GymWorld
+from agents.worlds.plugins.thread import PluginThread
 from agents.worlds.protocol import Outcome
 
-T = TypeVar("T")
-TIMEOUT_VARIABLE = "AGILE_WORLD_TIMEOUT"
-_SECONDS = "30"
-# These are called for every line of every prompt, which is too often for a thread each.
-_UNTIMED = ("compact", "compact_command", "expand_command", "observe", "hear")
+_SLOW_SECONDS = 0.005
+_PURE = ("compact", "compact_command", "expand_command")
+"""These depend on their argument alone, and are called for every line of every prompt."""
 
 
-def guarded(what: str, call: Callable[..., T], *arguments: Any) -> T:
-    try:
-        seconds = float(os.environ.get(TIMEOUT_VARIABLE) or _SECONDS)
-    except ValueError as error:
-        raise UserError(f"{TIMEOUT_VARIABLE} must be a number of seconds.") from error
-    result: Future[T] = Future()
+@dataclass
+class Plugin:
+    """What the games of one source of tasks share."""
 
-    def run() -> None:
-        try:
-            result.set_result(call(*arguments))
-        except BaseException as error:  # Even a plug-in's sys.exit().
-            result.set_exception(error)
+    name: str
+    open: Callable[[str], Any]
+    slow_steps: deque[bool] = field(default_factory=lambda: deque(maxlen=8))
+    """Whether each of the latest steps, in any of its games, took long."""
 
-    thread = threading.Thread(target=run, daemon=True)
-    thread.start()
-    if not wait([result], seconds).done:
-        # This ends a loop in Python code, which would slow every other thread. A blocked call stays blocked.
-        ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread.ident or 0), ctypes.py_object(SystemExit))
-        raise UserError(f"{what} did not return within {seconds:g} s. {TIMEOUT_VARIABLE} sets that limit.")
-    return _explained(what, result.result)
+    def new_game(self, task_id: str) -> "GuardedWorld":
+        thread = PluginThread()
+        return GuardedWorld(self, task_id, thread, thread.call(f"{self.name}'s reset", self.open, task_id), "open")
 
-
-def _explained(what: str, call: Callable[..., T], *arguments: Any) -> T:
-    try:
-        return call(*arguments)
-    except UserError:
-        raise
-    except (Exception, SystemExit) as failure:
-        place = traceback.extract_tb(failure.__traceback__)[-1]
-        raise UserError(f"{what} raised {failure!r} at line {place.lineno} of {place.filename}.") from failure
+    def timed(self, step: Callable[[str], Any], action: str) -> Any:
+        started = time.perf_counter()
+        outcome = step(action)
+        self.slow_steps.append(time.perf_counter() - started > _SLOW_SECONDS)
+        return outcome
 
 
 class _StandIn:
-    """Stands for a plug-in's object, with each of its methods guarded."""
+    """Stands for a plug-in's object, and calls its methods in the game's thread."""
 
-    def __init__(self, name: str, inner: Any) -> None:
-        self._name = name
-        self._inner = inner
+    def __init__(self, name: str, inner: Any, thread: PluginThread) -> None:
+        self._name, self._inner, self._thread = name, inner, thread
 
     def __getattr__(self, member: str) -> Any:
-        if callable(value := getattr(self._inner, member)):
-            return functools.partial(_explained if member in _UNTIMED else guarded, f"{self._name}'s {member}", value)
-        return value
+        if not callable(value := getattr(self._inner, member)):
+            return value
+        method = functools.partial(self._thread.call, f"{self._name}'s {member}", value)
+        return vars(self).setdefault(member, functools.cache(method)) if member in _PURE else method
+
+    def _call(self, member: str, *arguments: Any) -> Any:
+        return self._thread.call(f"{self._name}'s {member}", getattr(self._inner, member), *arguments)
 
 
 class GuardedWorld(_StandIn):
-    def __init__(self, name: str, world: Any, origin: str) -> None:
+    def __init__(self, plugin: Plugin, task_id: str, thread: PluginThread, world: Any, origin: str) -> None:
         if not isinstance(getattr(world, "task", None), Task):
-            raise UserError(f"{name}'s {origin} must return a world whose `begin` has been called, not {world!r}.")
-        super().__init__(name, world)
+            problem = f"must return a world whose `begin` has been called, not {world!r}"
+            raise UserError(f"{plugin.name}'s {origin} {problem}.")
+        super().__init__(plugin.name, world, thread)
+        self._plugin, self._task_id = plugin, task_id
+        self._moves: tuple[tuple[str, str], ...] = ()
+        """Each action so far, with its observation."""
+        if _has_close(world):
+            thread.call_when_dropped(self, functools.partial(_close, plugin.name, world))
+
+    @property
+    def steps_slowly(self) -> bool:
+        """One slow step may only have met a pause of the whole program."""
+        return self._plugin.slow_steps.count(True) > 1
 
     def expert(self) -> _StandIn:
-        return _StandIn(f"{self._name}'s expert", guarded(f"{self._name}'s expert", self._inner.expert))
+        return _StandIn(f"{self._name}'s expert", self._call("expert"), self._thread)
 
     def admissible(self) -> tuple[str, ...]:
-        commands = guarded(f"{self._name}'s admissible", self._inner.admissible)
+        commands = self._call("admissible")
         if not (isinstance(commands, list | tuple) and all(isinstance(command, str) for command in commands)):
             raise UserError(f"{self._name}'s admissible must return a list or tuple of commands, not {commands!r}.")
         return tuple(commands)
 
     def step(self, action: str) -> Outcome:
-        outcome = guarded(f"{self._name}'s step", self._inner.step, action)
+        outcome = self._thread.call(f"{self._name}'s step", self._plugin.timed, self._inner.step, action)
         if not isinstance(outcome, Outcome):
             raise UserError(f"{self._name}'s step must return an Outcome, not {outcome!r}.")
+        self._moves += ((action, outcome.observation),)
         return outcome.checked(f"{self._name}'s step")
 
     def copy(self) -> "GuardedWorld":
-        return GuardedWorld(self._name, guarded(f"{self._name}'s copy", self._inner.copy), "copy")
+        """A copy gets a thread of its own, unless the plug-in's own `copy` may have tied it to this one."""
+        copier = getattr(type(self._inner), "copy", None)
+        if copier is GymWorld.copy:
+            return self._copied(PluginThread())
+        if copier is BaseWorld.copy and not _has_close(self._inner):
+            with contextlib.suppress(UserError):  # It holds something that has no deep copy, such as a connection.
+                return self._copied(PluginThread())
+        elif copier not in (None, BaseWorld.copy) and self._moves:
+            return self._copied(self._thread)
+        return self._replayed()
+
+    def _copied(self, thread: PluginThread) -> "GuardedWorld":
+        twin = GuardedWorld(self._plugin, self._task_id, thread, self._call("copy"), "copy")
+        twin._moves = self._moves
+        return twin
+
+    def _replayed(self) -> "GuardedWorld":
+        twin = self._plugin.new_game(self._task_id)
+        if twin.opening != self.opening or any(twin.step(action).observation != seen for action, seen in self._moves):
+            raise UserError(
+                f"{self._name} is copied by replaying its task, and the same seed and moves gave another game. Draw "
+                "all that is random from the seed, and keep clocks and temporary paths out of its text."
+            )
+        return twin
+
+
+def _has_close(world: Any) -> bool:
+    """A `close` that takes an argument is part of the game, as for a door."""
+    if not callable(close := getattr(world, "close", None)):
+        return False
+    return all(each.default is not each.empty for each in inspect.signature(close).parameters.values())
+
+
+def _close(name: str, world: Any) -> None:
+    try:
+        call_plugin(f"{name}'s close", world.close)
+    except UserError as error:  # Nobody is waiting for it.
+        logging.getLogger(__name__).warning("%s", error)

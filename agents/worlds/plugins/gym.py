@@ -18,6 +18,7 @@ class GymWorld(BaseWorld):
 
     running_score: ClassVar[bool] = False
     """Whether a step returns the score so far, as TextWorld's does, in place of its own reward."""
+    _closing: Any = None
 
     @abstractmethod
     def make(self, seed: int) -> Any:
@@ -51,15 +52,20 @@ class GymWorld(BaseWorld):
     def copy(self) -> Self:
         """The replay waits for the copy's first step."""
         twin = copy.copy(self)
-        twin._environment, twin._info = None, dict(self._info)
+        twin._environment, twin._closing, twin._info = None, None, dict(self._info)
         return twin
+
+    def close(self) -> None:
+        if self._closing:
+            self._closing()
 
     def _start(self) -> str:
         environment = self.make(self._seed)
         self._environment: Any = environment
         self._score = 0.0
         if hasattr(environment, "close"):
-            weakref.finalize(self, environment.close)
+            self._closing = weakref.finalize(self, environment.close)
+            self._closing.atexit = False  # It is closed then too, but in its own thread.
         seeded = {"seed": self._seed} if "seed" in inspect.signature(environment.reset).parameters else {}
         first = environment.reset(**seeded)
         observation, info = first if isinstance(first, tuple) else (first, {})
