@@ -15,6 +15,8 @@ Actor = Literal["model", "person", "expert", "random", "endpoint", "other"]
 """`endpoint` is a model that advises. A model that plays is `model`, wherever it runs. `other` played an
 imported transcript."""
 Ending = Literal["won", "lost", "ungraded", "step limit", "context full"]
+StopReason = Literal["complete", "end_token", "length"]
+"""Why a turn ended: its line or block was whole, the model ended it, or a limit or a server's filter cut it off."""
 Quantization = Literal["nf4", "int8", "none"]
 Device = Literal["auto", "cpu", "cuda", "mps"]
 Style = Literal["agile", "react", "reflexion"]
@@ -65,7 +67,8 @@ class AgentSettings:
     max_context: int = 0
     """A growing context is cleared once it has more tokens than this. 0 is the model's own limit."""
     max_tokens: int = 0
-    """The most that the model may write in a turn. 0 is 96 for a local model, and 1,024 for an endpoint."""
+    """The most that the model may write in a turn. 0 is 96 for a local model's line, 512 for its block, and 1,024
+    for an endpoint."""
     style: Style = "agile"
 
     def __post_init__(self) -> None:
@@ -104,8 +107,12 @@ class Sample:
     choices: tuple[Choice, ...] = ()
     fresh: bool = False
     """Whether the context was cleared before it, so that `prompt` is all that the policy saw."""
-    cut_off: bool = False
-    """Whether the limit on tokens stopped it. An unfinished command is never played, nor such a lesson stored."""
+    stop_reason: StopReason = "complete"
+
+    @property
+    def cut_off(self) -> bool:
+        """An unfinished command is never played, nor such a lesson stored."""
+        return self.stop_reason == "length"
 
 
 def segments(turns: Iterable[Sample]) -> list[list[Sample]]:

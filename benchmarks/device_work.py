@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from agents.episode import ModelSpec
-from agents.policy.loading import load_for_training
-from agents.policy.model import LanguageModel
-from agents.policy.request import CacheSlot, NeedTokens
-from agents.policy.sampler import sample
+from agents.models.loading import load_for_training
+from agents.models.model import LanguageModel
+from agents.models.request import CacheSlot, NeedTokens
+from agents.models.sampler import sample
 from agents.training.learner import Learner
 from agents.training.presets import load_settings
 from agents.training.rollouts import roll_out

@@ -12,9 +12,9 @@ from agents.agile.executor import Executor
 from agents.agile.players import ModelPlayer
 from agents.episode import AgentSettings
 from agents.evaluation.intervals import wilson
-from agents.policy.loading import load_for_play
-from agents.policy.request import NeedTokens
-from agents.policy.spec import resolve
+from agents.models.loading import load_for_play
+from agents.models.request import NeedTokens
+from agents.models.spec import resolve
 from agents.worlds import task_source
 from agents.worlds.household.scene import type_of
 from agents.worlds.household.world import Household

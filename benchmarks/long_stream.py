@@ -14,8 +14,8 @@ from agents.agile.players import SCRIPTED, ModelPlayer
 from agents.episode import AgentSettings
 from agents.evaluation.harness import Agent, pick_tasks, play_tasks
 from agents.memory.embedder import SentenceEmbedder
-from agents.policy.loading import load_for_play
-from agents.policy.spec import resolve
+from agents.models.loading import load_for_play
+from agents.models.spec import resolve
 from agents.worlds import task_source
 
 PARTS = 10

@@ -11,10 +11,10 @@ from pathlib import Path
 from random import Random
 
 from agents.episode import Choice, Sample
-from agents.policy.devices import peak_memory
-from agents.policy.request import CacheSlot, NeedTokens
-from agents.policy.sampler import sample
-from agents.policy.scoring import score
+from agents.models.devices import peak_memory
+from agents.models.request import CacheSlot, NeedTokens
+from agents.models.sampler import sample
+from agents.models.scoring import score
 from agents.training.learner import Learner
 from agents.training.presets import load_settings
 from agents.training.settings import Settings

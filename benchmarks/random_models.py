@@ -1,15 +1,16 @@
 """Models with random weights, for where none can be downloaded. Their tokenizer is trained on the household's words."""
 
+import functools
 import itertools
 from pathlib import Path
 from random import Random
 from typing import Any
 
 import torch
-from tokenizers import ByteLevelBPETokenizer
+from tokenizers import ByteLevelBPETokenizer, Tokenizer
 
 from agents.episode import AgentSettings
-from agents.policy import libraries
+from agents.models import libraries
 from agents.training.demonstrations import demonstrate
 from agents.worlds import task_source
 
@@ -48,10 +49,8 @@ TINY_LESSON = ["iterations=15", "tasks=90", "rank=48", "learning_rate=0.002", "e
 """Changes to the preset `starter` by which a tiny model learns to play in that home."""
 
 
-def save_random_model(folder: Path, architecture: str, shape: dict[str, Any], chat_template: str | None = None) -> str:
-    with libraries.loading():
-        from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
-
+@functools.cache
+def _household_bpe() -> str:
     source = task_source("household")
     worlds = map(source.open, itertools.islice(source.task_ids("train"), 200))
     texts = [
@@ -62,13 +61,21 @@ def save_random_model(folder: Path, architecture: str, shape: dict[str, Any], ch
     bpe = ByteLevelBPETokenizer()
     special = ["<|end|>", "<|start|>", "<|begin|>"]
     bpe.train_from_iterator(texts, vocab_size=800, special_tokens=special, show_progress=False)
-    tokenizer = PreTrainedTokenizerFast(tokenizer_object=bpe._tokenizer, eos_token="<|end|>")
+    return str(bpe.to_str())
+
+
+def save_random_model(folder: Path, architecture: str, shape: dict[str, Any], chat_template: str | None = None) -> str:
+    with libraries.loading():
+        from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
+
+    tokenizer = PreTrainedTokenizerFast(tokenizer_object=Tokenizer.from_str(_household_bpe()), eos_token="<|end|>")
     tokenizer.chat_template = chat_template
     tokenizer.save_pretrained(folder)
     usual = {"vocab_size": len(tokenizer), "max_position_embeddings": 4096, "bos_token_id": 0, "eos_token_id": 0}
     torch.manual_seed(0)
     model = AutoModelForCausalLM.from_config(AutoConfig.for_model(architecture, **usual | shape))
-    model.model.norm.weight.data.fill_(4)  # LoRA cannot change the head, so its logits need room to begin with.
+    if norm := getattr(model.get_decoder(), "norm", None):
+        norm.weight.data.fill_(4)  # LoRA cannot change the head, so its logits need room to begin with.
     # The sampler must ignore these, or it would not sample from the distribution that is trained.
     model.generation_config.update(do_sample=True, top_k=3, repetition_penalty=1.5)
     model.save_pretrained(folder)

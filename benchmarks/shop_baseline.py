@@ -8,8 +8,8 @@ from agents.agile.players import ExpertPlayer, ModelPlayer
 from agents.episode import AgentSettings
 from agents.evaluation.harness import Agent, pick_tasks, play_tasks
 from agents.evaluation.intervals import margin
-from agents.policy.loading import load_for_play
-from agents.policy.spec import resolve
+from agents.models.loading import load_for_play
+from agents.models.spec import resolve
 from agents.worlds import task_source
 from agents.worlds.protocol import World
 from agents.worlds.shop import pages

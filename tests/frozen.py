@@ -15,7 +15,7 @@ from agents.credit.advantages import ESTIMATORS, Group
 from agents.credit.efca import Efca
 from agents.credit.rollout import Rollout, make_rollout
 from agents.episode import AgentSettings, Recalled
-from agents.policy.spec import resolve
+from agents.models.spec import resolve
 from agents.worlds import task_source
 from agents.worlds.protocol import state_keys
 

@@ -10,12 +10,12 @@ import pytest
 import torch
 
 from agents.errors import UserError
-from agents.policy import libraries
-from agents.policy.loading import load_for_play, load_merged
-from agents.policy.request import CacheSlot, NeedTokens
-from agents.policy.sampler import sample
-from agents.policy.scoring import context_ids
-from agents.policy.spec import ADAPTER_NOTE, ADAPTER_WEIGHTS, STARTER, adapter_folder, resolve
+from agents.models import libraries
+from agents.models.loading import load_for_play, load_merged
+from agents.models.request import CacheSlot, NeedTokens
+from agents.models.sampler import sample
+from agents.models.scoring import context_ids
+from agents.models.spec import ADAPTER_NOTE, ADAPTER_WEIGHTS, STARTER, adapter_folder, resolve
 from agents.training.checkpoints import restore_checkpoint
 from agents.training.learner import Learner
 from agents.training.presets import load_settings
@@ -78,7 +78,7 @@ def stopped_after_one_iteration(folder, settings):
 @cpu_only
 @pytest.mark.parametrize("kept", ["copy", "own adapter", "nothing"])
 def test_a_run_resumes_after_the_starter_has_changed(quick, taught, tmp_path, monkeypatch, kept):
-    monkeypatch.setattr("agents.policy.spec.ASSETS", tmp_path)
+    monkeypatch.setattr("agents.models.spec.ASSETS", tmp_path)
     shutil.copytree(taught.adapter(), tmp_path / "starter")
     settings = quick(f"adapter={STARTER}", "iterations=2")
     carry_out(whole := Run.create(tmp_path / "a" / "whole", settings))

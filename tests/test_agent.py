@@ -12,7 +12,7 @@ from agents.agile.prompts import CUT_OFF, confidence, parse_action
 from agents.episode import AgentSettings, Choice, Episode, Sample
 from agents.errors import UserError
 from agents.evaluation.harness import Agent, play_tasks
-from agents.policy.spec import resolve
+from agents.models.spec import resolve
 from agents.records import build
 from agents.worlds import task_source
 from tests.helpers import TASK, Lines, hiding_place, open_world, start, write
@@ -217,5 +217,5 @@ def test_a_local_models_line_that_hits_the_limit_is_not_played_and_such_a_lesson
     assert (len(sample.choices), sample.cut_off, executor.episode.steps[0].action) == (2, True, CUT_OFF)
     executor.volunteer(f"It is at {(place := hiding_place(executor.world))}.")
     lesson = f" Look for the {executor.world.scene.goal.thing} at {place}.\n"
-    executor.accept(Sample(executor.need().prompt, lesson, cut_off=True), "model")
+    executor.accept(Sample(executor.need().prompt, lesson, stop_reason="length"), "model")
     assert [entry.kind for entry in bank.entries.newest()] == ["advice"]

@@ -9,10 +9,10 @@ import torch
 from agents.agile.players import load, play_out
 from agents.episode import ModelSpec
 from agents.errors import UserError
-from agents.policy import devices, sampler
-from agents.policy.loading import load_for_play
-from agents.policy.model import LanguageModel
-from agents.policy.request import CacheSlot, NeedTokens
+from agents.models import devices, sampler
+from agents.models.loading import load_for_play
+from agents.models.packed.model import PackedModel
+from agents.models.request import CacheSlot, NeedTokens
 from agents.training.limits import Limits
 from benchmarks.emulated_gpu import emulated_gpu
 from playground.workspace.models import Models, _Resident
@@ -25,14 +25,14 @@ CUBLAS = "CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(hand
 
 def fail_passes(monkeypatch, when):
     """Passes for which `when(model, tokens)` holds run out of memory."""
-    hidden = LanguageModel.hidden
+    hidden = PackedModel.hidden
 
     def failing(model, layout):
         if when(model, len(layout.ids)):
             raise RuntimeError(CUBLAS)
         return hidden(model, layout)
 
-    monkeypatch.setattr(LanguageModel, "hidden", failing)
+    monkeypatch.setattr(PackedModel, "hidden", failing)
 
 
 @pytest.mark.parametrize(

@@ -15,8 +15,8 @@ from agents.episode import AgentSettings
 from agents.errors import UserError
 from agents.evaluation.harness import Agent, play_tasks
 from agents.evaluation.predictions import judged
-from agents.policy.endpoint import ADVISER_KEY_VARIABLE, KEY_VARIABLE, RETRIES, Endpoint
-from agents.policy.spec import DEFAULT_MODEL, DEFAULT_REVISION, resolve
+from agents.models.endpoint import ADVISER_KEY_VARIABLE, KEY_VARIABLE, RETRIES, Endpoint
+from agents.models.spec import DEFAULT_MODEL, DEFAULT_REVISION, resolve
 from agents.waiting import Cancelled, watched
 from agents.worlds import task_source
 from playground.workspace import Workspace
@@ -321,9 +321,9 @@ def test_the_judges_last_word_is_its_verdict(mock):
 
 @pytest.mark.model
 def test_a_real_server_plays_and_advises(monkeypatch):
-    from agents.policy.hub import fetch
+    from agents.models.hub import fetch
 
-    monkeypatch.setattr("agents.policy.endpoint.MAX_TOKENS", 24)
+    monkeypatch.setattr("agents.models.endpoint.MAX_TOKENS", 24)
     port, folder = free_port(), str(fetch(DEFAULT_MODEL, DEFAULT_REVISION))
     url = f"http://127.0.0.1:{port}/v1"
     with server(port, "transformers", "serve", folder, "--host", "127.0.0.1", "--port", port, "--dtype", "float32"):

@@ -10,12 +10,13 @@ from pytest import approx
 
 from agents.episode import ModelSpec
 from agents.errors import UserError
-from agents.policy import libraries
-from agents.policy.loading import ARCHITECTURES, load_for_play, load_for_training
-from agents.policy.nf4 import quantising_in_strips
-from agents.policy.request import CacheSlot, NeedTokens
-from agents.policy.sampler import sample
-from agents.policy.scoring import context_ids, score
+from agents.models import libraries
+from agents.models.loading import load_for_play, load_for_training
+from agents.models.nf4 import quantising_in_strips
+from agents.models.packed.model import ARCHITECTURES
+from agents.models.request import CacheSlot, NeedTokens
+from agents.models.sampler import sample
+from agents.models.scoring import context_ids, score
 from tests.test_policy import count_tokens, logprobs, play
 from tests.tiny import save_tiny_model
 from tests.training import cpu_only, flat
@@ -140,7 +141,7 @@ def test_drafts_save_passes_and_change_no_line(tiny, monkeypatch, temperature):
     model.end_ids, passes = frozenset(), count_tokens(model, monkeypatch)
     drafted, with_drafts = sample(model, thoughts(prompts, temperature=temperature)), passes.copy()
     passes.clear()
-    monkeypatch.setattr("agents.policy.sampler.draft", lambda context, most: ())
+    monkeypatch.setattr("agents.models.packed.decoding.draft", lambda context, most: ())
     for ours, plain in zip(drafted, sample(model, thoughts(prompts, temperature=temperature)), strict=True):
         assert ours.ids == plain.ids
         assert [each.logprob for each in ours.choices] == approx([each.logprob for each in plain.choices], abs=1e-4)
@@ -149,7 +150,7 @@ def test_drafts_save_passes_and_change_no_line(tiny, monkeypatch, temperature):
 
 
 def test_contexts_survive_the_caches_moves_and_it_shrinks_when_they_are_dropped(tmp_path, monkeypatch):
-    monkeypatch.setattr("agents.policy.cache._FEWEST_SLOTS", 8)
+    monkeypatch.setattr("agents.models.packed.cache._FEWEST_SLOTS", 8)
     spec, plain = pair(tmp_path, "llama")
     model = load_for_play(spec)
     episodes, largest = play(model, range(12), max_steps=8), len(model.cache.layers[0])
@@ -196,7 +197,7 @@ def test_quantising_in_strips_gives_the_codes_of_bitsandbytes(shape, dtype):
 
 @pytest.mark.parametrize("quantization", ["nf4", "int8"])
 def test_packed_weights_that_are_expanded_in_strips_agree_with_unpacked_ones(tmp_path, monkeypatch, quantization):
-    monkeypatch.setattr("agents.policy.weights._STRIP_WEIGHTS", 1)
+    monkeypatch.setattr("agents.models.packed.weights._STRIP_WEIGHTS", 1)
     spec = replace(pair(tmp_path, "qwen2", WIDE | {"intermediate_size": 384})[0], quantization=quantization)
     packed, unpacked = (load_for_training(spec, rank=4, unpack=unpack) for unpack in (False, True))
     assert packed.decoder

@@ -10,12 +10,12 @@ from pytest import approx
 from safetensors.torch import load_file, save_file
 
 from agents.episode import ModelSpec
-from agents.policy import cache, devices
-from agents.policy.attention import Tree
-from agents.policy.loading import load_for_play, load_for_training
-from agents.policy.request import CacheSlot, NeedTokens
-from agents.policy.sampler import sample
-from agents.policy.scoring import score
+from agents.models import cache, devices
+from agents.models.loading import load_for_play, load_for_training
+from agents.models.packed.attention import Tree
+from agents.models.request import CacheSlot, NeedTokens
+from agents.models.sampler import sample
+from agents.models.scoring import score
 from agents.training.presets import load_settings
 from agents.training.process import carry_out
 from agents.training.run import Run, StopRequested

@@ -56,7 +56,7 @@ def fetch(tmp_path):
         threading.Thread(target=hub.serve_forever, args=(0.02,), daemon=True).start()
         environment = {name: value for name, value in os.environ.items() if not name.startswith("HF_")}
         environment |= {"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}", "HF_HOME": str(tmp_path)}
-        script = "import sys; from agents.policy.hub import fetch; fetch(sys.argv[1], None)"
+        script = "import sys; from agents.models.hub import fetch; fetch(sys.argv[1], None)"
         yield lambda name: subprocess.run(
             [sys.executable, "-c", script, name], env=environment, capture_output=True, text=True
         )

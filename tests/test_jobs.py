@@ -18,9 +18,9 @@ from pytest import approx
 
 from agents.errors import UserError
 from agents.microscope import read_transcripts
-from agents.policy.loading import load_for_play
-from agents.policy.scoring import score
-from agents.policy.spec import resolve
+from agents.models.loading import load_for_play
+from agents.models.scoring import score
+from agents.models.spec import resolve
 from agents.training import checkpoints
 from agents.training.exports import export
 from agents.training.process import carry_out, device_lock
@@ -141,7 +141,7 @@ def test_a_run_keeps_to_its_base_models_commit_and_outlives_its_first_adapter(
         return Path(tiny)
 
     for module in ("hub", "loading"):
-        monkeypatch.setattr(f"agents.policy.{module}.fetch", hub)
+        monkeypatch.setattr(f"agents.models.{module}.fetch", hub)
     first = shutil.copytree(taught.adapter(), tmp_path / "first")
     run = Run.create(tmp_path / "run", quick("model=someone/tiny", f"adapter={first}", "iterations=1"))
     shutil.rmtree(first)
@@ -152,7 +152,7 @@ def test_a_run_keeps_to_its_base_models_commit_and_outlives_its_first_adapter(
 
 def test_a_stop_is_heard_during_a_download(quick, tmp_path, monkeypatch):
     run, ended = Run.create(tmp_path / "run", quick("model=someone/large")), threading.Event()
-    monkeypatch.setattr("agents.policy.hub.fetch", lambda *arguments: run.request_stop() or ended.wait(60))
+    monkeypatch.setattr("agents.models.hub.fetch", lambda *arguments: run.request_stop() or ended.wait(60))
     started = time.monotonic()
     carry_out(run)
     ended.set()

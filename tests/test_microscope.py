@@ -28,8 +28,8 @@ from agents.microscope import (
 )
 from agents.microscope.credit_check import CheckedStep
 from agents.microscope.payoff import in_all, verdict
-from agents.policy.loading import load_for_play
-from agents.policy.spec import resolve
+from agents.models.loading import load_for_play
+from agents.models.spec import resolve
 from agents.worlds import task_source
 from tests.conftest import ROOT
 from tests.helpers import Lines, hiding_place, open_world, start, write

@@ -15,11 +15,12 @@ from safetensors.torch import load_file
 from agents.agile.players import ModelPlayer, play_out
 from agents.episode import Choice, ModelSpec, Sample, segments
 from agents.errors import UserError
-from agents.policy import hub
-from agents.policy.loading import ARCHITECTURES, load_for_play, load_for_training
-from agents.policy.request import CacheSlot, NeedTokens
-from agents.policy.sampler import sample
-from agents.policy.scoring import context_ids, score
+from agents.models import hub
+from agents.models.loading import load_for_play, load_for_training
+from agents.models.packed.model import ARCHITECTURES
+from agents.models.request import CacheSlot, NeedTokens
+from agents.models.sampler import sample
+from agents.models.scoring import context_ids, score
 from tests.helpers import free_port, start, write
 from tests.tiny import TEMPLATES, save_tiny_model
 
@@ -260,7 +261,7 @@ def pretend_avx512(loader, module):
         module.has_avx512bf16 = lambda: True
 machinery.SourceFileLoader.exec_module = pretend_avx512
 """
-    guarded = "from agents.policy.libraries import _import_bitsandbytes as load; load()"
+    guarded = "from agents.models.libraries import _import_bitsandbytes as load; load()"
     outputs = [
         subprocess.check_output([sys.executable, "-c", script + last], text=True, stderr=subprocess.DEVNULL)
         for last in ("import bitsandbytes", guarded)
@@ -297,8 +298,8 @@ def test_a_models_own_code_and_pickled_weights_are_never_loaded(tiny, tmp_path):
         load_for_play(spec)
 
 
-def test_a_model_that_is_quantised_already_is_refused(tiny, tmp_path):
-    with pytest.raises(UserError, match="quantised already"):
+def test_a_model_whose_quantisation_needs_another_library_names_it(tiny, tmp_path):
+    with pytest.raises(UserError, match=r"Cannot load the model.*(?i:awq)"):
         load_for_play(changed_copy(tiny, tmp_path / "model", quantization_config={"quant_method": "awq", "bits": 4}))
 
 

@@ -15,9 +15,9 @@ from pytest import approx
 from agents.agile.players import ModelPlayer, play_out
 from agents.episode import AgentSettings
 from agents.errors import UserError
-from agents.policy.loading import load_for_play
-from agents.policy.scoring import context_ids
-from agents.policy.spec import resolve, usual_settings
+from agents.models.loading import load_for_play
+from agents.models.scoring import context_ids
+from agents.models.spec import resolve, usual_settings
 from agents.training.demonstrations import demonstrate
 from agents.training.imitation import token_targets
 from agents.training.presets import about_preset, load_settings, preset_files, quick_preset

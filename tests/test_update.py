@@ -9,7 +9,7 @@ import torch
 from pytest import approx
 
 from agents.episode import Advice, Choice, Reflection, Sample, Step
-from agents.policy.scoring import score
+from agents.models.scoring import score
 from agents.training import loss
 from agents.training.metrics import rollout_metrics
 from agents.training.rollouts import most_are_done, roll_out

@@ -10,7 +10,7 @@ from agents.agile import prompts
 from agents.agile.executor import Executor
 from agents.episode import Actor
 from agents.errors import unknown
-from agents.policy.endpoint import ADVISER_KEY_VARIABLE, Endpoint, EndpointError
+from agents.models.endpoint import ADVISER_KEY_VARIABLE, Endpoint, EndpointError
 from agents.records import require
 from agents.words import is_non_answer
 

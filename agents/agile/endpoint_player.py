@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from agents.agile import prompts
+from agents.agile import blocks, prompts
 from agents.agile.executor import Executor
-from agents.episode import Actor, ModelSpec, Sample
-from agents.policy.endpoint import ContextTooLong, Endpoint, Message
-from agents.policy.request import NeedTokens
+from agents.episode import Actor, ModelSpec, Sample, StopReason
+from agents.models.endpoint import ContextTooLong, Endpoint, Message
+from agents.models.request import NeedTokens
 from agents.waiting import Cancelled, watched
+from agents.worlds.protocol import takes_blocks
 
 _CALLS_AT_ONCE = 4
 
@@ -52,8 +53,11 @@ class EndpointPlayer:
             if need.history:
                 return None
             raise
-        unfinished = reply.cut_off and (executor.reflecting or not prompts.has_whole_action(reply.text))
-        return Sample(need.prompt, reply.text, choices=reply.choices, cut_off=unfinished)
+        whole = blocks.has_closed_fence if takes_blocks(executor.world) else prompts.has_whole_action
+        stop: StopReason = "end_token"
+        if reply.cut_off:
+            stop = "complete" if whole(reply.text) and not executor.reflecting else "length"
+        return Sample(need.prompt, reply.text, choices=reply.choices, stop_reason=stop)
 
 
 def _messages(executor: Executor, need: NeedTokens) -> list[Message]:

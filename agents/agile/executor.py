@@ -23,9 +23,9 @@ from agents.episode import (
     segments,
 )
 from agents.errors import UserError
-from agents.policy.request import LINE_TOKENS, CacheSlot, NeedTokens
+from agents.models.request import BLOCK_TOKENS, LINE_TOKENS, CacheSlot, NeedTokens
 from agents.words import answers, is_non_answer
-from agents.worlds.protocol import MemoryPlan, World
+from agents.worlds.protocol import MemoryPlan, World, takes_blocks
 
 MAX_CHARACTERS = 100_000
 _SENTENCE_TOKENS = 48
@@ -182,9 +182,14 @@ class Executor:
             cue = closing if episode.ending else prompts.LESSON_CUE
             return replace(need, prompt=text + cue, temperature=0, max_tokens=sentence)
         if self.thinking:
+            need = replace(need, is_complete=prompts.ends_thought, stop_before=prompts.AFTER_THOUGHT)
             return replace(need, prompt=text + prompts.THOUGHT_CUE, seed=f"{seed}/t", max_tokens=sentence)
-        limit = settings.max_tokens or LINE_TOKENS
-        return replace(need, prompt=text + prompts.ACTION_CUE, options=self._options(must_ask), max_tokens=limit)
+        options, limit = self._options(must_ask), LINE_TOKENS
+        if options is None and takes_blocks(self.world):
+            need, limit = replace(need, is_complete=prompts.ends_block), BLOCK_TOKENS
+        elif options is None:
+            need = replace(need, is_complete=prompts.ends_command)
+        return replace(need, prompt=text + prompts.ACTION_CUE, options=options, max_tokens=settings.max_tokens or limit)
 
     def _options(self, must_ask: bool) -> tuple[str, ...] | None:
         if must_ask and self.may_ask:
@@ -211,7 +216,8 @@ class Executor:
         elif sample.cut_off and not (self.may_ask and prompts.parse_action(sample.text).startswith(prompts.ASK)):
             self.act(prompts.CUT_OFF, actor, sample)
         else:
-            action, sure = prompts.parse_action(sample.text), prompts.confidence(sample)
+            action = prompts.parse_turn(self.world, sample.text)
+            sure = prompts.confidence(sample, takes_blocks(self.world))
             if self.may_ask and action.startswith(prompts.ASK):
                 words = "" if self.world.relays or sample.cut_off else action.removeprefix(prompts.ASK).strip()
                 self._add_advice(actor, action, Advice(words or self.world.usual_question, sure), sample)

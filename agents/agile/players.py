@@ -5,17 +5,17 @@ from concurrent.futures import ThreadPoolExecutor
 from random import Random
 from typing import TYPE_CHECKING, Protocol
 
-from agents.agile import prompts
+from agents.agile import blocks, prompts
 from agents.agile.advisers import Adviser, ExpertAdviser, consult
 from agents.agile.endpoint_player import EndpointPlayer
 from agents.agile.executor import Executor, NeedAdvice
 from agents.episode import Actor, Device, ModelSpec, Sample
-from agents.policy.loaded import LoadedModel
-from agents.policy.request import NeedTokens
-from agents.worlds.protocol import Expert, steps_slowly
+from agents.models.loaded import LoadedModel
+from agents.models.request import NeedTokens
+from agents.worlds.protocol import Expert, steps_slowly, takes_blocks
 
 if TYPE_CHECKING:
-    from agents.policy.model import LanguageModel
+    from agents.models.model import LanguageModel
 
 Turn = tuple[Executor, NeedTokens]
 NOISE = 0.15
@@ -39,7 +39,7 @@ class ModelPlayer:
         self._model = model
 
     def respond(self, turns: Sequence[Turn]) -> Sequence[Sample | None]:
-        from agents.policy.sampler import sample
+        from agents.models.sampler import sample
 
         return sample(self._model, [need for _, need in turns], self._interrupt)
 
@@ -73,7 +73,7 @@ class ExpertPlayer:
         if executor.may_ask and (question := expert.question()):
             return f"{prompts.ASK} {question}"
         options = expert.options(executor.world.admissible())
-        return max(options, key=options.__getitem__)
+        return _as_turn(executor, max(options, key=options.__getitem__))
 
 
 class RandomPlayer:
@@ -102,7 +102,11 @@ class NoisyExpertPlayer(RandomPlayer):
         if rng.random() < NOISE:
             return super()._line(executor, need)
         options = expert.options(executor.world.admissible())
-        return rng.choices(list(options), list(options.values()))[0]
+        return _as_turn(executor, rng.choices(list(options), list(options.values()))[0])
+
+
+def _as_turn(executor: Executor, command: str) -> str:
+    return blocks.fenced(command) if takes_blocks(executor.world) else command
 
 
 SCRIPTED: dict[str, Player] = {"expert": ExpertPlayer(), "random": RandomPlayer()}

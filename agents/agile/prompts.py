@@ -18,12 +18,16 @@ import math
 import re
 from collections.abc import Sequence
 
+from agents.agile import blocks
 from agents.episode import ANSWER, Episode, Sample, Step
-from agents.worlds.protocol import SEARCH, World
+from agents.models.request import is_whole_line
+from agents.worlds.protocol import SEARCH, World, takes_blocks
 
 ACTION_CUE = ">"
 LESSON_CUE = "Lesson:"
 THOUGHT_CUE = "Thought:"
+AFTER_THOUGHT = (f"\n{ACTION_CUE}", "\nAction", "\nObservation", "\n```")
+"""A thought ends where the model runs on into one of these."""
 DEBRIEF_CUE = f"Done.\n{LESSON_CUE}"
 NOTE_CUE = "That attempt failed. What went wrong, and what will you do differently?\nNote:"
 ASK = "ask:"
@@ -78,7 +82,8 @@ def flat(text: str) -> str:
 
 def briefing(world: World, episode: Episode) -> str:
     settings = episode.settings
-    rules = [world.briefing, f'After "{ACTION_CUE}", write one command on one line.']
+    form = "one block, between lines of three backticks" if takes_blocks(world) else "one command on one line"
+    rules = [world.briefing, f'After "{ACTION_CUE}", write {form}.']
     if settings.advice_limit:
         rules.append(_ASKING)
     rules.append(_REFLECTING if settings.style == "agile" else _THINKING)
@@ -131,7 +136,14 @@ def listing(commands: Sequence[str]) -> str:
 
 
 def _command(world: World, step: Step) -> str:
-    return flat(world.compact_command(step.action))
+    command = world.compact_command(step.action)
+    return blocks.fenced(command) if takes_blocks(world) and not step.advice else flat(command)
+
+
+def written(world: World, command: str) -> str:
+    """A command as the policy would write it."""
+    command = world.compact_command(command)
+    return blocks.fenced(command) if takes_blocks(world) else command
 
 
 def opening(world: World, episode: Episode) -> str:
@@ -162,6 +174,26 @@ def parse_action(text: str) -> str:
     return re.sub(r"\A(`+|\*\*)(.+)\1\Z", r"\2", command).removeprefix(ACTION_CUE).strip()
 
 
+def parse_turn(world: World, text: str) -> str:
+    """The action in a turn. A request for advice is one line in any world."""
+    command = parse_action(text)
+    return blocks.parse_block(text) if takes_blocks(world) and not command.startswith(ASK) else command
+
+
+def ends_command(text: str, in_chat: bool) -> bool:
+    """A thought before the command may run over several lines."""
+    return is_whole_line(text) and has_whole_action(text)
+
+
+def ends_block(text: str, in_chat: bool) -> bool:
+    return is_whole_line(text) if text.lstrip().startswith(ASK) else blocks.is_whole_block(text, in_chat)
+
+
+def ends_thought(text: str, in_chat: bool) -> bool:
+    """ReAct's ends with its paragraph."""
+    return "\n\n" in text.lstrip()
+
+
 def has_whole_action(text: str) -> bool:
     """Whether a reply that was cut off had got to the end of its command."""
     text = text.rpartition("</think>")[2]
@@ -189,15 +221,17 @@ def parse_sentence(text: str) -> str:
     return re.sub(r"^(?:Lesson|Note):\s*", "", " ".join(text.rpartition("</think>")[2].split()))
 
 
-def confidence(sample: Sample) -> float | None:
+def confidence(sample: Sample, is_block: bool = False) -> float | None:
     """The probability of the part of a line that decides something, given what came before it.
 
     That is the word "ask" or "search", or the short answer after a "|", or else the whole command. SQL counts whole,
-    because what it finds is the answer.
+    because what it finds is the answer, and so does a turn with a block.
     """
     if not sample.choices:
         return None
     action = parse_action(sample.text)
+    if is_block and not action.startswith(ASK):
+        return math.exp(sum(choice.logprob for choice in sample.choices))
     start = sample.text.rfind(action)
     if _SQL_SEARCH.match(action):
         end = start + len(action)

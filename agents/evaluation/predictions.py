@@ -9,7 +9,7 @@ from pathlib import Path
 from agents.errors import UserError
 from agents.evaluation.scores import Result
 from agents.files import write_atomically, writing
-from agents.policy.endpoint import Endpoint
+from agents.models.endpoint import Endpoint
 from agents.worlds.questions.answers import Answer
 from agents.worlds.questions.stream import QuestionSource
 from agents.worlds.questions.world import QuestionWorld

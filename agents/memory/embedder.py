@@ -30,7 +30,7 @@ class SentenceEmbedder:
         self._lock = threading.Lock()
 
     def load(self, progress: Callable[[str], None] | None = None) -> None:
-        from agents.policy import hub, libraries
+        from agents.models import hub, libraries
 
         with self._lock:
             if self._model is None:

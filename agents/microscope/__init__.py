@@ -14,7 +14,7 @@ from agents.microscope.credit_check import check_credit
 from agents.microscope.forks import fork
 from agents.microscope.payoff import advice_gain, lesson_gain
 from agents.microscope.transcripts import read_transcripts, write_transcripts
-from agents.policy.spec import resolve, usual_settings
+from agents.models.spec import resolve, usual_settings
 from agents.records import build
 from agents.worlds.protocol import World
 

@@ -9,8 +9,8 @@ from agents.agile.executor import Executor, check_replayed
 from agents.agile.players import Player, play_out
 from agents.episode import AgentSettings, Episode, ModelSpec, Recalled, Sample
 from agents.errors import UserError
-from agents.policy.request import NeedTokens
-from agents.policy.spec import usual_settings
+from agents.models.request import NeedTokens
+from agents.models.spec import usual_settings
 from agents.records import require
 from agents.worlds.protocol import World
 

@@ -8,11 +8,11 @@ from agents.agile import prompts
 from agents.agile.executor import Executor
 from agents.episode import Episode, ModelSpec, Sample, segments
 from agents.microscope.forks import rewind
-from agents.policy.request import NeedTokens
+from agents.models.request import NeedTokens
 from agents.worlds.protocol import World
 
 if TYPE_CHECKING:
-    from agents.policy.model import LanguageModel
+    from agents.models.model import LanguageModel
 
 Part = Literal["task", "memory", "advice", "history", "commands"]
 _BEGINNINGS: dict[Part, tuple[str, ...]] = {
@@ -58,7 +58,7 @@ def context_parts(world: World, episode: Episode, step: int) -> list[tuple[Part,
 
 def alternatives(world: World, episode: Episode, step: int, model: "LanguageModel") -> dict[str, float]:
     """The probability of each valid command, likeliest first. In write mode they leave out all other text."""
-    from agents.policy.alternatives import line_probabilities
+    from agents.models.alternatives import line_probabilities
 
     executor = _before(world, episode, step, model.spec)
     if not isinstance(need := executor.need(), NeedTokens) or executor.reflecting:

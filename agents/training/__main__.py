@@ -9,8 +9,8 @@ from dataclasses import asdict
 from pathlib import Path
 
 from agents.errors import UserError
-from agents.policy import libraries
-from agents.policy.threads import spin_briefly
+from agents.models import libraries
+from agents.models.threads import spin_briefly
 from agents.training.launcher import launch_processes
 from agents.training.process import carry_out
 from agents.training.run import Run

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from pathlib import Path, PurePath
 
 from agents.evaluation.scores import Summary
-from agents.policy.spec import resolve
+from agents.models.spec import resolve
 from agents.records import build
 from agents.training.run import Run
 from agents.training.settings import OWN_FILES

@@ -84,7 +84,7 @@ def demonstrate(world: World, form: AgentSettings, rng: Random, ask_at_random: f
         else:
             played, label = _turn(executor, rng, ask_at_random)
             labels.append(label)
-            executor.accept(Sample(need.prompt, prompts.line(world.compact_command(played))), "expert")
+            executor.accept(Sample(need.prompt, prompts.line(played)), "expert")
     return Demonstration(executor.episode.samples, labels)
 
 
@@ -116,7 +116,7 @@ def _lost(executor: Executor) -> bool:
 
 
 def _turn(executor: Executor, rng: Random, ask_at_random: float | None = None) -> tuple[str, dict[str, float]]:
-    """A command to play, and the label."""
+    """The text to play, and the label."""
     expert, world = informed_expert(executor), executor.world
     if executor.reflecting:
         lesson = expert_lesson(executor, expert)
@@ -125,6 +125,7 @@ def _turn(executor: Executor, rng: Random, ask_at_random: float | None = None) -
     played = rng.choices(list(label), list(label.values()))[0]
     if rng.random() < _SLIP:
         played = _slip(executor, played, rng)
+    played, label = prompts.written(world, played), {prompts.written(world, each): p for each, p in label.items()}
     question, rate, shown = expert.question(), _habits(world).ask_rate, _ASK_PLAYED
     if ask_at_random is not None:
         question, rate, shown = "" if executor.episode.steps else world.usual_question, ask_at_random, ask_at_random
@@ -132,7 +133,7 @@ def _turn(executor: Executor, rng: Random, ask_at_random: float | None = None) -
         ask = prompts.ASK if world.relays else f"{prompts.ASK} {question}"
         label = {command: share * (1 - rate) for command, share in label.items()} | {ask: rate}
         played = ask if rng.random() < shown else played
-    return played, {prompts.line(world.compact_command(text)): share for text, share in label.items()}
+    return played, {prompts.line(text): share for text, share in label.items()}
 
 
 def _slip(executor: Executor, played: str, rng: Random) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 
 from agents.episode import EPISODE_FORMAT
 from agents.errors import UserError, unknown
-from agents.policy.spec import resolve
+from agents.models.spec import resolve
 from agents.training.card import model_card
 from agents.training.run import Run
 
@@ -50,8 +50,8 @@ def _merged(run: Run, target: Path, best: bool) -> None:
     adapter = chosen_adapter(run, best)
     import psutil
 
-    from agents.policy import libraries
-    from agents.policy.hub import fetch
+    from agents.models import libraries
+    from agents.models.hub import fetch
 
     spec = resolve(adapter=str(adapter))
     needed = _FP32_OVER_STORED * sum(
@@ -60,7 +60,7 @@ def _merged(run: Run, target: Path, best: bool) -> None:
     if needed > (free := psutil.virtual_memory().available):
         raise UserError(f"Merging takes about {needed / 1e9:.0f} GB of memory, and {free / 1e9:.0f} GB are free.")
     with libraries.loading():
-        from agents.policy.loading import load_merged
+        from agents.models.loading import load_merged
 
     for part in load_merged(spec):
         part.save_pretrained(target)

@@ -19,10 +19,9 @@ from torch import Tensor
 from agents.agile.players import ModelPlayer
 from agents.episode import segments
 from agents.errors import UserError
-from agents.policy.attention import Tree
-from agents.policy.devices import upload
-from agents.policy.model import LanguageModel
-from agents.policy.scoring import in_chunks
+from agents.models.devices import upload
+from agents.models.model import LanguageModel
+from agents.models.scoring import in_chunks
 from agents.training.demonstrations import Demonstration, corrected, demonstrate
 from agents.training.learner import Learner, batches
 from agents.training.own_play import read_demonstrations
@@ -77,18 +76,18 @@ def encode(model: LanguageModel, demonstration: Demonstration, chat: bool) -> li
 
 def divergence(model: LanguageModel, examples: Sequence[Example]) -> Tensor:
     """The KL divergence from the expert, summed over the examples' turns, in one pass."""
-    tree = Tree([example.ids for example in examples])
-    nodes = [path[position] for path, each in zip(tree.nodes, examples, strict=True) for position in each.targets]
+    places = [(number, position) for number, example in enumerate(examples) for position in example.targets]
+    outputs, _ = model.forward([example.ids for example in examples], places)
     targets = [target for example in examples for target in example.targets.values()]
 
     def project(hidden: Tensor, part: slice) -> Tensor:
         rows, tokens, probabilities = zip(
             *((row, token, p) for row, target in enumerate(targets[part]) for token, p in target.items()), strict=True
         )
-        expert, places = upload(probabilities, model.device, np.float32), upload([rows, tokens], model.device)
-        return expert * (expert.log() - model.logprobs(hidden, None, 1.0)[places.unbind()])
+        expert, cells = upload(probabilities, model.device, np.float32), upload([rows, tokens], model.device)
+        return expert * (expert.log() - model.logprobs(hidden, None, 1.0)[cells.unbind()])
 
-    return in_chunks(project, model.hidden(tree).index_select(0, upload(nodes, model.device))).sum()
+    return in_chunks(project, outputs).sum()
 
 
 class Imitation:
@@ -141,7 +140,9 @@ class Imitation:
     def _accumulate(self, model: LanguageModel, examples: Sequence[Example], turns: int) -> list[float]:
         losses = []
         learner = self._learner
-        for part in learner.passes(_packed(learner.team.share(examples), learner.limits.micro_batch_tokens)):
+        for part in learner.passes(
+            _micro_batches(learner.team.share(examples), learner.limits.micro_batch_tokens, model)
+        ):
             summed = divergence(model, part)
             (summed / turns).backward()
             losses.append(summed.item())
@@ -152,10 +153,11 @@ def _taught(demonstrations: Sequence[Demonstration]) -> int:
     return sum(bool(label) for each in demonstrations for label in each.labels)
 
 
-def _packed(examples: Sequence[Example], max_tokens: int) -> list[list[Example]]:
+def _micro_batches(examples: Sequence[Example], max_tokens: int, model: LanguageModel) -> list[list[Example]]:
     parts: list[list[Example]] = []
     for example in examples:
-        if not parts or sum(len(each.ids) for each in (*parts[-1], example)) > max_tokens:
+        lengths = [len(each.ids) for each in (*(parts[-1] if parts else ()), example)]
+        if not parts or (sum(lengths) if model.shares_prefixes else len(lengths) * max(lengths)) > max_tokens:
             parts.append([])
         parts[-1].append(example)
     return parts

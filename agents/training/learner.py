@@ -10,12 +10,13 @@ from torch import Tensor
 
 from agents.episode import Quantization
 from agents.errors import UserError
-from agents.policy.devices import is_out_of_memory, release_memory
-from agents.policy.loading import load_for_training
-from agents.policy.model import LanguageModel
-from agents.policy.spec import resolve
+from agents.models.devices import is_out_of_memory, release_memory
+from agents.models.loading import load_for_training
+from agents.models.model import LanguageModel
+from agents.models.spec import resolve
 from agents.training.credit import CreditRule
 from agents.training.limits import Limits
+from agents.training.segments import Segment, micro_batches
 from agents.training.settings import Settings
 from agents.training.team import Team
 
@@ -53,7 +54,7 @@ class Learner:
         named = {name: each for name, each in self.model.network.named_parameters() if each.requires_grad}
         self.value_head: Tensor | None = None
         if settings.method == "loop" and settings.advantage.method == "ppo":
-            width = self.model.network.config.hidden_size + 1
+            width = self.model.state_width + 1
             self.value_head = torch.zeros(width, device=self.model.device, requires_grad=True)
             named["value_head"] = self.value_head
         self.parameter_names, self.parameters = list(named), list(named.values())
@@ -91,6 +92,9 @@ class Learner:
             torch.autograd.graph.increment_version(self.parameters)  # The decoder goes by it, and a fused step may not.
         self.optimizer.zero_grad()
         return float(norm)
+
+    def micro_batches(self, segments: Sequence[Segment]) -> Iterator[list[Segment]]:
+        return micro_batches(segments, self.limits.micro_batch_tokens, self.model.shares_prefixes)
 
     def passes(self, parts: Iterable[Sequence[T]]) -> Iterator[Sequence[T]]:
         """Go through micro-batches, heeding a stop, and noting whether the one under way could be split."""

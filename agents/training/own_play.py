@@ -8,11 +8,11 @@ from agents.agile.executor import Executor
 from agents.credit.efca import feedback_credit
 from agents.episode import AgentSettings, Episode, Sample
 from agents.errors import UserError
-from agents.policy.request import NeedTokens
+from agents.models.request import NeedTokens
 from agents.records import build
 from agents.tables.records import read_records
 from agents.training.demonstrations import Demonstration
-from agents.worlds.protocol import World
+from agents.worlds.protocol import World, takes_blocks
 
 
 def own_play(world: World, episode: Episode, form: AgentSettings) -> Demonstration:
@@ -26,8 +26,8 @@ def own_play(world: World, episode: Episode, form: AgentSettings) -> Demonstrati
     executor.episode.recalled = episode.recalled
     labels: list[dict[str, float]] = []
 
-    def take(text: str, taught: bool = False) -> None:
-        need, line = executor.need(), prompts.line(" ".join(text.split()))
+    def take(text: str, taught: bool = False, is_block: bool = False) -> None:
+        need, line = executor.need(), prompts.line(text if is_block else " ".join(text.split()))
         assert isinstance(need, NeedTokens)
         labels.append({line: 1.0} if taught else {})
         executor.accept(Sample(need.prompt, line), "person")
@@ -39,7 +39,7 @@ def own_play(world: World, episode: Episode, form: AgentSettings) -> Demonstrati
             executor.act(step.action, step.actor)  # From the policy, it would be a request.
         elif step.advice is None:
             failed = feedback_credit(step.feedback or step.observation, world.patterns)[0] < 0
-            take(world.compact_command(step.action), step.actor == "person" and not failed)
+            take(prompts.written(world, step.action), step.actor == "person" and not failed, takes_blocks(world))
         elif step.advice.answer is not None:
             if step.advice.question:
                 take(step.action)

@@ -14,7 +14,7 @@ from agents.agile.advisers import usual_cost
 from agents.credit.advantages import STEP_LEVEL, STEP_LEVEL_GAMMA
 from agents.errors import UserError, unknown
 from agents.files import ASSETS, read_options, read_text, within_limits
-from agents.policy.spec import resolve, usual_settings
+from agents.models.spec import resolve, usual_settings
 from agents.records import build
 from agents.training.settings import Settings
 

@@ -3,7 +3,7 @@
 import time
 from dataclasses import replace
 
-from agents.policy.devices import peak_memory
+from agents.models.devices import peak_memory
 from agents.training.imitation import Imitation
 from agents.training.learner import Learner
 from agents.training.metrics import rollout_metrics

@@ -12,7 +12,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from agents.errors import UserError
-from agents.policy.spec import resolve
+from agents.models.spec import resolve
 from agents.training.run import Run, StopRequested, runs_in
 
 _POLL_SECONDS = 0.3
@@ -67,7 +67,7 @@ def _download(run: Run) -> None:
     spec = resolve(settings.model, settings.adapter)
     if Path(spec.model).is_dir():
         return
-    from agents.policy.hub import fetch
+    from agents.models.hub import fetch
 
     fetched: Future[Path] = Future()
     news: list[str] = []
@@ -94,7 +94,7 @@ def _download(run: Run) -> None:
 
 def _train(run: Run, report: Callable[[str], None]) -> None:
     report("Loading the model")
-    from agents.policy import libraries
+    from agents.models import libraries
 
     with libraries.loading():
         from agents.training.trainer import Trainer

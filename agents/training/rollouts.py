@@ -9,11 +9,11 @@ from agents.agile.executor import Executor
 from agents.agile.players import ModelPlayer, play_out
 from agents.episode import Episode
 from agents.evaluation.harness import with_spare_steps
-from agents.policy.scoring import score_together
+from agents.models.scoring import score_together
 from agents.training.credit import ScoredGroup
 from agents.training.learner import Learner, batches
 from agents.training.memory import RunMemory
-from agents.training.segments import micro_batches, training_segments
+from agents.training.segments import training_segments
 from agents.worlds.protocol import World
 
 # LOOP's cut for slow rollouts.
@@ -79,7 +79,7 @@ def _predicted(learner: Learner, episodes: Sequence[Episode]) -> list[list[float
     """V before each step. One in which the model chose nothing has the V of the step before it."""
     found: dict[tuple[int, int], float] = {}
     segments = [segment for index, episode in enumerate(episodes) for segment in training_segments(episode, (0, index))]
-    for part in learner.passes(micro_batches(segments, learner.limits.micro_batch_tokens)):
+    for part in learner.passes(learner.micro_batches(segments)):
         states = score_together(learner.model, [each.turns for each in part], 1.0).states
         places = ((segment.rollout[1], step) for segment in part for step in segment.turn_steps)
         found |= dict(zip(places, learner.values(states).tolist(), strict=True))

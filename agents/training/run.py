@@ -19,8 +19,8 @@ from agents.episode import Episode
 from agents.errors import UserError
 from agents.evaluation.scores import Summary
 from agents.files import check_format, read_json, write_atomically, writing
+from agents.models.spec import ADAPTER_CONFIG, ADAPTER_NOTE, ADAPTER_WEIGHTS, adapter_folder, resolve
 from agents.moved import with_moved_paths, workspace_of
-from agents.policy.spec import ADAPTER_CONFIG, ADAPTER_NOTE, ADAPTER_WEIGHTS, adapter_folder, resolve
 from agents.records import build
 from agents.registry import Kind, absolute_name
 from agents.tables.records import read_records

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from agents.episode import Episode, Sample, segments
-from agents.policy.scoring import context_ids
+from agents.models.scoring import context_ids
 
 Rollout = tuple[int, int]
 """Its group's number in the iteration, and its own in the group."""
@@ -48,13 +48,19 @@ def training_segments(episode: Episode, rollout: Rollout) -> list[Segment]:
     return found
 
 
-def micro_batches(segments: Sequence[Segment], max_tokens: int) -> Iterator[list[Segment]]:
-    """Parts whose tree of tokens fits. Sorting brings shared beginnings together. A segment too long goes alone."""
+def micro_batches(segments: Sequence[Segment], max_tokens: int, shared: bool = True) -> Iterator[list[Segment]]:
+    """Parts of which a pass computes at most `max_tokens`. A segment that is too long goes alone.
+
+    With `shared`, a common beginning counts once, and sorting brings those together. Otherwise each segment is padded
+    to the longest of its part, so they are sorted by length.
+    """
     part: list[Segment] = []
     size = 0
     previous: list[int] = []
-    for ids, segment in sorted(((context_ids(each.turns)[0], each) for each in segments), key=lambda each: each[0]):
-        size += len(ids) - len(os.path.commonprefix([previous, ids]))  # noqa: RUF071
+    contexts = ((context_ids(each.turns)[0], each) for each in segments)
+    for ids, segment in sorted(contexts, key=lambda each: each[0] if shared else [len(each[0]), *each[0]]):
+        new = len(ids) - len(os.path.commonprefix([previous, ids]))  # noqa: RUF071
+        size = size + new if shared else (len(part) + 1) * len(ids)
         if part and size > max_tokens:
             yield part
             part, size = [], len(ids)

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from agents.episode import Device
 from agents.errors import UserError
-from agents.policy.devices import pick_device
+from agents.models.devices import pick_device
 from agents.training.launcher import MEETING_FILE
 from agents.training.run import StopRequested
 

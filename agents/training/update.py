@@ -13,12 +13,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from agents.policy.devices import upload
-from agents.policy.scoring import Scored, score_together
+from agents.models.devices import upload
+from agents.models.scoring import Scored, score_together
 from agents.training import loss
 from agents.training.credit import ScoredGroup
 from agents.training.learner import Learner, batches
-from agents.training.segments import Rollout, Segment, micro_batches, training_segments
+from agents.training.segments import Rollout, Segment, training_segments
 
 T = TypeVar("T")
 
@@ -164,7 +164,7 @@ class Objective:
 
     def _scored(self, segments: Sequence[Segment]) -> Iterator[tuple[Sequence[Segment], Scored]]:
         learner = self._learner
-        for part in learner.passes(micro_batches(segments, learner.limits.micro_batch_tokens)):
+        for part in learner.passes(learner.micro_batches(segments)):
             yield part, score_together(learner.model, [each.turns for each in part], learner.settings.agent.temperature)
 
     @torch.no_grad()

@@ -17,7 +17,7 @@ from unittest import mock
 import torch
 from torch.utils import checkpoint
 
-from agents.policy import devices, libraries
+from agents.models import devices, libraries
 from benchmarks.emulated_gpu.tensors import Device, Labels
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from agents.errors import UserError
 from agents.evaluation.scores import Summary
 from agents.files import read_json, write_atomically
-from agents.policy.spec import ADAPTER_WEIGHTS, adapter_folder, resolve
+from agents.models.spec import ADAPTER_WEIGHTS, adapter_folder, resolve
 from agents.training.presets import load_settings
 from agents.training.run import Run, settled
 from agents.training.settings import WarmStart

@@ -13,7 +13,7 @@ from pathlib import Path
 import torch
 
 from agents.errors import UserError
-from agents.policy.devices import pick_device
+from agents.models.devices import pick_device
 from benchmarks.gpu_check import Finding, learning, passes
 from benchmarks.preset_memory import measure_8gb
 from benchmarks.random_models import QWEN_1_5B, save_random_model

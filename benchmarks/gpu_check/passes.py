@@ -9,9 +9,9 @@ from typing import Any
 import torch
 
 from agents.episode import ModelSpec
-from agents.policy.loading import load_for_training
-from agents.policy.request import CacheSlot, NeedTokens
-from agents.policy.sampler import sample
+from agents.models.loading import load_for_training
+from agents.models.request import CacheSlot, NeedTokens
+from agents.models.sampler import sample
 from benchmarks.gpu_check import Finding
 from benchmarks.random_models import SMOL_135M, save_random_model
 from benchmarks.speed.measuring import apart, spread, timed

@@ -3,7 +3,7 @@
 import argparse
 import importlib
 
-from agents.policy.threads import spin_briefly
+from agents.models.threads import spin_briefly
 
 ROWS = {
     "household": "iterations",

@@ -8,9 +8,9 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from agents.policy.devices import pick_device
-from agents.policy.hub import fetch
-from agents.policy.spec import resolve
+from agents.models.devices import pick_device
+from agents.models.hub import fetch
+from agents.models.spec import resolve
 from agents.training.presets import load_settings
 from agents.training.settings import Settings
 from benchmarks.speed import plain

@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from agents.policy.devices import compute_dtype, pick_device
+from agents.models.devices import compute_dtype, pick_device
 from agents.training.settings import Settings
 from benchmarks.gpu_check import Finding
 from benchmarks.random_models import QWEN_1_5B, save_random_model

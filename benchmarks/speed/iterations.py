@@ -9,8 +9,9 @@ from typing import Any
 import torch
 
 from agents.episode import Episode
-from agents.policy.matmul import in_fp16, packed, product, product_dtype
-from agents.policy.scoring import context_ids
+from agents.models.packed.matmul import in_fp16, packed, product, product_dtype
+from agents.models.packed.model import PackedModel
+from agents.models.scoring import context_ids
 from agents.training.learner import Learner, batches
 from agents.training.metrics import rollout_metrics
 from agents.training.presets import load_settings
@@ -50,13 +51,13 @@ def run_iterations(settings: Settings, count: int) -> list[Iteration]:
     learner, found = Learner(settings, lambda: None), []
     supply = Supply(task_source(settings.world, None, settings.filters()), settings.tasks, settings.seed)
     tokens: list[int] = []
-    hidden = learner.model.hidden
+    hidden: Any = getattr(learner.model, "hidden", None)  # The plain path has none, and its tokens are not counted.
 
-    def counting(layout: Any) -> torch.Tensor:
+    def counting(layout: Any) -> Any:
         tokens.append(len(layout.ids))
         return hidden(layout)
 
-    learner.model.hidden = counting  # type: ignore[method-assign]
+    vars(learner.model)["hidden"] = counting
     for number in range(1, count + 2):
         started = time.perf_counter()
         groups = roll_out(learner, worlds := supply.worlds(number), number)
@@ -109,7 +110,7 @@ def _peaks() -> tuple[int, str, float, float]:
     """Parameters outside the embedding; our dtype; and the best FLOP/s of any kernel in it, and of torch.mm in fp32."""
     network = plain.base_model("float32")
     model = Learner(household_settings("device=cpu"), lambda: None).model
-    assert model.decoder
+    assert isinstance(model, PackedModel) and model.decoder
     square = torch.randn(2048, 2048)
     ours = square.to(product_dtype(model.decoder.stored))
     tries: list[tuple[Any, ...]] = [(torch.mm, square, square), (torch.mm, ours, ours), (product, ours, packed(ours))]

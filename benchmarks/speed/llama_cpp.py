@@ -13,10 +13,10 @@ from statistics import median
 import torch
 
 from agents.episode import Quantization
-from agents.policy.loading import load_for_play
-from agents.policy.request import CacheSlot, NeedTokens
-from agents.policy.sampler import sample
-from agents.policy.spec import resolve
+from agents.models.loading import load_for_play
+from agents.models.request import CacheSlot, NeedTokens
+from agents.models.sampler import sample
+from agents.models.spec import resolve
 from benchmarks.speed import plain
 from benchmarks.speed.measuring import apart, spread
 

@@ -15,7 +15,7 @@ def dtypes() -> list[str]:
     """A baseline is run in each that we could use here, and the faster one counts."""
     import torch
 
-    from agents.policy.matmul import weight_dtype
+    from agents.models.packed.matmul import weight_dtype
 
     return ["float32", *(["bfloat16"] if weight_dtype(10**8) == torch.bfloat16 else [])]
 

@@ -8,8 +8,8 @@ from random import Random
 import torch
 
 from agents.episode import Choice, Sample
-from agents.policy.devices import peak_memory
-from agents.policy.scoring import score
+from agents.models.devices import peak_memory
+from agents.models.scoring import score
 from agents.training.learner import Learner
 from agents.training.presets import load_settings
 from agents.training.segments import Segment, micro_batches

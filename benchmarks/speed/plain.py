@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from agents.policy import libraries
-from agents.policy.hub import fetch
-from agents.policy.spec import adapter_folder, resolve
+from agents.models import libraries
+from agents.models.hub import fetch
+from agents.models.spec import adapter_folder, resolve
 
 Row = tuple[list[int], list[int]]
 """A prompt and the line that follows it."""

@@ -9,11 +9,11 @@ import psutil
 from agents.agile.executor import Executor
 from agents.agile.players import ModelPlayer
 from agents.episode import AgentSettings
-from agents.policy.loading import load_for_play
-from agents.policy.request import CacheSlot, NeedTokens
-from agents.policy.sampler import sample
-from agents.policy.scoring import context_ids
-from agents.policy.spec import resolve
+from agents.models.loading import load_for_play
+from agents.models.request import CacheSlot, NeedTokens
+from agents.models.sampler import sample
+from agents.models.scoring import context_ids
+from agents.models.spec import resolve
 from agents.worlds import task_source
 from benchmarks.speed import plain
 from benchmarks.speed.measuring import against, apart, dtypes, timed

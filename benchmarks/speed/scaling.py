@@ -8,7 +8,7 @@ from statistics import median
 import psutil
 import torch
 
-from agents.policy.devices import peak_memory
+from agents.models.devices import peak_memory
 from benchmarks.speed.app import step_seconds
 from benchmarks.speed.iterations import household_settings, run_iterations
 from benchmarks.speed.measuring import apart, timed

@@ -13,7 +13,7 @@ import typer
 
 from agents.errors import UserError
 from agents.files import file_errors
-from agents.policy.threads import spin_briefly
+from agents.models.threads import spin_briefly
 from agents.waiting import watched
 from playground.cli import check, credit, data, doctor, evaluate, memory, play, runs, training
 from playground.cli.options import Chroma, Home, PlayDevice, progress

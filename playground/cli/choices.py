@@ -15,8 +15,8 @@ from agents.episode import AgentSettings, ModelSpec, Quantization, Style
 from agents.errors import UserError
 from agents.evaluation.harness import Agent
 from agents.memory.embedder import SentenceEmbedder
-from agents.policy.endpoint import MAX_TOKENS
-from agents.policy.spec import resolve, usual_settings
+from agents.models.endpoint import MAX_TOKENS
+from agents.models.spec import resolve, usual_settings
 from agents.worlds import WORLDS, task_source
 from agents.worlds.filters import parse_filters
 from agents.worlds.protocol import TaskSource

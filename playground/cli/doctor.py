@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 
 from agents.memory.embedder import SentenceEmbedder
-from agents.policy.spec import DEFAULT_MODEL, DEFAULT_REVISION
+from agents.models.spec import DEFAULT_MODEL, DEFAULT_REVISION
 from playground.cli.options import Place, finish, grouped
 from playground.workspace import home_folder
 from playground.workspace.datasets import DATASETS
@@ -37,7 +37,7 @@ def doctor(place: Place) -> None:
 def _computer() -> Iterator[Finding]:
     import torch
 
-    from agents.policy.devices import pick_device
+    from agents.models.devices import pick_device
 
     yield Finding("python", f"{sys.version.split()[0]} on {sys.platform}, with torch {torch.__version__}")
     if (device := pick_device()).type == "cuda":
@@ -55,8 +55,8 @@ def _computer() -> Iterator[Finding]:
 def _four_bits() -> Iterator[Finding]:
     import torch
 
-    from agents.policy import libraries
-    from agents.policy.devices import pick_device
+    from agents.models import libraries
+    from agents.models.devices import pick_device
 
     try:
         with libraries.loading():
@@ -72,7 +72,7 @@ def _four_bits() -> Iterator[Finding]:
 
 
 def _models() -> Iterator[Finding]:
-    from agents.policy.hub import cached
+    from agents.models.hub import cached
 
     embedder = SentenceEmbedder()
     wanted = {"model": (DEFAULT_MODEL, DEFAULT_REVISION), "embedder": (embedder.name, embedder.revision)}

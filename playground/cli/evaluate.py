@@ -13,7 +13,7 @@ from agents.evaluation.ablation import ablate
 from agents.evaluation.harness import pick_tasks, play_tasks
 from agents.evaluation.predictions import judged, prediction_files, write_predictions
 from agents.evaluation.scores import Summary, summarise
-from agents.policy.endpoint import JUDGE_KEY_VARIABLE, MAX_TOKENS, Endpoint
+from agents.models.endpoint import JUDGE_KEY_VARIABLE, MAX_TOKENS, Endpoint
 from agents.worlds.questions.stream import QuestionSource
 from agents.worlds.shop.official import OfficialShop
 from playground.cli.choices import AdviceOptions, AgentOptions, TaskOptions, build_agent

@@ -4,7 +4,7 @@ from typing import Any
 
 import gradio as gr
 
-from agents.policy.endpoint import KEY_VARIABLE
+from agents.models.endpoint import KEY_VARIABLE
 from playground.ui.labels import WEIGHTS, adapters
 from playground.workspace import Workspace
 from playground.workspace.setup import Setup

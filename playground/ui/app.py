@@ -11,7 +11,7 @@ import gradio as gr
 from agents.episode import Device
 from agents.errors import UserError
 from agents.files import ASSETS
-from agents.policy.spec import resolve
+from agents.models.spec import resolve
 from agents.worlds.shop.official import INDEXING
 from playground.ui.common import EVENT, escape, keep_files_private
 from playground.ui.compare_tab import CompareTab

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from agents.episode import AgentSettings, ModelSpec
-from agents.policy.spec import STARTER
+from agents.models.spec import STARTER
 from playground.workspace import Workspace
 
 ACTORS = {

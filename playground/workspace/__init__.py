@@ -12,8 +12,8 @@ from filelock import FileLock, Timeout
 from agents.errors import UserError, unknown
 from agents.memory.bank import MemoryBank
 from agents.memory.embedder import Embedder, SentenceEmbedder
+from agents.models.endpoint import check_url
 from agents.moved import WORKSPACE_FILE
-from agents.policy.endpoint import check_url
 from playground.workspace.datasets import Datasets
 from playground.workspace.episodes import EpisodeStore
 from playground.workspace.experiments import Experiments

@@ -9,7 +9,7 @@ from agents.evaluation.harness import Agent, pick_tasks
 from agents.evaluation.intervals import Estimate
 from agents.microscope.comparison import Side, compare
 from agents.microscope.reruns import Progress
-from agents.policy.spec import STARTER, resolve, usual_settings
+from agents.models.spec import STARTER, resolve, usual_settings
 from agents.records import require
 from agents.worlds import task_source
 from agents.worlds.filters import parse_filters

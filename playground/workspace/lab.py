@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from agents.agile.players import MICROSCOPE_SCRIPTS, NOISY, Player
 from agents.credit.efca import Efca
@@ -14,7 +14,7 @@ from agents.microscope.credit_check import CheckedStep, check_credit, expected_t
 from agents.microscope.forks import fork
 from agents.microscope.payoff import Gain, advice_gain, lesson_gain
 from agents.microscope.reruns import Progress, part_of
-from agents.policy.spec import resolve
+from agents.models.spec import resolve
 from agents.records import require
 from playground.workspace import Workspace
 from playground.workspace.episodes import Origin, Stored

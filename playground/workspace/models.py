@@ -17,10 +17,10 @@ from agents.agile.endpoint_player import EndpointPlayer
 from agents.agile.players import SCRIPTED, LoadedPlayer, Player
 from agents.episode import Device, ModelSpec
 from agents.errors import UserError
-from agents.policy import libraries
+from agents.models import libraries
 
 if TYPE_CHECKING:
-    from agents.policy.model import LanguageModel
+    from agents.models.model import LanguageModel
 
 T = TypeVar("T")
 _KEPT = 2
@@ -77,7 +77,7 @@ class Models:
         short = psutil.virtual_memory().available < _SPARE_BYTES
         wanted = [each for each in residents if each.on_accelerator or (short and each.idle)]
         if wanted and self.training():
-            from agents.policy.devices import release_memory
+            from agents.models.devices import release_memory
 
             with self._sampling:
                 for resident in wanted:
@@ -143,7 +143,7 @@ class _Resident(LoadedPlayer):
     def _load(self) -> None:
         self._models.report(f"Loading {self._spec.model}")
         with libraries.loading():
-            from agents.policy.devices import pick_device
+            from agents.models.devices import pick_device
 
             self.model, self._displaced = None, self._models.training() and pick_device(self.device).type != "cpu"
             super().using(lambda model: None, "cpu" if self._displaced else None)

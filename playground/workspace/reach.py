@@ -8,7 +8,7 @@ from typing import Self
 
 from agents.credit.plugins import load_estimator, load_reward
 from agents.errors import UserError
-from agents.policy.spec import STARTER
+from agents.models.spec import STARTER
 from agents.registry import absolute_name
 from agents.training.settings import OWN_FILES, Settings
 from agents.worlds.plugins.loading import plugin_class

@@ -13,7 +13,7 @@ from agents.agile.executor import Executor
 from agents.agile.players import Player
 from agents.episode import Episode
 from agents.errors import UserError
-from agents.policy.request import NeedTokens
+from agents.models.request import NeedTokens
 from playground.workspace import Workspace
 from playground.workspace.episodes import Stored
 from playground.workspace.models import Models

@@ -9,7 +9,6 @@ import threading
 import time
 import weakref
 from collections.abc import Callable
-from concurrent.futures import Future, wait
 from typing import Any, TypeVar, cast
 
 from agents.errors import UserError
@@ -34,7 +33,11 @@ class PluginThread:
 
     def call(self, what: str, function: Callable[..., T], *arguments: Any) -> T:
         """Wait for the result. `what` begins the message if the call raises or takes too long."""
-        seconds, replies, abandoned = _time_limit(), queue.SimpleQueue[tuple[Any, UserError | None]](), threading.Event()
+        seconds, replies, abandoned = (
+            _time_limit(),
+            queue.SimpleQueue[tuple[Any, UserError | None]](),
+            threading.Event(),
+        )
 
         def job() -> None:
             try:

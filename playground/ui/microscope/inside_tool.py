@@ -15,7 +15,7 @@ from playground.ui.microscope.tool import Action, View, note
 from playground.workspace.lab import CreditCheck, Lab, credit_key
 
 if TYPE_CHECKING:
-    from agents.policy.model import LanguageModel
+    from agents.models.model import LanguageModel
 
 _SUREST_SHADE = 3.0
 _LEGEND = note(

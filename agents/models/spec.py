@@ -6,8 +6,8 @@ from typing import Any
 from agents.episode import AgentSettings, ModelSpec, Quantization
 from agents.errors import UserError
 from agents.files import ASSETS, check_format, read_json
+from agents.models.endpoint import Endpoint
 from agents.moved import moved_path, workspace_of
-from agents.policy.endpoint import Endpoint
 from agents.records import build
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"

@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 
 from agents.errors import UserError
-from agents.policy.devices import upload
-from agents.policy.model import LanguageModel
+from agents.models.devices import upload
+from agents.models.model import LanguageModel
+from agents.models.request import Draw
 
 _FREE_ROWS = 128  # Rows of logits over the whole vocabulary that exist at once.
 
@@ -20,19 +21,12 @@ class NextToken:
     """A token to draw."""
 
     state: int
-    """The row of the model's states that it follows."""
+    """The row of the model's outputs that it follows."""
     allowed: tuple[int, ...] | None
     temperature: float
     """At 0, the likeliest token is taken."""
     quantile: float
     """A random number in [0, 1), which is looked up in the cumulative distribution."""
-
-
-@dataclass(frozen=True)
-class Draw:
-    token: int
-    logprob: float
-    entropy: float
 
 
 def draw(model: LanguageModel, states: Tensor, wanted: Sequence[NextToken]) -> list[Draw]:

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from agents.policy.matmul import kernel_for, product_dtype
-from agents.policy.weights import join
+from agents.models.packed.matmul import kernel_for, product_dtype
+from agents.models.packed.weights import join
 
 
 class Projection:

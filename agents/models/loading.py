@@ -1,25 +1,28 @@
 """Loads a base model, quantises it, and puts a LoRA adapter on it."""
 
+import contextlib
 import math
+import os
 import warnings
 from typing import Any
 
 import torch
 
 from agents.episode import Device, ModelSpec
-from agents.errors import UserError
-from agents.policy import libraries
-from agents.policy.attention import PACKED
-from agents.policy.decoder import fits
-from agents.policy.devices import compute_dtype, is_out_of_memory, keep_within_memory, pick_device
-from agents.policy.hub import Progress, fetch
-from agents.policy.matmul import weight_dtype
-from agents.policy.model import LanguageModel
-from agents.policy.nf4 import quantising_in_strips
-from agents.policy.spec import STARTER, adapter_folder
+from agents.errors import UserError, unknown
+from agents.models import libraries
+from agents.models.devices import compute_dtype, is_out_of_memory, keep_within_memory, pick_device
+from agents.models.hub import Progress, fetch
+from agents.models.model import LanguageModel
+from agents.models.nf4 import quantising_in_strips
+from agents.models.packed.attention import PACKED
+from agents.models.packed.decoder import fits
+from agents.models.packed.matmul import weight_dtype
+from agents.models.packed.model import ARCHITECTURES, PackedModel
+from agents.models.plain.model import PlainModel
+from agents.models.spec import STARTER, adapter_folder
 
-# The sampler computes attention and the output projection itself, which is right for these and not for all.
-ARCHITECTURES = ("llama", "mistral", "qwen2", "qwen3")
+BACKEND_VARIABLE = "AGILE_BACKEND"
 # Up to this many parameters, a float copy of quantised weights is worth its memory.
 _UNPACK_UP_TO = 700_000_000
 
@@ -34,13 +37,13 @@ def load_for_play(spec: ModelSpec, progress: Progress | None = None, device: Dev
     network, tokenizer = _load_base(spec, _UNPACK_UP_TO, device, progress)
     on_cpu, full_precision = network.device.type == "cpu", False
     if spec.adapter:
-        stored = weight_dtype(network.num_parameters()) if on_cpu else network.dtype
+        stored = weight_dtype(network.num_parameters()) if on_cpu and _is_packed(network.config) else network.dtype
         network = _with_adapter(network, spec, trainable=False)
         if not _quantised_layers(network):
             # Rounding the sum to 16 bits would lose a light adapter. The starter is far heavier than that rounding.
             full_precision = stored == torch.float32 or (on_cpu and not fits(network))
             network = _merged(network) if full_precision or spec.adapter == STARTER else network
-    return LanguageModel(spec, network.eval().requires_grad_(False), tokenizer, full_precision)
+    return _on_backend(spec, network.eval().requires_grad_(False), tokenizer, full_precision)
 
 
 @libraries.loading()
@@ -52,10 +55,44 @@ def load_for_training(spec: ModelSpec, *, rank: int, unpack: bool, device: Devic
     else:
         from peft import LoraConfig, get_peft_model
 
-        config = LoraConfig(r=rank, lora_alpha=2 * rank, target_modules="all-linear", task_type="CAUSAL_LM")
+        config = LoraConfig(r=rank, lora_alpha=2 * rank, target_modules=_lora_targets(network), task_type="CAUSAL_LM")
         network = get_peft_model(network, config)
     # Eval mode throughout: with dropout, training would not score what was sampled.
-    return LanguageModel(spec, network.eval(), tokenizer)
+    return _on_backend(spec, network.eval(), tokenizer)
+
+
+def _is_packed(config: Any) -> bool:
+    if (wanted := os.environ.get(BACKEND_VARIABLE) or "auto") not in ("auto", "plain"):
+        raise unknown(BACKEND_VARIABLE, wanted, ("auto", "plain"))
+    quantised_by = dict(getattr(config, "quantization_config", None) or {}).get("quant_method", "bitsandbytes")
+    return wanted == "auto" and config.model_type in ARCHITECTURES and quantised_by == "bitsandbytes"
+
+
+def _on_backend(spec: ModelSpec, network: Any, tokenizer: Any, full_precision: bool = False) -> LanguageModel:
+    if _is_packed(network.config):
+        return PackedModel(spec, network, tokenizer, full_precision)
+    return PlainModel(spec, network, tokenizer)
+
+
+def _lora_targets(network: Any) -> list[str] | str:
+    """Every linear layer that text passes through, except the output layer.
+
+    They are found by trying. That leaves out towers for images and sound, and layers whose weight is read without a
+    call, on which LoRA would act only once it is merged.
+    """
+    if _is_packed(network.config):
+        return "all-linear"
+    from transformers.pytorch_utils import Conv1D
+
+    head, called = network.get_output_embeddings(), set[str]()
+    layers = {name: each for name, each in network.named_modules() if isinstance(each, torch.nn.Linear | Conv1D)}
+    with contextlib.ExitStack() as hooks, torch.no_grad():
+        for name, layer in layers.items():
+            hooks.enter_context(layer.register_forward_pre_hook(lambda *_, name=name: called.add(name)))
+        network(input_ids=torch.arange(1, 9, device=network.device)[None], use_cache=False)
+    # peft refuses the last projection of a Mamba layer, which its fused kernels would not call.
+    mamba = {name.removesuffix("conv1d") + "out_proj" for name, _ in network.named_modules() if name.endswith("conv1d")}
+    return [name for name in sorted(called - mamba) if layers[name] is not head]
 
 
 @libraries.loading()
@@ -67,7 +104,7 @@ def load_merged(spec: ModelSpec) -> tuple[Any, Any]:
 
 def _merged(adapted: Any) -> Any:
     """An adapter on the input embeddings must not reach an output layer that shares their weights."""
-    if type(adapted.get_input_embeddings()) is not torch.nn.Embedding:
+    if not isinstance(adapted.get_input_embeddings(), torch.nn.Embedding):
         head = adapted.get_output_embeddings()
         head.weight = torch.nn.Parameter(head.weight.detach().clone())
         base = adapted.get_base_model()
@@ -91,44 +128,44 @@ def _load_base(
     if spec.quantization == "nf4":
         quantization = BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=dtype)
     elif spec.quantization == "int8":
-        # Outliers would be picked over the whole packed row, so an episode's numbers would depend on the others.
-        quantization = BitsAndBytesConfig(load_in_8bit=True, llm_int8_threshold=0.0)
+        quantization = BitsAndBytesConfig(load_in_8bit=True)
     try:
-        _check_supported(spec.model, AutoConfig.from_pretrained(folder, trust_remote_code=False))
+        config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
+        stored_quantised = bool(getattr(config, "quantization_config", None))  # Such weights keep their own form.
         # A context is encoded in pieces, and SentencePiece would put a space before each.
         tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False, add_prefix_space=False)
         network = AutoModelForCausalLM.from_pretrained(
             folder,
             dtype=dtype,
             device_map={"": str(device)},
-            quantization_config=quantization,
-            attn_implementation=PACKED,
+            attn_implementation=PACKED if _is_packed(config) else None,
             use_safetensors=True,
             trust_remote_code=False,
+            **({} if stored_quantised else {"quantization_config": quantization}),
         )
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, ImportError) as error:
         raise UserError(f"Cannot load the model {spec.model}: {str(error).splitlines()[0]}") from error
     except RuntimeError as error:
         if quantization and "conversion of the weights" in str(error):  # transformers logs the cause and hides it.
             raise _NoRoom(f"Cannot quantise {spec.model}, most likely for lack of the device's memory.") from error
         raise
-    for layer in _quantised_layers(network).values():
-        # Otherwise the first pass without gradients repacks the weights in a form that has no backward pass.
-        layer.support_avx512bf16_for_cpu = False
-    small = network.num_parameters() <= unpack_up_to
-    for name, layer in _quantised_layers(network).items():
-        if small or _is_misread(layer):
-            network.set_submodule(name, _unpacked(layer, network.dtype))
-    if quantization and not _quantised_layers(network):
-        _mark_as_plain(network)
+    _prepare_quantised(network, unpack=network.num_parameters() <= unpack_up_to)
     return network, tokenizer
 
 
-def _check_supported(name: str, config: Any) -> None:
-    if config.model_type not in ARCHITECTURES:
-        raise UserError(f"{name} is a {config.model_type} model. Supported: {', '.join(ARCHITECTURES)}.")
-    if getattr(config, "quantization_config", None):
-        raise UserError(f"{name} is quantised already. Name the model that it was made from, and set quantization.")
+def _prepare_quantised(network: Any, unpack: bool) -> None:
+    layers = _quantised_layers(network)
+    for name, layer in layers.items():
+        # Otherwise the first pass without gradients repacks the weights in a form that has no backward pass.
+        layer.support_avx512bf16_for_cpu = False
+        if layer.weight.dtype == torch.int8:
+            layer.state.threshold = 0.0  # Outliers are picked over a whole pass, so episodes would affect each other.
+        else:
+            layer.compute_dtype = network.dtype
+        if unpack or _is_misread(layer):
+            network.set_submodule(name, _unpacked(layer, network.dtype))
+    if layers and not _quantised_layers(network):
+        _mark_as_plain(network)
 
 
 def _quantised_layers(network: Any) -> dict[str, Any]:
@@ -171,7 +208,7 @@ def _with_adapter(network: Any, spec: ModelSpec, trainable: bool) -> Any:
     from peft import PeftModel
     from safetensors import SafetensorError
 
-    folder = adapter_folder(spec.adapter or "")
+    folder, head = adapter_folder(spec.adapter or ""), network.get_output_embeddings()
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("error", message=".*missing adapter keys")
@@ -181,6 +218,6 @@ def _with_adapter(network: Any, spec: ModelSpec, trainable: bool) -> Any:
             raise
         reason = " ".join(str(error).split())[:200]
         raise UserError(f"The adapter {folder} is damaged or was not made for {spec.model}: {reason}") from error
-    if adapted.active_peft_config.is_prompt_learning or type(adapted.get_output_embeddings()) is not torch.nn.Linear:
+    if adapted.active_peft_config.is_prompt_learning or adapted.get_output_embeddings() is not head:
         raise UserError(f"The adapter {folder} tunes a prompt or the output layer. Only inner layers can be adapted.")
     return adapted

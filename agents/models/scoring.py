@@ -9,9 +9,8 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from agents.episode import Sample
-from agents.policy.attention import Tree
-from agents.policy.devices import upload
-from agents.policy.model import LanguageModel
+from agents.models.devices import upload
+from agents.models.model import LanguageModel
 
 _FREE_TEXT_CHUNK = 256
 
@@ -56,35 +55,31 @@ def score_together(model: LanguageModel, contexts: Sequence[Sequence[Sample]], t
 
     The number of operations does not depend on how many contexts and choices there are.
     """
-    sequences, points, prompts = [], [], []
-    for turns in contexts:
+    sequences, places, chosen, prompt_ends = [], [], [], []
+    for number, turns in enumerate(contexts):
         ids, starts = context_ids(turns)
-        chosen = [(start + c.index, c.allowed) for turn, start in zip(turns, starts, strict=True) for c in turn.choices]
-        points.append([(position - 1, ids[position], allowed) for position, allowed in chosen])
-        prompts.append([start - 1 for turn, start in zip(turns, starts, strict=True) if turn.choices])
-        sequences.append(ids[: chosen[-1][0]])  # What follows the last choice cannot affect any.
-    tree = Tree(sequences)
-    hidden = model.hidden(tree)
-    flat = [
-        (path[at], token, allowed) for path, row in zip(tree.nodes, points, strict=True) for at, token, allowed in row
-    ]
-    ends = [path[at] for path, row in zip(tree.nodes, prompts, strict=True) for at in row]
-    return Scored(_logprobs(model, hidden, flat, temperature), hidden.index_select(0, upload(ends, model.device)))
+        for turn, start in zip(turns, starts, strict=True):
+            places += [(number, start + choice.index - 1) for choice in turn.choices]
+            chosen += [(turn.ids[choice.index], choice.allowed) for choice in turn.choices]
+            prompt_ends += [(number, start - 1)] if turn.choices else []
+        sequences.append(ids[: places[-1][1] + 1])  # What follows the last choice cannot affect any.
+    order = sorted(range(len(chosen)), key=lambda index: chosen[index][1] is None)
+    outputs, states = model.forward(sequences, [places[index] for index in order], prompt_ends)
+    logprobs = _logprobs(model, outputs, [chosen[index] for index in order], temperature)
+    return Scored(logprobs.index_select(0, upload(np.argsort(order), model.device)), states)
 
 
 def _logprobs(
-    model: LanguageModel, hidden: Tensor, choices: Sequence[tuple[int, int, tuple[int, ...] | None]], temperature: float
+    model: LanguageModel, outputs: Tensor, chosen: Sequence[tuple[int, tuple[int, ...] | None]], temperature: float
 ) -> Tensor:
-    """`choices` are the row of `hidden` before each chosen token, the token, and those that were allowed."""
-    order = sorted(range(len(choices)), key=lambda index: choices[index][2] is None)
-    allowed = [tokens for _, _, tokens in choices if tokens]
-    rows = [(node, tokens.index(token) if tokens else token) for node, token, tokens in (choices[at] for at in order)]
-    nodes, columns = upload(rows, model.device).T
-    limited, free = hidden.index_select(0, nodes).split([len(allowed), len(rows) - len(allowed)])
+    """`chosen` has a token for each row of `outputs`, with those that were allowed. Free text comes last."""
+    allowed = [tokens for _, tokens in chosen if tokens]
+    columns = upload([tokens.index(token) if tokens else token for token, tokens in chosen], model.device)
+    limited, free = outputs.split([len(allowed), len(chosen) - len(allowed)])
 
     def project(states: Tensor, part: slice) -> Tensor:
         return model.logprobs(states, None, temperature).gather(1, columns[len(allowed) :][part, None])
 
     parts = [model.logprobs(limited, allowed, temperature).gather(1, columns[: len(allowed), None])] if allowed else []
     parts += [in_chunks(project, free)] if len(free) else []
-    return torch.cat(parts)[:, 0].index_select(0, upload(np.argsort(order), model.device))
+    return torch.cat(parts)[:, 0]

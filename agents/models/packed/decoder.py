@@ -14,10 +14,10 @@ from torch import Tensor
 from torch.nn.functional import rms_norm, silu
 from torch.utils.checkpoint import checkpoint
 
-from agents.policy.attention import Attend, Row
-from agents.policy.matmul import weight_dtype
-from agents.policy.projection import Adapter, Projection
-from agents.policy.weights import can_join
+from agents.models.packed.attention import Attend, Row
+from agents.models.packed.matmul import weight_dtype
+from agents.models.packed.projection import Adapter, Projection
+from agents.models.packed.weights import can_join
 
 _ROOMY_UP_TO = 400_000_000
 _FUSED = (

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
-from agents.policy.attention import MASK_ALIGNMENT, Attend, Row, attend_causally, causal_mask, heads_first
-from agents.policy.cache import Cache, Piece
-from agents.policy.devices import upload
+from agents.models.devices import upload
+from agents.models.packed.attention import MASK_ALIGNMENT, Attend, Row, attend_causally, causal_mask, heads_first
+from agents.models.packed.cache import Cache, Piece
 
 _LONG = 256  # A prompt of more tokens, read by itself, is spared a mask that grows with their square.
 _CHEAP_COPY_BYTES = 16_000_000  # On a CPU. A larger copy no longer fits in the processor's cache.

@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
-from agents.policy.devices import upload
+from agents.models.devices import upload
 
 PACKED = "agile_packed"
 _PART, _SHORT = 96, 768

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from agents.policy.devices import upload
+from agents.models.devices import upload
 
 _SPARE = 64
 _FEWEST_SLOTS = 2048

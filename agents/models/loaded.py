@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, TypeVar
 
 from agents.episode import Device, ModelSpec
 from agents.errors import UserError
-from agents.policy import libraries
+from agents.models import libraries
 
 if TYPE_CHECKING:
-    from agents.policy.model import LanguageModel
+    from agents.models.model import LanguageModel
 
 T = TypeVar("T")
 
@@ -25,8 +25,8 @@ class LoadedModel:
     def using(self, work: Callable[["LanguageModel"], T], device: Device | None = None) -> T:
         """Do work that can be repeated. If the model has to be loaded for it, `device` overrides the usual one."""
         with contextlib.nullcontext() if self.model else libraries.loading():
-            from agents.policy.devices import is_out_of_memory, pick_device, release_memory
-            from agents.policy.loading import load_for_play
+            from agents.models.devices import is_out_of_memory, pick_device, release_memory
+            from agents.models.loading import load_for_play
 
         freed = False
         while True:

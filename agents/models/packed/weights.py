@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor
 
-from agents.policy.matmul import in_fp16, kernel_for, packed, product, product_dtype
+from agents.models.packed.matmul import in_fp16, kernel_for, packed, product, product_dtype
 
 _STRIP_WEIGHTS = 2**22
 

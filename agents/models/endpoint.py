@@ -14,7 +14,7 @@ from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from agents.errors import UserError
-from agents.policy.replies import Reply, failure_in, read_reply, server_words
+from agents.models.replies import Reply, failure_in, read_reply, server_words
 from agents.waiting import stop_if_abandoned, wait_for
 
 KEY_VARIABLE = "AGILE_API_KEY"

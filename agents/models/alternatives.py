@@ -3,12 +3,10 @@
 import math
 from collections.abc import Sequence
 
-import torch
-
 from agents.episode import Choice, Sample
-from agents.policy.model import LanguageModel
-from agents.policy.request import NeedTokens
-from agents.policy.scoring import score
+from agents.models.model import LanguageModel
+from agents.models.request import NeedTokens
+from agents.models.scoring import score
 
 
 def line_probabilities(model: LanguageModel, request: NeedTokens, lines: Sequence[str]) -> dict[str, float]:
@@ -32,6 +30,6 @@ def line_probabilities(model: LanguageModel, request: NeedTokens, lines: Sequenc
     if not (turns and all(turn.choices for turn in turns.values())):
         return dict.fromkeys(turns, 1.0)
     past = [Sample("", "", turn.prompt_ids, turn.ids) for turn in history]
-    with torch.inference_mode() if model.decoder else torch.no_grad():
+    with model.without_gradients():
         scored = score(model, [[*past, turn] for turn in turns.values()], request.temperature)
     return {line: math.exp(each.logprobs.sum()) for line, each in zip(turns, scored, strict=True)}

@@ -1,0 +1,1 @@
+"""Language models: loading, sampling and scoring, locally or on an endpoint."""

@@ -1,0 +1,1 @@
+"""The plain path: any causal model that transformers loads, through its own forward pass and cache."""

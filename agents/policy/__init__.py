@@ -1,1 +1,0 @@
-"""Loading models, and sampling and scoring on token ids. Only `request` and `spec` work without torch."""
