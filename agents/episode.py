@@ -109,6 +109,12 @@ class Sample:
     """Whether the context was cleared before it, so that `prompt` is all that the policy saw."""
     stop_reason: StopReason = "complete"
 
+    @staticmethod
+    def upgrade(stored: dict[str, object]) -> dict[str, object]:
+        """A stored turn may have the flag `cut_off` in place of a stop reason."""
+        rest = {name: value for name, value in stored.items() if name != "cut_off"}
+        return rest | {"stop_reason": "length"} if stored.get("cut_off") else rest
+
     @property
     def cut_off(self) -> bool:
         """An unfinished command is never played, nor such a lesson stored."""

@@ -4,17 +4,21 @@ import dataclasses
 import functools
 import math
 import types
+from pathlib import Path
 from typing import Any, Literal, TypeVar, Union, cast, get_args, get_origin, get_type_hints
 
 from agents.errors import UserError, unknown
 
 T = TypeVar("T")
-_KINDS = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
+_KINDS = {int: "a whole number", float: "a number", bool: "true or false", str: "text", Path: "a path"}
 field_types = functools.cache(get_type_hints)
 
 
 def build(kind: type[T], data: object) -> T:
-    """The inverse of `dataclasses.asdict`. Fields that are absent take their defaults."""
+    """The inverse of `dataclasses.asdict`. Fields that are absent take their defaults.
+
+    A class may have a static method `upgrade`, which rewrites the data of an older form.
+    """
     return cast(T, _convert(kind, data, ""))
 
 
@@ -45,15 +49,17 @@ def _convert(kind: Any, value: object, name: str) -> object:
     if kind is float and type(value) is int:
         require(abs(value) < 1e300, f"{name} is too large.")
         return float(value)
-    if kind is str and type(value) is int:
-        return str(value)
+    if (kind is str and (type(value) is int or isinstance(value, Path))) or (
+        kind is Path and isinstance(value, str | Path)
+    ):
+        return kind(str(value))
     if type(value) is not kind or (isinstance(value, float) and not math.isfinite(value)):
         raise UserError(f"{name} must be {_KINDS[kind]}, not {value!r}.")
     return value
 
 
 def _record(kind: Any, data: dict[str, object], prefix: str) -> object:
-    fields = field_types(kind)
+    fields, data = field_types(kind), getattr(kind, "upgrade", dict)(data)
     for key in data:
         if key not in fields:
             raise unknown("setting", prefix + key, [prefix + name for name in fields])

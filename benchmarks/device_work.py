@@ -12,10 +12,10 @@ from agents.models.model import LanguageModel
 from agents.models.request import CacheSlot, NeedTokens
 from agents.models.sampler import sample
 from agents.training.learner import Learner
+from agents.training.loop import roll_out, worth_training
+from agents.training.objective import Objective
 from agents.training.presets import load_settings
-from agents.training.rollouts import roll_out
-from agents.training.supply import Supply
-from agents.training.update import Objective
+from agents.training.task_schedule import TaskSchedule
 from agents.worlds import task_source
 from benchmarks.emulated_gpu import emulated_gpu
 from benchmarks.emulated_gpu.tensors import Device
@@ -58,10 +58,10 @@ def updating(gpu: Device, model: str, rollouts: int) -> Work:
         "cpu-quick", None, [*changes, "loop.min_relative_advantage=0", "micro_batch_tokens=100000"]
     )
     learner = Learner(settings, lambda: None)
-    worlds = Supply(task_source(settings.world, None, settings.filters()), 1, 0).worlds(1)
-    objective = Objective(learner, roll_out(learner, worlds, 1))
+    worlds = TaskSchedule(task_source(settings.world, None, settings.filters()), 1, 0).worlds(1)
+    objective = Objective(learner, groups := roll_out(learner, worlds, 1))
     before = _so_far(gpu)
-    objective.accumulate(objective.rollouts(0))
+    objective.accumulate(worth_training(learner, groups)[0])
     return _between(before, _so_far(gpu))
 
 

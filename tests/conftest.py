@@ -12,7 +12,7 @@ import pytest
 
 from agents.memory.bank import MemoryBank
 from agents.training.presets import load_settings
-from agents.training.process import carry_out
+from agents.training.process import run_training
 from agents.training.run import Run
 from benchmarks.random_models import TINY_HOME, TINY_LESSON
 from tests.chat_server import chat_server
@@ -132,7 +132,7 @@ def taught(tiny, tmp_path_factory):
     """A finished warm start of the tiny model in one home."""
     settings = load_settings("starter", None, [f"model={tiny}", *TINY_HOME, *TINY_LESSON])
     run = Run.create(tmp_path_factory.mktemp("runs") / "taught", settings)
-    carry_out(run)
+    run_training(run)
     return run
 
 

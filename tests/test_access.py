@@ -12,12 +12,12 @@ from starlette.datastructures import Headers
 
 from agents.errors import UserError
 from agents.training.presets import load_settings
-from playground.ui.door import Door
+from playground.ui.access import Access
 from playground.workspace import Workspace
+from playground.workspace.allowed_paths import AllowedPaths
 from playground.workspace.comparisons import Contender, Plan, start_comparison
-from playground.workspace.lab import Lab
+from playground.workspace.microscope_jobs import MicroscopeJobs
 from playground.workspace.models import Models
-from playground.workspace.reach import Reach
 from playground.workspace.setup import Setup
 from tests.browsing import App, choose, field, open_tab, submit, type_action
 from tests.helpers import free_port
@@ -61,15 +61,15 @@ def test_only_this_computer_and_this_page_get_in(tmp_path, monkeypatch):
 def test_any_other_address_needs_a_login(monkeypatch, login, options):
     monkeypatch.setenv("AGILE_LOGIN", login)
     with pytest.raises(UserError, match="need a login"):
-        Door(**options)
+        Access(**options)
 
 
 def test_a_remote_bind_refuses_other_names_and_sites(monkeypatch):
     monkeypatch.setenv("AGILE_LOGIN", "me:long enough")
-    door = Door("0.0.0.0")
-    assert door.refusal(Headers({"host": "192.0.2.1:7860"})) is None
-    assert "Host" in door.refusal(Headers({"host": "evil.example"}))
-    assert "other sites" in door.refusal(Headers({"host": "192.0.2.1:7860", "origin": "http://evil.example"}))
+    access = Access("0.0.0.0")
+    assert access.refusal(Headers({"host": "192.0.2.1:7860"})) is None
+    assert "Host" in access.refusal(Headers({"host": "evil.example"}))
+    assert "other sites" in access.refusal(Headers({"host": "192.0.2.1:7860", "origin": "http://evil.example"}))
 
 
 @pytest.mark.browser
@@ -110,26 +110,26 @@ def test_a_remote_user_logs_in_plays_and_stays_in_the_workspace(monkeypatch, tmp
 def test_a_confined_page_names_nothing_outside(tmp_path):
     (home := tmp_path / "home").mkdir()
     (home / "link").symlink_to(tmp_path)
-    reach, usual = Reach(home), Setup(data=str(home / "data"), model="Qwen/Qwen2.5-1.5B")
-    assert reach.setup(usual) is usual
+    allowed, usual = AllowedPaths(home), Setup(data=str(home / "data"), model="Qwen/Qwen2.5-1.5B")
+    assert allowed.setup(usual) is usual
     for name in (str(tmp_path), f"{home}/../x", f"{home}/link/x", "~", "../x", "tests/__init__.py", "a\0b"):
         for key in ("data", "products", "model", "adapter"):
             setup = replace(usual, **{key: name})
-            assert Reach().setup(setup) is setup
+            assert AllowedPaths().setup(setup) is setup
             with pytest.raises(UserError, match="outside the workspace"):
-                reach.setup(setup)
+                allowed.setup(setup)
     for key in ("endpoint", "adviser_url"):
         with pytest.raises(UserError, match="endpoint"):
-            reach.setup(replace(usual, **{key: "http://127.0.0.1:1/v1"}))
-    reach.settings(load_settings("cpu-quick"))
+            allowed.setup(replace(usual, **{key: "http://127.0.0.1:1/v1"}))
+    allowed.settings(load_settings("cpu-quick"))
     for change in ("data=/x", "patterns=/x", "adapter=/x", "eval.where.products=/x", "processes=2", "world=a.py:B"):
         with pytest.raises(UserError, match=r"the page cannot|start the app with"):
-            reach.settings(load_settings("cpu-quick", None, [change]))
+            allowed.settings(load_settings("cpu-quick", None, [change]))
 
 
 def test_a_confined_comparison_names_nothing_outside(tmp_path):
-    lab = Lab(workspace := Workspace(tmp_path / "home"), Models(lambda: False))
-    workspace.reach, script = Reach(workspace.home), Contender("expert")
+    microscope_jobs = MicroscopeJobs(workspace := Workspace(tmp_path / "home"), Models(lambda: False))
+    workspace.allowed, script = AllowedPaths(workspace.home), Contender("expert")
     for plan in (Plan(script, Contender(str(tmp_path))), Plan(script, script, "own", f"products={tmp_path}")):
         with pytest.raises(UserError, match="outside the workspace"):
-            start_comparison(lab, "key", plan)
+            start_comparison(microscope_jobs, "key", plan)

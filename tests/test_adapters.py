@@ -19,7 +19,7 @@ from agents.models.spec import ADAPTER_NOTE, ADAPTER_WEIGHTS, STARTER, adapter_f
 from agents.training.checkpoints import restore_checkpoint
 from agents.training.learner import Learner
 from agents.training.presets import load_settings
-from agents.training.process import carry_out
+from agents.training.process import run_training
 from agents.training.run import Run
 from playground.workspace.comparisons import Contender
 from playground.workspace.setup import Setup
@@ -71,7 +71,7 @@ def test_advice_costs_the_same_in_training_as_in_evaluation(preset):
 def stopped_after_one_iteration(folder, settings):
     run = Run.create(folder, settings)
     run.stop_requested = lambda: len(run.metrics()) == 1
-    carry_out(run)
+    run_training(run)
     return Run(folder)
 
 
@@ -81,7 +81,7 @@ def test_a_run_resumes_after_the_starter_has_changed(quick, taught, tmp_path, mo
     monkeypatch.setattr("agents.models.spec.ASSETS", tmp_path)
     shutil.copytree(taught.adapter(), tmp_path / "starter")
     settings = quick(f"adapter={STARTER}", "iterations=2")
-    carry_out(whole := Run.create(tmp_path / "a" / "whole", settings))
+    run_training(whole := Run.create(tmp_path / "a" / "whole", settings))
     run = stopped_after_one_iteration(tmp_path / "b" / "run", settings)
     other = stopped_after_one_iteration(tmp_path / "c" / "run", quick("adapter=none", f"model={run.settings.model}"))
     shutil.copytree(other.adapter(), tmp_path / "starter", dirs_exist_ok=True)
@@ -89,9 +89,9 @@ def test_a_run_resumes_after_the_starter_has_changed(quick, taught, tmp_path, mo
         shutil.rmtree(run.folder / gone)
     if kept == "nothing":
         with pytest.raises(UserError, match="does not fit the adapter that the run began with"):
-            carry_out(run)
+            run_training(run)
     else:
-        carry_out(run)
+        run_training(run)
         assert torch.equal(weights(run), weights(whole))
 
 

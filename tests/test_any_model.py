@@ -14,7 +14,7 @@ from agents.models.plain.batch import CacheSupport
 from agents.models.plain.model import PlainModel
 from agents.models.scoring import context_ids, score
 from agents.training.presets import load_settings
-from agents.training.process import carry_out
+from agents.training.process import run_training
 from agents.training.run import Run
 from tests.test_fast_paths import plain_logprobs
 from tests.test_policy import logprobs, play
@@ -96,7 +96,7 @@ def test_an_iteration_starts_at_a_ratio_of_one_and_changes_the_adapter(folder, q
         "loop.max_ratio=1e9",
         f"gradient_checkpointing={str(quantization == 'nf4').lower()}",
     ]
-    carry_out(run := Run.create(tmp_path / "run", load_settings(None, None, [*changes, "agent.briefing=false"])))
+    run_training(run := Run.create(tmp_path / "run", load_settings(None, None, [*changes, "agent.briefing=false"])))
     assert run.metrics()[0]["first_ratio_error"] < 2e-4
     spec = ModelSpec(folder, adapter=str(run.adapter()), quantization=quantization)
     episodes = play(load_for_play(spec), [0], max_steps=2)

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from agents.microscope import read_transcripts
-from agents.training.process import carry_out
+from agents.training.process import run_training
 from playground.workspace import Workspace
 from tests.browsing import App, button, choose, field, open_tab, slide, submit, traces, type_action, wait_for_points
 from tests.helpers import hiding_place, open_world
@@ -150,7 +150,7 @@ def test_inside_a_step(open_page):
 
 
 def test_a_point_on_a_curve_leads_to_a_rollout(app, open_page, quick):
-    carry_out(run := Workspace(app.home).jobs.create(quick()))
+    run_training(run := Workspace(app.home).jobs.create(quick()))
     page = open_page()
     open_tab(page, "Train")
     wait_for_points(page, "reward-chart", "mean reward", 3)

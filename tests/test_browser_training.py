@@ -6,8 +6,9 @@ import zipfile
 import pytest
 from playwright.sync_api import expect
 
-from agents.training.process import carry_out
+from agents.training.process import run_training
 from playground.workspace import Workspace
+from playground.workspace.jobs import launch_run
 from tests.browsing import App, button, choose, field, open_tab, traces, type_action, wait_for_points
 
 pytestmark = [pytest.mark.browser, pytest.mark.model]
@@ -53,8 +54,8 @@ def test_a_run_fills_its_plots_and_its_adapter_plays(app, open_page):
 
 def test_a_live_run_keeps_a_zoom_and_is_overlaid_stopped_and_exported(app, open_page, quick):
     jobs = Workspace(app.home).jobs
-    carry_out(earlier := jobs.create(quick("seed=1")))
-    jobs.launch(run := jobs.create(quick("iterations=999")))
+    run_training(earlier := jobs.create(quick("seed=1")))
+    launch_run(run := jobs.create(quick("iterations=999")))
     page = open_page()
     open_tab(page, "Train")
     plot = "document.querySelector('#reward-chart .js-plotly-plot')"
@@ -109,7 +110,7 @@ def test_a_check_gives_a_verdict_and_your_own_play_is_offered(open_page, taught)
     button(page, re.compile("Details")).click()
     field(page, "Other settings").fill(f"adapter={taught.adapter()}\nwhere.room=bedroom\nwhere.kind=light")
     button(page, "Will this learn?").click()
-    expect(page.locator("#prognosis")).to_contain_text(re.compile("Yes.*Groups with a signal"))
+    expect(page.locator("#preflight")).to_contain_text(re.compile("Yes.*Groups with a signal"))
     choose(page, "Preset", "own-play")
     page.get_by_label(re.compile("1 of 1 moves")).check()
     expect(page.locator(".command")).to_contain_text(re.compile(r"warm-start --preset own-play.* --episodes \d"))

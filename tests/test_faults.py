@@ -15,7 +15,7 @@ import torch
 
 from agents.errors import UserError
 from agents.training.presets import load_settings
-from agents.training.process import carry_out
+from agents.training.process import run_training
 from agents.training.run import Run
 from playground.workspace import Workspace
 from playground.workspace.models import Models
@@ -120,7 +120,7 @@ def test_a_damaged_index_loses_nothing_and_stops_no_episode(tmp_path):
 @pytest.mark.soak
 def test_a_trainer_killed_fifty_times_ends_with_the_same_weights(quick, tmp_path):
     whole, killed = (Run.create(tmp_path / name, quick("iterations=150")) for name in ("whole", "killed"))
-    carry_out(whole)
+    run_training(whole)
     rng, pace = Random(0), sum(row["seconds"] for row in whole.metrics()) / 150
     for _ in range(50):
         with subprocess.Popen([sys.executable, "-m", "agents.training", killed.folder]) as process:
@@ -131,6 +131,6 @@ def test_a_trainer_killed_fifty_times_ends_with_the_same_weights(quick, tmp_path
         assert killed.status().state == "crashed"
     with (killed.folder / "metrics.jsonl").open("a") as metrics:
         metrics.write('{"iteration": ')
-    carry_out(killed)
+    run_training(killed)
     assert [row["iteration"] for row in killed.metrics()] == list(range(1, 151))
     assert torch.equal(weights(killed), weights(whole))

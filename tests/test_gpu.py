@@ -17,7 +17,7 @@ from agents.models.request import CacheSlot, NeedTokens
 from agents.models.sampler import sample
 from agents.models.scoring import score
 from agents.training.presets import load_settings
-from agents.training.process import carry_out
+from agents.training.process import run_training
 from agents.training.run import Run, StopRequested
 from benchmarks import device_work
 from benchmarks.emulated_gpu import emulated_gpu
@@ -139,10 +139,10 @@ def test_a_run_imitates_stops_resumes_and_plays_on_a_gpu(gpu, tiny, tmp_path, mo
     with gpu(kind):
         with monkeypatch.context() as patch:
             patch.setattr(run, "check_stop", stop_after_two)
-            carry_out(run)
+            run_training(run)
         assert run.status().state == "stopped"
         stopped = weights(run)
-        carry_out(run)
+        run_training(run)
         model = load_for_play(ModelSpec(tiny, adapter=str(run.adapter()), quantization=form))
         assert model.device.type == "cuda" and play(model, [0], max_steps=2)[0].steps
     assert run.status().state == "finished" and not torch.equal(weights(run), stopped)
@@ -154,7 +154,7 @@ def test_a_run_imitates_stops_resumes_and_plays_on_a_gpu(gpu, tiny, tmp_path, mo
 def test_loop_learns_on_a_gpu(quick, tmp_path, form):
     changes = ["iterations=12", "tasks=12", "eval.episodes=128", "spare_steps=0", "gradient_checkpointing=true"]
     run = Run.create(tmp_path / "run", quick(*changes, "device=cuda", f"quantization={form}", "unpack=false"))
-    carry_out(run)
+    run_training(run)
     assert run.evaluation("after").success > run.evaluation("before").interval[1]
 
 

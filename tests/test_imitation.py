@@ -12,8 +12,8 @@ from agents.episode import AgentSettings
 from agents.evaluation.harness import Agent, pick_tasks, play_tasks
 from agents.training.demonstrations import corrected, demonstrate
 from agents.training.presets import load_settings
-from agents.training.process import carry_out
-from agents.training.run import Run, settled
+from agents.training.process import run_training
+from agents.training.run import Run, validate
 from agents.worlds import task_source
 from tests.helpers import open_world
 
@@ -30,7 +30,7 @@ def test_self_play_changes_what_is_trained_on(quick, tmp_path):
     tokens = []
     for share in (0, 1):
         changes = ["method=imitation", "iterations=1", "spare_steps=null", "agent.max_steps=8", f"self_play={share}"]
-        carry_out(run := Run.create(tmp_path / str(share), quick(*changes)))
+        run_training(run := Run.create(tmp_path / str(share), quick(*changes)))
         tokens.append(run.metrics()[0]["tokens"])
     assert tokens[0] != tokens[1]
 
@@ -46,8 +46,8 @@ def test_asking_at_random_ignores_what_the_agent_knows():
 
 
 def test_the_starter_is_warmed_up_again_only_to_ask_at_random():
-    assert settled(load_settings("advice-cost")).warm_start.iterations > 0
-    assert settled(load_settings("advice-cost", None, ["ask_at_random=null"])).warm_start.iterations == 0
+    assert validate(load_settings("advice-cost")).warm_start.iterations > 0
+    assert validate(load_settings("advice-cost", None, ["ask_at_random=null"])).warm_start.iterations == 0
 
 
 @pytest.mark.parametrize(("world", "style", "least"), [("shop", "market", 0.7), ("support", "chatty", 0.95)])

@@ -23,12 +23,13 @@ from agents.models.scoring import score
 from agents.models.spec import resolve
 from agents.training import checkpoints
 from agents.training.exports import export
-from agents.training.process import carry_out, device_lock
-from agents.training.prognosis import Prognosis
+from agents.training.preflight import Preflight
+from agents.training.process import device_lock, run_training
 from agents.training.run import Run
 from benchmarks.random_models import TINY_HOME
 from playground.ui import group_view
 from playground.workspace import Workspace
+from playground.workspace.jobs import launch_run
 from tests.helpers import until
 from tests.training import cpu_only, weights
 
@@ -45,7 +46,7 @@ def test_runs_queue_in_order_and_stop_within_seconds(quick, jobs, cli, tmp_path)
     runs = [jobs.create(quick("iterations=999", f"seed={seed}")) for seed in range(3)]
     with device_lock(tmp_path / "home" / "runs"):
         for run in runs:
-            jobs.launch(run)
+            launch_run(run)
             until(lambda run=run: run.status().state == "queued")
     until(runs[0].metrics)
     assert [each["state"] for each in cli("runs", "--json")] == ["queued", "queued", "running"]
@@ -63,7 +64,7 @@ def test_runs_queue_in_order_and_stop_within_seconds(quick, jobs, cli, tmp_path)
 def test_a_stop_is_heard_in_the_middle_of_a_line(quick, tmp_path, monkeypatch):
     run, passes = Run.create(tmp_path / "run", quick("agent.mode=write")), iter(range(99))
     monkeypatch.setattr(run, "stop_requested", lambda: next(passes) == 2)
-    carry_out(run)
+    run_training(run)
     assert (run.status().state, run.evaluation("before"), next(passes)) == ("stopped", None, 3)
 
 
@@ -71,7 +72,7 @@ def test_a_stop_is_heard_in_the_middle_of_a_line(quick, tmp_path, monkeypatch):
 @pytest.mark.parametrize("fault", ["full disk", "kill"])
 def test_a_failed_save_loses_no_earlier_checkpoint(quick, tmp_path, monkeypatch, fault):
     whole, run = (Run.create(tmp_path / name, quick()) for name in ("whole", "run"))
-    carry_out(whole)
+    run_training(whole)
     if fault == "kill":
         script = """
 import os, runpy, safetensors.torch as st
@@ -93,13 +94,13 @@ runpy.run_module("agents.training", run_name="__main__")"""
                     raise OSError(errno.ENOSPC, "No space left on device")
 
             patch.setattr(checkpoints, "save_file", filling)
-            carry_out(run)
+            run_training(run)
     assert run.status().state == "crashed"
     assert {"kill": "killed, perhaps for lack of memory, at “Iteration 3", "full disk": "No space left"}[
         fault
     ] in run.status().detail
     assert [folder.name for folder in run.checkpoints.glob("0*")] == ["00002"]
-    carry_out(run)
+    run_training(run)
     assert [row["iteration"] for row in run.metrics()] == [1, 2, 3]
     assert torch.equal(weights(run), weights(whole))
 
@@ -108,10 +109,10 @@ runpy.run_module("agents.training", run_name="__main__")"""
 def test_two_processes_make_the_update_of_one_and_stop_and_resume(quick, taught, jobs, tmp_path):
     settings = quick("iterations=6", "tasks=2", "loop.rollouts=3", "efca.strength=0", "eval.every=3", "loop.kl=0.01")
     alone, together = Run.create(tmp_path / "alone", settings), jobs.create(replace(settings, processes=2))
-    carry_out(alone)
+    run_training(alone)
     signals = {tuple(len(set(group.scores)) > 1 for group in alone.groups(number)) for number in range(1, 7)}
     assert signals & {(True, False), (False, True)}  # Each process has one group, and at times only one has a signal.
-    process = jobs.launch(together)
+    process = launch_run(together)
     until(lambda: together.metrics() or process.poll() is not None)
     trainers = psutil.Process(process.pid).children(recursive=True)
     sockets = [each for one in (psutil.Process(process.pid), *trainers) for each in one.net_connections()]
@@ -121,7 +122,7 @@ def test_two_processes_make_the_update_of_one_and_stop_and_resume(quick, taught,
     assert together.status().state == "stopped"
     assert int(together.adapter().name) < 6
     jobs.reopen(together)
-    assert jobs.launch(together).wait(120) == 0, together.log.read_text()
+    assert launch_run(together).wait(120) == 0, together.log.read_text()
     for number in range(1, 7):
         assert [group.actions for group in together.groups(number)] == [group.actions for group in alone.groups(number)]
     norms = [[row.get("gradient_norm", 0) for row in run.metrics()] for run in (together, alone)]
@@ -145,7 +146,7 @@ def test_a_run_keeps_to_its_base_models_commit_and_outlives_its_first_adapter(
     first = shutil.copytree(taught.adapter(), tmp_path / "first")
     run = Run.create(tmp_path / "run", quick("model=someone/tiny", f"adapter={first}", "iterations=1"))
     shutil.rmtree(first)
-    carry_out(run)
+    run_training(run)
     assert asked == [None, Path(tiny).name]
     assert resolve(adapter=str(run.adapter())).revision == Path(tiny).name
 
@@ -154,7 +155,7 @@ def test_a_stop_is_heard_during_a_download(quick, tmp_path, monkeypatch):
     run, ended = Run.create(tmp_path / "run", quick("model=someone/large")), threading.Event()
     monkeypatch.setattr("agents.models.hub.fetch", lambda *arguments: run.request_stop() or ended.wait(60))
     started = time.monotonic()
-    carry_out(run)
+    run_training(run)
     ended.set()
     assert run.status().state == "stopped" and time.monotonic() - started < 10
 
@@ -185,13 +186,13 @@ def test_the_check_plays_real_rollouts_and_leaves_no_run(cli, taught, tiny):
     ],
 )
 def test_a_verdict_comes_with_a_remedy(changes, verdict, words):
-    found = replace(Prognosis(6, 36, 0.5, 1, 1, 0, 10**9, "cpu", 600, False), **changes).verdict()
+    found = replace(Preflight(6, 36, 0.5, 1, 1, 0, 10**9, "cpu", 600, False), **changes).verdict()
     assert found[0] == verdict and words in found[1]
 
 
 @pytest.fixture
 def finished(quick, jobs):
-    carry_out(run := jobs.create(quick("eval.every=2")))
+    run_training(run := jobs.create(quick("eval.every=2")))
     return run
 
 

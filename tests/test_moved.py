@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from agents.moved import moved_path
-from agents.training.process import carry_out
+from agents.training.process import run_training
 from playground.workspace import Workspace
 from playground.workspace.models import Models
 from playground.workspace.session import Sessions
@@ -39,7 +39,7 @@ def test_a_released_workspace_works_in_another_place(released, tmp_path, how):
     assert str(released) not in repr([*map(workspace.episodes.get, ids), workspace.episodes.streams()])
     shutil.rmtree(released, ignore_errors=True)
     for run in workspace.jobs.runs():
-        carry_out(run)
+        run_training(run)
         assert run.status().state == "finished"
 
 

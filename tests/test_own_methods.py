@@ -15,9 +15,9 @@ from agents.errors import UserError
 from agents.registry import installed
 from agents.training.card import model_card
 from agents.training.credit import CreditRule
-from agents.training.process import carry_out
+from agents.training.process import run_training
 from agents.training.run import Run
-from playground.workspace.reach import Reach
+from playground.workspace.allowed_paths import AllowedPaths
 from tests.conftest import ROOT
 from tests.helpers import open_world
 from tests.test_advantages import PATTERNS, rollout
@@ -73,7 +73,7 @@ def rule(group):
     ]
     (tmp_path / "mine.py").unlink()
     for run in runs:
-        carry_out(run)
+        run_training(run)
     assert runs[0].metrics()[0]["optimizer_steps"] and weights(runs[0]).equal(weights(runs[1]))
     assert runs[0].saved_functions()["estimators"].read_text() == code
     card = model_card(runs[0], runs[0].adapter(), False)
@@ -85,7 +85,7 @@ def test_a_reward_changes_training_and_no_score(quick, tmp_path):
     plain = Run.create(tmp_path / "plain", quick(*SHORT, "efca.strength=0"))
     own = Run.create(tmp_path / "own", quick(*SHORT, "efca.strength=0", f"reward={name}"))
     for run in (plain, own):
-        carry_out(run)
+        run_training(run)
     assert own.evaluation("before") == plain.evaluation("before")
     assert own.metrics()[0]["reward"] == plain.metrics()[0]["reward"] != own.metrics()[0]["training_reward"]
     for group, episodes in zip(own.groups(1), own.rollouts(1), strict=True):
@@ -159,7 +159,7 @@ def test_an_entry_point_is_recorded_and_a_change_to_it_stops_a_resume(quick, tmp
     monkeypatch.syspath_prepend(tmp_path)
     installed.cache_clear()
     try:
-        run = Run.create(tmp_path / "run", Reach().settings(quick("advantage.method=flat")))
+        run = Run.create(tmp_path / "run", AllowedPaths().settings(quick("advantage.method=flat")))
         assert load_estimator("flat", run.saved_functions()["estimators"])(GROUP).steps == [[1] * 3, [1]]
         write(tmp_path / "my_flat_rule.py", "def rule(group): pass\n")
         with pytest.raises(UserError, match="has changed since this run began"):
@@ -171,8 +171,8 @@ def test_an_entry_point_is_recorded_and_a_change_to_it_stops_a_resume(quick, tmp
 def test_the_page_may_use_only_those_named_at_start_up(quick):
     for change, option in ((f"advantage.method={ESTIMATOR}", "--method"), (f"reward={REWARD}", "--reward")):
         with pytest.raises(UserError, match=f"start the app with {option}"):
-            Reach().settings(quick(change))
-        assert Reach.offering([], [ESTIMATOR], [REWARD]).settings(quick(change)).functions
+            AllowedPaths().settings(quick(change))
+        assert AllowedPaths.offering([], [ESTIMATOR], [REWARD]).settings(quick(change)).functions
 
 
 def test_check_credit_reports_it_beside_the_built_in_methods(cli, tmp_path):

@@ -16,7 +16,7 @@ from agents.episode import AgentSettings
 from agents.errors import UserError
 from agents.registry import installed
 from agents.training.presets import load_settings
-from agents.training.process import carry_out
+from agents.training.process import run_training
 from agents.training.run import Run
 from agents.worlds import BaseWorld, GymWorld, Outcome, Patterns, check_world, task_source
 from tests.conftest import ROOT
@@ -312,5 +312,5 @@ def test_the_example_is_learnt_by_loop_from_random_weights(tiny, tmp_path, monke
     changes += ["iterations=20", "learning_rate=0.002", "loop.epochs=1", "minibatch=4"]
     run = Run.create(tmp_path / "run", load_settings(None, None, changes))
     assert Path(run.settings.world).is_absolute()
-    carry_out(run)
+    run_training(run)
     assert run.evaluation("after").interval[0] > run.evaluation("before").interval[1]

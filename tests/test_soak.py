@@ -16,6 +16,7 @@ from playwright.sync_api import expect
 
 from agents.training.presets import load_settings
 from playground.workspace import Workspace
+from playground.workspace.jobs import launch_run
 from tests.browsing import App, button, field, submit
 from tests.conftest import ROOT
 from tests.helpers import free_port, server
@@ -62,7 +63,7 @@ def play_for_ten_minutes(app, pages):
 @pytest.mark.browser
 def test_eight_people_beside_a_run(app, open_page, capfd):
     jobs, pages = Workspace(app.home).jobs, [open_page(new_client=True) for _ in range(8)]
-    trainer = jobs.launch(run := jobs.create(load_settings("cpu-quick", None, ["iterations=1000"])))
+    trainer = launch_run(run := jobs.create(load_settings("cpu-quick", None, ["iterations=1000"])))
     try:
         growth = play_for_ten_minutes(app, pages)
         assert run.status().state == "running" and run.metrics()

@@ -9,12 +9,12 @@ import pytest
 from safetensors.torch import load_file
 
 from agents.errors import UserError
-from agents.training.process import carry_out
+from agents.training.process import run_training
 from agents.training.run import Run
 from playground.workspace import Workspace
 from playground.workspace.comparisons import Compared
-from playground.workspace.lab import CreditCheck, Payoff
 from playground.workspace.library import Filter
+from playground.workspace.microscope_jobs import CreditCheck, Payoff
 from playground.workspace.models import Models
 from playground.workspace.session import Sessions
 from playground.workspace.streams import Streams
@@ -101,7 +101,7 @@ def test_a_stopped_run_is_whole_and_resumes(home):
     assert (run.status().state, run.evaluation("before").episodes, run.adapter().name) == ("stopped", 2, "00002")
     earlier = run.metrics()
     run.reopen()
-    carry_out(run)
+    run_training(run)
     assert (run.status().state, run.metrics()[:-1]) == ("finished", earlier)
 
 
@@ -109,7 +109,7 @@ def test_a_moved_warm_start_resumes_with_its_own_files_and_its_optimisers_state(
     save_tiny_model(home / "tiny", "llama")
     run = Run(run_of(home, "imitation").folder.rename(home / "moved"))
     before = load_file(run.checkpoints / "00001" / "optimizer.safetensors")
-    carry_out(run)
+    run_training(run)
     after = load_file(run.checkpoints / "00002" / "optimizer.safetensors")
     squares = [name for name in before if name.endswith("/exp_avg_sq") and before[name].any()]
     assert squares and all((after[name] >= 0.99 * before[name]).all() for name in squares)

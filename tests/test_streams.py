@@ -19,9 +19,9 @@ from agents.evaluation.predictions import write_predictions
 from agents.evaluation.scores import summarise
 from agents.training.demonstrations import demonstrate
 from agents.training.learner import Learner
+from agents.training.loop import roll_out
 from agents.training.memory import RunMemory
 from agents.training.presets import load_settings
-from agents.training.rollouts import roll_out
 from agents.worlds import task_source
 from playground.ui import stream_view
 from playground.workspace import Workspace
@@ -140,14 +140,14 @@ def test_rollouts_read_one_snapshot_and_one_of_them_commits(tmp_path, bank):
     source = task_source("own", tmp_path / "q.csv")
     memory, bonuses = RunMemory(source, bank, seed=0), []
     for iteration, id in enumerate(source.task_ids("test")):
-        team = [
+        processes = [
             Executor.start(source.open(id), replace(ASKING, reflection=False), memory=memory.snapshot(False))
             for _ in "abc"
         ]
-        play_out(team, Lines(*["ask:"] * 3))
+        play_out(processes, Lines(*["ask:"] * 3))
         assert len(bank.entries.newest()) == iteration
-        bonuses.append(memory.bonus(team[0].episode, False))
-        memory.commit([[executor.episode for executor in team]], iteration)
+        bonuses.append(memory.bonus(processes[0].episode, False))
+        memory.commit([[executor.episode for executor in processes]], iteration)
     assert bonuses == approx([0.1, 0.05, 0, 0])
     assert len(bank.entries.newest()) == 4
 

@@ -21,7 +21,7 @@ from agents.models.spec import resolve, usual_settings
 from agents.training.demonstrations import demonstrate
 from agents.training.imitation import token_targets
 from agents.training.presets import about_preset, load_settings, preset_files, quick_preset
-from agents.training.process import carry_out
+from agents.training.process import run_training
 from agents.training.run import Run
 from agents.worlds import task_source
 from playground.workspace import Workspace
@@ -53,7 +53,7 @@ def test_a_warm_start_teaches_a_random_model_to_win(taught):
 def test_loop_improves_held_out_success(quick, tmp_path):
     changes = ["iterations=12", "tasks=12", "eval.episodes=128", "spare_steps=0", "loop.epochs=1"]
     run = Run.create(tmp_path / "run", quick(*changes))
-    carry_out(run)
+    run_training(run)
     assert run.evaluation("after").interval[0] > run.evaluation("before").interval[1]
     assert run.metrics()[0]["first_ratio_error"] < (0.3 if torch.cuda.is_available() else 1e-3)
 
@@ -61,7 +61,7 @@ def test_loop_improves_held_out_success(quick, tmp_path):
 @cpu_only
 def test_a_killed_run_resumes_to_the_same_weights(quick, tmp_path):
     whole, killed = (Run.create(tmp_path / name, quick("iterations=6")) for name in ("whole", "killed"))
-    carry_out(whole)
+    run_training(whole)
     with subprocess.Popen([sys.executable, "-m", "agents.training", killed.folder]) as process:
         while len(killed.metrics()) < 3 and process.poll() is None:
             time.sleep(0.005)
@@ -69,7 +69,7 @@ def test_a_killed_run_resumes_to_the_same_weights(quick, tmp_path):
         process.kill()
     assert killed.status().state == "crashed"
     killed.reopen()
-    carry_out(killed)
+    run_training(killed)
     assert [row["iteration"] for row in killed.metrics()] == [1, 2, 3, 4, 5, 6]
     assert torch.equal(weights(killed), weights(whole))
 
@@ -78,20 +78,20 @@ def test_a_killed_run_resumes_to_the_same_weights(quick, tmp_path):
 def test_a_stopped_warm_start_leaves_an_adapter_and_resumes_exactly(tiny, tmp_path, monkeypatch):
     settings = load_settings("starter", None, [f"model={tiny}", "iterations=3", "tasks=4", "eval.episodes=1"])
     whole, stopped = (Run.create(tmp_path / name, settings) for name in ("whole", "stopped"))
-    carry_out(whole)
+    run_training(whole)
     with monkeypatch.context() as patch:
         patch.setattr(stopped, "stop_requested", lambda: len(stopped.metrics()) == 2)
-        carry_out(stopped)
+        run_training(stopped)
     assert (stopped.status().state, stopped.adapter().name) == ("stopped", "00002")
     stopped.reopen()
-    carry_out(stopped)
+    run_training(stopped)
     assert torch.equal(weights(stopped), weights(whole))
 
 
 @cpu_only
 def test_plain_peft_gives_an_exported_adapter_the_same_logprobs(quick, tiny, tmp_path):
     run = Run.create(tmp_path / "run", quick())
-    carry_out(run)
+    run_training(run)
     spec = resolve(adapter=str(run.adapter()))
     assert (spec.model, spec.quantization) == (tiny, "nf4")
     executor = start(mode="write", max_steps=1)
@@ -112,7 +112,7 @@ def test_plain_peft_gives_an_exported_adapter_the_same_logprobs(quick, tiny, tmp
 def test_a_run_that_fails_says_why(quick, tmp_path):
     run = Run.create(tmp_path / "run", replace(quick(), model=str(tmp_path), adapter="none"))
     with pytest.raises(UserError):
-        carry_out(run)
+        run_training(run)
     assert run.status().state == "crashed"
     assert "Cannot load the model" in run.status().detail
 
@@ -149,7 +149,7 @@ def test_training_needs_no_package_of_the_app(quick, tmp_path):
 def test_loop_runs_on_official_games(quick, games, tmp_path):
     changes = ["world=alfworld", f"data={games['put_in_on']}", "where={}", "eval.split=valid_seen", "iterations=1"]
     run = Run.create(tmp_path / "run", quick(*changes))
-    carry_out(run)
+    run_training(run)
     lines = (run.folder / "rollouts" / "00001.jsonl").read_text().splitlines()
     assert {json.loads(line)["task"]["id"].split("/")[0] for line in lines} == {"train"}
     assert run.evaluation("after").episodes == 4
@@ -165,12 +165,12 @@ def test_loop_on_a_stream_has_a_memory_that_a_resumed_run_rebuilds(tiny, tmp_pat
     changes = [f"model={tiny}", "world=medmcqa", f"data={tmp_path}", "where={}", "iterations=3", "tasks=3"]
     settings = load_settings("support-quick", None, [*changes, "eval.episodes=2", "agent.temperature=8"])
     whole, parts = Run.create(tmp_path / "whole", settings), Run.create(tmp_path / "parts", settings)
-    carry_out(whole)
+    run_training(whole)
     with monkeypatch.context() as patch:
         patch.setattr(parts, "stop_requested", lambda: len(parts.metrics()) == 2)
-        carry_out(parts)
+        run_training(parts)
     parts.reopen()
-    carry_out(parts)
+    run_training(parts)
     early, late = (sum(whole.rollouts(number), []) for number in (1, 3))  # noqa: RUF017
     assert {(episode.recalled, episode.bonus, bool(episode.requests)) for episode in early} == {
         ((), 0, False),
@@ -198,7 +198,7 @@ def test_each_engine_trains_in_both_modes_and_both_forms(tiny, tmp_path, monkeyp
         f"gradient_checkpointing={'true' if window else 'false'}",
     ]
     run = Run.create(tmp_path / "run", load_settings(None, None, [*changes, *SMALL, "loop.epochs=1"]))
-    carry_out(run)
+    run_training(run)
     (row,) = run.metrics()
     assert row["trained_rollouts"] == 4
     assert row["first_ratio_error"] < (0.3 if torch.cuda.is_available() else 1e-3)
@@ -216,7 +216,7 @@ def test_a_games_lessons_reach_later_iterations_and_advice_is_charged(quick, tmp
         workspace.bank().store_lesson(world.memory_plan.lesson_scope, "task", world.task.goal, "The user's own", None)
 
     monkeypatch.setattr(run, "save_evaluation", lambda *_: teach_meanwhile())
-    carry_out(run)
+    run_training(run)
     first, last = ([episode for group in run.rollouts(number) for episode in group] for number in (1, 2))
     assert "The user's own" not in str([episode.recalled for episode in last])
     assert [each.text for each in workspace.bank().recall(world.task.goal, world.memory_plan)[0]] == ["The user's own"]
@@ -235,10 +235,10 @@ def test_a_warm_start_comes_first_only_without_an_adapter_and_resumes_across_the
     changes += ["loop.min_advantage=0"]
     assert Run.create(tmp_path / "adapted", quick(*changes)).settings.total_iterations == 2
     whole, parts = (Run.create(tmp_path / name, quick(*changes, "adapter=none", f"model={tiny}")) for name in "ab")
-    carry_out(whole)
+    run_training(whole)
     for stop in (2, 3, 9):
         monkeypatch.setattr(parts, "stop_requested", lambda stop=stop: len(parts.metrics()) == stop)
-        carry_out(parts)
+        run_training(parts)
     assert [("loss" in row, "value_loss" in row) for row in whole.metrics()] == [(True, False)] * 2 + [
         (False, True)
     ] * 2
@@ -253,7 +253,7 @@ def test_the_best_adapter_is_picked_on_a_split_of_its_own(quick, tmp_path):
     run = Run.create(
         tmp_path / "run", quick("eval.every=2", "iterations=5", "learning_rate=0.02", "loop.max_ratio=1e9")
     )
-    carry_out(run)
+    run_training(run)
     scores = {row["iteration"]: row["held_out"]["total_score"] for row in run.metrics() if "held_out" in row}
     assert list(scores) == [2, 4, 5]
     assert scores[int(run.best_adapter().name)] == max(scores.values())

@@ -11,11 +11,12 @@ from pytest import approx
 from agents.episode import Advice, Choice, Reflection, Sample, Step
 from agents.models.scoring import score
 from agents.training import loss
+from agents.training.loop import roll_out, update, worth_training
 from agents.training.metrics import rollout_metrics
-from agents.training.rollouts import most_are_done, roll_out
+from agents.training.objective import Objective
+from agents.training.rollouts import most_are_done
 from agents.training.run import StopRequested
 from agents.training.segments import training_segments
-from agents.training.update import Objective, update
 from tests.helpers import open_world, start
 from tests.training import cpu_only, flat, rolled_out
 
@@ -24,7 +25,7 @@ pytestmark = cpu_only
 
 def gradient(learner, groups):
     objective = Objective(learner, groups)
-    seen = objective.accumulate([each for number in range(len(groups)) for each in objective.rollouts(number)])
+    seen = objective.accumulate([each for group in worth_training(learner, groups) for each in group])
     found = flat(each.grad for each in learner.parameters)
     learner.optimizer.zero_grad()
     return found, seen
@@ -154,13 +155,13 @@ def test_the_value_head_learns_the_returns(quick):
 
 
 def test_the_cut_drops_the_longest_rollouts(quick, monkeypatch):
-    def team(done, going):
+    def processes(done, going):
         ended = [SimpleNamespace(episode=SimpleNamespace(ending=end), reflecting=False) for end in ["won"] * done]
         return ended + [SimpleNamespace(episode=SimpleNamespace(ending=None))] * going
 
-    assert most_are_done([team(4, 2), team(6, 0), team(6, 0), team(6, 0)])
-    assert not most_are_done([team(4, 2), team(6, 0)])
-    assert not most_are_done([team(3, 3), *[team(6, 0)] * 9])
+    assert most_are_done([processes(4, 2), processes(6, 0), processes(6, 0), processes(6, 0)])
+    assert not most_are_done([processes(4, 2), processes(6, 0)])
+    assert not most_are_done([processes(3, 3), *[processes(6, 0)] * 9])
     monkeypatch.setattr("agents.training.rollouts._DONE_SHARE", 0.5)  # More than a tenth of this model's get stuck.
     settings = quick("spare_steps=null", "tasks=1", "loop.rollouts=24")
     whole, cut = (

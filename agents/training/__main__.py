@@ -1,6 +1,6 @@
 """The trainer's process: `python -m agents.training RUN_FOLDER`.
 
-With `--probe`, it prints a prognosis instead. With `--launch`, it starts as many trainers as the run's settings say.
+With `--probe`, it prints the result of a preflight check instead. With `--launch`, it starts as many trainers as the run's settings say.
 """
 
 import json
@@ -12,7 +12,7 @@ from agents.errors import UserError
 from agents.models import libraries
 from agents.models.threads import spin_briefly
 from agents.training.launcher import launch_processes
-from agents.training.process import carry_out
+from agents.training.process import run_training
 from agents.training.run import Run
 
 
@@ -30,7 +30,7 @@ def main(arguments: list[str]) -> int:
 
             print(json.dumps(asdict(probe(run.settings))))
         else:
-            carry_out(run)
+            run_training(run)
     except UserError as error:
         print(f"Error: {error}", file=sys.stderr)
         return 2

@@ -1,14 +1,14 @@
 """The model card of an exported adapter or model. It names no folder of the machine that it was trained on."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path, PurePath
 
 from agents.evaluation.scores import Summary
 from agents.models.spec import resolve
 from agents.records import build
 from agents.training.run import Run
-from agents.training.settings import OWN_FILES
+from agents.training.settings import OWN_FILES, Settings
 
 _QUANTIZATION = {
     "nf4": 'quantization_config=BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4")',
@@ -20,10 +20,21 @@ def _public(name: str) -> str:
     return PurePath(name).name if PurePath(name).is_absolute() else name
 
 
+def public_settings(settings: Settings) -> Settings:
+    """With the name of each file in place of its path."""
+
+    def filters(where: dict[str, str]) -> dict[str, str]:
+        return {key: _public(value) for key, value in where.items()}
+
+    named = settings.with_each(("model", "adapter", "world", "data", *OWN_FILES), _public).with_function_names(_public)
+    rehearse = tuple(replace(each, world=_public(each.world), where=filters(each.where)) for each in settings.rehearse)
+    held_out = replace(settings.eval, where=filters(settings.eval.where))
+    return replace(named, where=filters(settings.where), eval=held_out, rehearse=rehearse)
+
+
 def model_card(run: Run, adapter: Path, merged: bool) -> str:
     spec, iteration = resolve(adapter=str(adapter)), int(adapter.name)
-    settings = run.settings.with_each(("model", "adapter", "world", "data", *OWN_FILES), _public)
-    settings = settings.with_function_names(_public)
+    settings = public_settings(run.settings)
     method = "imitation" if settings.method == "imitation" else f"clipped updates ({settings.advantage.method})"
     scores = {f"Before training, `{settings.eval.split}`": run.evaluation("before")}
     for row in run.metrics():

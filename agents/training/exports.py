@@ -85,14 +85,18 @@ def _rollouts(run: Run, target: Path, best: bool) -> None:
                         out.write(json.dumps(place | json.loads(line)) + "\n")
 
 
+def scalars(row: dict[str, Any]) -> dict[str, Any]:
+    """An iteration's metrics without their lists, and with the held-out figures beside the others."""
+    found = {name: value for name, value in row.items() if not isinstance(value, list | dict)}
+    if held_out := row.get("held_out"):
+        figures = {name: held_out[name] for name in ("success", "total_score", "advice_rate", "episodes")}
+        figures["low"], figures["high"] = held_out["interval"]
+        found |= {f"held_out_{name}": value for name, value in figures.items()}
+    return found
+
+
 def _scalars(run: Run) -> list[dict[str, Any]]:
-    rows = []
-    for row in run.metrics():
-        rows.append({name: value for name, value in row.items() if not isinstance(value, list | dict)})
-        if held_out := row.get("held_out"):
-            found = {name: held_out[name] for name in ("success", "total_score", "advice_rate", "episodes")}
-            found["low"], found["high"] = held_out["interval"]
-            rows[-1] |= {f"held_out_{name}": value for name, value in found.items()}
+    rows = list(map(scalars, run.metrics()))
     if not rows:
         raise UserError(f"{run.name} has not finished an iteration yet.")
     return rows

@@ -18,7 +18,7 @@ def evaluate(learner: Learner, split: str, episodes: int, embedder: Embedder | N
         """A stream stays in one process, which has its memory."""
         return task.rpartition("/")[0] if embedder and isinstance(source, QuestionSource) else task
 
-    units = set(learner.team.share(list(dict.fromkeys(map(unit, tasks)))))
+    units = set(learner.processes.share(list(dict.fromkeys(map(unit, tasks)))))
     mine = [task for task in tasks if unit(task) in units]
 
     def play() -> list[Result]:
@@ -27,4 +27,4 @@ def evaluate(learner: Learner, split: str, episodes: int, embedder: Embedder | N
         agent = Agent(player, settings.agent, (), embedder, settings.seed, settings.spare_steps, at_once)
         return play_tasks(source, mine, agent) if mine else []
 
-    return summarise(learner.team.gather(lambda: learner.playing(play)), settings.agent)
+    return summarise(learner.processes.gather(lambda: learner.playing(play)), settings.agent)

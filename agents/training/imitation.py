@@ -25,7 +25,7 @@ from agents.models.scoring import in_chunks
 from agents.training.demonstrations import Demonstration, corrected, demonstrate
 from agents.training.learner import Learner, batches
 from agents.training.own_play import read_demonstrations
-from agents.training.supply import Supply
+from agents.training.task_schedule import TaskSchedule
 from agents.worlds import task_source
 from agents.worlds.protocol import TaskSource, World
 
@@ -94,8 +94,8 @@ class Imitation:
     def __init__(self, learner: Learner, source: TaskSource) -> None:
         self._learner = learner
         self._settings = settings = learner.settings.imitation()
-        self._supplies = [Supply(source, settings.tasks, settings.seed)] + [
-            Supply(task_source(other.world, None, other.where), other.tasks, settings.seed + number)
+        self._schedules = [TaskSchedule(source, settings.tasks, settings.seed)] + [
+            TaskSchedule(task_source(other.world, None, other.where), other.tasks, settings.seed + number)
             for number, other in enumerate(settings.rehearse, 1)
         ]
         self._own = read_demonstrations(Path(settings.demonstrations)) if settings.demonstrations else []
@@ -104,7 +104,7 @@ class Imitation:
         """One iteration on new demonstrations; returns its metrics."""
         settings, learner = self._settings, self._learner
         rng = Random(f"imitation/{settings.seed}/{iteration}")
-        worlds = [world for supply in self._supplies for world in supply.worlds(iteration)]
+        worlds = [world for schedule in self._schedules for world in schedule.worlds(iteration)]
         played = [
             world for world in worlds if settings.self_play and not world.relays and rng.random() < settings.self_play
         ]
@@ -117,7 +117,7 @@ class Imitation:
         for index, minibatch in enumerate(minibatches):
             examples = [each for shown in minibatch for each in encode(learner.model, shown, settings.agent.briefing)]
             work = functools.partial(self._accumulate, rng.choice(learner.variants), examples, _taught(minibatch))
-            loss += sum(learner.team.gather(functools.partial(learner.learning, work)))
+            loss += sum(learner.processes.gather(functools.partial(learner.learning, work)))
             tokens += sum(len(example.ids) for example in examples)
             progress = (iteration - 1 + (index + 0.5) / len(minibatches)) / settings.iterations
             norms.append(
@@ -132,16 +132,16 @@ class Imitation:
 
         def play() -> list[Demonstration]:
             player = ModelPlayer(learner.model, learner.check_stop)
-            parts = batches([world.copy() for world in learner.team.share(worlds)], learner.limits.side_by_side)
+            parts = batches([world.copy() for world in learner.processes.share(worlds)], learner.limits.side_by_side)
             return [each for part in parts for each in corrected(part, self._settings.agent, player, seed)]
 
-        return learner.team.gather(lambda: learner.playing(play)) if worlds else []
+        return learner.processes.gather(lambda: learner.playing(play)) if worlds else []
 
     def _accumulate(self, model: LanguageModel, examples: Sequence[Example], turns: int) -> list[float]:
         losses = []
         learner = self._learner
         for part in learner.passes(
-            _micro_batches(learner.team.share(examples), learner.limits.micro_batch_tokens, model)
+            _micro_batches(learner.processes.share(examples), learner.limits.micro_batch_tokens, model)
         ):
             summed = divergence(model, part)
             (summed / turns).backward()

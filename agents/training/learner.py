@@ -15,10 +15,10 @@ from agents.models.loading import load_for_training
 from agents.models.model import LanguageModel
 from agents.models.spec import resolve
 from agents.training.credit import CreditRule
+from agents.training.distributed import ProcessGroup
 from agents.training.limits import Limits
 from agents.training.segments import Segment, micro_batches
 from agents.training.settings import Settings
-from agents.training.team import Team
 
 T = TypeVar("T")
 _TOO_LARGE = "Choose a smaller model, NF4 weights, or a shorter context (agent.max_context or agent.window)."
@@ -33,13 +33,13 @@ class Learner:
         self,
         settings: Settings,
         check_stop: Callable[[], None],
-        team: Team | None = None,
+        processes: ProcessGroup | None = None,
         credit: CreditRule | None = None,
     ) -> None:
         self.settings = settings
         self.credit = credit or CreditRule(settings)
         self.check_stop = check_stop
-        self.team = team or Team(settings.device)
+        self.processes = processes or ProcessGroup(settings.device)
         self.limits = Limits(settings.micro_batch_tokens, settings.side_by_side, settings.gradient_checkpointing)
         self._divisible = True
         torch.manual_seed(settings.seed)
@@ -79,12 +79,12 @@ class Learner:
         )
 
     def step(self, learning_rate: float) -> float:
-        """Apply the team's gradient, and return its norm before clipping. One that is not finite is dropped."""
+        """Apply all processes' summed gradient, and return its norm before clipping. One that is not finite is dropped."""
         gradients = []
         for parameter in self.parameters:  # A process may have had no rollouts to learn from.
             parameter.grad = torch.zeros_like(parameter) if parameter.grad is None else parameter.grad
             gradients.append(parameter.grad)
-        self.team.add_up(gradients)
+        self.processes.add_up(gradients)
         norm = torch.nn.utils.clip_grad_norm_(self.parameters, self.settings.max_gradient_norm)
         if norm.isfinite():
             self.optimizer.param_groups[0]["lr"] = learning_rate

@@ -1,13 +1,18 @@
-"""What a run records of an iteration's rollouts."""
+"""What a run records of an iteration's rollouts and of its update."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from statistics import fmean, pstdev
 from typing import Any
 
+import torch
+
 from agents.episode import Episode
+from agents.training import loss
 from agents.training.credit import ScoredGroup
+from agents.training.objective import SegmentStats
 from agents.training.run import GroupRecord
-from agents.training.update import Update
+from agents.training.segments import RolloutIndex
 
 
 def rollout_metrics(groups: Sequence[ScoredGroup]) -> dict[str, Any]:
@@ -54,7 +59,21 @@ def _valid_moves(episode: Episode) -> list[bool]:
     return found
 
 
-def group_records(groups: Sequence[ScoredGroup], update: Update) -> list[GroupRecord]:
+def update_metrics(passes: Sequence[Sequence[SegmentStats]], norms: Sequence[float], clip: float) -> dict[str, float]:
+    seen = [each for found in passes for each in found]
+    first, logs = (torch.tensor([x for each in part for x in each.log_ratios]) for part in (passes[0], seen))
+    metrics = {
+        "first_ratio_error": float(first.expm1().abs().max()),
+        "mean_ratio_error": float(first.expm1().abs().mean()),
+        "clipped": fmean(abs(ratio - 1) > clip for each in seen for ratio in each.ratios),
+        "kl": float(loss.kl_estimate(torch.zeros_like(logs), logs).mean()),
+        "gradient_norm": fmean(norms or [math.nan]),
+    }
+    metrics |= {name: fmean(each.terms[name] for each in seen) for name in seen[0].terms}
+    return {name: value for name, value in metrics.items() if math.isfinite(value)}
+
+
+def group_records(groups: Sequence[ScoredGroup], ratios: Mapping[RolloutIndex, list[float]]) -> list[GroupRecord]:
     return [
         GroupRecord(
             task=group.episodes[0].task.id,
@@ -65,8 +84,7 @@ def group_records(groups: Sequence[ScoredGroup], update: Update) -> list[GroupRe
             advantages=group.advantages.steps,
             actions=[[step.action for step in episode.steps] for episode in group.episodes],
             ratios=[
-                [round(ratio, 5) for ratio in update.ratios.get((number, index), ())]
-                for index in range(len(group.episodes))
+                [round(ratio, 5) for ratio in ratios.get((number, index), ())] for index in range(len(group.episodes))
             ],
             training_scores=group.training_scores,
         )

@@ -1,12 +1,13 @@
 """Where a run's settings come from: a preset, a TOML file, and KEY=VALUE overrides."""
 
 import contextlib
+import copy
 import importlib.metadata
 import itertools
 import re
 import shutil
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -36,9 +37,13 @@ def quick_preset() -> str:
 
 
 def load_settings(
-    preset: str | None, file: Path | None = None, overrides: Sequence[str] = (), method: str = "loop"
+    preset: str | None,
+    file: Path | None = None,
+    overrides: Sequence[str] = (),
+    method: str = "loop",
+    changes: Mapping[str, object] | None = None,
 ) -> Settings:
-    """A preset, then a TOML file, then KEY=VALUE overrides, each on top of the last.
+    """A preset, then a TOML file, then KEY=VALUE overrides, then `changes` by dotted name, each on top of the last.
 
     An empty table empties a table, and `null` gives a setting its default back.
     """
@@ -50,6 +55,8 @@ def load_settings(
         _merge(data, read_options(path))
     for override in overrides:
         _merge(data, _parse_override(override))
+    for key, value in (changes or {}).items():
+        _merge(data, _nested(key, copy.deepcopy(value)))
     try:
         settings = build(Settings, data)
     except UserError as error:
@@ -93,6 +100,10 @@ def _parse_override(override: str) -> dict[str, Any]:
             value = tomllib.loads(f"value = {text}")["value"]
     except tomllib.TOMLDecodeError:
         value = None if text.strip() == "null" else text.strip()  # Words need no quotes.
+    return _nested(key, value)
+
+
+def _nested(key: str, value: Any) -> dict[str, Any]:
     for part in reversed(key.strip().lower().split(".")):
         value = {part: value}
     return dict(value)

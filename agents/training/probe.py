@@ -6,18 +6,17 @@ from dataclasses import replace
 from agents.models.devices import peak_memory
 from agents.training.imitation import Imitation
 from agents.training.learner import Learner
+from agents.training.loop import roll_out, update
 from agents.training.metrics import rollout_metrics
-from agents.training.prognosis import Prognosis
-from agents.training.rollouts import roll_out
+from agents.training.preflight import Preflight
 from agents.training.settings import Settings
-from agents.training.supply import Supply
-from agents.training.update import update
+from agents.training.task_schedule import TaskSchedule
 from agents.worlds import task_source
 
 _TASKS = 6
 
 
-def probe(settings: Settings) -> Prognosis:
+def probe(settings: Settings) -> Preflight:
     """It plays with an empty memory, in one process."""
     loop = replace(settings.loop, epochs=1, min_advantage=0.0, min_relative_advantage=0.0, max_ratio=1e9)
     warm = settings.warm_start
@@ -26,7 +25,7 @@ def probe(settings: Settings) -> Prognosis:
     source = task_source(settings.world, settings.data, settings.filters())
     tasks = max(_TASKS, min(settings.tasks, settings.side_by_side // loop.rollouts))  # As many as decide the memory.
     started = time.monotonic()
-    groups = roll_out(learner, Supply(source, tasks, settings.seed).worlds(1), 1)
+    groups = roll_out(learner, TaskSchedule(source, tasks, settings.seed).worlds(1), 1)
     played = time.monotonic()
     updated = update(learner, groups[:_TASKS], 1).metrics
     learnt = time.monotonic()
@@ -43,7 +42,7 @@ def probe(settings: Settings) -> Prognosis:
     held_out = (
         (2 * settings.eval.episodes + checks * settings.eval.during_episodes) * 2 * (played - started) / len(rows)
     )
-    return Prognosis(
+    return Preflight(
         groups=len(groups),
         rollouts=len(rows),
         success=metrics["success"],

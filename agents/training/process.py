@@ -23,7 +23,7 @@ def device_lock(folder: Path) -> FileLock:
     return FileLock(folder / "device.lock")
 
 
-def carry_out(run: Run) -> None:
+def run_training(run: Run) -> None:
     """Train, and leave in the run's status how that ended."""
     if int(os.environ.get("RANK", "0")):
         while run.status().state != "running":  # NCCL would not hold this process back while the first one queues.

@@ -69,7 +69,7 @@ class Status:
         return self.state in ("starting", "queued", "running")
 
 
-def settled(settings: Settings) -> Settings:
+def validate(settings: Settings) -> Settings:
     """Checked, and with nothing left that depends on the current directory."""
     spec, check = resolve(settings.model, settings.adapter), settings.eval
     next(task_source(settings.world, settings.data, settings.filters()).task_ids("train"))
@@ -107,7 +107,7 @@ class Run:
     @classmethod
     def create(cls, folder: Path, settings: Settings) -> Self:
         """The files that the settings name are copied in, so that a change to them cannot reach the run."""
-        settings = settled(settings)
+        settings = validate(settings)
         with writing(folder):
             folder.mkdir(parents=True)
             try:

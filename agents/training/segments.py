@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from agents.episode import Episode, Sample, segments
 from agents.models.scoring import context_ids
 
-Rollout = tuple[int, int]
+RolloutIndex = tuple[int, int]
 """Its group's number in the iteration, and its own in the group."""
 
 
@@ -15,7 +15,7 @@ Rollout = tuple[int, int]
 class Segment:
     """One context of a rollout."""
 
-    rollout: Rollout
+    rollout: RolloutIndex
     turns: list[Sample]
     steps: list[int]
     """For each Choice in `turns`, the step whose advantage it gets."""
@@ -31,7 +31,7 @@ class Segment:
         return [choice.logprob for turn in self.turns for choice in turn.choices]
 
 
-def training_segments(episode: Episode, rollout: Rollout) -> list[Segment]:
+def training_segments(episode: Episode, rollout: RolloutIndex) -> list[Segment]:
     """A reflection stays in the context but gets no advantage: its worth shows only in later episodes."""
     turns, steps = [], []
     for number, step in enumerate(episode.steps):

@@ -10,16 +10,15 @@ from agents.memory.bank import scratch_bank
 from agents.memory.embedder import SentenceEmbedder
 from agents.training import checkpoints
 from agents.training.credit import CreditRule
+from agents.training.distributed import ProcessGroup
 from agents.training.held_out import evaluate
 from agents.training.imitation import Imitation
 from agents.training.learner import Learner
+from agents.training.loop import run_iteration
 from agents.training.memory import RunMemory
-from agents.training.metrics import group_records, rollout_metrics
-from agents.training.rollouts import roll_out
+from agents.training.metrics import group_records
 from agents.training.run import Moment, Run, StopRequested
-from agents.training.supply import Supply
-from agents.training.team import Team
-from agents.training.update import update
+from agents.training.task_schedule import TaskSchedule
 from agents.worlds import task_source
 
 _FITTED = ("micro_batch_tokens", "side_by_side")
@@ -30,12 +29,12 @@ class Trainer:
         self._run = run
         self._settings = settings = run.pinned_settings()
         self._report = report
-        self._team = Team(settings.device)
-        self._learner = Learner(settings, run.check_stop, self._team, CreditRule(settings, run.saved_functions()))
+        self._processes = ProcessGroup(settings.device)
+        self._learner = Learner(settings, run.check_stop, self._processes, CreditRule(settings, run.saved_functions()))
         self._source = task_source(settings.world, settings.data, settings.filters())
         self._imitated = settings.iterations if settings.method == "imitation" else settings.warm_start.iterations
         self._imitation = Imitation(self._learner, self._source) if self._imitated else None
-        self._supply = Supply(self._source, settings.tasks, settings.seed)
+        self._schedule = TaskSchedule(self._source, settings.tasks, settings.seed)
         self._embedder = SentenceEmbedder() if settings.memory and settings.agent.advice_limit else None
         self._memory: RunMemory | None = None
 
@@ -48,16 +47,18 @@ class Trainer:
             try:
                 self._train()
             except StopRequested:
-                if self._team.leads and (done := checkpoints.restore_checkpoint(self._run.checkpoints, self._learner)):
+                if self._processes.is_main and (
+                    done := checkpoints.restore_checkpoint(self._run.checkpoints, self._learner)
+                ):
                     self._export(done)
-                self._team.leave()
+                self._processes.leave()
                 raise
-        self._team.leave()
+        self._processes.leave()
 
     def _train(self) -> None:
         run, learner, total = self._run, self._learner, self._settings.total_iterations
         done = checkpoints.restore_checkpoint(run.checkpoints, learner)
-        if self._team.leads:
+        if self._processes.is_main:
             run.keep_metrics(done)
             self._keep_if_best(done)
         for iteration in range(self._imitated + 1, done + 1) if self._memory else ():
@@ -65,11 +66,11 @@ class Trainer:
         self._evaluate("before")
         for iteration in range(done + 1, total + 1):
             row = self._iterate(iteration)
-            if self._team.leads:
+            if self._processes.is_main:
                 run.add_metrics(row)
                 checkpoints.save_checkpoint(run.checkpoints, iteration, learner)
                 self._keep_if_best(iteration)
-        if self._team.leads:
+        if self._processes.is_main:
             self._export(total)
         for parameter in learner.parameters:  # What is evaluated is what was saved.
             parameter.detach().copy_(parameter.to(checkpoints.adapter_dtype(learner)))
@@ -95,21 +96,20 @@ class Trainer:
         learner = self._learner
         if iteration == self._imitated + 1:
             learner.optimizer.state.clear()  # Imitation's gradients are of another size.
-        self._report(f"{label}: playing")
-        groups = roll_out(learner, self._supply.worlds(iteration - self._imitated), iteration, self._memory)
-        metrics = rollout_metrics(groups)
-        self._report(f"{label}: won {metrics['success']:.0%}, updating")
-        updated = update(learner, groups, iteration)
-        if self._team.leads:
+        worlds = self._schedule.worlds(iteration - self._imitated)
+        groups, updated = run_iteration(
+            learner, worlds, iteration, self._memory, lambda news: self._report(f"{label}: {news}")
+        )
+        if self._processes.is_main:
             episodes = [episode for group in groups for episode in group.episodes]
-            self._run.save_iteration(iteration, episodes, group_records(groups, updated))
+            self._run.save_iteration(iteration, episodes, group_records(groups, updated.ratios))
         if self._memory:
             self._memory.commit([group.episodes for group in groups], iteration)
-        return metrics | updated.metrics | {name: getattr(learner.limits, name) for name in _FITTED}
+        return updated.metrics | {name: getattr(learner.limits, name) for name in _FITTED}
 
     def _remember(self, iteration: int) -> None:
         assert self._memory
-        if self._team.size == 1:  # In a team, a stop must come where all meet.
+        if self._processes.size == 1:  # With several processes, a stop must come where all meet.
             self._run.check_stop()
         self._memory.commit(self._run.rollouts(iteration), iteration)
 
@@ -118,7 +118,7 @@ class Trainer:
             return
         self._report(f"Playing held-out tasks {moment} training")
         summary = evaluate(self._learner, self._settings.eval.split, self._settings.eval.episodes, self._embedder)
-        if self._team.leads:
+        if self._processes.is_main:
             self._run.save_evaluation(moment, summary)
 
     def _keep_if_best(self, iteration: int) -> None:

@@ -13,7 +13,7 @@ from agents.evaluation.scores import Summary
 from agents.files import read_json, write_atomically
 from agents.models.spec import ADAPTER_WEIGHTS, adapter_folder, resolve
 from agents.training.presets import load_settings
-from agents.training.run import Run, settled
+from agents.training.run import Run, validate
 from agents.training.settings import WarmStart
 from playground.workspace import datasets_in
 
@@ -50,7 +50,7 @@ class Notebook:
         """`before` is the first evaluation, if another run has played the same tasks from the same start."""
         settings, folder = load_settings(preset, None, [f"adapter={self.adapter}", *changes]), self.folder / name
         run = Run(folder) if folder.exists() else Run.create(folder, settings)
-        if run.settings != settled(settings):
+        if run.settings != validate(settings):
             raise UserError(f"{folder} was run with other settings. Remove it, or name another folder.")
         if run.status().state != "finished":
             if before:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from agents.training.presets import load_settings
-from agents.training.process import carry_out
+from agents.training.process import run_training
 from agents.training.run import Run
 from benchmarks.gpu_check import Finding
 from benchmarks.random_models import TINY, TINY_HOME, TINY_LESSON, save_random_model
@@ -20,7 +20,7 @@ _DISAGREEMENT = 0.3
 def check(folder: Path, device: str) -> Iterator[Finding]:
     tiny, common = save_random_model(folder / "tiny", "llama", TINY), [*TINY_HOME, f"device={device}"]
     taught = Run.create(folder / "taught", load_settings("starter", None, [f"model={tiny}", *common, *TINY_LESSON]))
-    carry_out(taught)
+    run_training(taught)
     yield _gain("Imitation", taught)
     for quantization in ("nf4", "int8", "none"):
         changes = [f"adapter={taught.adapter()}", f"quantization={quantization}", "unpack=false", *common, *_LOOP]
@@ -34,7 +34,7 @@ def check(folder: Path, device: str) -> Iterator[Finding]:
                 time.sleep(0.05)
             waited = time.monotonic() - asked
         yield run.status().state == "stopped", f"{quantization}: {run.status().state} {waited:.1f} s after Stop"
-        carry_out(run)
+        run_training(run)
         yield _gain(f"{quantization}: LOOP, resumed", run)
         error = max(row.get("first_ratio_error", 0) for row in run.metrics())
         yield (

@@ -16,6 +16,7 @@ from playwright.sync_api import Browser, sync_playwright
 from agents.training.presets import load_settings
 from benchmarks.speed.measuring import apart, spread, timed
 from playground.workspace import Workspace
+from playground.workspace.jobs import launch_run
 from playground.workspace.models import Models
 from playground.workspace.session import Sessions
 from playground.workspace.setup import Setup
@@ -79,7 +80,7 @@ def _beside_a_run() -> list[float]:
         step_seconds(sessions, 8)
         alone = step_seconds(sessions, 8)
         run = workspace.jobs.create(load_settings("cpu-quick", None, ["eval.episodes=1", "iterations=999"]))
-        process = workspace.jobs.launch(run)
+        process = launch_run(run)
         try:
             while not run.metrics() and process.poll() is None:
                 time.sleep(0.2)

@@ -13,12 +13,11 @@ from agents.models.packed.matmul import in_fp16, packed, product, product_dtype
 from agents.models.packed.model import PackedModel
 from agents.models.scoring import context_ids
 from agents.training.learner import Learner, batches
+from agents.training.loop import roll_out, update
 from agents.training.metrics import rollout_metrics
 from agents.training.presets import load_settings
-from agents.training.rollouts import roll_out
 from agents.training.settings import Settings
-from agents.training.supply import Supply
-from agents.training.update import update
+from agents.training.task_schedule import TaskSchedule
 from agents.worlds import task_source
 from benchmarks.speed import plain
 from benchmarks.speed.measuring import against, apart, dtypes, spread, timed
@@ -49,7 +48,7 @@ def household_settings(*changes: str) -> Settings:
 def run_iterations(settings: Settings, count: int) -> list[Iteration]:
     """After one more that warms up."""
     learner, found = Learner(settings, lambda: None), []
-    supply = Supply(task_source(settings.world, None, settings.filters()), settings.tasks, settings.seed)
+    schedule = TaskSchedule(task_source(settings.world, None, settings.filters()), settings.tasks, settings.seed)
     tokens: list[int] = []
     hidden: Any = getattr(learner.model, "hidden", None)  # The plain path has none, and its tokens are not counted.
 
@@ -60,7 +59,7 @@ def run_iterations(settings: Settings, count: int) -> list[Iteration]:
     vars(learner.model)["hidden"] = counting
     for number in range(1, count + 2):
         started = time.perf_counter()
-        groups = roll_out(learner, worlds := supply.worlds(number), number)
+        groups = roll_out(learner, worlds := schedule.worlds(number), number)
         playing = time.perf_counter() - started
         tokens.clear()
         updating, trained = timed(update, learner, groups, number), sum(tokens)

@@ -58,16 +58,16 @@ def serve(
         raise UserError(f"Put --device after `{context.invoked_subcommand}`. For training it is --set device={device}.")
     if context.invoked_subcommand is None:
         gc.disable()  # Collecting while Gradio is imported finds nothing, and takes a sixth of the time.
+        from playground.ui.access import Access
         from playground.ui.app import serve as serve_app
-        from playground.ui.door import Door
         from playground.workspace import Workspace
-        from playground.workspace.reach import Reach
+        from playground.workspace.allowed_paths import AllowedPaths
 
         gc.freeze()
         gc.enable()
-        door, reach = Door(host, port, share), Reach.offering(world or [], method or [], reward or [])
-        (workspace := Workspace(home, chroma=chroma)).reach = reach
-        serve_app(door, workspace, not no_browser, device)
+        access, allowed = Access(host, port, share), AllowedPaths.offering(world or [], method or [], reward or [])
+        (workspace := Workspace(home, chroma=chroma)).allowed = allowed
+        serve_app(access, workspace, not no_browser, device)
 
 
 @app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})

@@ -69,7 +69,7 @@ class AgentOptions:
     memory: Annotated[bool | None, Option(help="A new memory for each stream. Default: for a model.")] = None
     reflection: Annotated[bool, Option(help="Whether it draws lessons from advice.")] = True
     max_steps: Annotated[int | None, Option(min=1, help="Default: 50, or every line of --actions.")] = None
-    max_tokens: Annotated[int, Option(min=0, help="Of one reply. 0 is 96 for a local model, 1,024 on an endpoint.")] = 0
+    max_tokens: Annotated[int, Option(min=0, help="Of one reply. 0 is 96, 512 for a block, 1,024 on an endpoint.")] = 0
     max_context: Annotated[int, Option(min=0, help="Begin a new context beyond this many tokens. 0: when full.")] = 0
 
 

@@ -9,11 +9,12 @@ import typer
 
 from agents.errors import UserError
 from agents.training.presets import load_settings, quick_preset
-from agents.training.process import carry_out
+from agents.training.process import run_training
 from agents.training.run import Run
 from agents.training.settings import Settings
 from playground.cli.options import Place, finish, grouped, progress
 from playground.cli.runs import find_run, run_document
+from playground.workspace.jobs import launch_run
 from playground.workspace.own_play import played_episodes, run_on_episodes
 
 
@@ -93,9 +94,9 @@ def _train(place: Place, run: Run, only_prepare: bool) -> None:
     signal.signal(signal.SIGINT, stop)
     if run.settings.processes > 1:
         progress(f"Its {run.settings.processes} processes write to {run.log}")
-        place.workspace().jobs.launch(run).wait()
+        launch_run(run).wait()
     else:
-        carry_out(run)
+        run_training(run)
     status, before, after = run.status(), run.evaluation("before"), run.evaluation("after")
     if status.state not in ("finished", "stopped"):
         raise UserError(status.detail or f"The trainer could not start. See {run.log}.")

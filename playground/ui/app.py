@@ -13,10 +13,10 @@ from agents.errors import UserError
 from agents.files import ASSETS
 from agents.models.spec import resolve
 from agents.worlds.shop.official import INDEXING
+from playground.ui.access import Access
 from playground.ui.common import EVENT, escape, keep_files_private
 from playground.ui.compare_tab import CompareTab
 from playground.ui.data_tab import DataTab
-from playground.ui.door import Door
 from playground.ui.episodes_tab import EpisodesTab
 from playground.ui.inbox_tab import InboxTab
 from playground.ui.memory_tab import MemoryTab
@@ -26,7 +26,7 @@ from playground.ui.play_tab import PlayTab
 from playground.ui.stream_tab import StreamTab
 from playground.ui.train_tab import TrainTab
 from playground.workspace import Workspace
-from playground.workspace.lab import Lab
+from playground.workspace.microscope_jobs import MicroscopeJobs
 from playground.workspace.models import Models
 from playground.workspace.session import Sessions
 from playground.workspace.streams import Streams
@@ -37,7 +37,7 @@ _SCRIPTS = ("replies.js", "app.js")
 
 def build_page(workspace: Workspace, models: Models, plugins: Sequence[str], opened: threading.Event) -> gr.Blocks:
     sessions = Sessions(workspace, models)
-    streams, lab = Streams(sessions), Lab(workspace, models)
+    streams, microscope_jobs = Streams(sessions), MicroscopeJobs(workspace, models)
 
     def banner() -> str:
         count = len(workspace.episodes.requests())
@@ -52,11 +52,11 @@ def build_page(workspace: Workspace, models: Models, plugins: Sequence[str], ope
             with gr.Tab("Play", id="play") as play_tab:
                 play = PlayTab(streams, sessions, name, plugins)
             with gr.Tab("Microscope", id="microscope") as microscope_tab:
-                microscope = MicroscopeTab(lab, name)
+                microscope = MicroscopeTab(microscope_jobs, name)
             with gr.Tab("Episodes", id="episodes") as episodes_tab:
                 episodes = EpisodesTab(workspace)
             with gr.Tab("Compare", id="compare") as compare_tab:
-                comparison = CompareTab(lab, name, plugins)
+                comparison = CompareTab(microscope_jobs, name, plugins)
             with gr.Tab("Stream", id="stream") as stream_tab:
                 stream = StreamTab(sessions, streams)
             with gr.Tab("Inbox", id="inbox") as inbox_tab:
@@ -103,17 +103,17 @@ class _ToBanner(logging.Handler):
         self._models.report(record.getMessage())
 
 
-def serve(door: Door, workspace: Workspace, open_browser: bool, device: Device) -> None:
+def serve(access: Access, workspace: Workspace, open_browser: bool, device: Device) -> None:
     workspace.claim()
     models = Models(workspace.jobs.busy, device)
-    workspace.reach = replace(workspace.reach, confined_to=workspace.home if door.remote else None)
+    workspace.allowed = replace(workspace.allowed, confined_to=workspace.home if access.remote else None)
     keep_files_private()
-    page = build_page(workspace, models, workspace.reach.plugins, opened := threading.Event())
+    page = build_page(workspace, models, workspace.allowed.plugins, opened := threading.Event())
     INDEXING.addHandler(_ToBanner(models))
-    door.bypass_proxy()
+    access.bypass_proxy()
     try:
         page.launch(
-            **door.launch_options(),
+            **access.launch_options(),
             inbrowser=open_browser,
             quiet=True,
             prevent_thread_lock=True,
@@ -128,11 +128,11 @@ def serve(door: Door, workspace: Workspace, open_browser: bool, device: Device) 
         )
     except OSError as error:
         raise UserError(
-            f"Cannot listen on {door.url}; is the app running already? Choose another --port or --host."
+            f"Cannot listen on {access.url}; is the app running already? Choose another --port or --host."
         ) from error
-    door.share_url = page.share_url
-    shared = f", and at {page.share_url}" if page.share_url else ", but Gradio gave no share link" * door.share
-    print(f"AGILE Playground is at {door.url}{shared} (workspace: {workspace.home}). Ctrl-C stops it.", flush=True)
+    access.share_url = page.share_url
+    shared = f", and at {page.share_url}" if page.share_url else ", but Gradio gave no share link" * access.share
+    print(f"AGILE Playground is at {access.url}{shared} (workspace: {workspace.home}). Ctrl-C stops it.", flush=True)
     threading.Thread(target=_preload, args=(workspace, models, opened), daemon=True).start()
     threading.Thread(target=models.watch, daemon=True).start()
     page.block_thread()

@@ -11,13 +11,13 @@ from agents.microscope.comparison import Side
 from agents.records import build
 from agents.registry import installed
 from agents.worlds import WORLDS
-from playground.ui import specimens
+from playground.ui import episode_html
 from playground.ui.common import EVENT, Values, clickable, escape, friendly_errors
 from playground.ui.labels import WEIGHTS, adapter_label
 from playground.ui.microscope.tab import MicroscopeTab
 from playground.ui.watch import Watch
 from playground.workspace.comparisons import Compared, Contender, Plan, start_comparison
-from playground.workspace.lab import Lab
+from playground.workspace.microscope_jobs import MicroscopeJobs
 
 _FIRST = Plan(Contender(), Contender(NOISY))
 _EMPTY = (
@@ -27,8 +27,8 @@ _EMPTY = (
 
 
 class CompareTab:
-    def __init__(self, lab: Lab, name: gr.Textbox, plugins: Sequence[str]) -> None:
-        self._lab, self._workspace, self._name = lab, lab.workspace, name
+    def __init__(self, microscope_jobs: MicroscopeJobs, name: gr.Textbox, plugins: Sequence[str]) -> None:
+        self._microscope_jobs, self._workspace, self._name = microscope_jobs, microscope_jobs.workspace, name
         self._restored = gr.State(False)
         with gr.Row():
             with gr.Column(scale=2, min_width=420):
@@ -54,7 +54,7 @@ class CompareTab:
     def _side(self, name: str, first: Contender) -> dict[str, Any]:
         with gr.Column(min_width=190), gr.Group():
             side: dict[str, Any] = {
-                "player": gr.Dropdown(specimens.players(self._workspace), value=first.player, label=f"Agent {name}"),
+                "player": gr.Dropdown(episode_html.players(self._workspace), value=first.player, label=f"Agent {name}"),
                 "mode": gr.Dropdown(
                     [("Choose", "choose"), ("Write", "write")], value=first.mode, label=f"{name} acts by"
                 ),
@@ -85,7 +85,7 @@ class CompareTab:
             plan = {name: values[control] for name, control in self._fields.items() if values[control] is not None}
             for key, side in self._sides.items():
                 plan[key] = {name: values[control] for name, control in side.items() if values[control] is not None}
-            start_comparison(self._lab, self._key(values), build(Plan, plan))
+            start_comparison(self._microscope_jobs, self._key(values), build(Plan, plan))
         return self._draw(values)
 
     def _cancel(self, values: Values) -> Values:
@@ -95,7 +95,7 @@ class CompareTab:
     def _come_back(self, values: Values) -> Values:
         """After a refresh, the form shows the comparison that was last made."""
         updates: Values = {
-            side["player"]: gr.update(choices=specimens.players(self._workspace)) for side in self._sides.values()
+            side["player"]: gr.update(choices=episode_html.players(self._workspace)) for side in self._sides.values()
         }
         found = self._workspace.experiments.finding(self._key(values), Compared)
         if found and not values[self._restored]:
@@ -129,12 +129,12 @@ class CompareTab:
             columns = [
                 (f"Agent {name}", self._workspace.episodes.get(id), 0) for name, id in zip("AB", ids, strict=False)
             ]
-            return specimens.side_by_side(self._workspace, columns)
+            return episode_html.side_by_side(self._workspace, columns)
         return ""
 
 
 def _name(contender: Contender) -> str:
-    if script := specimens.SCRIPT_NAMES.get(contender.player):
+    if script := episode_html.SCRIPT_NAMES.get(contender.player):
         return script
     adapter = "no adapter" if contender.player == "none" else adapter_label(contender.player)
     return escape(f"{contender.model} {adapter}, {contender.mode} mode".strip())

@@ -25,7 +25,7 @@ _View = tuple[str, str]
 
 class DataTab:
     def __init__(self, workspace: Workspace) -> None:
-        self._datasets, self._reach = workspace.datasets, workspace.reach
+        self._datasets, self._allowed = workspace.datasets, workspace.allowed
         self._states: dict[str, Any] = {}
         gr.Markdown(_ABOUT)
         for world, dataset in DATASETS.items():
@@ -59,7 +59,7 @@ class DataTab:
 
     def _add(self, world: str, text: str) -> Iterator[_View]:
         def add(progress: Progress) -> None:
-            self._reach.paths(path)
+            self._allowed.paths(path)
             self._datasets.add(world, Path(path), progress)
 
         if path := typed(text):

@@ -9,14 +9,14 @@ import gradio as gr
 
 from agents.microscope.transcripts import write_transcripts
 from agents.records import require
-from playground.ui import figures, specimens
+from playground.ui import episode_html, figures
 from playground.ui.common import EVENT, Values, clickable, download_folder, escape, friendly_errors
 from playground.ui.microscope import credit_tool
 from playground.ui.microscope.tab import MicroscopeTab
 from playground.ui.play_tab import PlayTab
 from playground.workspace import Workspace
-from playground.workspace.lab import CreditCheck, credit_key
 from playground.workspace.library import Filter, Listed
+from playground.workspace.microscope_jobs import CreditCheck, credit_key
 
 _LISTED = 200
 _IN_A_PAGE = 50
@@ -98,7 +98,7 @@ class EpisodesTab:
                 chart = found and figures.as_html(credit_tool.figure(stored, found))
                 checks.append(f"{chart}{credit_tool.table(stored, found)}" if found else "")
             file = download_folder() / "episodes.html"
-            file.write_text(specimens.page(self._workspace, episodes, checks), encoding="utf-8", errors="replace")
+            file.write_text(episode_html.page(self._workspace, episodes, checks), encoding="utf-8", errors="replace")
             return gr.update(value=str(file), visible=True)
         return gr.skip()
 

@@ -11,7 +11,7 @@ from agents.memory.bank import MemoryBank
 from agents.memory.transfer import export_entries, import_entries
 from agents.records import require
 from agents.tables import SUFFIXES
-from playground.ui import memory_view, specimens, stream_view, transcript
+from playground.ui import episode_html, memory_view, stream_view, transcript
 from playground.ui.agent_form import typed
 from playground.ui.common import EVENT, Values, clickable, download_folder, friendly_errors, page_value
 from playground.workspace import Workspace
@@ -120,7 +120,7 @@ class MemoryTab:
         stored = self._workspace.episodes.get(id)
         if stored.episode.task.progress is not None:
             return stream_view.trace(stored.episode)
-        return transcript.transcript(stored.episode, specimens.credit(self._workspace, stored))
+        return transcript.transcript(stored.episode, episode_html.credit(self._workspace, stored))
 
     def _add(self, values: Values) -> Values:
         if not (scope := typed(values[self._scope])):

@@ -74,7 +74,7 @@ class PlayTab:
         self._box = AnswerBox("Your advice", "advice-desk")
         with gr.Row():
             hint = "Type, or click one below"
-            self._action = gr.Textbox(label="Your action", placeholder=hint, max_lines=1, submit_btn="Act")
+            self._action = gr.Textbox(label="Your action", placeholder=hint, max_lines=12, submit_btn="Act")
             hint = "At any step"
             self._tip = gr.Textbox(label="Volunteer advice", placeholder=hint, max_lines=1, submit_btn="Tell it")
         self._commands = clickable()

@@ -1,8 +1,8 @@
-"""A training run's state, and a prognosis, in words."""
+"""A training run's state, and the result of a preflight check, in words."""
 
 from statistics import fmean
 
-from agents.training.prognosis import Prognosis, no_signal_remedy
+from agents.training.preflight import Preflight, no_signal_remedy
 from agents.training.run import Run, Status
 from playground.ui.common import escape
 from playground.ui.figures import Rows
@@ -60,7 +60,7 @@ def warnings(rows: Rows, micro_batch_tokens: int) -> list[str]:
     return found
 
 
-def prognosis(found: Prognosis) -> str:
+def preflight(found: Preflight) -> str:
     verdict, reason = found.verdict()
     facts = "".join(f"<tr><td>{name}</td><td>{escape(value)}</td></tr>" for name, value in found.facts().items())
     look = {"yes": "won", "perhaps": "advice", "no": "lost"}[verdict]

@@ -70,7 +70,7 @@ class SetupForm:
         return [(_WORLDS.get(name, name.rpartition(":")[2]), name) for name in names]
 
     def _default_data(self, world: str) -> str:
-        from_outside = world == "alfworld" and not self._workspace.reach.confined_to
+        from_outside = world == "alfworld" and not self._workspace.allowed.confined_to
         return self._workspace.data(world, "") or (os.environ.get("ALFWORLD_DATA", "") if from_outside else "")
 
     def task_events(self) -> list[Any]:
@@ -83,7 +83,7 @@ class SetupForm:
     def read(self, values: dict[Any, Any]) -> Setup:
         task = {name: values[self.fields[name]] for name in _TASK}
         task["data"] = typed(values[self.data]) or self._default_data(task["world"])
-        setup = self._workspace.reach.setup(build(Setup, task | self.agent.read(values)))
+        setup = self._workspace.allowed.setup(build(Setup, task | self.agent.read(values)))
         return setup if setup.kind in CATALOGUE.rooms[setup.room].kinds else replace(setup, kind="place")
 
     def show(self, setup: Setup, with_games: bool = False) -> dict[Any, Any]:

@@ -65,11 +65,11 @@ class TrainForm:
         with gr.Row():
             self._check = gr.Button("Will this learn?", size="md", min_width=130)
             self.start = gr.Button("Start training", variant="primary", size="md", min_width=130)
-        self._prognosis = gr.HTML(padding=False, elem_id="prognosis")
+        self._preflight = gr.HTML(padding=False, elem_id="preflight")
         self._fields: dict[str, Any] = {}
         own = {
-            "advantage.method": [*installed("estimators"), *workspace.reach.estimators],
-            "reward": [*installed("rewards"), *workspace.reach.rewards],
+            "advantage.method": [*installed("estimators"), *workspace.allowed.estimators],
+            "reward": [*installed("rewards"), *workspace.allowed.rewards],
         }
         with gr.Accordion("Details", open=False):
             with gr.Group(), gr.Row():
@@ -85,12 +85,12 @@ class TrainForm:
         self.inputs: set[Any] = {self._preset, self._more, self._episodes, *self._fields.values()}
 
     def connect(self, tab: gr.Tab) -> None:
-        outputs = [self._about, self._episodes, self._prognosis, self._check, *self._fields.values()]
+        outputs = [self._about, self._episodes, self._preflight, self._check, *self._fields.values()]
         self._preset.change(self._show_preset, self._preset, outputs, **EVENT)
         tab.select(self._list_episodes, self._preset, self._episodes, **EVENT)
         changes = [control.change for control in self.inputs]
         gr.on(changes, self._show_command, self.inputs, self._command, trigger_mode="always_last", **EVENT)
-        self._check.click(self._probe, self.inputs, self._prognosis, **EVENT)
+        self._check.click(self._probe, self.inputs, self._preflight, **EVENT)
 
     def create(self, values: Values) -> Run:
         if values[self._preset] == _OWN_PLAY:
@@ -106,12 +106,12 @@ class TrainForm:
         return overrides + [line.strip() for line in (values[self._more] or "").splitlines() if line.strip()]
 
     def _settings(self, values: Values) -> Settings:
-        return self._workspace.reach.settings(load_settings(values[self._preset], None, self._overrides(values)))
+        return self._workspace.allowed.settings(load_settings(values[self._preset], None, self._overrides(values)))
 
     def _show_preset(self, preset: str) -> Values:
         updates = {self._fields[key]: value for key, value in _preset_values(preset).items()}
         updates[self._check] = gr.update(interactive=load_settings(preset).method == "loop")
-        return updates | {self._about: _about(preset), self._episodes: self._list_episodes(preset), self._prognosis: ""}
+        return updates | {self._about: _about(preset), self._episodes: self._list_episodes(preset), self._preflight: ""}
 
     def _list_episodes(self, preset: str) -> Any:
         found = played_episodes(self._workspace) if preset == _OWN_PLAY else {}
@@ -133,6 +133,6 @@ class TrainForm:
     def _probe(self, values: Values) -> Iterator[str]:
         yield '<div class="card">Playing a few real rollouts: up to a minute on a CPU.<progress></progress></div>'
         try:
-            yield run_view.prognosis(self._workspace.jobs.probe(self._settings(values)))
+            yield run_view.preflight(self._workspace.jobs.probe(self._settings(values)))
         except UserError as error:
             yield problem(error)

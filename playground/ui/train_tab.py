@@ -16,6 +16,7 @@ from playground.ui.group_view import GroupView, with_groups
 from playground.ui.play_tab import PlayTab
 from playground.ui.train_form import TrainForm
 from playground.workspace import Workspace
+from playground.workspace.jobs import launch_run
 from playground.workspace.recording import RECORDING
 
 _EXPORTS = {
@@ -85,7 +86,7 @@ class TrainTab:
 
     def _start_run(self, values: Values) -> Any:
         with friendly_errors():
-            self._jobs.launch(run := self._form.create(values))
+            launch_run(run := self._form.create(values))
             return gr.update(choices=self._names(), value=run.name)
         return gr.skip()
 
@@ -97,7 +98,7 @@ class TrainTab:
         with friendly_errors():
             run = self._jobs.get(name)
             self._jobs.reopen(run)
-            self._jobs.launch(run)
+            launch_run(run)
 
     def _export_run(self, name: str | None, kind: str, best: bool) -> Any:
         with friendly_errors():

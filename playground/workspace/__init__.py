@@ -14,13 +14,13 @@ from agents.memory.bank import MemoryBank
 from agents.memory.embedder import Embedder, SentenceEmbedder
 from agents.models.endpoint import check_url
 from agents.moved import WORKSPACE_FILE
+from playground.workspace.allowed_paths import AllowedPaths
 from playground.workspace.datasets import Datasets
 from playground.workspace.episodes import EpisodeStore
 from playground.workspace.experiments import Experiments
 from playground.workspace.jobs import Jobs
 from playground.workspace.library import Library
 from playground.workspace.patterns import PatternFiles
-from playground.workspace.reach import Reach
 from playground.workspace.setup import DEFAULT_BANK
 
 _OPEN_BANKS = 4
@@ -40,7 +40,7 @@ class Workspace:
         """`chroma` is the URL of a Chroma server that holds the banks' indexes in place of the embedded store."""
         self.home = home_folder(home)
         self.datasets = datasets_in(home)
-        self.reach = Reach()
+        self.allowed = AllowedPaths()
         self.embedder = embedder or SentenceEmbedder()
         self._chroma = check_url(chroma) if chroma else None
         self._banks: dict[str, MemoryBank] = {}

@@ -14,7 +14,7 @@ from agents.records import require
 from agents.worlds import task_source
 from agents.worlds.filters import parse_filters
 from playground.workspace.episodes import Origin
-from playground.workspace.lab import Lab, Who
+from playground.workspace.microscope_jobs import MicroscopeJobs, Who
 from playground.workspace.setup import Setup, Weights, chosen_weights
 
 MOST_TASKS = 2000
@@ -66,11 +66,11 @@ class Compared:
     """The stored episodes of the tasks with the largest differences."""
 
 
-def start_comparison(lab: Lab, key: str, plan: Plan) -> None:
-    workspace, contenders = lab.workspace, (plan.first, plan.second)
-    setup = workspace.reach.setup(Setup(plan.world, data=workspace.data(plan.world, ""), where=plan.filters()))
+def start_comparison(microscope_jobs: MicroscopeJobs, key: str, plan: Plan) -> None:
+    workspace, contenders = microscope_jobs.workspace, (plan.first, plan.second)
+    setup = workspace.allowed.setup(Setup(plan.world, data=workspace.data(plan.world, ""), where=plan.filters()))
     for contender in contenders:
-        workspace.reach.model(
+        workspace.allowed.model(
             contender.model.strip(), None if contender.player in MICROSCOPE_SCRIPTS else contender.player
         )
     whos = [contender.who() for contender in contenders]
@@ -84,7 +84,9 @@ def start_comparison(lab: Lab, key: str, plan: Plan) -> None:
             advice_limit=contender.advice_limit,
             advice_cost=usual_cost(plan.world),
         )
-        return Agent(who.load(lab.models), settings, embedder=workspace.embedder if contender.advice_limit else None)
+        return Agent(
+            who.load(microscope_jobs.models), settings, embedder=workspace.embedder if contender.advice_limit else None
+        )
 
     def work(progress: Progress) -> Compared:
         source = task_source(setup.world, setup.data, setup.where)

@@ -22,9 +22,9 @@ from agents.files import writing
 from agents.records import build
 from agents.registry import Kind
 from agents.training.exports import export
+from agents.training.preflight import Preflight
 from agents.training.process import device_lock
-from agents.training.prognosis import Prognosis
-from agents.training.run import Run, runs_in, settled
+from agents.training.run import Run, runs_in, validate
 from agents.training.settings import OWN_FILES, Settings
 from playground.workspace.datasets import Datasets
 from playground.workspace.recording import RECORDING, recording
@@ -61,7 +61,7 @@ class Jobs:
 
     def create(self, settings: Settings) -> Run:
         """A second run with the settings of one that is still going is refused: that is a double click."""
-        settings = settled(self._with_data(settings))
+        settings = validate(self._with_data(settings))
         sources = {kind: source_file(name, kind) for kind, name in settings.functions.items()}
         with self._turn():
             for run in self.active():
@@ -77,28 +77,7 @@ class Jobs:
         with self._turn():
             run.reopen()
 
-    def launch(self, run: Run) -> "subprocess.Popen[bytes]":
-        """Carry out a run in a process of its own, which outlives the app and waits for its turn."""
-        several = ["--launch"] if run.settings.processes > 1 else []
-        if run.log.exists():  # So that an old error is not taken for the cause of a new crash.
-            with writing(run.log), run.log.with_name("earlier-log.txt").open("ab") as earlier:
-                earlier.write(run.log.read_bytes())
-        with writing(run.log), run.log.open("wb") as log:
-            process = subprocess.Popen(
-                [sys.executable, *_TRAINER, str(run.folder), *several],
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                env=_ENVIRONMENT | dict(os.environ),
-                start_new_session=True,
-                creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
-            )
-        with contextlib.suppress(psutil.Error):  # A person who is stepping through an episode comes first.
-            psutil.Process(process.pid).nice(getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", _NICENESS))
-        threading.Thread(target=process.wait, daemon=True).start()
-        return process
-
-    def probe(self, settings: Settings) -> Prognosis:
+    def probe(self, settings: Settings) -> Preflight:
         """In a process of its own, so that its memory is measured alone and is given back."""
         if settings.method != "loop":
             raise UserError("Imitation always has something to learn from. This check is for LOOP.")
@@ -114,7 +93,7 @@ class Jobs:
                     printed = _apart(*_TRAINER, str(run.folder), "--probe")
                 finally:
                     self._probing = False
-        return build(Prognosis, json.loads(printed.splitlines()[-1]))
+        return build(Preflight, json.loads(printed.splitlines()[-1]))
 
     def export(self, run: Run, kind: str, target: Path, best: bool) -> Path:
         """A model is merged in a process of its own, so that it cannot take the app's memory."""
@@ -129,6 +108,28 @@ class Jobs:
 
     def _turn(self) -> FileLock:
         return FileLock(self._folder / "lock")
+
+
+def launch_run(run: Run) -> "subprocess.Popen[bytes]":
+    """Carry out a run in a process of its own, which outlives the app and waits for its turn."""
+    several = ["--launch"] if run.settings.processes > 1 else []
+    if run.log.exists():  # So that an old error is not taken for the cause of a new crash.
+        with writing(run.log), run.log.with_name("earlier-log.txt").open("ab") as earlier:
+            earlier.write(run.log.read_bytes())
+    with writing(run.log), run.log.open("wb") as log:
+        process = subprocess.Popen(
+            [sys.executable, *_TRAINER, str(run.folder), *several],
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            env=_ENVIRONMENT | dict(os.environ),
+            start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+        )
+    with contextlib.suppress(psutil.Error):  # A person who is stepping through an episode comes first.
+        psutil.Process(process.pid).nice(getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", _NICENESS))
+    threading.Thread(target=process.wait, daemon=True).start()
+    return process
 
 
 def _apart(*arguments: str) -> str:

@@ -14,6 +14,7 @@ from agents.agile.players import Player
 from agents.episode import Episode
 from agents.errors import UserError
 from agents.models.request import NeedTokens
+from agents.worlds.protocol import takes_blocks
 from playground.workspace import Workspace
 from playground.workspace.episodes import Stored
 from playground.workspace.models import Models
@@ -89,7 +90,7 @@ class Session:
             raise UserError("Type a command first, or click one of the valid commands.")
         self.running = False
         with self._changing() as executor:
-            executor.act(action, "person")
+            executor.act(action if takes_blocks(executor.world) else " ".join(action.splitlines()), "person")
 
     def answer(self, text: str, step: int | None = None) -> None:
         """The person's answer; an empty one declines. With `step`, only if that is still the request that waits."""

@@ -12,11 +12,11 @@ from pathlib import Path
 from agents.credit.efca import Patterns
 from agents.microscope import write_transcripts
 from agents.training.presets import load_settings
-from agents.training.process import carry_out
+from agents.training.process import run_training
 from benchmarks.random_models import TINY_HOME
 from playground.workspace import Workspace
 from playground.workspace.comparisons import Contender, Plan, start_comparison
-from playground.workspace.lab import Lab, advice_key, credit_key, fork_key
+from playground.workspace.microscope_jobs import MicroscopeJobs, advice_key, credit_key, fork_key
 from playground.workspace.models import Models
 from playground.workspace.own_play import run_on_episodes
 from playground.workspace.session import Sessions
@@ -78,15 +78,17 @@ def _stream(sessions, scratch):
     until(lambda: not generated.ablating)
 
 
-def _examine(lab, stored, scratch):
-    lab.fork(stored, 1, "", "look", "", [], go_on=True)
-    lab.check(stored, "noisy-expert", 4, 12, None)
-    lab.weigh(stored, 0, "noisy-expert", 4)
-    start_comparison(lab, "comparison/tab", Plan(Contender("expert"), Contender("random"), tasks=2, max_steps=12))
+def _examine(microscope_jobs, stored, scratch):
+    microscope_jobs.fork(stored, 1, "", "look", "", [], go_on=True)
+    microscope_jobs.check(stored, "noisy-expert", 4, 12, None)
+    microscope_jobs.weigh(stored, 0, "noisy-expert", 4)
+    start_comparison(
+        microscope_jobs, "comparison/tab", Plan(Contender("expert"), Contender("random"), tasks=2, max_steps=12)
+    )
     keys = (fork_key(stored), credit_key(stored), advice_key(stored, 0), "comparison/tab")
-    until(lambda: not any(lab.workspace.experiments.job(key).running for key in keys))
+    until(lambda: not any(microscope_jobs.workspace.experiments.job(key).running for key in keys))
     write_transcripts([stored.episode], scratch / "export.jsonl")
-    lab.workspace.library.import_file(scratch / "export.jsonl")
+    microscope_jobs.workspace.library.import_file(scratch / "export.jsonl")
 
 
 def _train(workspace):
@@ -95,12 +97,12 @@ def _train(workspace):
     own = [f"model={model}", "adapter=none", f"patterns={workspace.patterns.file('household')}", "eval.every=1"]
     run = workspace.jobs.create(load_settings("cpu-quick", None, [*TINY_HOME, *small, *own, "advantage.method=ppo"]))
     run.stop_requested = lambda: len(run.metrics()) == 2
-    carry_out(run)
+    run_training(run)
     workspace.library.keep_rollout(run, 1, 0, 0)
     start = [f"adapter={run.adapter()}", "iterations=2", "tasks=0", "eval.episodes=1", "agent.max_steps=3"]
     taught = run_on_episodes(workspace, load_settings("own-play", None, start), [1])
     taught.stop_requested = lambda: len(taught.metrics()) == 1
-    carry_out(taught)
+    run_training(taught)
     shutil.rmtree(model)
 
 
@@ -109,7 +111,7 @@ def main(name):
         workspace = Workspace(Path(scratch) / "home", WordEmbedder())
         sessions = Sessions(workspace, Models(lambda: False))
         workspace.patterns.save("household", Patterns(("^You pick up",), ("^Nothing happens",)))
-        _examine(Lab(workspace, sessions.models), _play(sessions), Path(scratch))
+        _examine(MicroscopeJobs(workspace, sessions.models), _play(sessions), Path(scratch))
         _stream(sessions, Path(scratch))
         _train(workspace)
         _rename(home := workspace.home, str(home), _MARK)

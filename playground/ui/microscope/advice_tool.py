@@ -5,29 +5,29 @@ from typing import Any
 import gradio as gr
 
 from agents.microscope.payoff import in_all, verdict
-from playground.ui import specimens
+from playground.ui import episode_html
 from playground.ui.common import Values, clickable, escape
 from playground.ui.labels import ACTORS
 from playground.ui.microscope.tool import Action, View, experiment_events, note
 from playground.ui.watch import Watch
-from playground.workspace.lab import MOST_USES, Lab, Payoff, Trail, advice_key
+from playground.workspace.microscope_jobs import MOST_USES, MicroscopeJobs, Payoff, Trail, advice_key
 
 _NO_ADVICE = note("This episode had no advice. In Play, press “Make it ask” or volunteer some, then come back.")
 
 
 class AdviceTool:
-    def __init__(self, lab: Lab) -> None:
-        self._lab = lab
+    def __init__(self, microscope_jobs: MicroscopeJobs) -> None:
+        self._microscope_jobs = microscope_jobs
         self.trail = clickable()
         self._rollouts = gr.Number(16, label="Reruns of each episode, with it and without", precision=0)
-        self._watch = Watch(lab.workspace.experiments, "Did it pay?")
+        self._watch = Watch(microscope_jobs.workspace.experiments, "Did it pay?")
         self._result = gr.HTML(padding=False, elem_id="payoff")
         self.inputs: list[Any] = [self._rollouts]
         self.outputs = [self.trail, *self._watch.outputs, self._result]
 
     def events(self) -> list[tuple[list[Any], Action | None]]:
         def start(view: View) -> None:
-            self._lab.weigh(view.stored, _step(view), view.player, view.values[self._rollouts] or 0)
+            self._microscope_jobs.weigh(view.stored, _step(view), view.player, view.values[self._rollouts] or 0)
 
         return experiment_events(self._watch, start, _key)
 
@@ -38,19 +38,19 @@ class AdviceTool:
         return {}
 
     def draw(self, view: View, ticked: bool) -> Values:
-        trail = self._lab.trail(view.stored, _step(view))
+        trail = self._microscope_jobs.trail(view.stored, _step(view))
         updates, running = self._watch.draw(_key(view), ticked, ready=trail is not None)
         if ticked and running:
             return updates
-        found = self._lab.workspace.experiments.finding(_key(view), Payoff)
+        found = self._microscope_jobs.workspace.experiments.finding(_key(view), Payoff)
         result = _result(view, trail, found) if trail and found else ""
         return updates | {self.trail: self._trail(trail) if trail else _NO_ADVICE, self._result: result}
 
     def _trail(self, trail: Trail) -> str:
-        advice, uses = trail.advice, map(self._lab.workspace.episodes.get, trail.uses[:MOST_USES])
+        advice, uses = trail.advice, map(self._microscope_jobs.workspace.episodes.get, trail.uses[:MOST_USES])
         links = [
             f'<button class="link" data-pick="{use.id}">#{use.id} {escape(use.episode.task.goal)}</button> '
-            f"({specimens.outcome(use)})"
+            f"({episode_html.outcome(use)})"
             for use in uses
         ]
         if len(trail.uses) > MOST_USES:
@@ -85,7 +85,7 @@ def _result(view: View, trail: Trail, found: Payoff) -> str:
         for id, each in found.gains.items()
     )
     head = "<tr><th>Episode</th><th>Wins with and without</th><th>Gain in total score</th><th>Steps</th></tr>"
-    who = escape(specimens.who_label(found.who, view.stored.episode.settings))
+    who = escape(episode_html.who_label(found.who, view.stored.episode.settings))
     return (
         f'<div class="card {({"paid": "won", "has not paid": "lost"}).get(word, "")}"><b>{word.capitalize()}.</b> '
         f"A gain of {gain:+.2f} against a cost of {trail.advice.cost:g}, and {steps:+.1f} steps.</div>"

@@ -7,13 +7,13 @@ import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
 from agents.microscope.credit_check import GROUP, METHOD_LABELS
-from playground.ui import specimens
+from playground.ui import episode_html
 from playground.ui.common import Values, escape
 from playground.ui.figures import BLUE, DOWN, GREY, UP, VIOLET, styled
 from playground.ui.microscope.tool import Action, View, experiment_events, note, step_name
 from playground.ui.watch import Watch, duration
 from playground.workspace.episodes import Stored
-from playground.workspace.lab import Conditions, CreditCheck, Lab, credit_key
+from playground.workspace.microscope_jobs import Conditions, CreditCheck, MicroscopeJobs, credit_key
 
 _ABOUT = note(
     "Was that step really the good one? This plays on many times from before it and from after it. The difference in "
@@ -26,13 +26,13 @@ _FIRST_SHOWN = {"efca_weight": (BLUE, "square"), "loo_efca": (VIOLET, "diamond")
 
 
 class CreditTool:
-    def __init__(self, lab: Lab) -> None:
-        self._lab = lab
+    def __init__(self, microscope_jobs: MicroscopeJobs) -> None:
+        self._microscope_jobs = microscope_jobs
         with gr.Row():
             self._scope = gr.Dropdown([("Every step", "all"), ("This step", "one")], label="Check", min_width=120)
             self._rollouts = gr.Number(32, label="Rollouts from each", precision=0, min_width=120)
             self._within = gr.Number(label="Win within, steps", precision=0, min_width=120)
-        self._watch = Watch(lab.workspace.experiments, "Check the credit")
+        self._watch = Watch(microscope_jobs.workspace.experiments, "Check the credit")
         self._chart = gr.Plot(show_label=False, visible=False, elem_id="check-chart")
         self._table = gr.HTML(_ABOUT, padding=False, elem_id="checked")
         self.inputs: list[Any] = [self._scope, self._rollouts, self._within]
@@ -41,7 +41,7 @@ class CreditTool:
     def events(self) -> list[tuple[list[Any], Action | None]]:
         def start(view: View) -> None:
             rollouts, within = (view.values[control] or 0 for control in (self._rollouts, self._within))
-            self._lab.check(view.stored, view.player, rollouts, within, self._steps(view))
+            self._microscope_jobs.check(view.stored, view.player, rollouts, within, self._steps(view))
 
         events = experiment_events(self._watch, start, lambda view: credit_key(view.stored))
         return [*events, ([self._scope.input, self._rollouts.change], None)]
@@ -63,14 +63,14 @@ class CreditTool:
         if stored.origin and stored.origin.kind == "import":
             idle = "An imported transcript has no world behind it, so it cannot be played again."
         elif ready := stored.episode.ending not in (None, "ungraded"):
-            seconds = self._lab.seconds_to_check(
+            seconds = self._microscope_jobs.seconds_to_check(
                 stored, view.player, view.values[self._rollouts] or 0, self._steps(view)
             )
             idle = f"It should take about {duration(seconds)}." + " The noisy expert is quicker." * (seconds > 20)
         updates, running = self._watch.draw(key, ticked, idle, ready)
         if ticked and running:
             return updates
-        found = self._lab.workspace.experiments.finding(key, CreditCheck)
+        found = self._microscope_jobs.workspace.experiments.finding(key, CreditCheck)
         chart = gr.update(value=found and figure(stored, found), visible=found is not None)
         return updates | {self._chart: chart, self._table: table(stored, found) if found else _ABOUT}
 
@@ -135,5 +135,5 @@ def table(stored: Stored, found: CreditCheck) -> str:
 
 
 def _conditions(stored: Stored, used: Conditions) -> str:
-    who = escape(specimens.who_label(used.who, stored.episode.settings))
+    who = escape(episode_html.who_label(used.who, stored.episode.settings))
     return f"{used.rollouts} rollouts from each point, by <b>{who}</b>, to win within {used.within} steps"

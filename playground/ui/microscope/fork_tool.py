@@ -6,25 +6,25 @@ from typing import Any
 import gradio as gr
 
 from agents.errors import UserError
-from playground.ui import specimens
+from playground.ui import episode_html
 from playground.ui.common import Values, clickable, escape
 from playground.ui.microscope.tool import Action, View, experiment_events, note
 from playground.ui.watch import Watch
-from playground.workspace.lab import Lab, fork_key
+from playground.workspace.microscope_jobs import MicroscopeJobs, fork_key
 
 _SHOWN = 6
 _NO_BRANCH = note("No branch yet. Change something, or nothing for another try, and press Fork. The original is kept.")
 
 
 class ForkTool:
-    def __init__(self, lab: Lab) -> None:
-        self._lab = lab
+    def __init__(self, microscope_jobs: MicroscopeJobs) -> None:
+        self._microscope_jobs = microscope_jobs
         with gr.Row():
             self._action = gr.Dropdown([], label="Another action", allow_custom_value=True, min_width=150)
             self._advice = gr.Textbox(label="Or other advice", max_lines=1, min_width=150)
             self._memory = gr.Textbox(label="Memory, an entry a line", max_lines=3, min_width=180, scale=2)
             self._go_on = gr.Checkbox(True, label="Play on to the end", scale=0, min_width=120)
-        self._watch = Watch(lab.workspace.experiments, "Fork")
+        self._watch = Watch(microscope_jobs.workspace.experiments, "Fork")
         self.branches = clickable()
         self.inputs: list[Any] = [self._action, self._advice, self._memory, self._go_on]
         self.outputs = [*self.inputs, *self._watch.outputs, self.branches]
@@ -35,7 +35,9 @@ class ForkTool:
     def _fork(self, view: View) -> None:
         action, advice = ((view.values[control] or "").strip() for control in (self._action, self._advice))
         memory = [line for each in (view.values[self._memory] or "").splitlines() if (line := " ".join(each.split()))]
-        self._lab.fork(view.stored, view.step, view.player, action, advice, memory, view.values[self._go_on])
+        self._microscope_jobs.fork(
+            view.stored, view.step, view.player, action, advice, memory, view.values[self._go_on]
+        )
 
     def for_episode(self, view: View) -> Values:
         memory = "\n".join(" ".join(entry.text.split()) for entry in view.stored.episode.recalled)
@@ -51,7 +53,11 @@ class ForkTool:
         }
 
     def draw(self, view: View, ticked: bool) -> Values:
-        workspace, stored, idle = self._lab.workspace, view.stored, "It reads the memory above, and writes to no bank."
+        workspace, stored, idle = (
+            self._microscope_jobs.workspace,
+            view.stored,
+            "It reads the memory above, and writes to no bank.",
+        )
         playable = True
         if not ticked:
             try:
@@ -71,4 +77,6 @@ class ForkTool:
             with contextlib.suppress(UserError):
                 columns = [("Its parent", workspace.episodes.get(origin.parent), origin.step)]
                 columns.append(("This branch", stored, origin.step))
-        return updates | {self.branches: specimens.side_by_side(workspace, columns) + more if columns else _NO_BRANCH}
+        return updates | {
+            self.branches: episode_html.side_by_side(workspace, columns) + more if columns else _NO_BRANCH
+        }

@@ -9,10 +9,9 @@ import gradio as gr
 from agents.episode import Sample
 from agents.errors import UserError
 from agents.microscope import inside
-from playground.ui import specimens
 from playground.ui.common import Values, escape, problem
 from playground.ui.microscope.tool import Action, View, note
-from playground.workspace.lab import CreditCheck, Lab, credit_key
+from playground.workspace.microscope_jobs import CreditCheck, MicroscopeJobs, credit_key
 
 if TYPE_CHECKING:
     from agents.models.model import LanguageModel
@@ -25,8 +24,8 @@ _LEGEND = note(
 
 
 class InsideTool:
-    def __init__(self, lab: Lab) -> None:
-        self._lab = lab
+    def __init__(self, microscope_jobs: MicroscopeJobs) -> None:
+        self._microscope_jobs = microscope_jobs
         with gr.Row():
             with gr.Column(min_width=300):
                 self._context = gr.HTML(padding=False, elem_id="parts")
@@ -48,21 +47,21 @@ class InsideTool:
         return {self._context: "", self._alternatives: "<progress></progress>", self._tokens: ""}
 
     def draw(self, view: View, ticked: bool) -> Values:
-        stored, lab = view.stored, self._lab
+        stored, microscope_jobs = view.stored, self._microscope_jobs
         try:
-            world, who = stored.setup.open_world(), lab.who(stored, view.player)
+            world, who = stored.setup.open_world(), microscope_jobs.who(stored, view.player)
             parts = inside.context_parts(world, stored.episode, view.step)
             chances = note("A script or an endpoint gives no probabilities. Choose an adapter under “Who plays on”.")
             if who.spec and not who.spec.endpoint:
-                found = lab.models.using(
+                found = microscope_jobs.models.using(
                     who.spec, lambda model: inside.alternatives(world, stored.episode, view.step, model)
                 )
-                title = f"What {escape(specimens.who_label(who, stored.episode.settings))} would do here"
+                title = f"What {escape(episode_html.who_label(who, stored.episode.settings))} would do here"
                 chances = note(title) + _bars(view, found, world.compact_command)
-            own = lab.who(stored, "").spec
+            own = microscope_jobs.who(stored, "").spec
             local = own and not own.endpoint
             tokens = (
-                lab.models.using(own, lambda model: self._lines(view, model))
+                microscope_jobs.models.using(own, lambda model: self._lines(view, model))
                 if own and local
                 else self._lines(view, None)
             )
@@ -80,7 +79,7 @@ class InsideTool:
     def _advantages(self, view: View) -> dict[int, float]:
         if (origin := view.stored.origin) and origin.advantages:
             return dict(enumerate(origin.advantages))
-        check = self._lab.workspace.experiments.finding(credit_key(view.stored), CreditCheck)
+        check = self._microscope_jobs.workspace.experiments.finding(credit_key(view.stored), CreditCheck)
         return {step.step: step.methods["loo_efca"] for step in check.steps} if check else {}
 
     def _lines(self, view: View, model: "LanguageModel | None") -> str:

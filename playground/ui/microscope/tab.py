@@ -7,7 +7,7 @@ from typing import Any
 
 import gradio as gr
 
-from playground.ui import specimens, transcript
+from playground.ui import episode_html, transcript
 from playground.ui.common import EVENT, Values, clickable, friendly_errors
 from playground.ui.microscope.advice_tool import AdviceTool
 from playground.ui.microscope.credit_tool import CreditTool
@@ -16,8 +16,8 @@ from playground.ui.microscope.inside_tool import InsideTool
 from playground.ui.microscope.patterns_tool import PatternsTool
 from playground.ui.microscope.tool import Action, Tool, View, note, step_name
 from playground.workspace.episodes import Stored
-from playground.workspace.lab import Lab
 from playground.workspace.library import Filter
+from playground.workspace.microscope_jobs import MicroscopeJobs
 
 _EMPTY = note(
     "Nothing to look at yet. Press Run in Play, and then “Under the microscope”. Or pick a rollout in Train, or import "
@@ -36,9 +36,9 @@ class _Place:
 
 
 class MicroscopeTab:
-    def __init__(self, lab: Lab, name: gr.Textbox) -> None:
+    def __init__(self, microscope_jobs: MicroscopeJobs, name: gr.Textbox) -> None:
         """`name` holds the name of the browser tab."""
-        self._lab, self._workspace, self._name = lab, lab.workspace, name
+        self._microscope_jobs, self._workspace, self._name = microscope_jobs, microscope_jobs.workspace, name
         self._id = gr.Number(0, precision=0, visible=False)
         self._shown = gr.Number(0, precision=0, visible=False)
         self._empty = gr.HTML(_EMPTY, padding=False)
@@ -53,11 +53,11 @@ class MicroscopeTab:
                 self._transcript = clickable(elem_id="specimen")
                 self._mark = gr.HTML(padding=False)
             with gr.Column(scale=3, min_width=560), gr.Tabs():
-                self._fork = self._add("Fork", lambda: ForkTool(lab))
-                self._add("Credit check", lambda: CreditTool(lab))
-                self._advice = self._add("Advice", lambda: AdviceTool(lab))
-                self._add("Inside a step", lambda: InsideTool(lab))
-                self._patterns = self._add("Patterns", lambda: PatternsTool(lab.workspace))
+                self._fork = self._add("Fork", lambda: ForkTool(microscope_jobs))
+                self._add("Credit check", lambda: CreditTool(microscope_jobs))
+                self._advice = self._add("Advice", lambda: AdviceTool(microscope_jobs))
+                self._add("Inside a step", lambda: InsideTool(microscope_jobs))
+                self._patterns = self._add("Patterns", lambda: PatternsTool(microscope_jobs.workspace))
         self._inputs = {name, self._id, self._step, self._player, self._shown}
         self._inputs |= {control for tool in self._tools for control in tool.inputs}
         self._outputs = [self._id, self._shown, self._empty, self._bench, self._heading, self._step, self._player]
@@ -123,15 +123,15 @@ class MicroscopeTab:
             yield first | {
                 self._id: stored.id,
                 self._bench: gr.update(visible=True),
-                self._heading: specimens.heading(stored),
+                self._heading: episode_html.heading(stored),
                 self._transcript: self._text(stored),
                 self._step: gr.update(choices=[(step_name(stored, at)[:60], at) for at in steps], value=step),
-                self._player: gr.update(choices=[_OWN_PLAYER, *specimens.players(self._workspace)]),
+                self._player: gr.update(choices=[_OWN_PLAYER, *episode_html.players(self._workspace)]),
             }
             yield from self._show(values | first)
 
     def _text(self, stored: Stored) -> str:
-        credit = specimens.credit(self._workspace, stored)
+        credit = episode_html.credit(self._workspace, stored)
         text = transcript.transcript(stored.episode, credit, pickable=True, stores=not stored.origin)
         return f'<div class="from-top">{text}</div>{note(transcript.ABOUT_EFCA)}'
 

@@ -5,7 +5,7 @@ import itertools
 from agents.worlds.protocol import TaskSource, World
 
 
-class Supply:
+class TaskSchedule:
     """Starts again when the tasks run out."""
 
     def __init__(self, source: TaskSource, per_iteration: int, seed: int) -> None:

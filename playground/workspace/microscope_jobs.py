@@ -93,7 +93,7 @@ def advice_key(stored: Stored, step: int) -> str:
     return f"advice/{stored.id}/{step}"
 
 
-class Lab:
+class MicroscopeJobs:
     def __init__(self, workspace: Workspace, models: Models) -> None:
         self.workspace = workspace
         self.models = models

@@ -19,7 +19,7 @@ _WHY = "This app is open to other computers, so the page"
 
 
 @dataclass(frozen=True)
-class Reach:
+class AllowedPaths:
     confined_to: Path | None = None
     plugins: tuple[str, ...] = ()
     estimators: tuple[str, ...] = ()

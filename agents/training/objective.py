@@ -1,13 +1,12 @@
-"""The second half of a LOOP iteration: epochs of clipped updates on the stored log-probabilities."""
+"""PPO's clipped objective on the stored log-probabilities, and its gradient, a micro-batch at a time."""
 
 import itertools
 import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
-from random import Random
+from dataclasses import dataclass
 from statistics import fmean
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -17,68 +16,21 @@ from agents.models.devices import upload
 from agents.models.scoring import Scored, score_together
 from agents.training import loss
 from agents.training.credit import ScoredGroup
-from agents.training.learner import Learner, batches
-from agents.training.segments import Rollout, Segment, training_segments
+from agents.training.learner import Learner
+from agents.training.segments import RolloutIndex, Segment
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Seen:
+class SegmentStats:
     """What one pass found of a segment. The lists have an item for each chosen token."""
 
-    rollout: Rollout
+    rollout: RolloutIndex
     log_ratios: list[float]
     ratios: list[float]
     """Those that were clipped: of the token, its turn or its trajectory."""
     terms: dict[str, float]
-
-
-@dataclass
-class Update:
-    metrics: dict[str, Any]
-    ratios: dict[Rollout, list[float]] = field(default_factory=dict)
-    """In the last step of the optimiser that used each rollout."""
-
-
-def update(learner: Learner, groups: Sequence[ScoredGroup], iteration: int) -> Update:
-    """A minibatch holds whole groups, whose shared beginnings are computed once."""
-    settings, objective = learner.settings, Objective(learner, groups)
-    kept = [rollouts for number in range(len(groups)) if (rollouts := objective.rollouts(number))]
-    rng = Random(f"update/{settings.seed}/{iteration}")
-    epochs = (rng.sample(kept, len(kept)) for _ in range(settings.loop.epochs))
-    result, passes, norms = Update({}), [], []
-    for minibatch in (part for epoch in epochs for part in batches(epoch, settings.minibatch)):
-        seen = objective.accumulate([rollout for group in minibatch for rollout in group])
-        passes.append(seen)
-        if not all(value <= math.log(settings.loop.max_ratio) for each in seen for value in each.log_ratios):
-            learner.optimizer.zero_grad()
-            result.metrics["ended_early"] = "runaway ratio"
-            break
-        if not math.isfinite(norm := learner.step(settings.learning_rate)):
-            result.metrics["ended_early"] = "gradient not finite"
-            break
-        norms.append(norm)
-        result.ratios |= {each.rollout: [] for each in seen}
-        for each in seen:
-            result.ratios[each.rollout] += each.ratios
-    result.metrics |= {"trained_rollouts": len(result.ratios), "optimizer_steps": len(norms)}
-    result.metrics |= _metrics(passes, norms, settings.loop.clip) if passes else {}
-    return result
-
-
-def _metrics(passes: Sequence[Sequence[Seen]], norms: Sequence[float], clip: float) -> dict[str, float]:
-    seen = [each for found in passes for each in found]
-    first, logs = (torch.tensor([x for each in part for x in each.log_ratios]) for part in (passes[0], seen))
-    metrics = {
-        "first_ratio_error": float(first.expm1().abs().max()),
-        "mean_ratio_error": float(first.expm1().abs().mean()),
-        "clipped": fmean(abs(ratio - 1) > clip for each in seen for ratio in each.ratios),
-        "kl": float(loss.kl_estimate(torch.zeros_like(logs), logs).mean()),
-        "gradient_norm": fmean(norms or [math.nan]),
-    }
-    metrics |= {name: fmean(each.terms[name] for each in seen) for name in seen[0].terms}
-    return {name: value for name, value in metrics.items() if math.isfinite(value)}
 
 
 class Objective:
@@ -88,30 +40,19 @@ class Objective:
         self._learner = learner
         self._groups = groups
         self._loop = learner.settings.loop
-        self._least = self._loop.least_advantage(x for group in groups for row in group.advantages.steps for x in row)
         self._reference: dict[Segment, list[float]] = {}
 
-    def rollouts(self, number: int) -> list[list[Segment]]:
-        """Those of a group that pass the small-advantage filter."""
-        episodes = enumerate(self._groups[number].episodes)
-        rollouts = (training_segments(episode, (number, index)) for index, episode in episodes)
-        return [
-            segments
-            for segments in rollouts
-            if any(abs(value) >= self._least for each in segments for value in self._advantages(each))
-        ]
-
-    def accumulate(self, rollouts: Sequence[Sequence[Segment]]) -> list[Seen]:
+    def accumulate(self, rollouts: Sequence[Sequence[Segment]]) -> list[SegmentStats]:
         """Add this process's share of the gradient."""
         learner = self._learner
-        mine = [segment for rollout in learner.team.share(rollouts) for segment in rollout]
-        return learner.team.gather(lambda: learner.learning(lambda: self._accumulate(mine, len(rollouts))))
+        mine = [segment for rollout in learner.processes.share(rollouts) for segment in rollout]
+        return learner.processes.gather(lambda: learner.learning(lambda: self._accumulate(mine, len(rollouts))))
 
-    def _accumulate(self, segments: Sequence[Segment], count: int) -> list[Seen]:
+    def _accumulate(self, segments: Sequence[Segment], count: int) -> list[SegmentStats]:
         if self._loop.kl:
             with self._learner.model.network.disable_adapter():
                 self._reference |= self._logprobs([each for each in segments if each not in self._reference])
-        totals: dict[Rollout, float] = defaultdict(float)
+        totals: dict[RolloutIndex, float] = defaultdict(float)
         if self._loop.ratio == "trajectory":  # A rollout of several contexts may not fit in one pass.
             split = [each for each in segments if len(each.steps) < each.rollout_choices]
             for segment, logprobs in self._logprobs(split).items():
@@ -124,11 +65,13 @@ class Objective:
             for segment, rows in table.items():
                 found = dict(zip(columns, map(list, zip(*rows, strict=True)), strict=True))
                 log_ratios, ratios = found.pop("log_ratio"), found.pop("ratio")
-                seen.append(Seen(segment.rollout, log_ratios, ratios, {name: fmean(found[name]) for name in found}))
+                seen.append(
+                    SegmentStats(segment.rollout, log_ratios, ratios, {name: fmean(found[name]) for name in found})
+                )
         return seen
 
     def _loss(
-        self, part: Sequence[Segment], scored: Scored, totals: dict[Rollout, float]
+        self, part: Sequence[Segment], scored: Scored, totals: dict[RolloutIndex, float]
     ) -> tuple[Tensor, dict[str, Tensor]]:
         """The summed loss of a micro-batch, and what is reported of each of its chosen tokens."""
         loop, logprobs, device = self._loop, scored.logprobs, scored.logprobs.device

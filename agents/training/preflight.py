@@ -17,7 +17,7 @@ def no_signal_remedy(success: float) -> str:
 
 
 @dataclass(frozen=True)
-class Prognosis:
+class Preflight:
     groups: int
     rollouts: int
     success: float

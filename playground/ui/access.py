@@ -33,7 +33,7 @@ def _is_loopback(name: str) -> bool:
 
 
 @dataclass
-class Door:
+class Access:
     host: str = "127.0.0.1"
     port: int = 7860
     share: bool = False
@@ -97,8 +97,8 @@ class Door:
 
 
 class _Guard:
-    def __init__(self, app: ASGIApp, door: Door) -> None:
-        self._app, self._door = app, door
+    def __init__(self, app: ASGIApp, access: Access) -> None:
+        self._app, self._door = app, access
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_unframed(message: Message) -> None:

@@ -1,4 +1,4 @@
-"""The processes of one run. Alone, a process is a team of one, and needs no Accelerate.
+"""The processes of one run. A single one needs no Accelerate.
 
 Every process holds the same adapter and the same rollouts. Work is shared out, and results and gradients are gathered.
 """
@@ -30,7 +30,7 @@ def _keep_to_loopback() -> None:
             os.environ[f"{library}_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
 
 
-class Team:
+class ProcessGroup:
     def __init__(self, device: Device = "auto") -> None:
         self.rank, self.size = 0, 1
         if int(os.environ.get("WORLD_SIZE", "1")) > 1:
@@ -55,7 +55,7 @@ class Team:
             self.rank, self.size = state.process_index, state.num_processes
 
     @property
-    def leads(self) -> bool:
+    def is_main(self) -> bool:
         """Only the first process writes to the run's folder."""
         return self.rank == 0
 

@@ -13,7 +13,7 @@ from playground.ui.common import escape, friendly_errors
 from playground.ui.labels import adapters, player_label
 from playground.workspace import Workspace
 from playground.workspace.episodes import Stored
-from playground.workspace.lab import Who
+from playground.workspace.microscope_jobs import Who
 
 SCRIPT_NAMES = {NOISY: "Noisy expert (a script)", "expert": "Expert (a script)", "random": "Random (a script)"}
 _PAGE_STYLE = """:root { color-scheme: light dark; --border-color-primary: #8884; --block-title-text-color: #858c99;

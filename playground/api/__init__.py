@@ -1,0 +1,8 @@
+"""The main jobs, from Python. `__all__` is a public interface, which docs/python.md describes."""
+
+from agents.errors import UserError
+from playground.api.evaluation import evaluate
+from playground.api.runs import TrainingRun, load_run, start_run
+from playground.api.trackers import log_to_trackio, log_to_wandb
+
+__all__ = ["TrainingRun", "UserError", "evaluate", "load_run", "log_to_trackio", "log_to_wandb", "start_run"]
