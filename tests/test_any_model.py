@@ -44,6 +44,8 @@ MODELS = {
     "qwen3_moe": EXPERTS,
     "ministral": WINDOW,
     "ministral3": {},
+    "mistral": {"sliding_window": 24},
+    "phimoe": {"num_local_experts": 4},
     "gpt2": {},
     "mamba2": {"num_heads": 8, "n_groups": 1, "state_size": 16, "chunk_size": 16},
 }

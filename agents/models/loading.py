@@ -1,6 +1,5 @@
 """Loads a base model, quantises it, and puts a LoRA adapter on it."""
 
-import contextlib
 import math
 import os
 import warnings
@@ -19,10 +18,13 @@ from agents.models.packed.attention import PACKED
 from agents.models.packed.decoder import fits
 from agents.models.packed.matmul import weight_dtype
 from agents.models.packed.model import ARCHITECTURES, PackedModel
+from agents.models.plain.lora import lora_targets
 from agents.models.plain.model import PlainModel
 from agents.models.spec import STARTER, adapter_folder
 
 BACKEND_VARIABLE = "AGILE_BACKEND"
+# On the packed path a context ends with the sliding window, so a narrower one takes the plain path.
+_WIDE_WINDOW = 4096
 # Up to this many parameters, a float copy of quantised weights is worth its memory.
 _UNPACK_UP_TO = 700_000_000
 
@@ -55,7 +57,8 @@ def load_for_training(spec: ModelSpec, *, rank: int, unpack: bool, device: Devic
     else:
         from peft import LoraConfig, get_peft_model
 
-        config = LoraConfig(r=rank, lora_alpha=2 * rank, target_modules=_lora_targets(network), task_type="CAUSAL_LM")
+        targets = "all-linear" if _is_packed(network.config) else lora_targets(network)
+        config = LoraConfig(r=rank, lora_alpha=2 * rank, target_modules=targets, task_type="CAUSAL_LM")
         network = get_peft_model(network, config)
     # Eval mode throughout: with dropout, training would not score what was sampled.
     return _on_backend(spec, network.eval(), tokenizer)
@@ -65,34 +68,15 @@ def _is_packed(config: Any) -> bool:
     if (wanted := os.environ.get(BACKEND_VARIABLE) or "auto") not in ("auto", "plain"):
         raise unknown(BACKEND_VARIABLE, wanted, ("auto", "plain"))
     quantised_by = dict(getattr(config, "quantization_config", None) or {}).get("quant_method", "bitsandbytes")
-    return wanted == "auto" and config.model_type in ARCHITECTURES and quantised_by == "bitsandbytes"
+    if wanted == "plain" or config.model_type not in ARCHITECTURES or quantised_by != "bitsandbytes":
+        return False
+    return (getattr(config, "sliding_window", None) or _WIDE_WINDOW) >= _WIDE_WINDOW
 
 
 def _on_backend(spec: ModelSpec, network: Any, tokenizer: Any, full_precision: bool = False) -> LanguageModel:
     if _is_packed(network.config):
         return PackedModel(spec, network, tokenizer, full_precision)
     return PlainModel(spec, network, tokenizer)
-
-
-def _lora_targets(network: Any) -> list[str] | str:
-    """Every linear layer that text passes through, except the output layer.
-
-    They are found by trying. That leaves out towers for images and sound, and layers whose weight is read without a
-    call, on which LoRA would act only once it is merged.
-    """
-    if _is_packed(network.config):
-        return "all-linear"
-    from transformers.pytorch_utils import Conv1D
-
-    head, called = network.get_output_embeddings(), set[str]()
-    layers = {name: each for name, each in network.named_modules() if isinstance(each, torch.nn.Linear | Conv1D)}
-    with contextlib.ExitStack() as hooks, torch.no_grad():
-        for name, layer in layers.items():
-            hooks.enter_context(layer.register_forward_pre_hook(lambda *_, name=name: called.add(name)))
-        network(input_ids=torch.arange(1, 9, device=network.device)[None], use_cache=False)
-    # peft refuses the last projection of a Mamba layer, which its fused kernels would not call.
-    mamba = {name.removesuffix("conv1d") + "out_proj" for name, _ in network.named_modules() if name.endswith("conv1d")}
-    return [name for name in sorted(called - mamba) if layers[name] is not head]
 
 
 @libraries.loading()
@@ -150,7 +134,24 @@ def _load_base(
             raise _NoRoom(f"Cannot quantise {spec.model}, most likely for lack of the device's memory.") from error
         raise
     _prepare_quantised(network, unpack=network.num_parameters() <= unpack_up_to)
+    if not _is_packed(config):
+        _check_runs(spec, network)
     return network, tokenizer
+
+
+@torch.no_grad()
+def _check_runs(spec: ModelSpec, network: Any) -> None:
+    """transformers also loads encoders such as BERT as causal models, and they still look ahead."""
+    ids = torch.tensor([[5, 6, 7, 8], [5, 6, 9, 10]], device=network.device)
+    try:
+        first, second = network(input_ids=ids, use_cache=False).logits[:, 1].float()
+    except Exception as error:  # Each architecture fails in its own way.
+        if is_out_of_memory(error):
+            raise
+        remedy = " It may not take quantised weights: set quantization to none." * bool(_quantised_layers(network))
+        raise UserError(f"transformers cannot run {spec.model} on text: {error!r}.{remedy}") from error
+    if (first - second).abs().max() > (1e-3 if network.dtype == torch.float32 else 0.2) * first.std():
+        raise UserError(f"{spec.model} is not a causal language model: its tokens see those after them.")
 
 
 def _prepare_quantised(network: Any, unpack: bool) -> None:

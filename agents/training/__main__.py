@@ -1,6 +1,7 @@
 """The trainer's process: `python -m agents.training RUN_FOLDER`.
 
-With `--probe`, it prints the result of a preflight check instead. With `--launch`, it starts as many trainers as the run's settings say.
+With `--probe`, it prints the result of a preflight check instead. With `--launch`, it starts as many
+trainers as the run's settings say.
 """
 
 import json

@@ -79,7 +79,7 @@ class Learner:
         )
 
     def step(self, learning_rate: float) -> float:
-        """Apply all processes' summed gradient, and return its norm before clipping. One that is not finite is dropped."""
+        """Apply the summed gradient, and return its norm before clipping. One that is not finite is dropped."""
         gradients = []
         for parameter in self.parameters:  # A process may have had no rollouts to learn from.
             parameter.grad = torch.zeros_like(parameter) if parameter.grad is None else parameter.grad

@@ -12,6 +12,7 @@ ROWS = {
     "step": "sampling",
     "free_text": "sampling",
     "llama_cpp": "llama_cpp",
+    "plain_path": "plain_path",
     "flops": "iterations",
     "update_memory": "memory",
     "credit": "iterations",

@@ -23,7 +23,7 @@ _TOKENS = 64
 _PROMPT = "<think>\nA long story about a kitchen:"  # A thought may run over several lines.
 
 
-def _our_steps() -> list[tuple[float, plain.Row]]:
+def timed_steps() -> list[tuple[float, plain.Row]]:
     """In each task the agent wanders until its context is long, takes a step that reads it, and then the timed one."""
     model, source, found = load_for_play(resolve()), task_source("household", None, {"size": "large"}), []
     player = ModelPlayer(model)
@@ -50,7 +50,7 @@ def _their_steps(rows: Sequence[plain.Row], dtype: str) -> list[float]:
 
 
 def step() -> Iterator[str]:
-    seconds, rows = zip(*apart(_our_steps), strict=True)
+    seconds, rows = zip(*apart(timed_steps), strict=True)
     yield against(seconds, {dtype: apart(_their_steps, rows, dtype) for dtype in dtypes()})
 
 

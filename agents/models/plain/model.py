@@ -12,7 +12,6 @@ import torch
 from torch import Tensor
 
 from agents.episode import ModelSpec
-from agents.errors import UserError
 from agents.models.devices import upload
 from agents.models.model import Decoding, LanguageModel, Place
 from agents.models.plain.batch import CachedBatch, cache_support
@@ -36,14 +35,7 @@ class PlainModel(LanguageModel):
         """The caches that episodes hold between their turns."""
         self._passing = threading.Lock()
         with torch.no_grad():
-            self._check_causal()
             self.cache_support = cache_support(self)
-
-    def _check_causal(self) -> None:
-        """transformers also loads encoders such as BERT as causal models, and they still look ahead."""
-        first, second = self.forward([(5, 6, 7, 8), (5, 6, 9, 10)], [(0, 1), (1, 1)])[0].float()
-        if (first - second).abs().max() > (1e-3 if self.network.dtype == torch.float32 else 0.2) * first.std():
-            raise UserError(f"{self.spec.model} is not a causal language model: its tokens see those after them.")
 
     def decoding(self, interrupt: Callable[[], None]) -> Decoding:
         return PlainDecoding(self, interrupt)

@@ -9,6 +9,7 @@ import gradio as gr
 from agents.episode import Sample
 from agents.errors import UserError
 from agents.microscope import inside
+from playground.ui import episode_html
 from playground.ui.common import Values, escape, problem
 from playground.ui.microscope.tool import Action, View, note
 from playground.workspace.microscope_jobs import CreditCheck, MicroscopeJobs, credit_key
