@@ -216,6 +216,7 @@ def test_checking_one_step_keeps_the_others_and_what_was_typed(open_page):
     expect(page.locator(".outcome")).to_be_visible()
     steps = page.locator(".step").count()
     button(page, "Under the microscope").click()
+    expect(page.locator("#specimen .step")).to_have_count(steps)  # Opening an episode fills the form.
     field(page, "Memory, an entry a line").fill("typed")
     open_tab(page, "Credit check")
     field(page, "Win within, steps").fill("33")

@@ -11,6 +11,7 @@ from agents.episode import ModelSpec
 from agents.errors import UserError
 from agents.models import devices, sampler
 from agents.models.loading import load_for_play
+from agents.models.packed import decoding
 from agents.models.packed.model import PackedModel
 from agents.models.request import CacheSlot, NeedTokens
 from agents.training.limits import Limits
@@ -156,7 +157,7 @@ def test_a_long_context_is_not_padded_into_many_short_ones_nor_all_its_states_ke
     with emulated_gpu():
         model = load_for_play(ModelSpec(tiny))
         monkeypatch.setattr(model, "hidden", hidden := Mock(wraps=model.hidden))
-        monkeypatch.setattr(sampler, "draw", draw := Mock(wraps=sampler.draw))
+        monkeypatch.setattr(decoding, "draw", draw := Mock(wraps=decoding.draw))
         sampler.sample(model, requests)
     passes = [[len(each.ids) for each in call.args[0].prefixes] for call in hidden.call_args_list]
     assert max(map(max, passes)) > 1500 and max(len(keys) * max(keys) for keys in passes) < 40_000

@@ -24,6 +24,8 @@ from tests.training import cpu_only, flat
 pytestmark = cpu_only
 WIDE = {"hidden_size": 320, "intermediate_size": 352, "head_dim": 80, "initializer_range": 0.02}
 """Large enough for oneDNN."""
+WHOLE_BLOCKS = WIDE | {"intermediate_size": 384}
+"""Every row holds a whole number of 4-bit blocks, as in published models."""
 
 
 def pair(folder, architecture, shape=WIDE, **lora):
@@ -198,7 +200,7 @@ def test_quantising_in_strips_gives_the_codes_of_bitsandbytes(shape, dtype):
 @pytest.mark.parametrize("quantization", ["nf4", "int8"])
 def test_packed_weights_that_are_expanded_in_strips_agree_with_unpacked_ones(tmp_path, monkeypatch, quantization):
     monkeypatch.setattr("agents.models.packed.weights._STRIP_WEIGHTS", 1)
-    spec = replace(pair(tmp_path, "qwen2", WIDE | {"intermediate_size": 384})[0], quantization=quantization)
+    spec = replace(pair(tmp_path, "qwen2", WHOLE_BLOCKS)[0], quantization=quantization)
     packed, unpacked = (load_for_training(spec, rank=4, unpack=unpack) for unpack in (False, True))
     assert packed.decoder
     turns, found = play(unpacked, [0])[0].samples, []

@@ -10,8 +10,9 @@ from pytest import approx
 from safetensors.torch import load_file, save_file
 
 from agents.episode import ModelSpec
-from agents.models import cache, devices
+from agents.models import devices
 from agents.models.loading import load_for_play, load_for_training
+from agents.models.packed import cache
 from agents.models.packed.attention import Tree
 from agents.models.request import CacheSlot, NeedTokens
 from agents.models.sampler import sample
@@ -22,8 +23,10 @@ from agents.training.run import Run, StopRequested
 from benchmarks import device_work
 from benchmarks.emulated_gpu import emulated_gpu
 from benchmarks.random_models import TINY_HOME
-from tests.test_fast_paths import pair, plain_logprobs
+from tests.test_any_model import MODELS
+from tests.test_fast_paths import WHOLE_BLOCKS, pair, plain_logprobs
 from tests.test_policy import logprobs, play
+from tests.tiny import save_tiny_model
 from tests.training import flat, weights
 
 KINDS = ["bf16", "fp32"]  # A card older than Ampere computes in fp32.
@@ -66,7 +69,7 @@ def scored_with_gradient(model, episodes):
     + [("llama", "bf16", "none"), ("qwen3", "bf16", "nf4"), ("qwen3", "fp32", "none")],
 )
 def test_a_gpu_samples_scores_and_differentiates_as_a_cpu_does(gpu, tmp_path, architecture, kind, form):
-    spec = replace(pair(tmp_path, architecture)[0], quantization=form)
+    spec = replace(pair(tmp_path, architecture, WHOLE_BLOCKS)[0], quantization=form)
     round_to_bf16(Path(spec.model) / "model.safetensors")
     with gpu(kind):
         model = load_for_training(spec, rank=4, unpack=False, device="cuda")
@@ -94,6 +97,19 @@ def test_transformers_own_layers_run_on_a_gpu_too(gpu, tmp_path, lora):
     assert model.decoder is None and gradient.any()
     assert found.tolist() == approx(expected, abs=0.1)
     assert [value for episode in episodes for value in logprobs(episode)] == approx(expected, abs=0.1)
+
+
+@pytest.mark.parametrize("architecture", ["gemma3_text", "lfm2"])
+def test_the_plain_path_runs_on_a_gpu_too(gpu, tmp_path, architecture):
+    spec = ModelSpec(save_tiny_model(tmp_path, architecture, pad_token_id=0, **MODELS[architecture]))
+    with gpu():
+        model = load_for_training(spec, rank=4, unpack=True, device="cuda")
+        episodes = [*play(model, [0, 1]), *play(model, [2], mode="write", max_steps=2, max_tokens=6)]
+        found, gradient = scored_with_gradient(model, episodes)
+    expected, _ = scored_with_gradient(load_for_training(spec, rank=4, unpack=True, device="cpu"), episodes)
+    assert model.device.type == "cuda" and model.cache_support and gradient.any()
+    assert found.tolist() == approx(expected.tolist(), abs=0.2)
+    assert [value for episode in episodes for value in logprobs(episode)] == approx(expected.tolist(), abs=0.2)
 
 
 def test_sampling_follows_a_changed_adapter_and_a_cache_that_has_moved(gpu, tmp_path, monkeypatch):

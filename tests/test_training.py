@@ -12,9 +12,10 @@ import pytest
 import torch
 from pytest import approx
 
-from agents.agile.players import ModelPlayer, play_out
+from agents.agile.players import ExpertPlayer, ModelPlayer, play_out
 from agents.episode import AgentSettings
 from agents.errors import UserError
+from agents.evaluation.harness import Agent, pick_tasks, play_tasks
 from agents.models.loading import load_for_play
 from agents.models.scoring import context_ids
 from agents.models.spec import resolve, usual_settings
@@ -22,9 +23,10 @@ from agents.training.demonstrations import demonstrate
 from agents.training.imitation import token_targets
 from agents.training.presets import about_preset, load_settings, preset_files, quick_preset
 from agents.training.process import run_training
-from agents.training.run import Run
+from agents.training.run import Run, validate
 from agents.worlds import task_source
 from playground.workspace import Workspace
+from tests.conftest import ROOT
 from tests.helpers import WordEmbedder, open_world, start
 from tests.training import cpu_only, weights
 
@@ -261,9 +263,20 @@ def test_the_best_adapter_is_picked_on_a_split_of_its_own(quick, tmp_path):
 
 
 @pytest.mark.parametrize("name", preset_files())
-def test_every_preset_is_valid_and_says_what_it_is(name):
-    assert load_settings(name).iterations > 0
-    assert about_preset(name).endswith(".")
+def test_every_preset_is_in_the_manual_and_makes_a_run_whose_tasks_the_expert_can_win(name, tmp_path, request):
+    settings = load_settings(name)
+    if settings.world == "alfworld":
+        settings = replace(settings, data=str(request.getfixturevalue("games")["put_in_on"]))
+    assert f"`{name}`" in (ROOT / "docs" / "training.md").read_text(encoding="utf-8") and about_preset(name)
+    if not settings.tasks:  # It imitates a person's episodes alone.
+        with pytest.raises(UserError, match="nothing to imitate"):
+            Run.create(tmp_path / "run", settings)
+        return
+    assert Run.create(tmp_path / "run", settings).settings == validate(settings)
+    agent = Agent(ExpertPlayer(), replace(settings.agent, advice_limit=4), spare_steps=settings.spare_steps)
+    for split, held_out in (("train", False), (settings.eval.split, True)):
+        source = task_source(settings.world, settings.data, settings.filters(held_out))
+        assert any(result.right for result in play_tasks(source, pick_tasks(source, split, 0, 4), agent))
 
 
 def test_the_quick_preset_follows_the_device_and_gamma_the_method(monkeypatch):

@@ -12,6 +12,7 @@ from agents.agile.executor import Executor
 from agents.credit.efca import Efca, overlay
 from agents.episode import AgentSettings
 from agents.errors import UserError
+from agents.models.scoring import context_ids
 from agents.training.own_play import read_demonstrations
 from agents.training.presets import load_settings
 from agents.worlds import task_source
@@ -22,6 +23,7 @@ from playground.workspace.session import Sessions
 from playground.workspace.setup import Setup
 from playground.workspace.tabs import Tabs
 from tests.helpers import WordEmbedder, start, write
+from tests.test_policy import logprobs
 
 EXPERT = Setup(player="expert")
 
@@ -165,7 +167,9 @@ def test_the_app_gives_up_its_model_when_a_run_needs_the_room(tmp_path, tiny, mo
         models.make_room()
         assert (weights() is not None) == kept
     tabs.get("dropped").session.advance()
-    assert tabs.get("dropped").session.executor.episode == tabs.get("kept").session.executor.episode
+    reloaded, cached = (tabs.get(name).session.executor.episode for name in ("dropped", "kept"))
+    assert context_ids(reloaded.samples) == context_ids(cached.samples) and len(cached.samples) == 2
+    assert logprobs(reloaded) == pytest.approx(logprobs(cached), abs=1e-4)  # One pass over the context, against two.
 
 
 def test_only_a_persons_moves_that_worked_are_learnt(tmp_path, tiny, cli):
