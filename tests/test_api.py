@@ -44,7 +44,9 @@ def test_a_run_is_stopped_and_resumed_and_its_crash_is_raised(taught, tmp_path):
     assert next(run.follow())["training_reward"] == 1
     assert (run.stop().state, run.adapter.exists()) == ("stopped", True)
     (tmp_path / "mine.py.fail").touch()
-    with pytest.raises(api.UserError, match=r"crashed\. The reward mine\.py:rule raised AssertionError"):
+    with pytest.raises(
+        api.UserError, match=r"crashed\. The reward mine\.py:rule, run from its copy .* raised AssertionError"
+    ):
         api.load_run(run.folder).resume().wait()
 
 

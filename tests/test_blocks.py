@@ -63,6 +63,10 @@ def dictate(model, monkeypatch):
     [
         f" {CODE}\n",
         f"Let me see.\n\n```python\n{CODE}\n```\nThen:\n```\nf(1)\n```",
+        f'```python title="f.py"\n{CODE}\n```\nDone.',
+        f"Here it is: ``` python\n{CODE}\n``` This defines f.",
+        f"Thought: One function.\n\n{CODE}",
+        f"The template opened this thought.\n</think>\n\n{CODE}",
         f"> ```\n{CODE}```",
         f"```py\n{CODE}\n".replace("\n", "\r\n"),
         f"<think>\nPerhaps\n```\npass\n```\n</think>\n{CODE}",
@@ -94,6 +98,19 @@ def test_any_block_survives_its_fences(block):
 def test_a_local_model_writes_a_block(dictate, briefing, text, action, stop):
     executor = Executor.start(editor(), AgentSettings(briefing=briefing))
     assert (dictate(executor, text).stop_reason, executor.episode.steps[0].action) == (stop, action)
+
+
+@pytest.mark.parametrize(
+    "block",
+    ['print("a")  # ```\nprint(2)', 'def f():\n    """\n    ```\n    f()\n    ```\n    """', "ask: int = 1\nask"],
+)
+def test_what_is_inside_a_fence_is_played_whole(dictate, block):
+    dictate(executor := Executor.start(editor(), AgentSettings(advice_limit=1)), f" ```python\n{block}\n```\nmore")
+    assert executor.episode.moves[0].action == block
+
+
+def test_a_bare_block_may_mention_tags_and_fences():
+    assert parse_block(block := 's = "</think>"\nt = "```"\nprint(s)') == block
 
 
 def test_a_request_is_still_one_line(dictate):

@@ -176,7 +176,22 @@ def test_the_page_may_use_only_those_named_at_start_up(quick):
 
 
 def test_check_credit_reports_it_beside_the_built_in_methods(cli, tmp_path):
-    name = write(tmp_path / "mine.py", "from agents.credit import ESTIMATORS\nrule = ESTIMATORS['loo']\n")
-    found = cli("check-credit", "--noisy-expert", "--limit", 3, "--rollouts", 4, "--method", name, "--json")["methods"]
+    picked = "ESTIMATORS['loo' if group.settings.options['beta'] == 0.3 else 'grpo']"
+    name = write(
+        tmp_path / "mine.py", f"from agents.credit import ESTIMATORS\ndef rule(group):\n    return {picked}(group)"
+    )
+    found = cli(
+        "check-credit",
+        "--noisy-expert",
+        "--limit",
+        3,
+        "--rollouts",
+        4,
+        "--method",
+        name,
+        "--option",
+        "beta=0.3",
+        "--json",
+    )["methods"]
     assert json.dumps(found["mine.py:rule"]) == json.dumps(found["loo_efca"])
     assert found["mine.py:rule"]["correlation"] is not None

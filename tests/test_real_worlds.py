@@ -1,9 +1,13 @@
 """Worlds that hold connections, must be closed, or take their time."""
 
+import copy
 import sqlite3
+import subprocess
+import sys
 import threading
 import time
 from pathlib import Path
+from types import SimpleNamespace
 from typing import ClassVar
 
 import pytest
@@ -13,7 +17,7 @@ from agents.agile.players import SCRIPTED, play_out
 from agents.episode import AgentSettings
 from agents.errors import UserError
 from agents.microscope import check_credit, load_player, play
-from agents.worlds import BaseWorld, Outcome, check_world, task_source
+from agents.worlds import BaseWorld, GymWorld, Outcome, check_world, task_source
 from tests.helpers import until
 
 
@@ -33,6 +37,10 @@ class Ledger(BaseWorld):
 
     def hint(self):
         return self.admissible()[0]
+
+    @property
+    def briefing(self):
+        return self.db.execute("SELECT sql FROM sqlite_master").fetchone()[0]
 
     def compact(self, observation):
         return self.db.execute("SELECT upper(?)", [observation]).fetchone()[0]
@@ -79,8 +87,25 @@ class OnDisk(BaseWorld):
         self.file.write_text(self.file.read_text() + action)
         return Outcome(self.file.read_text())
 
-    def close(self):
+    async def close(self, *reasons):
         self.file.unlink()
+
+
+class Sharing(OnDisk):
+    def copy(self):
+        return copy.copy(self)
+
+
+class Failing(OnDisk):
+    def reset(self, seed):
+        raise KeyError(super().reset(seed))
+
+
+class Gym(GymWorld):
+    def make(self, seed):
+        (mark := self.data / str(time.monotonic_ns())).touch()
+        (self.data / "used").touch()
+        return SimpleNamespace(reset=lambda: "Go.", close=mark.unlink)
 
 
 class Clock(Ledger):
@@ -119,7 +144,7 @@ def left_open(folder: Path):
     return [file.name for file in folder.iterdir() if file.name.isdecimal()]
 
 
-@pytest.mark.parametrize("name", ["Ledger", "Backed", "Closed", "OnDisk", "Doors"])
+@pytest.mark.parametrize("name", ["Ledger", "Backed", "Closed", "OnDisk", "Sharing", "Doors"])
 def test_each_passes_the_check_and_leaves_no_thread_or_file(name, tmp_path, caplog):
     threads = threading.active_count()
     assert check_world(source(name, tmp_path), steps=6) == []
@@ -140,6 +165,19 @@ def test_games_are_closed_when_a_command_ends(cli, tmp_path):
     world = ("--world", "tests.test_real_worlds:Closed", "--data", tmp_path)
     assert cli("eval", *world, "--policy", "expert", "--limit", 3, "--json")["success"] == 1
     assert (tmp_path / "used").exists() and left_open(tmp_path) == []
+
+
+@pytest.mark.parametrize("name", ["Closed", "Gym"])
+def test_games_that_are_still_held_are_closed_when_python_exits(name, tmp_path):
+    script = f"from tests.test_real_worlds import source; held = source({name!r}, {str(tmp_path)!r}).open('test0')"
+    subprocess.run([sys.executable, "-c", script], check=True, cwd=Path(__file__).parents[1])
+    assert (tmp_path / "used").exists() and left_open(tmp_path) == []
+
+
+def test_a_reset_that_fails_is_closed_and_a_property_is_read_in_the_games_thread(tmp_path):
+    with pytest.raises(UserError, match="raised KeyError"):
+        source("Failing", tmp_path).open("test0")
+    assert (left_open(tmp_path), source("Ledger").open("test0").briefing) == ([], "CREATE TABLE rows (n)")
 
 
 def test_a_replay_that_goes_differently_is_refused():

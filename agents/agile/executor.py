@@ -213,20 +213,22 @@ class Executor:
             episode.thought, self._full = None, True
         elif self.thinking:
             episode.thought = sample
-        elif sample.cut_off and not (self.may_ask and prompts.parse_action(sample.text).startswith(prompts.ASK)):
-            self.act(prompts.CUT_OFF, actor, sample)
         else:
-            action = prompts.parse_turn(self.world, sample.text)
-            sure = prompts.confidence(sample, takes_blocks(self.world))
-            if self.may_ask and action.startswith(prompts.ASK):
-                words = "" if self.world.relays or sample.cut_off else action.removeprefix(prompts.ASK).strip()
-                self._add_advice(actor, action, Advice(words or self.world.usual_question, sure), sample)
-            elif self.may_ask and sure is not None and sure < episode.settings.ask_below:
-                question = self.world.usual_question
-                asking = prompts.ASK if self.world.relays else f"{prompts.ASK} {question}"
-                self._add_advice(actor, asking, Advice(question, sure, draft=action))
-            else:
-                self.act(self.world.expand_command(action), actor, sample)
+            self._take_turn(sample, actor)
+
+    def _take_turn(self, sample: Sample, actor: Actor) -> None:
+        world, (action, asks) = self.world, prompts.parse_turn(self.world, sample.text, self.may_ask)
+        sure = prompts.confidence(sample, takes_blocks(world) and not asks)
+        if asks:
+            words = "" if world.relays or sample.cut_off else action.removeprefix(prompts.ASK).strip()
+            self._add_advice(actor, action, Advice(words or world.usual_question, sure), sample)
+        elif sample.cut_off:
+            self.act(prompts.CUT_OFF, actor, sample)
+        elif self.may_ask and sure is not None and sure < self.episode.settings.ask_below:
+            asking = prompts.ASK if world.relays else f"{prompts.ASK} {world.usual_question}"
+            self._add_advice(actor, asking, Advice(world.usual_question, sure, draft=action))
+        else:
+            self.act(world.expand_command(action), actor, sample)
 
     def act(self, action: str, actor: Actor, sample: Sample | None = None) -> None:
         """Send a command to the world."""

@@ -174,10 +174,11 @@ def parse_action(text: str) -> str:
     return re.sub(r"\A(`+|\*\*)(.+)\1\Z", r"\2", command).removeprefix(ACTION_CUE).strip()
 
 
-def parse_turn(world: World, text: str) -> str:
-    """The action in a turn. A request for advice is one line in any world."""
+def parse_turn(world: World, text: str, may_ask: bool) -> tuple[str, bool]:
+    """The action in a turn, and whether it is a request for advice. That is one line in any world, and never fenced."""
     command = parse_action(text)
-    return blocks.parse_block(text) if takes_blocks(world) and not command.startswith(ASK) else command
+    asks = may_ask and command.startswith(ASK) and not (takes_blocks(world) and "```" in text)
+    return (blocks.parse_block(text) if takes_blocks(world) and not asks else command), asks
 
 
 def ends_command(text: str, in_chat: bool) -> bool:
@@ -230,7 +231,7 @@ def confidence(sample: Sample, is_block: bool = False) -> float | None:
     if not sample.choices:
         return None
     action = parse_action(sample.text)
-    if is_block and not action.startswith(ASK):
+    if is_block:
         return math.exp(sum(choice.logprob for choice in sample.choices))
     start = sample.text.rfind(action)
     if _SQL_SEARCH.match(action):

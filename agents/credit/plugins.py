@@ -19,7 +19,7 @@ def load_estimator(name: str, saved_copy: Path | None = None) -> Estimator:
         return ESTIMATORS[name]
     if ":" not in name and not name.endswith(".py") and name not in registry.installed("estimators"):
         raise unknown("advantage.method value", name, [*ESTIMATORS, *registry.installed("estimators")])
-    return checked_estimator(f"The estimator {short_name(name)}", _function(name, "estimators", saved_copy))
+    return checked_estimator(_called("estimator", name, saved_copy), _function(name, "estimators", saved_copy))
 
 
 def checked_estimator(what: str, function: Callable[[Group], Any]) -> Estimator:
@@ -48,7 +48,7 @@ def load_reward(name: str, saved_copy: Path | None = None) -> Reward:
     """The user's function returns a reward for each step, or one number, which goes to the last step."""
     if ":" not in name and not name.endswith(".py") and name not in registry.installed("rewards"):
         raise UserError(f"Name the reward as file.py:function, as module:function or by an entry point, not {name!r}.")
-    what, function = f"The reward {short_name(name)}", _function(name, "rewards", saved_copy)
+    what, function = _called("reward", name, saved_copy), _function(name, "rewards", saved_copy)
 
     def rewards(rollout: Rollout) -> list[float]:
         if not (count := len(rollout.steps)):
@@ -73,6 +73,12 @@ def source_file(name: str, kind: registry.Kind) -> Path | None:
 def short_name(name: str) -> str:
     """Without the folder: "/home/me/mine.py:rule" gives "mine.py:rule"."""
     return name.replace("\\", "/").rpartition("/")[2]
+
+
+def _called(noun: str, name: str, saved_copy: Path | None) -> str:
+    """How a message begins. It says so if an edit to the user's own file no longer counts."""
+    copied = saved_copy and registry.is_standalone(name.rpartition(":")[0])
+    return f"The {noun} {short_name(name)}" + (f", run from its copy {saved_copy}," if copied else "")
 
 
 def _function(name: str, kind: registry.Kind, saved_copy: Path | None) -> Callable[[Any], Any]:

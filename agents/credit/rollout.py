@@ -22,6 +22,10 @@ class RolloutStep:
     """One decision of the policy: a command, or a request for advice."""
 
     action: str
+    text: str
+    """All that the policy wrote in this turn, with any thought."""
+    cut_off: bool
+    """Whether the limit on tokens stopped it, so that `action` is only a placeholder."""
     observation: str
     """What the world or the adviser answered."""
     previous_observation: str
@@ -132,6 +136,8 @@ def make_rollout(
         steps.append(
             RolloutStep(
                 action=step.action,
+                text=step.sample.text if step.sample else "",
+                cut_off=bool(step.sample and step.sample.cut_off),
                 observation=(step.advice.answer or "") if step.advice else step.observation,
                 previous_observation=seen[move],
                 reward=episode.moves[move].reward if reaches_world else 0.0,

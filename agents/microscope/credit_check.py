@@ -9,7 +9,15 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from agents.agile.players import Player
-from agents.credit.advantages import ESTIMATORS, STEP_LEVEL, STEP_LEVEL_GAMMA, Estimator, Group, gigpo_steps
+from agents.credit.advantages import (
+    ESTIMATORS,
+    STEP_LEVEL,
+    STEP_LEVEL_GAMMA,
+    AdvantageSettings,
+    Estimator,
+    Group,
+    gigpo_steps,
+)
 from agents.credit.efca import Efca, Patterns
 from agents.credit.plugins import checked_estimator, load_estimator, short_name
 from agents.credit.rollout import make_rollout
@@ -65,6 +73,7 @@ def check_credit(
     efca: Efca | None = None,
     patterns: Patterns | None = None,
     methods: Sequence[str | Callable[[Group], Any]] = (),
+    options: Mapping[str, float] | None = None,
     seed: int = 0,
     progress: Progress = silent,
 ) -> list[CheckedStep]:
@@ -76,11 +85,12 @@ def check_credit(
         steps: The indices of the steps to check. Default: all.
         within: Success is a win in at most this many moves. Default: the episode's limit.
         methods: Estimators of your own, as functions or by name, to set beside the built-in ones.
+        options: Numbers for those, which they find in `group.settings.options`.
 
     Returns:
         A record for each step checked, in order.
     """
-    own = own_estimators(methods)
+    own, given = own_estimators(methods), AdvantageSettings(options=dict(options or {}))
     require(episode.ending not in (None, "ungraded"), "Only an episode that was won or lost can be checked.")
     steps = range(len(episode.steps)) if steps is None else sorted(set(steps))
     require(bool(steps) and steps[0] >= 0 and steps[-1] < len(episode.steps), "This episode has no such step.")
@@ -100,7 +110,7 @@ def check_credit(
         wins[moment] = sum(each.success for each in play_on(moment, rollouts, index)), rollouts
     chances = {moment: won / (count or 1) for moment, (won, count) in wins.items()}
     group = [episode, *play_on(0, GROUP - 1, len(moments))]
-    credit = _credit(world, group, patterns or world.patterns, efca or Efca(), own)
+    credit = _credit(world, group, patterns or world.patterns, efca or Efca(), own, given)
     return [
         CheckedStep(
             step,
@@ -139,14 +149,19 @@ def own_estimators(methods: Sequence[str | Callable[[Group], Any]]) -> dict[str,
 
 
 def _credit(
-    world: World, episodes: Sequence[Episode], patterns: Patterns, efca: Efca, own: Mapping[str, Estimator]
+    world: World,
+    episodes: Sequence[Episode],
+    patterns: Patterns,
+    efca: Efca,
+    own: Mapping[str, Estimator],
+    given: AdvantageSettings,
 ) -> dict[str, list[float]]:
     """Each method's number for each step of the first episode."""
     keys = [state_keys(world.copy(), episode) for episode in episodes]
 
     def group(settings: Efca) -> Group:
         pairs = zip(episodes, keys, strict=True)
-        return Group(make_rollout(episode, patterns, settings, states.copy) for episode, states in pairs)
+        return Group((make_rollout(episode, patterns, settings, states.copy) for episode, states in pairs), given)
 
     weighted, plain = group(efca), group(replace(efca, strength=0.0))
     discounted = group(replace(efca, strength=0.0, gamma=STEP_LEVEL_GAMMA))

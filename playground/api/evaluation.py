@@ -28,7 +28,7 @@ def evaluate(
     Args:
         world: A built-in world, or a plug-in as `file.py:Class`. Default: household.
         limit: How many tasks. Default: the whole split, 50 generated tasks or 3 generated streams.
-        where: Filters, as in `{"kind": "heat"}`.
+        where: Filters, as in `{"kind": "heat"}`. A list gives alternatives.
         home: The workspace in which a benchmark's files are looked for.
         on_episode: Called with each finished episode.
         options: Those that `play` and `eval` share, with underscores: `adapter`, `mode`, `max_steps` and so on.
@@ -38,7 +38,8 @@ def evaluate(
     """
     require(limit is None or (type(limit) is int and limit >= 1), f"limit must be 1 or more, not {limit!r}.")
     require(isinstance(where, Mapping | None), f"where must be a dict, as in {{'kind': 'heat'}}, not {where!r}.")
-    options |= {"world": world, "where": [f"{key}={value}" for key, value in (where or {}).items()]}
+    listed = {key: value if isinstance(value, list | tuple) else [value] for key, value in (where or {}).items()}
+    options |= {"world": world, "where": [f"{key}={','.join(map(str, values))}" for key, values in listed.items()]}
     known = {field.name: kind for kind in (TaskOptions, AgentOptions, AdviceOptions) for field in fields(kind)}
     for name in options.keys() - known:
         raise unknown("option", name, known)

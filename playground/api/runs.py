@@ -11,7 +11,7 @@ from agents.evaluation.scores import Summary
 from agents.records import require
 from agents.training.presets import load_settings, quick_preset
 from agents.training.run import Run, State
-from playground.workspace import Workspace
+from playground.workspace import Workspace, home_folder
 from playground.workspace.jobs import launch_run
 
 Row = dict[str, Any]
@@ -113,6 +113,7 @@ def start_run(
         settings: Changes to it, by the names that `--set` takes, as in `{"loop.rollouts": 4}`.
         home: The workspace. Default: the app's.
     """
+    require(isinstance(preset, str | None), "The first argument is a preset's name. Give changes as settings={...}.")
     require(isinstance(settings, Mapping | None), f"settings must be a dict, as in {{'seed': 1}}, not {settings!r}.")
     for name, value in (settings or {}).items():
         require(not callable(value), f"A run is another process, so name {name} as text, as in 'mine.py:rule'.")
@@ -125,4 +126,6 @@ def load_run(run: Path | str, *, home: Path | str | None = None) -> TrainingRun:
     """A run, by its folder or by its name in the workspace `home`."""
     if ((folder := Path(run).expanduser()) / "settings.json").is_file():
         return TrainingRun(Run(folder.resolve()))
-    return TrainingRun(Workspace(Path(home) if home else None).jobs.get(str(run)))
+    workspace = home_folder(Path(home) if home else None)
+    require(workspace.is_dir(), f"{run} is not a run's folder, and there is no workspace {workspace}.")
+    return TrainingRun(Workspace(workspace).jobs.get(str(run)))

@@ -12,6 +12,7 @@ from agents.microscope.agreement import Agreement
 from agents.microscope.credit_check import METHOD_LABELS, own_estimators
 from agents.microscope.reruns import MAX_ROLLOUTS
 from agents.records import require
+from agents.training.presets import load_settings
 from playground.cli.choices import AdviceOptions, AgentOptions, TaskOptions, build_agent
 from playground.cli.options import Place, finish, grouped, progress
 
@@ -26,9 +27,11 @@ def check(
     spare_steps: Annotated[int, typer.Option(min=0, help="Steps allowed beyond the shortest way.")] = 3,
     noisy_expert: Annotated[bool, typer.Option("--noisy-expert", help="A quick script plays instead.")] = False,
     method: Annotated[list[str] | None, typer.Option(metavar="FILE.py:FUNCTION", help="Your own estimator.")] = None,
+    option: Annotated[list[str] | None, typer.Option(metavar="NAME=NUMBER", help="For your own estimator.")] = None,
 ) -> None:
     """Measure each step's effect on the chance of success, and compare each method's credit with it."""
     own_estimators(methods := method or [])  # A mistake in a name should show before a model is loaded.
+    numbers = load_settings(None, None, [f"advantage.options.{each}" for each in option or ()]).advantage.options
     source = tasks.source(place.datasets())
     split, policy = tasks.split or source.default_split, NOISY if noisy_expert else options.policy
     options = replace(
@@ -40,7 +43,9 @@ def check(
     for number, world in enumerate(map(source.open, task_ids), 1):
         episode = play(world, player, with_spare_steps(agent.settings, world, spare_steps), seed=tasks.seed)
         require(bool(episode.steps), f"The context is too small for {world.task.id}.")
-        checked.append(check_credit(world, episode, player, rollouts=rollouts, methods=methods, seed=number))
+        checked.append(
+            check_credit(world, episode, player, rollouts=rollouts, methods=methods, options=numbers, seed=number)
+        )
         wins += episode.success
         progress(f"{number} of {len(task_ids)} episodes checked")
     found, steps = agreement(checked), sum(map(len, checked))

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
 from pathlib import Path
 from random import Random
-from typing import ClassVar, Self, get_args
+from typing import ClassVar, Self
 
 from agents.credit.efca import Patterns, read_patterns
 from agents.episode import Task
@@ -76,8 +76,6 @@ class BaseWorld(ABC):
         for member, kind in (("goal", str), ("briefing", str), ("patterns", Patterns)):
             if not isinstance(value := getattr(self, member), kind):
                 raise UserError(f"{name}'s `{member}` must be a {kind.__name__}, not {value!r}.")
-        if self.action_format not in get_args(ActionFormat):
-            raise UserError(f"{name}'s `action_format` must be 'line' or 'block', not {self.action_format!r}.")
         self.opening = opening
         self.task = Task(name, task_id, self.goal or opening.strip().splitlines()[-1], name, name)
         self.memory_plan = MemoryPlan(name, name, 1, _SAME_TASK)

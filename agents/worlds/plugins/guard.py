@@ -1,5 +1,6 @@
 """Stands between the app and a plug-in's game: it keeps the game on one thread, checks it, copies it and closes it."""
 
+import asyncio
 import contextlib
 import functools
 import inspect
@@ -50,6 +51,8 @@ class _StandIn:
         self._name, self._inner, self._thread = name, inner, thread
 
     def __getattr__(self, member: str) -> Any:
+        if isinstance(getattr(type(self._inner), member, None), property | functools.cached_property):
+            return self._thread.call(f"{self._name}'s {member}", getattr, self._inner, member)
         if not callable(value := getattr(self._inner, member)):
             return value
         method = functools.partial(self._thread.call, f"{self._name}'s {member}", value)
@@ -68,8 +71,8 @@ class GuardedWorld(_StandIn):
         self._plugin, self._task_id = plugin, task_id
         self._moves: tuple[tuple[str, str], ...] = ()
         """Each action so far, with its observation."""
-        if _has_close(world):
-            thread.call_when_dropped(self, functools.partial(_close, plugin.name, world))
+        if has_close(world):
+            thread.call_when_dropped(self, functools.partial(close_world, plugin.name, world))
 
     @property
     def steps_slowly(self) -> bool:
@@ -97,10 +100,12 @@ class GuardedWorld(_StandIn):
         copier = getattr(type(self._inner), "copy", None)
         if copier is GymWorld.copy:
             return self._copied(PluginThread())
-        if copier is BaseWorld.copy and not _has_close(self._inner):
+        if copier is None or has_close(self._inner):  # A copy might share what `close` frees.
+            return self._replayed()
+        if copier is BaseWorld.copy:
             with contextlib.suppress(UserError):  # It holds something that has no deep copy, such as a connection.
                 return self._copied(PluginThread())
-        elif copier not in (None, BaseWorld.copy) and self._moves:
+        elif self._moves:
             return self._copied(self._thread)
         return self._replayed()
 
@@ -119,15 +124,18 @@ class GuardedWorld(_StandIn):
         return twin
 
 
-def _has_close(world: Any) -> bool:
-    """A `close` that takes an argument is part of the game, as for a door."""
-    if not callable(close := getattr(world, "close", None)):
-        return False
-    return all(each.default is not each.empty for each in inspect.signature(close).parameters.values())
-
-
-def _close(name: str, world: Any) -> None:
+def has_close(world: Any) -> bool:
+    """A `close` that needs an argument is part of the game, as for a door."""
     try:
-        call_plugin(f"{name}'s close", world.close)
+        inspect.signature(world.close).bind()
+    except (AttributeError, TypeError):
+        return False
+    return True
+
+
+def close_world(name: str, world: Any) -> None:
+    try:
+        if inspect.iscoroutine(closing := call_plugin(f"{name}'s close", world.close)):
+            call_plugin(f"{name}'s close", asyncio.run, closing)
     except UserError as error:  # Nobody is waiting for it.
         logging.getLogger(__name__).warning("%s", error)

@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import threading
 import weakref
 from abc import abstractmethod
 from collections.abc import Mapping
@@ -18,7 +19,6 @@ class GymWorld(BaseWorld):
 
     running_score: ClassVar[bool] = False
     """Whether a step returns the score so far, as TextWorld's does, in place of its own reward."""
-    _closing: Any = None
 
     @abstractmethod
     def make(self, seed: int) -> Any:
@@ -52,20 +52,20 @@ class GymWorld(BaseWorld):
     def copy(self) -> Self:
         """The replay waits for the copy's first step."""
         twin = copy.copy(self)
-        twin._environment, twin._closing, twin._info = None, None, dict(self._info)
+        twin._environment, twin._unclosed, twin._info = None, [], dict(self._info)
         return twin
 
     def close(self) -> None:
-        if self._closing:
-            self._closing()
+        _close(vars(self).get("_unclosed", []))
 
     def _start(self) -> str:
         environment = self.make(self._seed)
         self._environment: Any = environment
         self._score = 0.0
         if hasattr(environment, "close"):
-            self._closing = weakref.finalize(self, environment.close)
-            self._closing.atexit = False  # It is closed then too, but in its own thread.
+            self._unclosed = [environment]
+            # A plug-in's thread is a daemon, and closes its own game at exit.
+            weakref.finalize(self, _close, self._unclosed).atexit = not threading.current_thread().daemon
         seeded = {"seed": self._seed} if "seed" in inspect.signature(environment.reset).parameters else {}
         first = environment.reset(**seeded)
         observation, info = first if isinstance(first, tuple) else (first, {})
@@ -80,3 +80,8 @@ class GymWorld(BaseWorld):
         if terminated:
             ending = "won" if self._info.get("won", reward > 0) else "lost"
         return Outcome(self.text(observation, self._info), reward / (self._info.get("max_score") or 1), ending)
+
+
+def _close(environments: list[Any]) -> None:
+    while environments:
+        environments.pop().close()

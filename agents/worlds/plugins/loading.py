@@ -12,7 +12,7 @@ from agents.errors import UserError, unknown
 from agents.registry import import_module, split_name
 from agents.worlds.filters import check_keys
 from agents.worlds.plugins.base import BaseWorld
-from agents.worlds.plugins.guard import Plugin
+from agents.worlds.plugins.guard import Plugin, close_world, has_close
 from agents.worlds.plugins.thread import PluginThread
 from agents.worlds.protocol import TaskSource, World
 
@@ -66,7 +66,12 @@ class _SeededTasks:
         if not (found := re.fullmatch(rf"({'|'.join(_SPLITS)})(\d{{1,18}})", task_id)):
             raise UserError(f"{task_id!r} is not a task of {self._name}. One is named like test17.")
         world, seed = self._kind(), int(found[2]) * len(_SPLITS) + _SPLITS.index(found[1])
-        world.begin(name=self._name, task_id=task_id, split=found[1], seed=seed, data=self._data)
+        try:
+            world.begin(name=self._name, task_id=task_id, split=found[1], seed=seed, data=self._data)
+        except BaseException:
+            if has_close(world):  # It may have opened something before it failed.
+                close_world(self._name, world)
+            raise
         return world
 
 
