@@ -43,7 +43,7 @@ def ask(tmp_path, bank):
         if answer:
             write(executor, "ask:")
             executor.answer(answer, "person")
-            if executor.reflecting:
+            if executor.phase == "reflect":
                 write(executor, lesson)
         return executor
 

@@ -56,14 +56,14 @@ class EndpointPlayer:
         whole = blocks.has_closed_fence if takes_blocks(executor.world) else prompts.has_whole_action
         stop: StopReason = "end_token"
         if reply.cut_off:
-            stop = "complete" if whole(reply.text) and not executor.reflecting else "length"
+            stop = "complete" if whole(reply.text) and executor.phase != "reflect" else "length"
         return Sample(need.prompt, reply.text, choices=reply.choices, stop_reason=stop)
 
 
 def _messages(executor: Executor, need: NeedTokens) -> list[Message]:
     """The rules and the task are the system message: Ollama makes room by dropping the oldest of the others."""
     episode, prompt = executor.episode, need.prompt
-    if not (executor.reflecting or executor.thinking or episode.settings.window):
+    if executor.phase == "act" and not episode.settings.window:
         commands = need.options or (*([prompts.ASK] if executor.may_ask else []), *executor.commands)
         prompt = prompt.removesuffix(prompts.ACTION_CUE) + prompts.listing(commands) + prompts.ACTION_CUE
     messages: list[Message] = []

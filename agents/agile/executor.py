@@ -1,12 +1,12 @@
 """Runs one episode as a state machine that says what it needs next: tokens, advice or nothing.
 
-All of its state follows from the Episode record, so an episode can be stored at any point and taken up again, many
-can be batched, and a wait for a person holds no thread.
+The executor keeps all its state in the Episode. To resume one, it replays the actions in a fresh world. Many can be
+batched, and a wait for a person holds no thread.
 """
 
 import copy
 from dataclasses import dataclass, replace
-from typing import Protocol, Self
+from typing import Literal, Protocol, Self
 
 from agents.agile import prompts
 from agents.episode import (
@@ -27,6 +27,8 @@ from agents.models.request import BLOCK_TOKENS, LINE_TOKENS, CacheSlot, NeedToke
 from agents.words import answers, is_non_answer
 from agents.worlds.protocol import MemoryPlan, World, takes_blocks
 
+Phase = Literal["think", "act", "wait for advice", "reflect", "done"]
+"""What comes next. Only ReAct and Reflexion think. A reflection is on advice, or on an episode that has ended."""
 MAX_CHARACTERS = 100_000
 _SENTENCE_TOKENS = 48
 _CHARACTERS_PER_TOKEN = 3  # Low for English, so that an estimate errs towards clearing early.
@@ -85,7 +87,7 @@ class Executor:
         self.trusts_person = True
         """Whether a person's answer to a question is right, whatever its gold answer says."""
         self.skipped_draws = 0
-        """Its turns draw as those of an episode with this many more steps, which keeps two sides of a test paired."""
+        """Added to the step number in the sampler's seed, so that both sides of a paired test get the same numbers."""
         self._cache = CacheSlot()
         self._full = False
 
@@ -124,23 +126,23 @@ class Executor:
         return advice if wanted and advice and advice.answer and not (advice.reflection or episode.ending) else None
 
     @property
-    def undebriefed(self) -> bool:
+    def phase(self) -> Phase:
+        episode = self.episode
+        if episode.ending:
+            return "reflect" if self._debrief_is_due() else "done"
+        if self.unanswered:
+            return "wait for advice"
+        if self.unreflected:
+            return "reflect"
+        return "think" if episode.settings.style != "agile" and not episode.thought else "act"
+
+    def _debrief_is_due(self) -> bool:
         episode, plan = self.episode, self.world.memory_plan
-        if episode.ending in (None, "context full") or episode.debrief or not self.debriefs:
+        if episode.ending == "context full" or episode.debrief or not self.debriefs:
             return False
         if episode.settings.style == "reflexion":
             return not episode.success
         return bool(plan and plan.debrief and episode.settings.reflection and episode.similar is not None)
-
-    @property
-    def reflecting(self) -> bool:
-        """Whether the policy's next turn is a reflection."""
-        return self.undebriefed or self.unreflected is not None
-
-    @property
-    def thinking(self) -> bool:
-        """Whether the policy's next turn is a ReAct thought."""
-        return self.episode.settings.style != "agile" and not (self.episode.thought or self.reflecting)
 
     @property
     def may_ask(self) -> bool:
@@ -155,7 +157,7 @@ class Executor:
     def _clearing(self) -> bool:
         """Whether the policy's next turn begins a new context. A reflection, and the action after a thought, go on."""
         settings = self.episode.settings
-        if self.reflecting or self.episode.thought:
+        if self.phase == "reflect" or self.episode.thought:
             return False
         used = sum(map(_tokens, self._context()))
         return bool(settings.window or self._full or 0 < settings.max_context < used)
@@ -166,7 +168,7 @@ class Executor:
     def need(self, must_ask: bool = False) -> NeedTokens | NeedAdvice | None:
         """What must happen next. With `must_ask`, the policy's next turn can only be a question."""
         episode, settings = self.episode, self.episode.settings
-        if episode.ending and not self.undebriefed:
+        if self.phase == "done":
             return None
         if self.unanswered:
             return NeedAdvice(self.unanswered.question)
@@ -177,11 +179,11 @@ class Executor:
         seed = f"{episode.task.id}/{episode.seed}/{len(episode.steps) + self.skipped_draws}"
         need = NeedTokens(history, text, self._cache, None, settings.temperature, seed, chat=settings.briefing)
         sentence = settings.max_tokens or _SENTENCE_TOKENS
-        if self.reflecting:
+        if self.phase == "reflect":
             closing = prompts.NOTE_CUE if settings.style == "reflexion" else prompts.DEBRIEF_CUE
             cue = closing if episode.ending else prompts.LESSON_CUE
             return replace(need, prompt=text + cue, temperature=0, max_tokens=sentence)
-        if self.thinking:
+        if self.phase == "think":
             need = replace(need, is_complete=prompts.ends_thought, stop_before=prompts.AFTER_THOUGHT)
             return replace(need, prompt=text + prompts.THOUGHT_CUE, seed=f"{seed}/t", max_tokens=sentence)
         options, limit = self._options(must_ask), LINE_TOKENS
@@ -205,13 +207,13 @@ class Executor:
         """Take the policy's answer to NeedTokens. None says that its context is full, which clears it."""
         episode, clearing = self.episode, self._clearing
         sample, self._full = sample and replace(sample, fresh=clearing), False
-        if self.reflecting:
+        if self.phase == "reflect":
             self._reflect(sample or Sample("", ""))
         elif sample is None and (clearing or not episode.steps):
             episode.ending = "context full"
         elif sample is None:
             episode.thought, self._full = None, True
-        elif self.thinking:
+        elif self.phase == "think":
             episode.thought = sample
         else:
             self._take_turn(sample, actor)
@@ -240,7 +242,7 @@ class Executor:
         episode.steps.append(step)
         episode.measures |= outcome.measures
         episode.ending = outcome.ending or ("step limit" if len(episode.moves) >= episode.settings.max_steps else None)
-        if episode.ending and not self.undebriefed:
+        if self.phase == "done":
             self._cache.prefix = None  # ClearContext
 
     def answer(self, text: str, adviser: Actor, cost: float | None = None) -> None:

@@ -68,7 +68,7 @@ class ExpertPlayer:
 
     def _line(self, executor: Executor) -> str:
         expert = informed_expert(executor)
-        if executor.reflecting:
+        if executor.phase == "reflect":
             return expert_lesson(executor, expert)
         if executor.may_ask and (question := expert.question()):
             return f"{prompts.ASK} {question}"
@@ -97,7 +97,7 @@ class NoisyExpertPlayer(RandomPlayer):
 
     def _line(self, executor: Executor, need: NeedTokens) -> str:
         expert, rng = informed_expert(executor), Random(f"noise/{need.seed}")
-        if executor.reflecting:
+        if executor.phase == "reflect":
             return expert_lesson(executor, expert)
         if rng.random() < NOISE:
             return super()._line(executor, need)
@@ -172,7 +172,7 @@ def _accept(executors: Sequence[Executor], samples: Sequence[Sample | None], act
     with ThreadPoolExecutor(_STEPS_AT_ONCE) as pool:
         waiting = []
         for executor, sample in zip(executors, samples, strict=True):
-            if steps_slowly(executor.world) and len(executors) > 1 and not executor.reflecting:
+            if steps_slowly(executor.world) and len(executors) > 1 and executor.phase != "reflect":
                 waiting.append(pool.submit(executor.accept, sample, actor))
             else:
                 executor.accept(sample, actor)

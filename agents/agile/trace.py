@@ -66,4 +66,4 @@ def why(advice: Advice) -> str:
         return ""
     if advice.draft is not None:
         return f"It gave only {advice.probability:.0%} to “{advice.draft}”, which is under the threshold."
-    return f"It gave {advice.probability:.0%} to asking."
+    return f"Probability of asking: {advice.probability:.0%}."

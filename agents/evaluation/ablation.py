@@ -8,7 +8,7 @@ from agents.errors import UserError
 from agents.evaluation.harness import Agent, play_tasks
 from agents.evaluation.scores import Summary, summarise
 from agents.worlds.protocol import TaskSource
-from agents.worlds.questions.stream import QuestionSource
+from agents.worlds.questions.source import QuestionSource
 
 
 def ablate(

@@ -14,7 +14,7 @@ from agents.evaluation.scores import Result
 from agents.memory.bank import scratch_bank
 from agents.memory.embedder import Embedder
 from agents.worlds.protocol import TaskSource, World
-from agents.worlds.questions.stream import QuestionSource
+from agents.worlds.questions.source import QuestionSource
 
 REFLEXION_ATTEMPTS = 3
 GENERATED_TASKS = 50

@@ -11,7 +11,7 @@ from agents.evaluation.scores import Result
 from agents.files import write_atomically, writing
 from agents.models.endpoint import Endpoint
 from agents.worlds.questions.answers import Answer
-from agents.worlds.questions.stream import QuestionSource
+from agents.worlds.questions.source import QuestionSource
 from agents.worlds.questions.world import QuestionWorld
 
 _JUDGING = (

@@ -110,7 +110,7 @@ def fork(
 
     def enough() -> bool:
         between_turns()
-        return not (go_on or executor.reflecting)
+        return not (go_on or executor.phase == "reflect")
 
     play_out([executor], player, enough=enough)
     return executor.episode

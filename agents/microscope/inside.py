@@ -61,7 +61,7 @@ def alternatives(world: World, episode: Episode, step: int, model: "LanguageMode
     from agents.models.alternatives import line_probabilities
 
     executor = _before(world, episode, step, model.spec)
-    if not isinstance(need := executor.need(), NeedTokens) or executor.reflecting:
+    if not isinstance(need := executor.need(), NeedTokens) or executor.phase == "reflect":
         return {}
     found = line_probabilities(model, need, executor.lines())
     return {line.strip(): found[line] for line in sorted(found, key=found.__getitem__, reverse=True)}

@@ -106,19 +106,19 @@ class _Labelling:
     def respond(self, turns: Sequence[Turn]) -> Sequence[Sample | None]:
         samples = self._player.respond(turns)
         for (executor, _), sample in zip(turns, samples, strict=True):
-            if sample or executor.reflecting:  # A full context leaves no turn, except an empty reflection.
+            if sample or executor.phase == "reflect":  # A full context leaves no turn, except an empty reflection.
                 self.labels[executor].append(_turn(executor, Random(0))[1] if sample else {})
         return samples
 
 
 def _lost(executor: Executor) -> bool:
-    return not executor.reflecting and informed_expert(executor).question() is not None
+    return executor.phase != "reflect" and informed_expert(executor).question() is not None
 
 
 def _turn(executor: Executor, rng: Random, ask_at_random: float | None = None) -> tuple[str, dict[str, float]]:
     """The text to play, and the label."""
     expert, world = informed_expert(executor), executor.world
-    if executor.reflecting:
+    if executor.phase == "reflect":
         lesson = expert_lesson(executor, expert)
         return lesson, {prompts.line(lesson): 1.0}
     label = expert.options(executor.world.admissible())

@@ -6,7 +6,7 @@ from agents.evaluation.scores import Result, Summary, summarise
 from agents.memory.embedder import Embedder
 from agents.training.learner import Learner
 from agents.worlds import task_source
-from agents.worlds.questions.stream import QuestionSource
+from agents.worlds.questions.source import QuestionSource
 
 
 def evaluate(learner: Learner, split: str, episodes: int, embedder: Embedder | None) -> Summary:

@@ -16,7 +16,7 @@ from agents.credit.proxy import memory_bonus
 from agents.episode import Episode
 from agents.memory.bank import SIMILAR, MemoryBank, Snapshot
 from agents.worlds.protocol import TaskSource, World
-from agents.worlds.questions.stream import QuestionSource
+from agents.worlds.questions.source import QuestionSource
 
 
 class RunMemory:

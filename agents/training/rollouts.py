@@ -49,7 +49,7 @@ def play_groups(learner: Learner, tasks: Sequence[TaskToPlay], memory: RunMemory
 
 
 def _done(executor: Executor) -> bool:
-    return executor.episode.ending is not None and not executor.reflecting
+    return executor.phase == "done"
 
 
 def most_are_done(groups: Sequence[Sequence[Executor]]) -> bool:

@@ -20,7 +20,7 @@ from agents.models.spec import resolve, usual_settings
 from agents.worlds import WORLDS, task_source
 from agents.worlds.filters import parse_filters
 from agents.worlds.protocol import TaskSource
-from agents.worlds.questions.stream import QuestionSource
+from agents.worlds.questions.source import QuestionSource
 from playground.cli.options import PlayDevice, progress
 from playground.workspace.datasets import Datasets
 

@@ -14,7 +14,7 @@ from agents.evaluation.harness import pick_tasks, play_tasks
 from agents.evaluation.predictions import judged, prediction_files, write_predictions
 from agents.evaluation.scores import Summary, summarise
 from agents.models.endpoint import JUDGE_KEY_VARIABLE, MAX_TOKENS, Endpoint
-from agents.worlds.questions.stream import QuestionSource
+from agents.worlds.questions.source import QuestionSource
 from agents.worlds.shop.official import OfficialShop
 from playground.cli.choices import AdviceOptions, AgentOptions, TaskOptions, build_agent
 from playground.cli.options import Place, finish, grouped, progress

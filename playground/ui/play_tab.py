@@ -280,7 +280,9 @@ class PlayTab:
     def _go_on(self, session: Session) -> Iterator[None]:
         """Reflect on advice that has just come, and play on while Run is on."""
         executor = session.executor
-        while executor.reflecting or (session.running and not executor.episode.ending and not executor.unanswered):
+        while executor.phase == "reflect" or (
+            session.running and not executor.episode.ending and not executor.unanswered
+        ):
             yield
             yield from self._turn(session, only_reflect=not session.running)
 
@@ -321,7 +323,9 @@ class PlayTab:
             self._commands: "" if question or executor.unreflected else transcript.commands(episode),
             self._context: transcript.context(executor.world, episode),
             self._scene: _scene(executor.world, episode),
-            self._step: gr.update(interactive=idle or (executor.undebriefed and not session.running)),
+            self._step: gr.update(
+                interactive=idle or (executor.phase == "reflect" and bool(episode.ending) and not session.running)
+            ),
             self._run: gr.update(interactive=idle),
             self._pause: gr.update(interactive=playing or bool(session.server.note)),
             self._drawn: version,

@@ -70,7 +70,7 @@ class Session:
             player = self.loading().result()
             with self._changing() as executor, self.server.watching():
                 need = executor.need(must_ask)
-                if isinstance(need, NeedTokens) and (executor.reflecting or not only_reflect):
+                if isinstance(need, NeedTokens) and (executor.phase == "reflect" or not only_reflect):
                     (sample,) = player.respond([(executor, need)])
                     executor.accept(sample, self.setup.player)
                     if must_ask and executor.unanswered:
@@ -82,7 +82,7 @@ class Session:
             raise
 
     def reflect(self) -> None:
-        while self.executor.reflecting:
+        while self.executor.phase == "reflect":
             self.advance(only_reflect=True)
 
     def act(self, action: str) -> None:

@@ -18,7 +18,7 @@ from agents.worlds import task_source
 from agents.worlds.household import generator
 from agents.worlds.household.official import OfficialGames
 from agents.worlds.protocol import TaskSource, World
-from agents.worlds.questions.stream import QuestionSource
+from agents.worlds.questions.source import QuestionSource
 
 DEFAULT_BANK = "default"
 SHOPS = ("shop", "webshop")

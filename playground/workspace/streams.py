@@ -12,7 +12,8 @@ from agents.errors import UserError
 from agents.evaluation.ablation import ablate, never_asking
 from agents.evaluation.harness import Agent, play_tasks
 from agents.waiting import Cancelled
-from agents.worlds.questions.stream import Question, QuestionSource
+from agents.worlds.questions.source import QuestionSource
+from agents.worlds.questions.stream import Question
 from playground.workspace.server_wait import ServerWait
 from playground.workspace.session import Session, Sessions
 from playground.workspace.setup import Setup

@@ -46,7 +46,7 @@ def _rename(home, old, new):
 
 
 def _finish(session):
-    while not session.executor.episode.ending or session.executor.reflecting:
+    while not session.executor.episode.ending or session.executor.phase == "reflect":
         session.advance()
     return session
 

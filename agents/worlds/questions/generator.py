@@ -11,7 +11,8 @@ from agents.errors import UserError, unknown
 from agents.worlds.filters import selected, whole_number
 from agents.worlds.questions.chatty_shop import ChattyShop
 from agents.worlds.questions.plain_shop import WORDS, PlainShop
-from agents.worlds.questions.stream import QuestionSource, Stream
+from agents.worlds.questions.source import QuestionSource
+from agents.worlds.questions.stream import Stream
 
 DEFAULT_LENGTH = 200
 MAX_LENGTH = 100_000

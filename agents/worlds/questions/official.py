@@ -13,7 +13,8 @@ from agents.tables.records import Records, read_records
 from agents.worlds.filters import selected
 from agents.worlds.questions.answers import LETTERS
 from agents.worlds.questions.products import ProductTable
-from agents.worlds.questions.stream import Question, QuestionSource, Stream
+from agents.worlds.questions.source import QuestionSource
+from agents.worlds.questions.stream import Question, Stream
 
 _SHARD = re.compile(r"-\d+-of-\d+")
 

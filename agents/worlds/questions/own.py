@@ -11,7 +11,8 @@ from agents.tables.rows import Row, plain_name
 from agents.worlds.questions.answers import own_verdict, read_answer
 from agents.worlds.questions.catalogue import column_marks, read_products
 from agents.worlds.questions.products import ProductTable
-from agents.worlds.questions.stream import Question, QuestionSource, Short, Stream
+from agents.worlds.questions.source import QuestionSource
+from agents.worlds.questions.stream import Question, Short, Stream
 
 _QUESTION = ("question", "questions", "query")
 _PRODUCT_ID = ("product_id", "asin", "sku", "handle")

@@ -1,0 +1,58 @@
+"""The task source that every question world shares."""
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Self
+
+from agents.errors import UserError
+from agents.worlds.filters import check_keys, selected, whole_number
+from agents.worlds.questions.stream import Stream
+from agents.worlds.questions.world import QuestionWorld
+
+_NO_LIMIT = 10**9
+
+
+class QuestionSource(ABC):
+    """A task's id is its stream's name and its number in the stream, as in `test/leggings/17`."""
+
+    default_split = "test"
+    default_streams = 3
+    """How many streams an evaluation plays when they are endless."""
+
+    def __init__(self, where: Mapping[str, str], filters: Sequence[str] = ()) -> None:
+        check_keys(where, ["tools", "first", *filters])
+        self._first = whole_number(where, "first", _NO_LIMIT, _NO_LIMIT)
+        self.tools = selected(where, "tools", ("on", "off"), "on") != ["off"]
+
+    @abstractmethod
+    def stream_names(self, split: str, seed: int = 0) -> Iterator[str]: ...
+
+    @abstractmethod
+    def stream(self, name: str) -> Stream: ...
+
+    def without_tools(self) -> Self:
+        bare = copy.copy(self)
+        bare.tools = False
+        return bare
+
+    def task_ids(self, split: str, seed: int = 0) -> Iterator[str]:
+        for name in self.stream_names(split, seed):
+            yield from self.stream_ids(name)
+
+    def stream_ids(self, name: str) -> list[str]:
+        stream = self.stream(name)
+        return [stream.task_id(position) for position in range(min(len(stream.questions), self._first))]
+
+    def size(self, split: str) -> int | None:
+        return sum(len(self.stream_ids(name)) for name in self.stream_names(split))
+
+    def open(self, task_id: str) -> QuestionWorld:
+        name, _, number = task_id.rpartition("/")
+        if not (name and number.isdecimal()):
+            example = next(self.task_ids(self.default_split))
+            raise UserError(f"A question's id is its stream and its number, as in {example}, not {task_id!r}.")
+        stream = self.stream(name)
+        if not 1 <= int(number) <= len(stream.questions):
+            raise UserError(f"The stream {name} has questions 1 to {len(stream.questions)}, and no {number}.")
+        return QuestionWorld(stream, int(number) - 1, self.tools)
