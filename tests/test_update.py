@@ -156,8 +156,7 @@ def test_the_value_head_learns_the_returns(quick):
 
 def test_the_cut_drops_the_longest_rollouts(quick, monkeypatch):
     def processes(done, going):
-        ended = [SimpleNamespace(episode=SimpleNamespace(ending=end), reflecting=False) for end in ["won"] * done]
-        return ended + [SimpleNamespace(episode=SimpleNamespace(ending=None))] * going
+        return [SimpleNamespace(phase="done")] * done + [SimpleNamespace(phase="act")] * going
 
     assert most_are_done([processes(4, 2), processes(6, 0), processes(6, 0), processes(6, 0)])
     assert not most_are_done([processes(4, 2), processes(6, 0)])
