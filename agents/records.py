@@ -49,10 +49,10 @@ def _convert(kind: Any, value: object, name: str) -> object:
     if kind is float and type(value) is int:
         require(abs(value) < 1e300, f"{name} is too large.")
         return float(value)
-    if (kind is str and (type(value) is int or isinstance(value, Path))) or (
-        kind is Path and isinstance(value, str | Path)
-    ):
-        return kind(str(value))
+    if kind is str and (type(value) is int or isinstance(value, Path)):
+        return str(value)
+    if kind is Path and isinstance(value, str | Path):
+        return Path(value)
     if type(value) is not kind or (isinstance(value, float) and not math.isfinite(value)):
         raise UserError(f"{name} must be {_KINDS[kind]}, not {value!r}.")
     return value

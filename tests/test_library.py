@@ -163,7 +163,7 @@ def test_a_cancelled_or_failed_experiment_leaves_the_last_finding(workspace):
             progress(0.5)
             going.set()
 
-    def run_training(work):
+    def run_experiment(work):
         experiments.start("key", work)
         if work is endless:
             going.wait()
@@ -172,9 +172,9 @@ def test_a_cancelled_or_failed_experiment_leaves_the_last_finding(workspace):
         until(lambda: not experiments.job("key").running)
         return experiments.job("key")
 
-    run_training(lambda progress: Found(1))
-    assert run_training(endless).cancelled
-    assert "no episode 7" in run_training(lambda progress: workspace.episodes.get(7)).problem
+    run_experiment(lambda progress: Found(1))
+    assert run_experiment(endless).cancelled
+    assert "no episode 7" in run_experiment(lambda progress: workspace.episodes.get(7)).problem
     assert Workspace(workspace.home).experiments.finding("key", Found) == Found(1)
 
 

@@ -140,14 +140,14 @@ def test_rollouts_read_one_snapshot_and_one_of_them_commits(tmp_path, bank):
     source = task_source("own", tmp_path / "q.csv")
     memory, bonuses = RunMemory(source, bank, seed=0), []
     for iteration, id in enumerate(source.task_ids("test")):
-        processes = [
+        group = [
             Executor.start(source.open(id), replace(ASKING, reflection=False), memory=memory.snapshot(False))
             for _ in "abc"
         ]
-        play_out(processes, Lines(*["ask:"] * 3))
+        play_out(group, Lines(*["ask:"] * 3))
         assert len(bank.entries.newest()) == iteration
-        bonuses.append(memory.bonus(processes[0].episode, False))
-        memory.commit([[executor.episode for executor in processes]], iteration)
+        bonuses.append(memory.bonus(group[0].episode, False))
+        memory.commit([[executor.episode for executor in group]], iteration)
     assert bonuses == approx([0.1, 0.05, 0, 0])
     assert len(bank.entries.newest()) == 4
 

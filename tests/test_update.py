@@ -155,12 +155,12 @@ def test_the_value_head_learns_the_returns(quick):
 
 
 def test_the_cut_drops_the_longest_rollouts(quick, monkeypatch):
-    def processes(done, going):
+    def group(done, going):
         return [SimpleNamespace(phase="done")] * done + [SimpleNamespace(phase="act")] * going
 
-    assert most_are_done([processes(4, 2), processes(6, 0), processes(6, 0), processes(6, 0)])
-    assert not most_are_done([processes(4, 2), processes(6, 0)])
-    assert not most_are_done([processes(3, 3), *[processes(6, 0)] * 9])
+    assert most_are_done([group(4, 2), group(6, 0), group(6, 0), group(6, 0)])
+    assert not most_are_done([group(4, 2), group(6, 0)])
+    assert not most_are_done([group(3, 3), *[group(6, 0)] * 9])
     monkeypatch.setattr("agents.training.rollouts._DONE_SHARE", 0.5)  # More than a tenth of this model's get stuck.
     settings = quick("spare_steps=null", "tasks=1", "loop.rollouts=24")
     whole, cut = (

@@ -170,6 +170,10 @@ def test_the_app_gives_up_its_model_when_a_run_needs_the_room(tmp_path, tiny, mo
     reloaded, cached = (tabs.get(name).session.executor.episode for name in ("dropped", "kept"))
     assert context_ids(reloaded.samples) == context_ids(cached.samples) and len(cached.samples) == 2
     assert logprobs(reloaded) == pytest.approx(logprobs(cached), abs=1e-4)  # One pass over the context, against two.
+    for step in (*reloaded.steps, *cached.steps):
+        choices = tuple(replace(choice, logprob=0, entropy=0) for choice in step.sample.choices)
+        step.sample = replace(step.sample, choices=choices)
+    assert reloaded == cached
 
 
 def test_only_a_persons_moves_that_worked_are_learnt(tmp_path, tiny, cli):

@@ -5,14 +5,14 @@ from concurrent.futures import ThreadPoolExecutor
 from random import Random
 from typing import TYPE_CHECKING, Protocol
 
-from agents.agile import blocks, prompts
+from agents.agile import prompts
 from agents.agile.advisers import Adviser, ExpertAdviser, consult
 from agents.agile.endpoint_player import EndpointPlayer
 from agents.agile.executor import Executor, NeedAdvice
 from agents.episode import Actor, Device, ModelSpec, Sample
 from agents.models.loaded import LoadedModel
 from agents.models.request import NeedTokens
-from agents.worlds.protocol import Expert, steps_slowly, takes_blocks
+from agents.worlds.protocol import Expert, steps_slowly
 
 if TYPE_CHECKING:
     from agents.models.model import LanguageModel
@@ -73,7 +73,7 @@ class ExpertPlayer:
         if executor.may_ask and (question := expert.question()):
             return f"{prompts.ASK} {question}"
         options = expert.options(executor.world.admissible())
-        return _as_turn(executor, max(options, key=options.__getitem__))
+        return prompts.fenced_if_block(executor.world, max(options, key=options.__getitem__))
 
 
 class RandomPlayer:
@@ -102,11 +102,7 @@ class NoisyExpertPlayer(RandomPlayer):
         if rng.random() < NOISE:
             return super()._line(executor, need)
         options = expert.options(executor.world.admissible())
-        return _as_turn(executor, rng.choices(list(options), list(options.values()))[0])
-
-
-def _as_turn(executor: Executor, command: str) -> str:
-    return blocks.fenced(command) if takes_blocks(executor.world) else command
+        return prompts.fenced_if_block(executor.world, rng.choices(list(options), list(options.values()))[0])
 
 
 SCRIPTED: dict[str, Player] = {"expert": ExpertPlayer(), "random": RandomPlayer()}

@@ -142,7 +142,10 @@ def _command(world: World, step: Step) -> str:
 
 def written(world: World, command: str) -> str:
     """A command as the policy would write it."""
-    command = world.compact_command(command)
+    return fenced_if_block(world, world.compact_command(command))
+
+
+def fenced_if_block(world: World, command: str) -> str:
     return blocks.fenced(command) if takes_blocks(world) else command
 
 
@@ -230,9 +233,9 @@ def confidence(sample: Sample, is_block: bool = False) -> float | None:
     """
     if not sample.choices:
         return None
-    action = parse_action(sample.text)
     if is_block:
         return math.exp(sum(choice.logprob for choice in sample.choices))
+    action = parse_action(sample.text)
     start = sample.text.rfind(action)
     if _SQL_SEARCH.match(action):
         end = start + len(action)

@@ -17,7 +17,7 @@ def load_estimator(name: str, saved_copy: Path | None = None) -> Estimator:
     """A built-in method, or a user's function. `saved_copy` is a run's copy of the file that it is in."""
     if name in ESTIMATORS:
         return ESTIMATORS[name]
-    if ":" not in name and not name.endswith(".py") and name not in registry.installed("estimators"):
+    if not _names_a_plugin(name, "estimators"):
         raise unknown("advantage.method value", name, [*ESTIMATORS, *registry.installed("estimators")])
     return checked_estimator(_called("estimator", name, saved_copy), _function(name, "estimators", saved_copy))
 
@@ -46,7 +46,7 @@ def checked_estimator(what: str, function: Callable[[Group], Any]) -> Estimator:
 
 def load_reward(name: str, saved_copy: Path | None = None) -> Reward:
     """The user's function returns a reward for each step, or one number, which goes to the last step."""
-    if ":" not in name and not name.endswith(".py") and name not in registry.installed("rewards"):
+    if not _names_a_plugin(name, "rewards"):
         raise UserError(f"Name the reward as file.py:function, as module:function or by an entry point, not {name!r}.")
     what, function = _called("reward", name, saved_copy), _function(name, "rewards", saved_copy)
 
@@ -62,9 +62,7 @@ def load_reward(name: str, saved_copy: Path | None = None) -> Reward:
 
 
 def source_file(name: str, kind: registry.Kind) -> Path | None:
-    """The file of the module that a name stands for. None for a built-in method."""
-    if kind == "estimators" and name in ESTIMATORS:
-        return None
+    """The file of the module that a name stands for, if it has one."""
     module, _ = registry.split_name(name, kind)
     file = module if module.endswith(".py") else registry.import_module(module).__file__
     return Path(file) if file else None
@@ -73,6 +71,11 @@ def source_file(name: str, kind: registry.Kind) -> Path | None:
 def short_name(name: str) -> str:
     """Without the folder: "/home/me/mine.py:rule" gives "mine.py:rule"."""
     return name.replace("\\", "/").rpartition("/")[2]
+
+
+def _names_a_plugin(name: str, kind: registry.Kind) -> bool:
+    """A file without its function counts, so that it gets the message that explains the form of a name."""
+    return ":" in name or name.endswith(".py") or name in registry.installed(kind)
 
 
 def _called(noun: str, name: str, saved_copy: Path | None) -> str:

@@ -90,7 +90,7 @@ def check_credit(
     Returns:
         A record for each step checked, in order.
     """
-    own, given = own_estimators(methods), AdvantageSettings(options=dict(options or {}))
+    own, advantage = own_estimators(methods), AdvantageSettings(options=dict(options or {}))
     require(episode.ending not in (None, "ungraded"), "Only an episode that was won or lost can be checked.")
     steps = range(len(episode.steps)) if steps is None else sorted(set(steps))
     require(bool(steps) and steps[0] >= 0 and steps[-1] < len(episode.steps), "This episode has no such step.")
@@ -110,7 +110,7 @@ def check_credit(
         wins[moment] = sum(each.success for each in play_on(moment, rollouts, index)), rollouts
     chances = {moment: won / (count or 1) for moment, (won, count) in wins.items()}
     group = [episode, *play_on(0, GROUP - 1, len(moments))]
-    credit = _credit(world, group, patterns or world.patterns, efca or Efca(), own, given)
+    credit = _credit(world, group, patterns or world.patterns, efca or Efca(), own, advantage)
     return [
         CheckedStep(
             step,
@@ -154,14 +154,14 @@ def _credit(
     patterns: Patterns,
     efca: Efca,
     own: Mapping[str, Estimator],
-    given: AdvantageSettings,
+    advantage: AdvantageSettings,
 ) -> dict[str, list[float]]:
     """Each method's number for each step of the first episode."""
     keys = [state_keys(world.copy(), episode) for episode in episodes]
 
     def group(settings: Efca) -> Group:
         pairs = zip(episodes, keys, strict=True)
-        return Group((make_rollout(episode, patterns, settings, states.copy) for episode, states in pairs), given)
+        return Group((make_rollout(episode, patterns, settings, states.copy) for episode, states in pairs), advantage)
 
     weighted, plain = group(efca), group(replace(efca, strength=0.0))
     discounted = group(replace(efca, strength=0.0, gamma=STEP_LEVEL_GAMMA))

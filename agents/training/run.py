@@ -81,7 +81,8 @@ def validate(settings: Settings) -> Settings:
             "picked on those that it is tested on. Name another split, or set eval.every to 0."
         )
     settings = settings.with_each(("data", *OWN_FILES), lambda path: Path(path).expanduser().resolve())
-    CreditRule(settings := settings.with_function_names(absolute_name))
+    settings = settings.with_function_names(absolute_name)
+    CreditRule(settings)  # It loads the patterns, the estimator and the reward, so a mistake in one shows now.
     if settings.demonstrations:
         read_demonstrations(Path(settings.demonstrations))
     elif not (settings.tasks or settings.rehearse):

@@ -98,7 +98,7 @@ class Access:
 
 class _Guard:
     def __init__(self, app: ASGIApp, access: Access) -> None:
-        self._app, self._door = app, access
+        self._app, self._access = app, access
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_unframed(message: Message) -> None:
@@ -106,7 +106,7 @@ class _Guard:
                 MutableHeaders(scope=message).append("Content-Security-Policy", "frame-ancestors 'self'")
             await send(message)
 
-        if scope["type"] == "lifespan" or not (refusal := self._door.refusal(Headers(scope=scope))):
+        if scope["type"] == "lifespan" or not (refusal := self._access.refusal(Headers(scope=scope))):
             await self._app(scope, receive, send_unframed)
         elif scope["type"] == "http":
             await PlainTextResponse(refusal, 403)(scope, receive, send)

@@ -93,9 +93,8 @@ class GroupView:
             if found := self._open(choice, 2):
                 run, (iteration, number) = found
                 for group in run.groups(iteration)[number:][:1]:
-                    return figure(group, run.settings.loop.clip, run.settings.advantage.method), _functions(
-                        run
-                    ) + _buttons(group)
+                    chart = figure(group, run.settings.loop.clip, run.settings.advantage.method)
+                    return chart, _functions(run) + _buttons(group)
         return None, ""
 
 

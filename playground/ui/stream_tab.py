@@ -200,5 +200,5 @@ def _on_show(stream: Stream, points: Sequence[Point], picked: str) -> Point | No
     chosen = [point for point in points if str(point.episode) == picked]
     waiting = [point for point in points if point.state == "waiting"]
     # While it runs, the last whole trace is of more use than one that has only begun.
-    validate = [point for point in points if point.state != "open" or not stream.running]
-    return next(iter([*chosen, *waiting[:1], *validate[-1:], *points[-1:]]), None)
+    settled = [point for point in points if point.state != "open" or not stream.running]
+    return next(iter([*chosen, *waiting[:1], *settled[-1:], *points[-1:]]), None)

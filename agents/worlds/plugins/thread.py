@@ -33,11 +33,8 @@ class PluginThread:
 
     def call(self, what: str, function: Callable[..., T], *arguments: Any) -> T:
         """Wait for the result. `what` begins the message if the call raises or takes too long."""
-        seconds, replies, abandoned = (
-            _time_limit(),
-            queue.SimpleQueue[tuple[Any, UserError | None]](),
-            threading.Event(),
-        )
+        seconds, abandoned = _time_limit(), threading.Event()
+        replies = queue.SimpleQueue[tuple[Any, UserError | None]]()
 
         def job() -> None:
             try:

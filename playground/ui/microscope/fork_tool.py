@@ -53,11 +53,8 @@ class ForkTool:
         }
 
     def draw(self, view: View, ticked: bool) -> Values:
-        workspace, stored, idle = (
-            self._microscope_jobs.workspace,
-            view.stored,
-            "It reads the memory above, and writes to no bank.",
-        )
+        workspace, stored = self._microscope_jobs.workspace, view.stored
+        idle = "It reads the memory above, and writes to no bank."
         playable = True
         if not ticked:
             try:
