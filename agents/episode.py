@@ -4,7 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
-from agents.records import require
+from pydantic import model_validator
+
+from agents.errors import require
 
 MAX_STEPS = 10_000
 EPISODE_FORMAT = 2
@@ -109,11 +111,14 @@ class Sample:
     """Whether the context was cleared before it, so that `prompt` is all that the policy saw."""
     stop_reason: StopReason = "complete"
 
-    @staticmethod
-    def upgrade(stored: dict[str, object]) -> dict[str, object]:
+    @model_validator(mode="before")
+    @classmethod
+    def _read_stored(cls, stored: object) -> object:
         """A stored turn may have the flag `cut_off` in place of a stop reason."""
+        if not (isinstance(stored, dict) and "cut_off" in stored):
+            return stored
         rest = {name: value for name, value in stored.items() if name != "cut_off"}
-        return rest | {"stop_reason": "length"} if stored.get("cut_off") else rest
+        return rest | {"stop_reason": "length"} if stored["cut_off"] else rest
 
     @property
     def cut_off(self) -> bool:

@@ -8,6 +8,11 @@ class UserError(Exception):
     """A mistake that the user can put right. The message names the cause."""
 
 
+def require(condition: bool, message: str) -> None:
+    if not condition:
+        raise UserError(message)
+
+
 def unknown(what: str, name: str, known: Iterable[str]) -> UserError:
     """The error for a name that is not among `known`, with the likeliest intended one."""
     names = list(known)

@@ -13,7 +13,7 @@ from agents.episode import AgentSettings, Choice, Episode, Sample
 from agents.errors import UserError
 from agents.evaluation.harness import Agent, play_tasks
 from agents.models.spec import resolve
-from agents.records import build
+from agents.validation import parse
 from agents.worlds import task_source
 from tests.helpers import TASK, Lines, hiding_place, open_world, start, write
 
@@ -74,7 +74,7 @@ def test_a_stored_episode_goes_on_where_it_was():
     executor = start(advice_limit=1)
     write(executor, "go to fridge 1")
     write(executor, "ask: where?")
-    again = Executor(open_world(), build(Episode, json.loads(json.dumps(asdict(executor.episode)))))
+    again = Executor(open_world(), parse(Episode, json.loads(json.dumps(asdict(executor.episode)))))
     assert again.episode == executor.episode
     assert again.need() == NeedAdvice("where?")
     assert again.world.state_key() == executor.world.state_key()
@@ -143,7 +143,7 @@ def test_an_episode_taken_up_from_before_a_question_sees_neither_its_answer_nor_
     write(executor, "ask: where is the mug?")
     executor.answer("the fridge", "person")
     write(executor, "Look for the mug at fridge 1.")
-    fork = Executor(open_world(), build(Episode, json.loads(earlier)), bank)
+    fork = Executor(open_world(), parse(Episode, json.loads(earlier)), bank)
     write(fork, "ask: where is the mug?")
     fork.answer("the microwave", "person")
     need = fork.need()

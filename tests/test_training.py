@@ -140,7 +140,7 @@ def test_the_commands_report_a_run(cli, tiny, tmp_path):
 
 def test_training_needs_no_package_of_the_app(quick, tmp_path):
     run = Run.create(tmp_path / "run", quick("iterations=1"))
-    blocked = ["pydantic", "gradio", "chromadb", "sentence_transformers", "plotly", "platformdirs", "playground"]
+    blocked = ["gradio", "chromadb", "sentence_transformers", "plotly", "platformdirs", "playground"]
     blocked += ["rapidfuzz", "bm25s", "Stemmer", "ijson", "openai", "openpyxl", "pooch"]
     script = f"import runpy, sys; sys.modules.update(dict.fromkeys({blocked}));"
     script += "runpy.run_module('agents.training', run_name='__main__')"

@@ -9,9 +9,8 @@ from typing import ClassVar, Protocol
 from agents.agile import prompts
 from agents.agile.executor import Executor
 from agents.episode import Actor
-from agents.errors import unknown
+from agents.errors import require, unknown
 from agents.models.endpoint import ADVISER_KEY_VARIABLE, Endpoint, EndpointError
-from agents.records import require
 from agents.words import is_non_answer
 
 ENDPOINT_COST = 0.1

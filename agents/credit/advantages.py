@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from statistics import fmean, stdev
 
 from agents.credit.rollout import WON, Rollout
-from agents.records import require
+from agents.errors import require
 
 STEP_LEVEL = ("gigpo", "hgpo", "graphgpo")
 STEP_LEVEL_GAMMA = 0.95

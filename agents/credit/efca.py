@@ -14,9 +14,9 @@ from typing import Any
 import regex
 
 from agents.episode import Episode
-from agents.errors import UserError
+from agents.errors import UserError, require
 from agents.files import read_options
-from agents.records import build, require
+from agents.validation import parse
 
 MAX_SECONDS = 1.0
 MAX_REPEATS = 100_000
@@ -50,7 +50,7 @@ def read_patterns(file: Path) -> Patterns:
     record = read_options(file)
     try:
         require(bool(record), "it has neither `positive` nor `negative`.")
-        return build(Patterns, record)
+        return parse(Patterns, record)
     except UserError as error:
         raise UserError(f"{file} is not a file of EFCA patterns: {error}") from error
 

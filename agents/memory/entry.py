@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass, field, fields
 from typing import Literal
 
-from agents.records import require
+from agents.errors import require
 
 State = Literal["on", "off", "replaced"]
 

@@ -6,14 +6,14 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from agents.errors import UserError
+from agents.errors import UserError, require
 from agents.files import check_format, write_atomically, writing
 from agents.memory.entries import Entries
 from agents.memory.entry import Entry, Source, advice_entry
-from agents.records import build, require
 from agents.tables import read_table
 from agents.tables.records import read_records
 from agents.tables.rows import Row
+from agents.validation import parse
 from agents.words import gist, is_non_answer
 
 EXPORT_FORMAT = 2
@@ -87,8 +87,8 @@ def _wordings(entry: Entry) -> list[tuple[object, ...]]:
 def _exported(place: str, record: dict[str, Any]) -> tuple[Entry, list[Source]]:
     check_format(record.pop("format", None), EXPORT_FORMAT, place)
     try:
-        sources = build(list[Source], record.pop("sources", []))
-        return build(Entry, {"updated": record.get("created", 0.0)} | record), sources
+        sources = parse(list[Source], record.pop("sources", []))
+        return parse(Entry, {"updated": record.get("created", 0.0)} | record), sources
     except (UserError, TypeError) as error:
         raise UserError(f"{place} is not a memory entry: {error}") from error
 

@@ -15,7 +15,7 @@ from agents.microscope.forks import fork
 from agents.microscope.payoff import advice_gain, lesson_gain
 from agents.microscope.transcripts import read_transcripts, write_transcripts
 from agents.models.spec import resolve, usual_settings
-from agents.records import build
+from agents.validation import parse
 from agents.worlds.protocol import World
 
 __all__ = [
@@ -58,7 +58,7 @@ def load_player(
 
 def settings_for(player: Player, **changes: object) -> AgentSettings:
     """With the briefing and the window that the player's model needs, unless you change those too."""
-    return build(AgentSettings, asdict(usual_settings(player.spec)) | changes)
+    return parse(AgentSettings, asdict(usual_settings(player.spec)) | changes)
 
 
 def play(world: World, player: Player, settings: AgentSettings | None = None, *, seed: int = 0) -> Episode:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from random import Random
 from statistics import StatisticsError, correlation, quantiles
 
+from agents.errors import require
 from agents.microscope.credit_check import CheckedStep
-from agents.records import require
 
 _RESAMPLES = 400
 

@@ -7,11 +7,11 @@ from statistics import fmean
 
 from agents.credit.efca import Patterns, feedback_credit
 from agents.episode import Episode
+from agents.errors import require
 from agents.evaluation.harness import Agent, play_tasks
 from agents.evaluation.intervals import Estimate, estimate, paired_shares
 from agents.evaluation.scores import Summary, summarise
 from agents.microscope.reruns import Progress, part_of, silent
-from agents.records import require
 from agents.worlds.protocol import TaskSource
 
 

@@ -22,10 +22,10 @@ from agents.credit.efca import Efca, Patterns
 from agents.credit.plugins import checked_estimator, load_estimator, short_name
 from agents.credit.rollout import make_rollout
 from agents.episode import Episode
+from agents.errors import require
 from agents.evaluation.intervals import difference_of_shares
 from agents.microscope.forks import rewind
 from agents.microscope.reruns import Progress, part_of, rerun, silent
-from agents.records import require
 from agents.worlds.protocol import World, state_keys
 
 GROUP = 8

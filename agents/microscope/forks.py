@@ -8,10 +8,9 @@ from agents.agile import prompts
 from agents.agile.executor import Executor, check_replayed
 from agents.agile.players import Player, play_out
 from agents.episode import AgentSettings, Episode, ModelSpec, Recalled, Sample
-from agents.errors import UserError
+from agents.errors import UserError, require
 from agents.models.request import NeedTokens
 from agents.models.spec import usual_settings
-from agents.records import require
 from agents.worlds.protocol import World
 
 

@@ -9,10 +9,10 @@ from typing import Literal
 from agents.agile.executor import Executor
 from agents.agile.players import Player
 from agents.episode import Episode
+from agents.errors import require
 from agents.evaluation.intervals import Estimate, estimate
 from agents.microscope.forks import rewind
 from agents.microscope.reruns import Progress, part_of, rerun, silent
-from agents.records import require
 from agents.worlds.protocol import World
 
 

@@ -7,7 +7,7 @@ from random import Random
 from agents.agile.executor import Executor
 from agents.agile.players import Player, play_out
 from agents.episode import Episode
-from agents.records import require
+from agents.errors import require
 
 MAX_ROLLOUTS = 1000
 _SIDE_BY_SIDE = 32

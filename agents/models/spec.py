@@ -8,7 +8,7 @@ from agents.errors import UserError
 from agents.files import ASSETS, check_format, read_json
 from agents.models.endpoint import Endpoint
 from agents.moved import moved_path, workspace_of
-from agents.records import build
+from agents.validation import parse
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 DEFAULT_REVISION = "12fd25f77366fa6b3b4b768ec3050bf629380bac"
@@ -66,7 +66,7 @@ def usual_settings(spec: ModelSpec | None) -> AgentSettings:
     if not (spec and spec.adapter):
         return AgentSettings(briefing=spec is not None)
     _, note = _read_adapter(adapter_folder(spec.adapter))
-    return build(AgentSettings, {name: note[name] for name in ("briefing", "window") if name in note})
+    return parse(AgentSettings, {name: note[name] for name in ("briefing", "window") if name in note})
 
 
 def _read_adapter(folder: Path) -> tuple[dict[str, Any], dict[str, Any]]:

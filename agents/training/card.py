@@ -6,9 +6,9 @@ from pathlib import Path, PurePath
 
 from agents.evaluation.scores import Summary
 from agents.models.spec import resolve
-from agents.records import build
 from agents.training.run import Run
 from agents.training.settings import OWN_FILES, Settings
+from agents.validation import parse
 
 _QUANTIZATION = {
     "nf4": 'quantization_config=BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4")',
@@ -39,7 +39,7 @@ def model_card(run: Run, adapter: Path, merged: bool) -> str:
     scores = {f"Before training, `{settings.eval.split}`": run.evaluation("before")}
     for row in run.metrics():
         if row["iteration"] == iteration and "held_out" in row:
-            scores[f"These weights, `{settings.eval.during_split}`"] = build(Summary, row["held_out"])
+            scores[f"These weights, `{settings.eval.during_split}`"] = parse(Summary, row["held_out"])
     if iteration == settings.total_iterations:
         scores[f"These weights, `{settings.eval.split}`"] = run.evaluation("after")
     table = "".join(f"| {name} | {each} | {each.total_score:.3f} |\n" for name, each in scores.items() if each)

@@ -9,9 +9,9 @@ from agents.credit.efca import feedback_credit
 from agents.episode import AgentSettings, Episode, Sample
 from agents.errors import UserError
 from agents.models.request import NeedTokens
-from agents.records import build
 from agents.tables.records import read_records
 from agents.training.demonstrations import Demonstration
+from agents.validation import parse
 from agents.worlds.protocol import World, takes_blocks
 
 
@@ -52,7 +52,7 @@ def own_play(world: World, episode: Episode, form: AgentSettings) -> Demonstrati
 
 
 def read_demonstrations(file: Path) -> list[Demonstration]:
-    found = [build(Demonstration, record) for _, record in read_records(file)]
+    found = [parse(Demonstration, record) for _, record in read_records(file)]
     if not any(label for each in found for label in each.labels):
         raise UserError(f"{file} has no move to learn from.")
     return found

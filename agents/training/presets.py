@@ -16,8 +16,8 @@ from agents.credit.advantages import STEP_LEVEL, STEP_LEVEL_GAMMA
 from agents.errors import UserError, unknown
 from agents.files import ASSETS, read_options, read_text, within_limits
 from agents.models.spec import resolve, usual_settings
-from agents.records import build
 from agents.training.settings import Settings
+from agents.validation import parse
 
 
 def preset_files() -> dict[str, Path]:
@@ -58,12 +58,12 @@ def load_settings(
     for key, value in (changes or {}).items():
         _merge(data, _nested(key, copy.deepcopy(value)))
     try:
-        settings = build(Settings, data)
+        settings = parse(Settings, data)
     except UserError as error:
         raise UserError(f"{_place(file, overrides, error) if file else ''}{error}") from error
     for name, usual in _usual_values(settings).items():
         data[name] = usual | data.get(name, {}) if isinstance(usual, dict) else data.get(name, usual)
-    return build(Settings, data)
+    return parse(Settings, data)
 
 
 def _usual_values(settings: Settings) -> dict[str, Any]:

@@ -21,12 +21,12 @@ from agents.evaluation.scores import Summary
 from agents.files import check_format, read_json, write_atomically, writing
 from agents.models.spec import ADAPTER_CONFIG, ADAPTER_NOTE, ADAPTER_WEIGHTS, adapter_folder, resolve
 from agents.moved import with_moved_paths, workspace_of
-from agents.records import build
 from agents.registry import Kind, absolute_name
 from agents.tables.records import read_records
 from agents.training.credit import CreditRule
 from agents.training.own_play import read_demonstrations
 from agents.training.settings import OWN_FILES, Settings, WarmStart
+from agents.validation import parse
 from agents.worlds import task_source
 
 RUN_FORMAT = 2
@@ -120,7 +120,7 @@ class Run:
 
     @cached_property
     def settings(self) -> Settings:
-        stored = build(Settings, with_moved_paths(self._checked_record().get("settings"), workspace_of(self.folder)))
+        stored = parse(Settings, with_moved_paths(self._checked_record().get("settings"), workspace_of(self.folder)))
         return stored.with_each(OWN_FILES, self.folder.resolve().joinpath)
 
     def _checked_record(self) -> dict[str, Any]:
@@ -178,7 +178,7 @@ class Run:
 
     def _written_status(self) -> Status:
         try:
-            return build(Status, read_json(self.folder / "status.json"))
+            return parse(Status, read_json(self.folder / "status.json"))
         except UserError as error:  # One damaged run must not block the others.
             return Status("crashed", str(error))
 
@@ -241,17 +241,17 @@ class Run:
         return self.folder / kind / f"{iteration:05}.jsonl"
 
     def groups(self, iteration: int) -> list[GroupRecord]:
-        return [build(GroupRecord, record) for _, record in read_records(self.file("groups", iteration))]
+        return [parse(GroupRecord, record) for _, record in read_records(self.file("groups", iteration))]
 
     def rollouts(self, iteration: int) -> list[list[Episode]]:
         """By group."""
         records, home = read_records(self.file("rollouts", iteration)), workspace_of(self.folder)
-        episodes = (build(Episode, with_moved_paths(record, home)) for _, record in records)
+        episodes = (parse(Episode, with_moved_paths(record, home)) for _, record in records)
         return [list(itertools.islice(episodes, len(group.scores))) for group in self.groups(iteration)]
 
     def evaluation(self, moment: Moment) -> Summary | None:
         file = self.folder / f"{moment}.json"
-        return build(Summary, read_json(file)) if file.exists() else None
+        return parse(Summary, read_json(file)) if file.exists() else None
 
     def save_evaluation(self, moment: Moment, summary: Summary) -> None:
         write_atomically(self.folder / f"{moment}.json", json.dumps(asdict(summary), indent=2))

@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 from agents.credit.advantages import ESTIMATORS, AdvantageSettings
 from agents.credit.efca import Efca
 from agents.episode import AgentSettings, Device
-from agents.records import require
+from agents.errors import require
 from agents.registry import Kind
 
 MAX_K = 256

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from agents.episode import Episode
-from agents.errors import unknown
+from agents.errors import require, unknown
 from agents.evaluation.harness import pick_tasks, play_tasks
 from agents.evaluation.scores import Summary, summarise
-from agents.records import build, require
+from agents.validation import parse
 from playground.cli.choices import AdviceOptions, AgentOptions, TaskOptions, build_agent
 from playground.workspace import datasets_in
 
@@ -47,8 +47,8 @@ def evaluate(
     def given(kind: type) -> dict[str, Any]:
         return {name: value for name, value in options.items() if known[name] is kind}
 
-    tasks, agent_options = build(TaskOptions, given(TaskOptions)), build(AgentOptions, given(AgentOptions))
+    tasks, agent_options = parse(TaskOptions, given(TaskOptions)), parse(AgentOptions, given(AgentOptions))
     source = tasks.source(datasets_in(Path(home) if home else None))
     task_ids = pick_tasks(source, tasks.split or source.default_split, tasks.seed, limit)
-    agent = build_agent(tasks, source, agent_options, build(AdviceOptions, given(AdviceOptions)))
+    agent = build_agent(tasks, source, agent_options, parse(AdviceOptions, given(AdviceOptions)))
     return summarise(play_tasks(source, task_ids, agent, keep=on_episode), agent.settings)

@@ -6,9 +6,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from agents.episode import Episode
-from agents.errors import UserError
+from agents.errors import UserError, require
 from agents.evaluation.scores import Summary
-from agents.records import require
 from agents.training.presets import load_settings, quick_preset
 from agents.training.run import Run, State
 from playground.workspace import Workspace, home_folder

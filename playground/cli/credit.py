@@ -6,12 +6,12 @@ from typing import Annotated
 import typer
 
 from agents.agile.players import NOISY, NOISY_EXPERT
+from agents.errors import require
 from agents.evaluation.harness import pick_tasks, with_spare_steps
 from agents.microscope import agreement, check_credit, play
 from agents.microscope.agreement import Agreement
 from agents.microscope.credit_check import METHOD_LABELS, own_estimators
 from agents.microscope.reruns import MAX_ROLLOUTS
-from agents.records import require
 from agents.training.presets import load_settings
 from playground.cli.choices import AdviceOptions, AgentOptions, TaskOptions, build_agent
 from playground.cli.options import Place, finish, grouped, progress

@@ -11,8 +11,8 @@ from agents.agile.players import play_out
 from agents.agile.trace import question_trace
 from agents.credit.efca import Efca, Patterns, overlay, read_patterns
 from agents.episode import AgentSettings, Episode
+from agents.errors import require
 from agents.files import read_text
-from agents.records import require
 from playground.cli.choices import AdviceOptions, AgentOptions, TaskOptions, build_agent
 from playground.cli.options import Place, finish, grouped, progress
 

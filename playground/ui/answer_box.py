@@ -5,8 +5,7 @@ from typing import Any
 
 import gradio as gr
 
-from agents.errors import UserError
-from agents.records import require
+from agents.errors import UserError, require
 from playground.ui import transcript
 from playground.ui.common import Values, keep_drafts, page_value, problem
 from playground.workspace.session import Session, Sessions

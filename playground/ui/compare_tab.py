@@ -8,8 +8,8 @@ import gradio as gr
 
 from agents.agile.players import NOISY
 from agents.microscope.comparison import Side
-from agents.records import build
 from agents.registry import installed
+from agents.validation import parse
 from agents.worlds import WORLDS
 from playground.ui import episode_html
 from playground.ui.common import EVENT, Values, clickable, escape, friendly_errors
@@ -85,7 +85,7 @@ class CompareTab:
             plan = {name: values[control] for name, control in self._fields.items() if values[control] is not None}
             for key, side in self._sides.items():
                 plan[key] = {name: values[control] for name, control in side.items() if values[control] is not None}
-            start_comparison(self._microscope_jobs, self._key(values), build(Plan, plan))
+            start_comparison(self._microscope_jobs, self._key(values), parse(Plan, plan))
         return self._draw(values)
 
     def _cancel(self, values: Values) -> Values:

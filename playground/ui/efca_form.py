@@ -5,7 +5,7 @@ from typing import Any
 import gradio as gr
 
 from agents.credit.efca import Efca
-from agents.records import build
+from agents.validation import parse
 
 
 class EfcaForm:
@@ -30,4 +30,4 @@ class EfcaForm:
         self.fields["novel_only"] = gr.Checkbox(label="Credit a line of feedback only the first time", container=False)
 
     def read(self, values: dict[Any, Any]) -> Efca:
-        return build(Efca, {name: values[control] for name, control in self.fields.items()})
+        return parse(Efca, {name: values[control] for name, control in self.fields.items()})

@@ -7,8 +7,8 @@ from typing import Any
 
 import gradio as gr
 
+from agents.errors import require
 from agents.microscope.transcripts import write_transcripts
-from agents.records import require
 from playground.ui import episode_html, figures
 from playground.ui.common import EVENT, Values, clickable, download_folder, escape, friendly_errors
 from playground.ui.microscope import credit_tool

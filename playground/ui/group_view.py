@@ -8,7 +8,7 @@ from plotly.subplots import make_subplots
 
 from agents.credit.advantages import ESTIMATORS
 from agents.credit.plugins import short_name
-from agents.records import require
+from agents.errors import require
 from agents.training.run import GroupRecord, Run
 from playground.ui.common import EVENT, Values, chart_clicks, clickable, escape, friendly_errors
 from playground.ui.figures import BLUE, DOWN, GREY, UP, VIOLET, Rows, styled

@@ -6,10 +6,9 @@ from typing import Any
 
 import gradio as gr
 
-from agents.errors import UserError
+from agents.errors import UserError, require
 from agents.memory.bank import MemoryBank
 from agents.memory.transfer import export_entries, import_entries
-from agents.records import require
 from agents.tables import SUFFIXES
 from playground.ui import episode_html, memory_view, stream_view, transcript
 from playground.ui.agent_form import typed

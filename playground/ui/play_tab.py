@@ -11,8 +11,7 @@ import gradio as gr
 
 from agents.credit.efca import overlay
 from agents.episode import Episode
-from agents.errors import UserError
-from agents.records import require
+from agents.errors import UserError, require
 from agents.waiting import Cancelled
 from agents.worlds.household.world import Household
 from agents.worlds.protocol import World

@@ -9,8 +9,8 @@ from typing import Any
 import gradio as gr
 
 from agents.errors import UserError
-from agents.records import build
 from agents.registry import installed
+from agents.validation import parse
 from agents.worlds.household.catalogue import CATALOGUE
 from agents.worlds.household.generator import SIZES
 from playground.ui.agent_form import AgentForm, typed
@@ -83,7 +83,7 @@ class SetupForm:
     def read(self, values: dict[Any, Any]) -> Setup:
         task = {name: values[self.fields[name]] for name in _TASK}
         task["data"] = typed(values[self.data]) or self._default_data(task["world"])
-        setup = self._workspace.allowed.setup(build(Setup, task | self.agent.read(values)))
+        setup = self._workspace.allowed.setup(parse(Setup, task | self.agent.read(values)))
         return setup if setup.kind in CATALOGUE.rooms[setup.room].kinds else replace(setup, kind="place")
 
     def show(self, setup: Setup, with_games: bool = False) -> dict[Any, Any]:

@@ -9,8 +9,8 @@ import gradio as gr
 
 from agents.agile.advisers import usual_cost
 from agents.errors import UserError
-from agents.records import build
 from agents.tables import SUFFIXES
+from agents.validation import parse
 from agents.worlds.questions.official import ProductQA
 from playground.ui.agent_form import AgentForm, typed
 from playground.ui.common import EVENT, Values, friendly_errors
@@ -77,7 +77,7 @@ class StreamForm:
             if not (path := self._workspace.data(world, typed(values[self._data]))):
                 raise UserError("Name the folder or the file that holds the benchmark, or get it in the Data tab.")
             data["data"] = str(Path(path).expanduser().resolve())
-        return self._workspace.allowed.setup(build(Setup, data | self.agent.read(values)))
+        return self._workspace.allowed.setup(parse(Setup, data | self.agent.read(values)))
 
     def _show_world(self, world: str) -> list[Any]:
         names = _stream_names(_FIRST) if world == "support" else []

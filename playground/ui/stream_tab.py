@@ -7,8 +7,7 @@ from typing import Any
 
 import gradio as gr
 
-from agents.errors import UserError
-from agents.records import require
+from agents.errors import UserError, require
 from playground.ui import stream_view
 from playground.ui.answer_box import AnswerBox
 from playground.ui.common import (

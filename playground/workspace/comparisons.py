@@ -5,12 +5,12 @@ from typing import Literal
 
 from agents.agile.advisers import usual_cost
 from agents.agile.players import MICROSCOPE_SCRIPTS
+from agents.errors import require
 from agents.evaluation.harness import Agent, pick_tasks
 from agents.evaluation.intervals import Estimate
 from agents.microscope.comparison import Side, compare
 from agents.microscope.reruns import Progress
 from agents.models.spec import STARTER, resolve, usual_settings
-from agents.records import require
 from agents.worlds import task_source
 from agents.worlds.filters import parse_filters
 from playground.workspace.episodes import Origin

@@ -14,7 +14,7 @@ from agents.episode import Episode
 from agents.errors import UserError
 from agents.evaluation.scores import Result, Summary
 from agents.moved import with_moved_paths
-from agents.records import build
+from agents.validation import parse
 from playground.workspace.setup import Setup
 
 T = TypeVar("T")
@@ -105,7 +105,7 @@ class EpisodeStore:
 
     def load(self, kind: type[T], text: str) -> T:
         """A stored record, whose files are found even if the workspace has moved."""
-        return build(kind, with_moved_paths(json.loads(text), self._home))
+        return parse(kind, with_moved_paths(json.loads(text), self._home))
 
     def add(self, setup: Setup, episode: Episode, tab: str | None = None, stream: int | None = None) -> int:
         with self.database.transaction() as connection:
@@ -163,13 +163,13 @@ class EpisodeStore:
         """The latest of Play whose last step was a request that has been resolved, so that they can go on."""
         query = """SELECT id, result FROM episodes WHERE state = 'open' AND tab IS NOT NULL
             AND json_extract(episode, '$.steps[#-1].advice.question') != '' ORDER BY id DESC LIMIT ?"""
-        return [(id, build(Result, json.loads(result))) for id, result in self.database.read(query, (limit,))]
+        return [(id, parse(Result, json.loads(result))) for id, result in self.database.read(query, (limit,))]
 
     def that_recalled(self, bank: str, entry: int) -> list[tuple[int, Result]]:
         """The episodes that retrieved an entry, newest first."""
         query = """SELECT id, result FROM recalls JOIN episodes ON id = recalls.episode
             WHERE bank = ? AND entry = ? ORDER BY id DESC"""
-        return [(id, build(Result, json.loads(result))) for id, result in self.database.read(query, (bank, entry))]
+        return [(id, parse(Result, json.loads(result))) for id, result in self.database.read(query, (bank, entry))]
 
     def add_stream(self, setup: Setup) -> int:
         statement = "INSERT INTO streams (setup, ablation, created) VALUES (?, '{}', ?)"
@@ -191,7 +191,7 @@ class EpisodeStore:
     def points(self, stream: int) -> list[Point]:
         query = "SELECT id, state, result, never_ask FROM episodes WHERE stream = ? ORDER BY id"
         return [
-            Point(id, state, build(Result, json.loads(result)), None if never_ask is None else bool(never_ask))
+            Point(id, state, parse(Result, json.loads(result)), None if never_ask is None else bool(never_ask))
             for id, state, result, never_ask in self.database.read(query, (stream,))
         ]
 
@@ -200,7 +200,7 @@ class EpisodeStore:
 
     def ablation(self, stream: int) -> dict[str, Summary]:
         ((text,),) = self.database.read("SELECT ablation FROM streams WHERE id = ?", (stream,))
-        return build(dict[str, Summary], json.loads(text))
+        return parse(dict[str, Summary], json.loads(text))
 
     def set_ablation(self, stream: int, summaries: dict[str, Summary]) -> None:
         text = json.dumps({name: asdict(summary) for name, summary in summaries.items()})

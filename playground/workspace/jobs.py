@@ -19,13 +19,13 @@ from filelock import FileLock, Timeout
 from agents.credit.plugins import source_file
 from agents.errors import UserError, unknown
 from agents.files import writing
-from agents.records import build
 from agents.registry import Kind
 from agents.training.exports import export
 from agents.training.preflight import Preflight
 from agents.training.process import device_lock
 from agents.training.run import Run, runs_in, validate
 from agents.training.settings import OWN_FILES, Settings
+from agents.validation import parse
 from playground.workspace.datasets import Datasets
 from playground.workspace.recording import RECORDING, recording
 
@@ -93,7 +93,7 @@ class Jobs:
                     printed = _apart(*_TRAINER, str(run.folder), "--probe")
                 finally:
                     self._probing = False
-        return build(Preflight, json.loads(printed.splitlines()[-1]))
+        return parse(Preflight, json.loads(printed.splitlines()[-1]))
 
     def export(self, run: Run, kind: str, target: Path, best: bool) -> Path:
         """A model is merged in a process of its own, so that it cannot take the app's memory."""

@@ -6,11 +6,12 @@ from pathlib import Path
 
 from agents.credit.efca import read_patterns
 from agents.episode import Episode
+from agents.errors import require
 from agents.evaluation.scores import Result
 from agents.microscope.transcripts import read_transcripts
 from agents.microscope.transcripts.draft import IMPORTED
-from agents.records import build, require
 from agents.training.run import Run
+from agents.validation import parse
 from playground.workspace.episodes import EpisodeStore, Origin, Stored
 from playground.workspace.setup import Setup
 
@@ -71,7 +72,7 @@ class Library:
         query = f"""SELECT id, {_SOURCE}, {_LABEL}, state, created, result FROM episodes
             WHERE {where} ORDER BY id DESC LIMIT ?"""
         return [
-            Listed(id, source, label, state == "ended", created, build(Result, json.loads(result)))
+            Listed(id, source, label, state == "ended", created, parse(Result, json.loads(result)))
             for id, source, label, state, created, result in self._read(query, [*values, limit])
         ]
 

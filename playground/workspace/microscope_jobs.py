@@ -9,13 +9,13 @@ from typing import Any, Literal
 from agents.agile.players import MICROSCOPE_SCRIPTS, NOISY, Player
 from agents.credit.efca import Efca
 from agents.episode import Advice, ModelSpec
+from agents.errors import require
 from agents.memory.entry import Entry
 from agents.microscope.credit_check import CheckedStep, check_credit, expected_turns
 from agents.microscope.forks import fork
 from agents.microscope.payoff import Gain, advice_gain, lesson_gain
 from agents.microscope.reruns import Progress, part_of
 from agents.models.spec import resolve
-from agents.records import require
 from playground.workspace import Workspace
 from playground.workspace.episodes import Origin, Stored
 from playground.workspace.models import Models

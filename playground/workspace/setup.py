@@ -8,11 +8,10 @@ from typing import Literal, Self
 
 from agents.agile.advisers import ENDPOINT_COST, Adviser, adviser_chain
 from agents.episode import AgentSettings, ModelSpec, Quantization, Style
-from agents.errors import UserError
+from agents.errors import UserError, require
 from agents.microscope.transcripts.draft import IMPORTED
 from agents.models.endpoint import MAX_TOKENS, check_url
 from agents.models.spec import STARTER, resolve, usual_settings
-from agents.records import require
 from agents.training.settings import Settings
 from agents.worlds import task_source
 from agents.worlds.household import generator

@@ -4,8 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from agents.episode import ANSWER, Episode
+from agents.errors import require
 from agents.evaluation.predictions import write_predictions
-from agents.records import require
 from agents.tables.workbook import write_sheet
 from playground.workspace.episodes import EpisodeStore, Point
 from playground.workspace.streams import Stream

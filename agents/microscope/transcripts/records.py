@@ -10,9 +10,9 @@ from agents.errors import UserError
 from agents.files import check_format
 from agents.microscope.transcripts.chats import is_message, take_messages
 from agents.microscope.transcripts.draft import Draft
-from agents.records import build
 from agents.tables.records import read_json_items
 from agents.tables.rows import plain_name
+from agents.validation import parse
 
 _OF_A_ROLLOUT = ("iteration", "group", "advantages")
 _GOAL_KEYS = ("goal", "task", "instruction")
@@ -73,8 +73,8 @@ def _records(file: Path) -> list[tuple[str, dict[str, Any]]]:
 def _exported(record: dict[str, Any], place: str) -> Episode:
     check_format(record.pop("format"), EPISODE_FORMAT, place)
     try:
-        return build(Episode, {key: value for key, value in record.items() if key not in _OF_A_ROLLOUT})
-    except (UserError, TypeError) as error:
+        return parse(Episode, {key: value for key, value in record.items() if key not in _OF_A_ROLLOUT})
+    except UserError as error:
         raise UserError(f"{place} is not an exported episode: {error}") from error
 
 

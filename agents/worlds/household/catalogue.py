@@ -7,7 +7,7 @@ import tomllib
 from dataclasses import dataclass
 
 from agents.files import ASSETS
-from agents.records import build
+from agents.validation import parse
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Catalogue:
     aliases: dict[str, tuple[str, ...]]
 
 
-CATALOGUE = build(Catalogue, tomllib.loads((ASSETS / "household.toml").read_text(encoding="utf-8")))
+CATALOGUE = parse(Catalogue, tomllib.loads((ASSETS / "household.toml").read_text(encoding="utf-8")))
 GROUP_OF = {thing: group for group in CATALOGUE.groups.values() for thing in group.things}
 LAMP = "desklamp"
 APPLIANCES = {"clean": "sinkbasin", "heat": "microwave", "cool": "fridge"}

@@ -12,7 +12,7 @@ from random import Random
 from statistics import fmean
 
 from agents.files import ASSETS
-from agents.records import build
+from agents.validation import parse
 from agents.worlds.questions import lessons
 from agents.worlds.questions.plain_shop import Category, popular
 from agents.worlds.questions.products import ProductTable, quoted
@@ -61,7 +61,7 @@ class _Wish:
     """The same as a sentence of its own, if it can be one."""
 
 
-WORDS = build(WordLists, tomllib.loads((ASSETS / "support-chatty.toml").read_text(encoding="utf-8")))
+WORDS = parse(WordLists, tomllib.loads((ASSETS / "support-chatty.toml").read_text(encoding="utf-8")))
 
 
 class ChattyShop:

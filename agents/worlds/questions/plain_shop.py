@@ -12,7 +12,7 @@ from random import Random
 from typing import TypeVar
 
 from agents.files import ASSETS
-from agents.records import build
+from agents.validation import parse
 from agents.worlds.questions import lessons
 from agents.worlds.questions.products import ProductTable, quoted
 from agents.worlds.questions.stream import Knowledge, Question
@@ -40,7 +40,7 @@ class WordLists:
     categories: dict[str, Category]
 
 
-WORDS = build(WordLists, tomllib.loads((ASSETS / "support.toml").read_text(encoding="utf-8")))
+WORDS = parse(WordLists, tomllib.loads((ASSETS / "support.toml").read_text(encoding="utf-8")))
 
 
 class PlainShop:

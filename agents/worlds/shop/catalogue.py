@@ -14,7 +14,7 @@ from filelock import FileLock
 
 from agents.errors import UserError
 from agents.files import cache_folder
-from agents.records import build
+from agents.validation import parse
 from agents.worlds.shop.records import Product
 from agents.worlds.shop.search import SearchIndex, build_index, searchable_text
 
@@ -97,4 +97,4 @@ class Catalogue:
     def _read(self, number: int) -> Product:
         with self._lock:
             (text,) = self._connection.execute("SELECT product FROM products WHERE number = ?", (number,)).fetchone()
-        return build(Product, json.loads(text))
+        return parse(Product, json.loads(text))

@@ -16,7 +16,7 @@ from random import Random
 from agents.episode import Task
 from agents.errors import UserError, unknown
 from agents.files import ASSETS
-from agents.records import build
+from agents.validation import parse
 from agents.worlds.filters import check_keys, selected
 from agents.worlds.shop import market
 from agents.worlds.shop.catalogue import Catalogue, build_catalogue, catalogue_folder
@@ -63,7 +63,7 @@ class WordLists:
 
 @functools.cache
 def _words() -> WordLists:
-    return build(WordLists, tomllib.loads((ASSETS / "shop.toml").read_text(encoding="utf-8")))
+    return parse(WordLists, tomllib.loads((ASSETS / "shop.toml").read_text(encoding="utf-8")))
 
 
 def generated_product(number: int) -> Product:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from random import Random
 
 from agents.files import ASSETS
-from agents.records import build
+from agents.validation import parse
 from agents.worlds.shop.records import Goal, Product, price_limit
 
 
@@ -22,7 +22,7 @@ class WordLists:
     extras: dict[str, tuple[str, ...]]
 
 
-WORDS = build(WordLists, tomllib.loads((ASSETS / "shop-market.toml").read_text(encoding="utf-8")))
+WORDS = parse(WordLists, tomllib.loads((ASSETS / "shop-market.toml").read_text(encoding="utf-8")))
 
 
 def listed(plain: Product) -> Product:
