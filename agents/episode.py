@@ -13,6 +13,7 @@ EPISODE_FORMAT = 2
 """Of an episode that is exported as JSON."""
 ANSWER = "answer:"
 """The command that ends a question. A valid command that ends in ":", as this does, or "[" is followed by free text."""
+STAYS_OFF = "This lesson is in memory already. It was switched off there, and stays off."
 Actor = Literal["model", "person", "expert", "random", "endpoint", "other"]
 """`endpoint` is a model that advises. A model that plays is `model`, wherever it runs. `other` played an
 imported transcript."""
@@ -21,6 +22,7 @@ StopReason = Literal["complete", "end_token", "length"]
 """Why a turn ended: its line or block was whole, the model ended it, or a limit or a server's filter cut it off."""
 Quantization = Literal["nf4", "int8", "none"]
 Device = Literal["auto", "cpu", "cuda", "mps"]
+Mode = Literal["choose", "write"]
 Style = Literal["agile", "react", "reflexion"]
 
 
@@ -50,7 +52,7 @@ class ModelSpec:
 
 @dataclass(frozen=True, kw_only=True)
 class AgentSettings:
-    mode: Literal["choose", "write"] = "choose"
+    mode: Mode = "choose"
     """`choose` samples among the valid commands; `write` samples free text."""
     temperature: float = 1.0
     """0 takes the likeliest token."""
@@ -195,6 +197,15 @@ class Advice:
     @property
     def cost(self) -> float:
         return sum((turn.cost for turn in self.consulted), 0.0)
+
+    @property
+    def reason(self) -> str:
+        """Why the agent asked, in words. Empty if its probabilities are not known."""
+        if self.probability is None:
+            return ""
+        if self.draft is not None:
+            return f"Probability of “{self.draft}”: {self.probability:.0%}, which is under the threshold."
+        return f"Probability of asking: {self.probability:.0%}."
 
     @property
     def as_answer(self) -> str:

@@ -25,12 +25,15 @@ _EXPECTED = {
 """By the first word of pydantic's type of error."""
 
 
-def parse(kind: type[T], data: object) -> T:
-    """The inverse of `dataclasses.asdict`. Absent fields take their defaults, and unknown ones are refused."""
+def parse(kind: type[T], data: object, name: str = "") -> T:
+    """The inverse of `dataclasses.asdict`. Absent fields take their defaults, and unknown ones are refused.
+
+    `name` is what a message calls `data` as a whole.
+    """
     try:
         return cast(T, _validator(cast(Any, kind)).validate_python(data, extra="forbid"))
     except ValidationError as failure:
-        raise _explain(kind, failure.errors()[0]) from failure
+        raise _explain(kind, failure.errors()[0], name) from failure
 
 
 @functools.cache
@@ -59,9 +62,9 @@ def _as_text(value: object) -> object:
     return str(value) if type(value) is int or isinstance(value, Path) else value
 
 
-def _explain(kind: Any, error: ErrorDetails) -> UserError:
+def _explain(kind: Any, error: ErrorDetails, whole: str) -> UserError:
     path, value = [part for part in error["loc"] if isinstance(part, str)], error["input"]
-    name = ".".join(path)
+    name = ".".join(path) or whole
     if error["type"] == "unexpected_keyword_argument":
         owner = functools.reduce(_field_type, path[:-1], kind)
         known = dataclasses.fields(owner) if dataclasses.is_dataclass(owner) else ()

@@ -1,6 +1,7 @@
 """Waits for a server in a way that can be shown and cancelled."""
 
 import contextlib
+import logging
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -11,6 +12,8 @@ from typing import TypeVar
 T = TypeVar("T")
 Watcher = Callable[[str, float], None]
 """Told a few times a second what is being waited for, and for how many seconds. It may raise, to cancel the wait."""
+INDEXING = logging.getLogger("agents.indexing")
+"""Is told how the building of an index goes. With no handler, that goes to standard error."""
 _POLL_SECONDS = 0.2
 _watchers: ContextVar[tuple[Watcher, ...]] = ContextVar("watchers", default=())
 _thread = threading.local()

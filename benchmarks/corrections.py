@@ -13,7 +13,7 @@ from agents.evaluation.intervals import wilson
 from agents.memory.bank import scratch_bank
 from agents.memory.embedder import SentenceEmbedder
 from agents.tables import read_table
-from agents.worlds.protocol import MemoryPlan
+from agents.worlds.abilities import MemoryPlan
 
 
 def main(file: Path) -> None:

@@ -16,7 +16,6 @@ from agents.training.loop import roll_out, worth_training
 from agents.training.objective import Objective
 from agents.training.presets import load_settings
 from agents.training.task_schedule import TaskSchedule
-from agents.worlds import task_source
 from benchmarks.emulated_gpu import emulated_gpu
 from benchmarks.emulated_gpu.tensors import Device
 from benchmarks.random_models import SMOL_135M, TINY, save_random_model
@@ -58,7 +57,7 @@ def updating(gpu: Device, model: str, rollouts: int) -> Work:
         "cpu-quick", None, [*changes, "loop.min_relative_advantage=0", "micro_batch_tokens=100000"]
     )
     learner = Learner(settings, lambda: None)
-    worlds = TaskSchedule(task_source(settings.world, None, settings.filters()), 1, 0).worlds(1)
+    worlds = TaskSchedule(settings.task_spec().source(), 1, 0).worlds(1)
     objective = Objective(learner, groups := roll_out(learner, worlds, 1))
     before = _so_far(gpu)
     objective.accumulate(worth_training(learner, groups)[0])

@@ -12,7 +12,7 @@ import psutil
 
 from agents.agile.players import SCRIPTED, ModelPlayer
 from agents.episode import AgentSettings
-from agents.evaluation.harness import Agent, pick_tasks, play_tasks
+from agents.evaluation.harness import Agent, play_tasks
 from agents.memory.embedder import SentenceEmbedder
 from agents.models.loading import load_for_play
 from agents.models.spec import resolve
@@ -43,7 +43,7 @@ def main() -> None:
                 }
                 print(json.dumps(row | {"resident MB": psutil.Process().memory_info().rss // 10**6}), flush=True)
 
-    play_tasks(source, pick_tasks(source, "valid", 0, None), agent, progress)
+    play_tasks(source, source.pick("valid", 0, None), agent, progress)
 
 
 if __name__ == "__main__":

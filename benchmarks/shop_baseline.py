@@ -6,7 +6,7 @@ from statistics import fmean
 
 from agents.agile.players import ExpertPlayer, ModelPlayer
 from agents.episode import AgentSettings
-from agents.evaluation.harness import Agent, pick_tasks, play_tasks
+from agents.evaluation.harness import Agent, play_tasks
 from agents.evaluation.intervals import margin
 from agents.models.loading import load_for_play
 from agents.models.spec import resolve
@@ -31,7 +31,7 @@ def main() -> None:
     parser.add_argument("--adapter")
     arguments = parser.parse_args()
     source = task_source("webshop" if arguments.data else "shop", arguments.data)
-    tasks = pick_tasks(source, arguments.split, 0, arguments.limit)
+    tasks = source.pick(arguments.split, 0, arguments.limit)
     scores = {"buy the first": [buy_the_first(source.open(task)) for task in tasks]}
     model = ModelPlayer(load_for_play(resolve(adapter=arguments.adapter)))
     for player in (ExpertPlayer(), model):

@@ -8,13 +8,18 @@ from pathlib import Path
 from playground.workspace import Workspace
 from playground.workspace.models import Models
 from playground.workspace.session import Sessions
-from playground.workspace.setup import Setup
-from tests.helpers import WordEmbedder, hiding_place
+from tests.helpers import WordEmbedder, app_setup, hiding_place
 
 workspace = Workspace(Path(sys.argv[1]), WordEmbedder())
 sessions = Sessions(workspace, Models(lambda: False))
 for number in itertools.count():
-    session = sessions.start(Setup(player="expert", home=number % 3, number=int(sys.argv[2]) * 100 + number))
+    session = sessions.start(
+        app_setup(
+            policy="expert",
+            where={"size": "small", "room": "kitchen", "kind": "place", "home": str(number % 3)},
+            number=int(sys.argv[2]) * 100 + number,
+        )
+    )
     executor = session.executor
     while not executor.episode.ending:
         if executor.unanswered:

@@ -10,7 +10,7 @@ from pathlib import Path
 from unittest import mock
 
 from agents.agile.executor import Executor
-from agents.agile.players import NOISY_EXPERT, SCRIPTED, load, play_out
+from agents.agile.players import NOISY, SCRIPTED, load, play_out
 from agents.credit.advantages import ESTIMATORS, Group
 from agents.credit.efca import Efca
 from agents.credit.rollout import Rollout, make_rollout
@@ -64,7 +64,7 @@ def starter_ids():
 def method_advantages():
     found = {}
     for world in WORLDS:
-        episodes = played(world, NOISY_EXPERT, range(3), max_steps=10) + played(world, SCRIPTED["expert"], [0])
+        episodes = played(world, SCRIPTED[NOISY], range(3), max_steps=10) + played(world, SCRIPTED["expert"], [0])
         episodes = [*episodes, replace(played(world, SCRIPTED["random"], [0])[0], bonus=0.05)]
         patterns, efca = opened(world).patterns, Efca(gamma=0.95, window=2)
         group = Group(

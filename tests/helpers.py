@@ -9,10 +9,19 @@ from pathlib import Path
 
 from agents.agile.executor import Executor
 from agents.episode import AgentSettings, Sample
+from agents.specs import TaskSpec
 from agents.worlds import task_source
+from playground.workspace.setup import Setup, StreamOptions
 
 _COMMON = {"where", "is", "the", "a", "put", "in", "some", "on", "for", "it", "this", "i"}
 TASK = "small-kitchen-place-home0-test0"
+
+
+def app_setup(world="household", data=None, where=None, **fields):
+    """As the app's forms would read it. Each of `fields` is the Setup's, its stream's or its agent's."""
+    own = {name: fields.pop(name) for name in ("task", "number", "seed", "bank") if name in fields}
+    stream = StreamOptions(**{name: fields.pop(name) for name in ("name", "may_wait", "never_ask") if name in fields})
+    return Setup(TaskSpec(world, data, where or {}), stream=stream, **own).with_agent(**fields)
 
 
 def open_world(task=TASK):

@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import httpx
@@ -11,16 +10,16 @@ from playwright.sync_api import expect
 from starlette.datastructures import Headers
 
 from agents.errors import UserError
+from agents.specs import AgentSpec, TaskSpec
 from agents.training.presets import load_settings
 from playground.ui.access import Access
 from playground.workspace import Workspace
 from playground.workspace.allowed_paths import AllowedPaths
-from playground.workspace.comparisons import Contender, Plan, start_comparison
+from playground.workspace.comparisons import start_comparison
 from playground.workspace.microscope_jobs import MicroscopeJobs
 from playground.workspace.models import Models
-from playground.workspace.setup import Setup
 from tests.browsing import App, choose, field, open_tab, submit, type_action
-from tests.helpers import free_port
+from tests.helpers import app_setup, free_port
 
 
 def test_only_this_computer_and_this_page_get_in(tmp_path, monkeypatch):
@@ -110,17 +109,17 @@ def test_a_remote_user_logs_in_plays_and_stays_in_the_workspace(monkeypatch, tmp
 def test_a_confined_page_names_nothing_outside(tmp_path):
     (home := tmp_path / "home").mkdir()
     (home / "link").symlink_to(tmp_path)
-    allowed, usual = AllowedPaths(home), Setup(data=str(home / "data"), model="Qwen/Qwen2.5-1.5B")
+    allowed, usual = AllowedPaths(home), app_setup(data=str(home / "data"), model="Qwen/Qwen2.5-1.5B")
     assert allowed.setup(usual) is usual
     for name in (str(tmp_path), f"{home}/../x", f"{home}/link/x", "~", "../x", "tests/__init__.py", "a\0b"):
-        for key in ("data", "products", "model", "adapter"):
-            setup = replace(usual, **{key: name})
+        for fields in ({"data": name}, {"where": {"products": name}}, {"model": name}, {"adapter": name}):
+            setup = app_setup(**fields)
             assert AllowedPaths().setup(setup) is setup
             with pytest.raises(UserError, match="outside the workspace"):
                 allowed.setup(setup)
     for key in ("endpoint", "adviser_url"):
         with pytest.raises(UserError, match="endpoint"):
-            allowed.setup(replace(usual, **{key: "http://127.0.0.1:1/v1"}))
+            allowed.setup(usual.with_agent(**{key: "http://127.0.0.1:1/v1"}))
     allowed.settings(load_settings("cpu-quick"))
     for change in ("data=/x", "patterns=/x", "adapter=/x", "eval.where.products=/x", "processes=2", "world=a.py:B"):
         with pytest.raises(UserError, match=r"the page cannot|start the app with"):
@@ -129,7 +128,8 @@ def test_a_confined_page_names_nothing_outside(tmp_path):
 
 def test_a_confined_comparison_names_nothing_outside(tmp_path):
     microscope_jobs = MicroscopeJobs(workspace := Workspace(tmp_path / "home"), Models(lambda: False))
-    workspace.allowed, script = AllowedPaths(workspace.home), Contender("expert")
-    for plan in (Plan(script, Contender(str(tmp_path))), Plan(script, script, "own", f"products={tmp_path}")):
+    workspace.allowed, script = AllowedPaths(workspace.home), AgentSpec(policy="expert")
+    own = TaskSpec("own", where={"products": str(tmp_path)})
+    for tasks, other in ((TaskSpec(), AgentSpec(adapter=str(tmp_path))), (own, script)):
         with pytest.raises(UserError, match="outside the workspace"):
-            start_comparison(microscope_jobs, "key", plan)
+            start_comparison(microscope_jobs, "key", tasks, 2, [script, other])

@@ -16,13 +16,12 @@ from agents.models.request import CacheSlot, NeedTokens
 from agents.models.sampler import sample
 from agents.models.scoring import context_ids
 from agents.models.spec import ADAPTER_NOTE, ADAPTER_WEIGHTS, STARTER, adapter_folder, resolve
+from agents.specs import AgentSpec
 from agents.training.checkpoints import restore_checkpoint
 from agents.training.learner import Learner
 from agents.training.presets import load_settings
 from agents.training.process import run_training
 from agents.training.run import Run
-from playground.workspace.comparisons import Contender
-from playground.workspace.setup import Setup
 from tests.tiny import save_tiny_model
 from tests.training import cpu_only, weights
 
@@ -57,9 +56,13 @@ def test_training_play_and_compare_take_what_an_adapter_was_trained_with(taught,
     (folder / ADAPTER_NOTE).write_text(json.dumps({"format": 1, "quantization": "int8", "briefing": True, "window": 3}))
     taken, told = (load_settings(None, None, [f"adapter={folder}", *more]) for more in ([], ["agent.window=0"]))
     assert (taken.agent.briefing, taken.agent.window, taken.quantization, told.agent.window) == (True, 3, "int8", 0)
-    specs = (Contender(str(folder)).who().spec, Setup(adapter=str(folder)).model_spec())
-    assert [spec.quantization for spec in specs] == ["int8"] * 2
-    assert Contender(str(folder), quantization="none").who().spec.quantization == "none"
+    spec = AgentSpec(adapter=str(folder))
+    assert (spec.weights().quantization, spec.settings("shop").briefing, spec.settings("shop").window) == (
+        "int8",
+        True,
+        3,
+    )
+    assert AgentSpec(adapter=str(folder), quantization="none").weights().quantization == "none"
 
 
 @pytest.mark.parametrize("preset", ["support-quick", "advice-cost"])

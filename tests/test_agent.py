@@ -6,9 +6,10 @@ from dataclasses import asdict
 
 import pytest
 
+from agents.agile import prompts
 from agents.agile.executor import Executor, NeedAdvice
 from agents.agile.players import ExpertPlayer, load, play_out
-from agents.agile.prompts import CUT_OFF, confidence, parse_action
+from agents.agile.prompts import CUT_OFF, parse_action
 from agents.episode import AgentSettings, Choice, Episode, Sample
 from agents.errors import UserError
 from agents.evaluation.harness import Agent, play_tasks
@@ -154,6 +155,10 @@ def sampled(*tokens):
     offsets = [sum(len(text) for text, _ in tokens[:index]) for index in range(len(tokens))]
     choices = [Choice(i, math.log(p), None, offsets[i]) for i, (_, p) in enumerate(tokens)]
     return Sample(">", "".join(text for text, _ in tokens), choices=tuple(choices))
+
+
+def confidence(sample):
+    return prompts.confidence(task_source("support").open("valid/rugs-0/1"), sample, asks=False)
 
 
 def test_confidence_is_that_of_the_deciding_words():

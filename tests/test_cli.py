@@ -113,7 +113,7 @@ def test_settings_stack_up(tmp_path, encoding):
     (tmp_path / "mine.toml").write_text("# café\nTASKS = 3\nseed = 1\n[Loop]\nclip = 0.2\n", encoding, newline="\r\n")
     settings = load_settings("cpu-quick", tmp_path / "mine.toml", ["seed=5", "where.room=lounge", "spare_steps=null"])
     assert (settings.tasks, settings.loop.clip, settings.loop.epochs, settings.spare_steps) == (3, 0.2, 1, None)
-    assert settings.filters() == {"size": "small", "room": "lounge", "kind": "place", "home": "5"}
+    assert settings.task_spec().where == {"size": "small", "room": "lounge", "kind": "place", "home": "5"}
 
 
 @pytest.mark.parametrize(

@@ -10,10 +10,9 @@ import openpyxl
 import pytest
 
 from agents.agile.executor import Executor
-from agents.agile.trace import STAYS_OFF
 from agents.credit.efca import Efca, overlay
 from agents.database import Database
-from agents.episode import AgentSettings
+from agents.episode import STAYS_OFF, AgentSettings
 from agents.errors import UserError
 from agents.memory.bank import MemoryBank
 from agents.memory.embedder import SentenceEmbedder
@@ -22,7 +21,7 @@ from agents.memory.schema import MIGRATIONS
 from agents.memory.transfer import export_entries, import_entries
 from agents.words import is_non_answer
 from agents.worlds import task_source
-from agents.worlds.protocol import MemoryPlan
+from agents.worlds.abilities import MemoryPlan
 from playground.ui.transcript import transcript
 from tests.helpers import WordEmbedder, hiding_place, start, write
 from tests.test_memory import recalled, teach

@@ -15,8 +15,8 @@ from agents.training.presets import load_settings
 from agents.worlds import task_source
 from playground.workspace import Workspace, archives
 from playground.workspace.datasets import DATASETS, Datasets
-from playground.workspace.setup import Setup
 from tests.conftest import data_folder
+from tests.helpers import app_setup
 
 QUESTION = json.dumps({"question": "Which?", "cop": 1} | {f"op{x}": x for x in "abcd"})
 
@@ -170,7 +170,7 @@ def test_a_tar_that_is_damaged_after_its_wanted_file_is_refused(datasets, tmp_pa
 def test_the_app_reads_a_benchmark_again_when_it_is_replaced(datasets, tmp_path):
     for question in ("Which?", "What?"):
         (tmp_path / "dev.json").write_text(QUESTION.replace("Which?", question))
-        source = Setup(world="medmcqa", data=str(datasets.add("medmcqa", tmp_path / "dev.json", print))).questions()
+        source = app_setup(world="medmcqa", data=str(datasets.add("medmcqa", tmp_path / "dev.json", print))).source()
         assert question in source.open(next(source.task_ids(source.default_split))).opening
         datasets.remove("medmcqa")
 

@@ -22,10 +22,9 @@ from agents.worlds import task_source
 from playground.workspace import Workspace
 from playground.workspace.models import Models
 from playground.workspace.session import Sessions
-from playground.workspace.setup import Setup
 from playground.workspace.streams import Streams
 from tests.chat_server import refuses, says
-from tests.helpers import WordEmbedder, free_port, server, start, until, write
+from tests.helpers import WordEmbedder, app_setup, free_port, server, start, until, write
 
 SOURCE = task_source("support")
 REASONING = next(id for id in SOURCE.task_ids("valid") if SOURCE.open(id).task.kind == "reasoning")
@@ -66,8 +65,8 @@ def test_the_key_reaches_the_server_and_nothing_else(mock, tmp_path, monkeypatch
     monkeypatch.setenv(KEY_VARIABLE, "sk-secret-1")
     monkeypatch.setenv(ADVISER_KEY_VARIABLE, "sk-secret-2")
     with pytest.raises(UserError, match="cannot hold a password"):
-        Setup(adviser_url=f"{mock.url}?key=sk-secret")
-    setup = Setup(endpoint=mock.url, model="m", advisers="endpoint,person", adviser_url=mock.url, adviser_model="big")
+        app_setup(adviser_url=f"{mock.url}?key=sk-secret")
+    setup = app_setup(endpoint=mock.url, model="m", advice="endpoint,person", adviser_url=mock.url, adviser_model="big")
     session = Sessions(Workspace(tmp_path, WordEmbedder()), Models(training=lambda: False)).start(setup)
     session.advance()
     assert [request["key"] for request in mock.requests] == ["Bearer none", "Bearer sk-secret-1", "Bearer sk-secret-2"]
@@ -223,7 +222,7 @@ def test_a_server_with_no_system_role_gets_the_task_from_the_user(mock):
     ],
 )
 def test_the_command_is_found_in_a_reply(text, action):
-    assert parse_action(text) == action
+    assert parse_action(text, SOURCE.open(REASONING)) == action
 
 
 @pytest.mark.parametrize(
@@ -257,7 +256,7 @@ def test_a_cancelled_request_is_not_tried_again(mock):
 
 def test_a_stream_shows_a_hanging_server_pauses_on_a_failure_and_scores_neither(mock, tmp_path):
     workspace = Workspace(tmp_path, WordEmbedder())
-    setup = Setup("support", length=1, endpoint=mock.url, model="m", never_ask=False, memory=False)
+    setup = app_setup("support", where={"length": "1"}, endpoint=mock.url, model="m", never_ask=False, memory=False)
     stream = Streams(Sessions(workspace, Models(training=lambda: False))).create(setup)
     mock.replies += [None, *[refuses(400, "context length is 9")] * 2, says("answer: no")]
     stream.run()
@@ -301,8 +300,8 @@ def test_a_models_advice_is_graded_and_its_failure_is_not_hidden(mock):
 def test_a_stream_tries_a_failed_adviser_again(mock, tmp_path):
     streams = Streams(Sessions(Workspace(tmp_path, WordEmbedder()), Models(training=lambda: False)))
     (tmp_path / "q.csv").write_text("question\nIs it red?\n")
-    setup = Setup(world="own", data=str(tmp_path / "q.csv"), player="expert", advisers="endpoint")
-    stream = streams.create(replace(setup, adviser_url=mock.url, adviser_model="m"))
+    setup = app_setup(world="own", data=str(tmp_path / "q.csv"), policy="expert", advice="endpoint")
+    stream = streams.create(setup.with_agent(adviser_url=mock.url, adviser_model="m"))
     mock.replies += [refuses(404), says("It is. | yes")]
     stream.step()
     with pytest.raises(UserError, match="404"):

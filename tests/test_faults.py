@@ -20,9 +20,8 @@ from agents.training.run import Run
 from playground.workspace import Workspace
 from playground.workspace.models import Models
 from playground.workspace.session import Sessions
-from playground.workspace.setup import Setup
 from tests.conftest import ROOT
-from tests.helpers import WordEmbedder, until
+from tests.helpers import WordEmbedder, app_setup, until
 from tests.training import cpu_only, weights
 
 
@@ -75,7 +74,7 @@ def full_disk(*_):
 
 def test_an_answer_that_could_not_be_saved_does_not_stay_in_the_inbox(tmp_path, monkeypatch):
     sessions = Sessions(workspace := Workspace(tmp_path, WordEmbedder()), Models(lambda: False))
-    session = sessions.start(Setup(player="expert", seed="1"))
+    session = sessions.start(app_setup(policy="expert", seed=1))
     session.advance(must_ask=True)
     with monkeypatch.context() as patch, pytest.raises(OSError):
         patch.setattr(workspace.episodes, "update", full_disk)
@@ -110,7 +109,7 @@ def test_a_damaged_index_loses_nothing_and_stops_no_episode(tmp_path):
     (index / "chroma.sqlite3").write_bytes(b"junk" * 2000)
     assert (
         Sessions(Workspace(damaged, WordEmbedder()), Models(lambda: False))
-        .start(Setup(player="expert"))
+        .start(app_setup(policy="expert"))
         .executor.episode.recalled
     )
     assert_kept(damaged, printed)

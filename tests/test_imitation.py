@@ -9,7 +9,7 @@ from pytest import approx
 
 from agents.agile.players import SCRIPTED
 from agents.episode import AgentSettings
-from agents.evaluation.harness import Agent, pick_tasks, play_tasks
+from agents.evaluation.harness import Agent, play_tasks
 from agents.training.demonstrations import corrected, demonstrate
 from agents.training.presets import load_settings
 from agents.training.process import run_training
@@ -53,7 +53,5 @@ def test_the_starter_is_warmed_up_again_only_to_ask_at_random():
 @pytest.mark.parametrize(("world", "style", "least"), [("shop", "market", 0.7), ("support", "chatty", 0.95)])
 def test_the_expert_can_do_the_harder_styles(world, style, least):
     source = task_source(world, None, {"style": style})
-    results = play_tasks(
-        source, pick_tasks(source, "valid", 0, 60), Agent(SCRIPTED["expert"], AgentSettings(advice_limit=1))
-    )
+    results = play_tasks(source, source.pick("valid", 0, 60), Agent(SCRIPTED["expert"], AgentSettings(advice_limit=1)))
     assert Counter(result.right for result in results)[True] >= least * 60

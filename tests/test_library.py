@@ -1,5 +1,4 @@
 import json
-import sqlite3
 import threading
 from dataclasses import dataclass
 
@@ -13,11 +12,13 @@ from agents.database import Database
 from agents.microscope import AgentSettings, UserError, play, read_transcripts, write_transcripts
 from agents.microscope.transcripts import PATTERNS
 from playground.workspace import Workspace
-from playground.workspace.episodes import _MIGRATIONS, Origin
+from playground.workspace.episodes import Origin
 from playground.workspace.library import Filter
 from playground.workspace.patterns import survey
+from playground.workspace.schema import MIGRATIONS
 from playground.workspace.setup import Setup
 from tests.helpers import WordEmbedder, open_world, until
+from tests.stored.make import FOLDER, unpack
 
 ROOM = "You are in the middle of a room.\nYour task is to: put a mug in shelf."
 STEPS = [
@@ -109,7 +110,9 @@ def test_any_text_gives_episodes_or_a_named_error(tmp_path_factory, text):
 
 
 def test_an_export_comes_back_whole_and_is_found(workspace, tmp_path):
-    episodes = [play(open_world(), SCRIPTED[name], AgentSettings(advice_limit=1, max_steps=6)) for name in SCRIPTED]
+    episodes = [
+        play(open_world(), SCRIPTED[name], AgentSettings(advice_limit=1, max_steps=6)) for name in ("expert", "random")
+    ]
     write_transcripts(episodes, file := tmp_path / "mine.jsonl")
     won, lost = workspace.library.import_file(file)
     played = workspace.episodes.add(Setup(), episodes[0], "tab")
@@ -126,15 +129,13 @@ def test_an_export_comes_back_whole_and_is_found(workspace, tmp_path):
         workspace.episodes.get(won).setup.open_world()
 
 
-def test_a_workspace_of_the_first_format_is_migrated(workspace, tmp_path):
-    id = workspace.episodes.add(Setup(), episode := play(open_world(), SCRIPTED["expert"]), "tab")
-    Database(file := tmp_path / "old" / "episodes.sqlite", _MIGRATIONS[:1])
-    row = workspace.episodes.database.read("SELECT * FROM episodes")[0][:-1]
-    with sqlite3.connect(file) as connection:
-        connection.execute(f"INSERT INTO episodes VALUES ({', '.join('?' * len(row))})", row)
-    connection.close()
-    old = Workspace(file.parent, WordEmbedder())
-    assert (old.episodes.get(id).episode, old.library.count(Filter(source="play"))) == (episode, 1)
+def test_a_workspace_of_the_first_format_is_migrated(tmp_path):
+    unpack(FOLDER / "first.zip", tmp_path / "released")
+    row = Database(tmp_path / "released" / "episodes.sqlite", MIGRATIONS[:2]).read("SELECT * FROM episodes")[0][:-1]
+    oldest = Database(file := tmp_path / "old" / "episodes.sqlite", MIGRATIONS[:1])
+    oldest.write(f"INSERT INTO episodes VALUES ({', '.join('?' * len(row))})", row)
+    old, released = (Workspace(home, WordEmbedder()) for home in (file.parent, tmp_path / "released"))
+    assert (old.episodes.get(1), old.library.count(Filter(source="play"))) == (released.episodes.get(1), 1)
 
 
 def test_edited_patterns_are_a_file_that_a_run_can_read(workspace):

@@ -14,13 +14,14 @@ from agents.credit.efca import Patterns, read_patterns
 from agents.errors import UserError
 from agents.files import read_json
 from agents.microscope import check_credit, load_player, play, read_transcripts
+from agents.specs import AgentSpec, TaskSpec
 from agents.tables import read_table
 from agents.training.presets import load_settings
 from agents.worlds import task_source
 from agents.worlds.household.gamefile import read_game
 from agents.worlds.household.world import Household
 from agents.worlds.questions.answers import read_answer, write_short
-from playground.workspace.comparisons import Contender, Plan
+from playground.workspace.comparisons import start_comparison
 from tests.helpers import open_world, start, write
 
 seeded = settings(derandomize=True, max_examples=120, deadline=5000, database=None)
@@ -77,7 +78,7 @@ def test_an_experiment_past_its_limit_is_refused():
     with pytest.raises(UserError, match="2 to 1000"):
         check_credit(open_world(), episode, expert, rollouts=1001)
     with pytest.raises(UserError, match="2 to 2000"):
-        Plan(Contender(), Contender(), tasks=2001)
+        start_comparison(None, "key", TaskSpec(), 2001, [AgentSpec()] * 2)
 
 
 @pytest.mark.parametrize(
@@ -138,7 +139,7 @@ def test_a_world_answers_any_action(name, actions):
 @seeded
 @given(TEXT)
 def test_what_a_model_writes_gives_one_line_and_an_answer(text):
-    action = prompts.parse_action(text)
+    action = prompts.parse_action(text, task_source("support").open("valid/rugs-0/1"))
     assert "\n" not in action and "</think>" not in action and action in text
     assert "\n" not in prompts.parse_sentence(text)
     assert write_short(read_answer(f"{text} | [A1, B2]").short) == "[A1, B2]"

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from agents.agile.executor import Executor
-from agents.agile.players import NOISY_EXPERT, SCRIPTED, ModelPlayer, play_out
+from agents.agile.players import NOISY, SCRIPTED, ModelPlayer, play_out
 from agents.evaluation.intervals import Estimate, difference_of_shares, paired_shares
 from agents.microscope import (
     Agent,
@@ -122,18 +122,18 @@ def test_alternatives_and_tokens_are_the_samplers_own(model, mode):
 
 def test_the_check_finds_the_step_that_mattered():
     episode = detour()
-    checked = check_credit(open_world(), episode, NOISY_EXPERT, rollouts=200)
+    checked = check_credit(open_world(), episode, SCRIPTED[NOISY], rollouts=200)
     assert [step.after for step in checked[:-1]] == [step.before for step in checked[1:]]
     assert sum(step.change for step in checked) == pytest.approx(1 - checked[0].before)
     assert (checked[0].verdict, checked[1].verdict) == ("hurt", "helped")
     assert max(checked, key=lambda step: step.change) is checked[1]  # Going to the right place, which EFCA cannot see.
     assert (checked[1].methods["efca_weight"], checked[-1].methods["efca_weight"]) == (0, 0.5)
-    assert check_credit(open_world(), episode, NOISY_EXPERT, rollouts=200, steps=[1])[0].change == checked[1].change
+    assert check_credit(open_world(), episode, SCRIPTED[NOISY], rollouts=200, steps=[1])[0].change == checked[1].change
 
 
 def test_a_check_with_steps_to_spare_is_inconclusive_and_reports_its_progress():
     shares, episode = [], replace(detour(), settings=AgentSettings())
-    checked = check_credit(open_world(), episode, NOISY_EXPERT, rollouts=8, progress=shares.append)
+    checked = check_credit(open_world(), episode, SCRIPTED[NOISY], rollouts=8, progress=shares.append)
     assert {step.verdict for step in checked} == {"inconclusive"}
     assert shares == sorted(shares) and shares[0] == 0 and 0.8 < shares[-1] <= 1
     with pytest.raises(UserError, match="won or lost"):
@@ -169,8 +169,8 @@ def test_advice_and_its_lesson_are_weighed_against_the_cost(bank):
     later = Executor.start(open_world(), AgentSettings(max_steps=shortest), memory=bank)
     play_out([later], EXPERT)
     lessons = [entry.id for entry in later.episode.recalled]
-    own = advice_gain(open_world(), episode, 0, NOISY_EXPERT, rollouts=100)
-    recalled = lesson_gain(open_world(), later.episode, NOISY_EXPERT, lessons, rollouts=100)
+    own = advice_gain(open_world(), episode, 0, SCRIPTED[NOISY], rollouts=100)
+    recalled = lesson_gain(open_world(), later.episode, SCRIPTED[NOISY], lessons, rollouts=100)
     for gain in (own, recalled):
         assert gain.score.low > 0.1
         assert gain.score.mean == pytest.approx((gain.wins_with - gain.wins_without) / 100)
@@ -213,8 +213,8 @@ def test_the_example_runs():
 
 
 def test_advice_that_changes_nothing_gains_exactly_nothing():
-    episode = fork(open_world(), play(open_world(), NOISY_EXPERT), 1, NOISY_EXPERT, advice="Good luck.")
-    gain = advice_gain(open_world(), episode, 1, NOISY_EXPERT)
+    episode = fork(open_world(), play(open_world(), SCRIPTED[NOISY]), 1, SCRIPTED[NOISY], advice="Good luck.")
+    gain = advice_gain(open_world(), episode, 1, SCRIPTED[NOISY])
     assert (gain.steps, gain.score.mean) == (Estimate(0, 0, 0), 0)
     assert gain.score.high == pytest.approx(0.17, abs=0.01)  # Sixteen agreeing pairs prove no more than that.
 

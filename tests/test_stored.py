@@ -48,20 +48,44 @@ def assert_holds(loaded, stored):
         assert loaded == stored
 
 
+def assert_setup_holds(setup, old):
+    """In the first release, a setup had every choice as a field of its own."""
+    if "agent" in old:
+        assert_holds(setup, old)
+        return
+    now = vars(setup.agent) | vars(setup.stream) | {"bank": setup.bank, "number": setup.number, "world": setup.world}
+    now |= {"player": now["policy"], "advisers": now["advice"], "expert_cost": now["advice_cost"]}
+    now |= {"stream": now["name"], "quantization": now["quantization"] or "auto", "data": setup.tasks.data}
+    now |= {"seed": "" if setup.seed is None else str(setup.seed), "products": setup.tasks.where.get("products")}
+    of_the_task = {"size", "room", "kind", "home", "game", "task", "where", "length", "tools"}
+    for name in old.keys() - of_the_task:
+        assert ("" if now[name] is None else now[name]) == old[name], name
+
+
 def test_episodes_and_findings_are_whole_and_play_goes_on(home):
     episodes = rows(home / "episodes.sqlite", "SELECT id, setup, episode, coalesce(origin, 'null') FROM episodes")
     findings = dict(rows(home / "episodes.sqlite", "SELECT key, value FROM findings"))
     workspace = Workspace(home, WordEmbedder())
     sessions = Sessions(workspace, Models(lambda: False))
-    for id, *texts in episodes:
+    for id, setup, *texts in episodes:
         stored = workspace.episodes.get(id)
-        assert_holds([stored.setup, stored.episode, stored.origin], list(map(json.loads, texts)))
+        assert_holds([stored.episode, stored.origin], list(map(json.loads, texts)))
+        assert_setup_holds(stored.setup, json.loads(setup))
         if stored.setup.world != "imported":
             assert sessions.get(id).executor.episode == stored.episode  # Its world has replayed it.
+            assert stored.setup.open_world().task == stored.episode.task
     sources = {each.source for each in workspace.library.find(Filter())}
     assert sources == {"play", "stream", "branch", "rollout", "comparison", "import"}
     for key, kind in {"credit/1": CreditCheck, "advice/1/0": Payoff, "comparison/tab": Compared}.items():
-        assert_holds(workspace.experiments.finding(key, kind), json.loads(findings[key]))
+        figures = json.loads(findings[key])
+        found = workspace.experiments.finding(key, kind)
+        assert_holds(found, {name: each for name, each in figures.items() if name not in ("who", "plan", "split")})
+        if kind is Compared:
+            assert (found.tasks.world, found.tasks.split, found.limit) == ("household", "test", 2)
+            assert [(agent.policy, agent.max_steps) for agent in found.agents] == [("expert", 12), ("random", 12)]
+        else:
+            assert found.player == "noisy-expert"
+    assert Streams(sessions).get(1).length() == 6
     assert workspace.patterns.edited("household").positive == ("^You pick up",)
     assert len(workspace.episodes.ablation(1)) == 5
 

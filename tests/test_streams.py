@@ -10,32 +10,32 @@ from pytest import approx
 
 from agents.agile.executor import Executor
 from agents.agile.players import ExpertPlayer, play_out
-from agents.agile.trace import question_trace
 from agents.episode import AgentSettings, Episode
 from agents.errors import UserError
 from agents.evaluation.ablation import ablate
-from agents.evaluation.harness import Agent, pick_tasks, play_tasks
+from agents.evaluation.harness import Agent, play_tasks
 from agents.evaluation.predictions import write_predictions
 from agents.evaluation.scores import summarise
+from agents.specs import TaskSpec
 from agents.training.demonstrations import demonstrate
 from agents.training.learner import Learner
 from agents.training.loop import roll_out
 from agents.training.memory import RunMemory
 from agents.training.presets import load_settings
 from agents.worlds import task_source
+from agents.worlds.questions.trace import question_trace
 from playground.ui import stream_view
 from playground.workspace import Workspace
 from playground.workspace.models import Models
 from playground.workspace.session import Sessions
-from playground.workspace.setup import Setup
 from playground.workspace.streams import Streams
 from tests.chat_server import says
-from tests.helpers import Lines, WordEmbedder, until, write
+from tests.helpers import Lines, WordEmbedder, app_setup, until, write
 
 SOURCE = task_source("support", None, {"length": "60"})
 IDS = SOURCE.stream_ids("valid/rugs-0")
 ASKING = AgentSettings(advice_limit=1)
-SETUP = Setup(world="support", stream="valid/rugs-0", length=12, player="expert", bank="")
+SETUP = app_setup(world="support", name="valid/rugs-0", where={"length": "12"}, policy="expert", bank="")
 
 
 def first(kind):
@@ -75,9 +75,9 @@ def test_a_player_that_never_answers_is_stopped():
 
 
 def test_a_limit_is_shared_among_the_streams():
-    ids = pick_tasks(SOURCE, "valid", 0, 4)
+    ids = SOURCE.pick("valid", 0, 4)
     assert ids == ["valid/bicycles-0/1", "valid/cameras-0/1", "valid/rugs-0/1", "valid/bicycles-0/2"]
-    assert len(pick_tasks(SOURCE, "valid", 0, 500)) == 500
+    assert len(SOURCE.pick("valid", 0, 500)) == 500
 
 
 @pytest.mark.parametrize(("count", "thirds"), [(2, 0), (3, 3)])
@@ -110,7 +110,7 @@ def test_a_stream_keeps_no_episode_once_it_has_ended():
 
 def test_predictions_are_in_productqas_layout(question_files, tmp_path):
     source = task_source("productqa", question_files["productqa"])
-    results = play_tasks(source, pick_tasks(source, "test", 0, 90), Agent(ExpertPlayer(), AgentSettings()))
+    results = play_tasks(source, source.pick("test", 0, 90), Agent(ExpertPlayer(), AgentSettings()))
     files = write_predictions(source, results, tmp_path)
     assert [file.name for file in files] == ["all_pans.jsonl", "camera_cases.jsonl", "leggings.jsonl"]
     for file in files:
@@ -169,11 +169,11 @@ def test_a_second_pass_over_a_stream_begins_with_an_empty_memory(tmp_path, bank,
 def test_the_always_ask_line_pays_for_every_adviser_that_is_consulted(tmp_path, mock):
     (tmp_path / "q.csv").write_text("question\nRed?\n")
     sessions, streams, episodes = open_app(tmp_path)
-    advisers = {"advisers": "endpoint,person", "adviser_url": mock.url, "adviser_model": "m"}
-    stream = streams.create(Setup("own", data=str(tmp_path / "q.csv"), player="expert", **advisers))
+    advisers = {"advice": "endpoint,person", "adviser_url": mock.url, "adviser_model": "m"}
+    stream = streams.create(app_setup("own", data=str(tmp_path / "q.csv"), policy="expert", **advisers))
 
     def line():
-        chart = stream_view.chart(episodes.points(stream.id), 1, stream.setup.chain())
+        chart = stream_view.chart(episodes.points(stream.id), 1, stream.setup.advisers())
         return next(trace.y[0] for trace in chart.data if trace.name == "always ask")
 
     assert line() == approx(0.9)
@@ -191,10 +191,10 @@ def open_app(home):
 
 def test_waiting_requests_block_nothing_and_survive_a_restart(tmp_path):
     _, streams, episodes = open_app(tmp_path)
-    stream = streams.create(replace(SETUP, may_wait=3))
+    stream = streams.create(replace(SETUP, stream=replace(SETUP.stream, may_wait=3)))
     stream.run()
     until(lambda: stream.waiting() == 3)
-    other = streams.create(replace(SETUP, advisers="expert"))
+    other = streams.create(SETUP.with_agent(advice="expert"))
     other.run()
     until(lambda: not other.running)
     assert [point.state for point in episodes.points(other.id)] == ["ended"] * 12
@@ -216,7 +216,7 @@ def test_without_gold_answers_the_person_is_the_expert(tmp_path):
     sessions, streams, episodes = open_app(tmp_path / "home")
     data = str(sessions.workspace.keep_upload(tmp_path / "q.csv"))
     (tmp_path / "q.csv").unlink()
-    stream = streams.create(replace(SETUP, world="own", stream="", data=data))
+    stream = streams.create(app_setup("own", data, policy="expert", bank=""))
     stream.step()
     stream.step()
     session = sessions.get(episodes.requests()[0].episode)
@@ -232,11 +232,13 @@ def test_without_gold_answers_the_person_is_the_expert(tmp_path):
 
 def test_the_chart_shows_what_was_scored_and_entries_know_who_retrieved_them(tmp_path):
     sessions, streams, episodes = open_app(tmp_path)
-    stream = streams.create(replace(SETUP, advisers="expert", expert_cost=0.2, length=30))
+    stream = streams.create(
+        replace(SETUP, tasks=TaskSpec("support", where={"length": "30"})).with_agent(advice="expert", advice_cost=0.2)
+    )
     stream.run()
     until(lambda: not stream.running)
     points = episodes.points(stream.id)
-    lines = {line.name: line.y[-1] for line in stream_view.chart(points, 30, stream.setup.chain()).data}
+    lines = {line.name: line.y[-1] for line in stream_view.chart(points, 30, stream.setup.advisers()).data}
     assert lines["total score"] == approx(1 - 0.2 * sum(point.result.asked for point in points) / 30)
     assert lines["never ask"] < lines["accuracy"] == 1
     assert lines["always ask"] == 0.8
@@ -254,6 +256,6 @@ def test_a_request_can_be_declined_after_its_files_have_gone(tmp_path):
     sessions, _, episodes = open_app(tmp_path)
     executor = Executor.start(first("reasoning"), ASKING)
     write(executor, "ask:")
-    id = episodes.add(replace(SETUP, world="productqa", data=str(tmp_path / "gone")), executor.episode)
+    id = episodes.add(replace(SETUP, tasks=TaskSpec("productqa", str(tmp_path / "gone"))), executor.episode)
     sessions.decline(id, episodes.requests()[0].step)
     assert episodes.requests() == []

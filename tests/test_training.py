@@ -15,7 +15,7 @@ from pytest import approx
 from agents.agile.players import ExpertPlayer, ModelPlayer, play_out
 from agents.episode import AgentSettings
 from agents.errors import UserError
-from agents.evaluation.harness import Agent, pick_tasks, play_tasks
+from agents.evaluation.harness import Agent, play_tasks
 from agents.models.loading import load_for_play
 from agents.models.scoring import context_ids
 from agents.models.spec import resolve, usual_settings
@@ -211,7 +211,7 @@ def test_a_games_lessons_reach_later_iterations_and_advice_is_charged(quick, tmp
     monkeypatch.setattr("agents.training.trainer.SentenceEmbedder", WordEmbedder)
     workspace = Workspace(tmp_path, WordEmbedder())
     run = workspace.jobs.create(quick("agent.advice_limit=1", "tasks=12", "iterations=2"))
-    source = task_source("household", None, run.settings.filters())
+    source = task_source("household", None, run.settings.task_spec().where)
     world = source.open(next(source.task_ids("train")))
 
     def teach_meanwhile():
@@ -275,8 +275,8 @@ def test_every_preset_is_in_the_manual_and_makes_a_run_whose_tasks_the_expert_ca
     assert Run.create(tmp_path / "run", settings).settings == validate(settings)
     agent = Agent(ExpertPlayer(), replace(settings.agent, advice_limit=4), spare_steps=settings.spare_steps)
     for split, held_out in (("train", False), (settings.eval.split, True)):
-        source = task_source(settings.world, settings.data, settings.filters(held_out))
-        assert any(result.right for result in play_tasks(source, pick_tasks(source, split, 0, 4), agent))
+        source = settings.task_spec(held_out).source()
+        assert any(result.right for result in play_tasks(source, source.pick(split, 0, 4), agent))
 
 
 def test_the_quick_preset_follows_the_device_and_gamma_the_method(monkeypatch):

@@ -15,7 +15,7 @@ from agents.agile.players import ExpertPlayer, play_out
 from agents.credit.efca import Efca, overlay
 from agents.episode import AgentSettings
 from agents.errors import UserError
-from agents.evaluation.harness import Agent, pick_tasks, play_tasks
+from agents.evaluation.harness import Agent, play_tasks
 from agents.worlds import check_world, task_source
 from agents.worlds.shop import pages
 from agents.worlds.shop.nouns import STAND_IN, tagger
@@ -119,7 +119,7 @@ def test_efca_reads_the_feedback_beside_the_page(source):
 @pytest.mark.parametrize("text", ["plain", "rich"])
 def test_the_expert_buys_well_from_the_pages_alone_and_better_with_advice(files, text):
     source = task_source("webshop", files, {"text": text})
-    ids = pick_tasks(source, "train", 0, 100)
+    ids = source.pick("train", 0, 100)
     alone, advised = (play_tasks(source, ids, Agent(ExpertPlayer(), AgentSettings(advice_limit=n))) for n in (0, 1))
     assert 0.8 < fmean(result.score for result in alone) < fmean(result.score for result in advised)
 
@@ -155,7 +155,7 @@ def test_a_bad_catalogue_is_named_and_leaves_no_index(tmp_path, text, message):
 
 def test_in_the_generated_shop_reading_the_page_pays_and_so_does_advice():
     source = task_source("shop")
-    ids, hasty = pick_tasks(source, "valid", 0, 100), []
+    ids, hasty = source.pick("valid", 0, 100), []
     for shop in map(source.open, ids):
         shop.step(f"search[{shop.task.goal}]")
         shop.step(shop.admissible()[2])
@@ -168,7 +168,7 @@ def test_in_the_generated_shop_reading_the_page_pays_and_so_does_advice():
 def test_every_generated_goal_can_be_met_and_the_splits_ask_for_different_products():
     source, wanted = task_source("shop"), {}
     for split in ("train", "valid", "test"):
-        goals = [source.open(id).goal for id in pick_tasks(source, split, 0, 200)]
+        goals = [source.open(id).goal for id in source.pick(split, 0, 200)]
         wanted[split] = {goal.product.asin for goal in goals}
         for goal in goals:
             chosen = [value for _, value in goal.options]

@@ -20,12 +20,11 @@ from playground.ui import figures, run_view, transcript
 from playground.workspace import Workspace
 from playground.workspace.models import Models
 from playground.workspace.session import Sessions
-from playground.workspace.setup import Setup
 from playground.workspace.tabs import Tabs
-from tests.helpers import WordEmbedder, start, write
+from tests.helpers import WordEmbedder, app_setup, start, write
 from tests.test_policy import logprobs
 
-EXPERT = Setup(player="expert")
+EXPERT = app_setup(policy="expert")
 
 
 def open_app(home):
@@ -48,19 +47,19 @@ def test_a_failed_start_keeps_the_episode(tmp_path):
     tab.start(EXPERT)
     tab.session.act("look")
     with pytest.raises(UserError, match="not an adapter"):
-        tab.start(Setup(adapter=str(tmp_path)))
+        tab.start(app_setup(adapter=str(tmp_path)))
     assert len(tab.session.executor.episode.steps) == 1
 
 
 def test_a_tab_keeps_its_model_while_others_load_theirs(tmp_path, tiny, taught):
     tabs = open_app(tmp_path)
-    setup = Setup(model=tiny, adapter="none", advice_limit=0, seed="1")
+    setup = app_setup(model=tiny, adapter="none", advice_limit=0, seed=1)
     tabs.get("alone").start(setup)
     tabs.get("disturbed").start(setup)
     for _ in range(3):
         tabs.get("alone").session.advance()
     tabs.get("disturbed").session.advance()
-    tabs.get("other").start(replace(setup, adapter=str(taught.adapter()), number=5))
+    tabs.get("other").start(replace(setup, number=5).with_agent(adapter=str(taught.adapter())))
     for name in ("other", "disturbed", "other", "disturbed"):
         tabs.get(name).session.advance()
     assert tabs.get("disturbed").session.executor.episode == tabs.get("alone").session.executor.episode
@@ -76,9 +75,9 @@ def test_a_second_start_makes_no_second_run(tmp_path, tiny):
 
 def test_loading_an_adapter_moves_play_into_its_home():
     settings = load_settings("cpu-quick", None, ["seed=7"])
-    setup = Setup(world="alfworld", room="lounge", kind="light").after_training("folder", settings)
+    setup = app_setup("alfworld").after_training("folder", settings)
     assert setup.open_world().task.id == "small-kitchen-place-home7-test0"
-    assert (setup.adapter, setup.quantization) == ("folder", "nf4")
+    assert (setup.agent.adapter, setup.agent.quantization) == ("folder", "nf4")
 
 
 def test_a_command_in_the_other_grammar_gets_a_hint():
@@ -141,7 +140,7 @@ def test_a_damaged_run_does_not_block_the_next(tmp_path, tiny):
 
 
 def test_reset_is_reflexions_next_attempt(tmp_path):
-    tab, setup = open_app(tmp_path).get("one"), Setup(player="random", style="reflexion", max_steps=1)
+    tab, setup = open_app(tmp_path).get("one"), app_setup(policy="random", style="reflexion", max_steps=1)
     tab.start(setup)
     while tab.session.executor.need():
         tab.session.advance()
@@ -155,9 +154,12 @@ def test_reset_is_reflexions_next_attempt(tmp_path):
 def test_the_app_gives_up_its_model_when_a_run_needs_the_room(tmp_path, tiny, monkeypatch):
     monkeypatch.setattr("playground.workspace.models._IDLE_SECONDS", 0)
     models = Models(training=lambda: False)
-    tabs, setup = Tabs(Sessions(Workspace(tmp_path), models)), Setup(model=tiny, adapter="none", memory=False, seed="1")
+    tabs, setup = (
+        Tabs(Sessions(Workspace(tmp_path), models)),
+        app_setup(model=tiny, adapter="none", memory=False, seed=1),
+    )
     for name in ("kept", "dropped"):
-        tabs.get(name).start(replace(setup, advice_limit=0))
+        tabs.get(name).start(setup.with_agent(advice_limit=0))
         tabs.get(name).session.advance()
     tabs.get("kept").session.advance()
     weights = weakref.ref(tabs.get("dropped").session.loading().result().model.network)
@@ -179,7 +181,7 @@ def test_the_app_gives_up_its_model_when_a_run_needs_the_room(tmp_path, tiny, mo
 def test_only_a_persons_moves_that_worked_are_learnt(tmp_path, tiny, cli):
     workspace = Workspace(tmp_path / "home", WordEmbedder())
     tab = Tabs(Sessions(workspace, Models(training=lambda: False))).get("one")
-    tab.start(replace(EXPERT, memory=False))
+    tab.start(EXPERT.with_agent(memory=False))
     tab.session.advance()
     tab.session.let_expert_answer()
     tab.session.reflect()

@@ -7,7 +7,6 @@ from safetensors.torch import load_file
 from agents.training.learner import Learner
 from agents.training.loop import roll_out
 from agents.training.task_schedule import TaskSchedule
-from agents.worlds import task_source
 
 cpu_only = pytest.mark.skipif(torch.cuda.is_available(), reason="Exact only in fp32 on a CPU.")
 
@@ -18,7 +17,7 @@ def weights(run):
 
 def rolled_out(settings):
     """A learner, and the groups of its first iteration."""
-    learner, source = Learner(settings, lambda: None), task_source(settings.world, settings.data, settings.filters())
+    learner, source = Learner(settings, lambda: None), settings.task_spec().source()
     return learner, roll_out(learner, TaskSchedule(source, settings.tasks, settings.seed).worlds(1), 1)
 
 

@@ -19,10 +19,6 @@ _ADVISING = (
     "An agent that is working on the task below needs your help.\n\n{seen}\n\nIt asks: {question}\n\n{form} "
     f"If you do not know, reply with the one word {_UNSURE}."
 )
-_ANSWER_FORM = (
-    'Reply on one line: a sentence that explains, then "|", then the short answer. That is yes, no, a few words, an '
-    "option's letter, or product ids in square brackets."
-)
 
 
 @dataclass(frozen=True)
@@ -78,7 +74,7 @@ class EndpointAdviser:
     max_tokens: int = 0
 
     def advise(self, executor: Executor) -> str | Pass:
-        form = _ANSWER_FORM if executor.world.relays else "Reply in one sentence."
+        form = executor.world.advice_format
         prompt = _ADVISING.format(seen=seen_so_far(executor), question=executor.episode.advice[-1].question, form=form)
         try:
             reply = self.endpoint.chat([("user", prompt)], 0.0, executor.episode.task.id, self.max_tokens)
@@ -90,11 +86,6 @@ class EndpointAdviser:
             return Pass("Its reply was cut off at the limit on tokens.")
         text = prompts.parse_sentence(reply.text)
         return Pass("It was unsure.") if _UNSURE in text or is_non_answer(text) else text
-
-
-def usual_cost(world: str) -> float:
-    """The cost of an expert's advice in AGILE's experiments."""
-    return 0.4 if world == "medmcqa" else 0.3
 
 
 def adviser_chain(

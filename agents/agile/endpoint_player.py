@@ -12,7 +12,6 @@ from agents.episode import Actor, ModelSpec, Sample, StopReason
 from agents.models.endpoint import ContextTooLong, Endpoint, Message
 from agents.models.request import NeedTokens
 from agents.waiting import Cancelled, watched
-from agents.worlds.protocol import takes_blocks
 
 _CALLS_AT_ONCE = 4
 
@@ -53,7 +52,7 @@ class EndpointPlayer:
             if need.history:
                 return None
             raise
-        whole = blocks.has_closed_fence if takes_blocks(executor.world) else prompts.has_whole_action
+        whole = blocks.has_closed_fence if executor.world.takes_blocks else prompts.has_whole_action
         stop: StopReason = "end_token"
         if reply.cut_off:
             stop = "complete" if whole(reply.text) and executor.phase != "reflect" else "length"

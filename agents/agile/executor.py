@@ -25,7 +25,8 @@ from agents.episode import (
 from agents.errors import UserError
 from agents.models.request import BLOCK_TOKENS, LINE_TOKENS, CacheSlot, NeedTokens
 from agents.words import answers, is_non_answer
-from agents.worlds.protocol import MemoryPlan, World, takes_blocks
+from agents.worlds.abilities import MemoryPlan
+from agents.worlds.protocol import World
 
 Phase = Literal["think", "act", "wait for advice", "reflect", "done"]
 """What comes next. Only ReAct and Reflexion think. A reflection is on advice, or on an episode that has ended."""
@@ -187,7 +188,7 @@ class Executor:
             need = replace(need, is_complete=prompts.ends_thought, stop_before=prompts.AFTER_THOUGHT)
             return replace(need, prompt=text + prompts.THOUGHT_CUE, seed=f"{seed}/t", max_tokens=sentence)
         options, limit = self._options(must_ask), LINE_TOKENS
-        if options is None and takes_blocks(self.world):
+        if options is None and self.world.takes_blocks:
             need, limit = replace(need, is_complete=prompts.ends_block), BLOCK_TOKENS
         elif options is None:
             need = replace(need, is_complete=prompts.ends_command)
@@ -202,6 +203,10 @@ class Executor:
         """All that the policy may validly write now. A request comes first."""
         ask = prompts.line(prompts.ASK) if self.world.relays else prompts.option(prompts.ASK)
         return (*([ask] if self.may_ask else []), *map(prompts.option, self.commands))
+
+    def request_line(self, question: str) -> str:
+        """A request for advice as the policy writes it. One that hands over the whole task needs no words."""
+        return prompts.ASK if self.world.relays else f"{prompts.ASK} {question}"
 
     def accept(self, sample: Sample | None, actor: Actor) -> None:
         """Take the policy's answer to NeedTokens. None says that its context is full, which clears it."""
@@ -220,14 +225,14 @@ class Executor:
 
     def _take_turn(self, sample: Sample, actor: Actor) -> None:
         world, (action, asks) = self.world, prompts.parse_turn(self.world, sample.text, self.may_ask)
-        sure = prompts.confidence(sample, takes_blocks(world) and not asks)
+        sure = prompts.confidence(world, sample, asks)
         if asks:
             words = "" if world.relays or sample.cut_off else action.removeprefix(prompts.ASK).strip()
             self._add_advice(actor, action, Advice(words or world.usual_question, sure), sample)
         elif sample.cut_off:
             self.act(prompts.CUT_OFF, actor, sample)
         elif self.may_ask and sure is not None and sure < self.episode.settings.ask_below:
-            asking = prompts.ASK if world.relays else f"{prompts.ASK} {world.usual_question}"
+            asking = self.request_line(world.usual_question)
             self._add_advice(actor, asking, Advice(world.usual_question, sure, draft=action))
         else:
             self.act(world.expand_command(action), actor, sample)

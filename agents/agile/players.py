@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from random import Random
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol
 
 from agents.agile import prompts
 from agents.agile.advisers import Adviser, ExpertAdviser, consult
@@ -12,12 +12,16 @@ from agents.agile.executor import Executor, NeedAdvice
 from agents.episode import Actor, Device, ModelSpec, Sample
 from agents.models.loaded import LoadedModel
 from agents.models.request import NeedTokens
-from agents.worlds.protocol import Expert, steps_slowly
+from agents.worlds.abilities import Expert
 
 if TYPE_CHECKING:
     from agents.models.model import LanguageModel
 
 Turn = tuple[Executor, NeedTokens]
+Script = Literal["expert", "noisy-expert", "random"]
+PlayerName = Script | ModelSpec
+"""All that it takes to load a player."""
+NOISY: Script = "noisy-expert"
 NOISE = 0.15
 _STEPS_AT_ONCE = 32
 
@@ -105,13 +109,12 @@ class NoisyExpertPlayer(RandomPlayer):
         return prompts.fenced_if_block(executor.world, rng.choices(list(options), list(options.values()))[0])
 
 
-SCRIPTED: dict[str, Player] = {"expert": ExpertPlayer(), "random": RandomPlayer()}
-NOISY = "noisy-expert"
-NOISY_EXPERT: Player = NoisyExpertPlayer()
-MICROSCOPE_SCRIPTS = SCRIPTED | {NOISY: NOISY_EXPERT}
+SCRIPTED: dict[str, Player] = {"expert": ExpertPlayer(), NOISY: NoisyExpertPlayer(), "random": RandomPlayer()}
 
 
-def load(spec: ModelSpec, progress: Callable[[str], None] = lambda message: None, device: Device = "auto") -> Player:
+def load(spec: PlayerName, progress: Callable[[str], None] = lambda message: None, device: Device = "auto") -> Player:
+    if isinstance(spec, str):
+        return SCRIPTED[spec]
     if spec.endpoint:
         return EndpointPlayer(spec)
     player = LoadedPlayer(spec, device, progress)
@@ -168,7 +171,7 @@ def _accept(executors: Sequence[Executor], samples: Sequence[Sample | None], act
     with ThreadPoolExecutor(_STEPS_AT_ONCE) as pool:
         waiting = []
         for executor, sample in zip(executors, samples, strict=True):
-            if steps_slowly(executor.world) and len(executors) > 1 and executor.phase != "reflect":
+            if executor.world.steps_slowly and len(executors) > 1 and executor.phase != "reflect":
                 waiting.append(pool.submit(executor.accept, sample, actor))
             else:
                 executor.accept(sample, actor)

@@ -13,7 +13,6 @@
 Adapters are trained on exactly this wording, so a change here needs a new starter. The briefing is exempt.
 """
 
-import itertools
 import math
 import re
 from collections.abc import Sequence
@@ -21,7 +20,7 @@ from collections.abc import Sequence
 from agents.agile import blocks
 from agents.episode import ANSWER, Episode, Sample, Step
 from agents.models.request import is_whole_line
-from agents.worlds.protocol import SEARCH, World, takes_blocks
+from agents.worlds.protocol import SEARCH, World
 
 ACTION_CUE = ">"
 LESSON_CUE = "Lesson:"
@@ -42,8 +41,6 @@ _THOUGHT_LABEL = re.compile(r"[\s*#>]*(?:thought|thinking|reasoning)(?: \d+)?\**
 _COMMAND_LINE = re.compile(rf"^ *(?={ACTION_CUE}|{ASK}|{ANSWER}|{SEARCH}|\w+\[)", re.IGNORECASE | re.MULTILINE)
 _QUESTION_COMMAND = re.compile(rf"^ *(?:{ANSWER}|{SEARCH})", re.IGNORECASE | re.MULTILINE)
 _BOLD_COMMAND = re.compile(r"\*\*(answer|search|ask)(?::\*\*|\*\*:)", re.IGNORECASE)
-_SQL_CLAUSE = re.compile(r"(?:select|from|where|and|or|not|join|group by|having|order by|limit)\b", re.IGNORECASE)
-_SQL_SEARCH = re.compile(rf"{SEARCH}\s*(with\b.*\(\s*)?select\b.+\bfrom\b", re.IGNORECASE)
 # Longer advice is stored whole, but the model reads only this much of it.
 MAX_ADVICE_CHARACTERS = 600
 _TAIL = 120
@@ -82,7 +79,7 @@ def flat(text: str) -> str:
 
 def briefing(world: World, episode: Episode) -> str:
     settings = episode.settings
-    form = "one block, between lines of three backticks" if takes_blocks(world) else "one command on one line"
+    form = "one block, between lines of three backticks" if world.takes_blocks else "one command on one line"
     rules = [world.briefing, f'After "{ACTION_CUE}", write {form}.']
     if settings.advice_limit:
         rules.append(_ASKING)
@@ -100,8 +97,8 @@ def unread_text(world: World, episode: Episode) -> str:
             text += ACTION_CUE + line(_command(world, step))
         if step.advice is None:
             shown = _shown(world, episode, step.observation)
-            # A world with feedback of its own repeats whole pages, which are not worth reading twice.
-            text += "same page\n" if step.feedback and shown == last and not episode.settings.briefing else shown
+            repeated = step.feedback and shown == last and not episode.settings.briefing
+            text += f"{world.unchanged_text}\n" if repeated else shown
             last = shown
         elif step.advice.reflection and step.advice.reflection.sample.prompt:  # Else it did not fit, and read nothing.
             text = ""
@@ -137,7 +134,7 @@ def listing(commands: Sequence[str]) -> str:
 
 def _command(world: World, step: Step) -> str:
     command = world.compact_command(step.action)
-    return blocks.fenced(command) if takes_blocks(world) and not step.advice else flat(command)
+    return blocks.fenced(command) if world.takes_blocks and not step.advice else flat(command)
 
 
 def written(world: World, command: str) -> str:
@@ -146,7 +143,7 @@ def written(world: World, command: str) -> str:
 
 
 def fenced_if_block(world: World, command: str) -> str:
-    return blocks.fenced(command) if takes_blocks(world) else command
+    return blocks.fenced(command) if world.takes_blocks else command
 
 
 def opening(world: World, episode: Episode) -> str:
@@ -164,24 +161,24 @@ def _shown(world: World, episode: Episode, observation: str) -> str:
     return (observation if episode.settings.briefing else world.compact(observation)) + "\n"
 
 
-def parse_action(text: str) -> str:
+def parse_action(text: str, world: World | None = None) -> str:
     """The command in what the policy wrote, without the thought, tags or label around it.
 
     These all give "look": "look", "<think>Hm.</think><action>look</action>" and "Thought: Hm.\\nAction: look".
     """
     command, *rest = map(str.strip, _from_command_on(text).split("\n"))
-    if command.lower().startswith(SEARCH):
-        command = " ".join([command, *itertools.takewhile(_SQL_CLAUSE.match, rest)])
-    elif command.lower() == ANSWER:
+    if command.lower() == ANSWER:
         command = " ".join([command, *filter(None, rest)][:2])
+    elif world and rest:
+        command = world.join_command(command, rest)
     return re.sub(r"\A(`+|\*\*)(.+)\1\Z", r"\2", command).removeprefix(ACTION_CUE).strip()
 
 
 def parse_turn(world: World, text: str, may_ask: bool) -> tuple[str, bool]:
     """The action in a turn, and whether it is a request for advice. That is one line in any world, and never fenced."""
-    command = parse_action(text)
-    asks = may_ask and command.startswith(ASK) and not (takes_blocks(world) and "```" in text)
-    return (blocks.parse_block(text) if takes_blocks(world) and not asks else command), asks
+    command = parse_action(text, world)
+    asks = may_ask and command.startswith(ASK) and not (world.takes_blocks and "```" in text)
+    return (blocks.parse_block(text) if world.takes_blocks and not asks else command), asks
 
 
 def ends_command(text: str, in_chat: bool) -> bool:
@@ -225,23 +222,18 @@ def parse_sentence(text: str) -> str:
     return re.sub(r"^(?:Lesson|Note):\s*", "", " ".join(text.rpartition("</think>")[2].split()))
 
 
-def confidence(sample: Sample, is_block: bool = False) -> float | None:
-    """The probability of the part of a line that decides something, given what came before it.
+def confidence(world: World, sample: Sample, asks: bool) -> float | None:
+    """The probability of the part of a turn that decides something, given what came before it.
 
-    That is the word "ask" or "search", or the short answer after a "|", or else the whole command. SQL counts whole,
-    because what it finds is the answer, and so does a turn with a block.
+    That is the word "ask" in a request, all of a block, and otherwise the part of the command that the world names.
     """
     if not sample.choices:
         return None
-    if is_block:
+    if world.takes_blocks and not asks:
         return math.exp(sum(choice.logprob for choice in sample.choices))
-    action = parse_action(sample.text)
-    start = sample.text.rfind(action)
-    if _SQL_SEARCH.match(action):
-        end = start + len(action)
-    else:
-        end = start + len(next((word for word in (ASK, SEARCH) if action.startswith(word)), action))
-        start += action.rfind("|", 0, end - start) + 1
+    action = parse_action(sample.text, world)
+    span = (0, len(ASK)) if action.startswith(ASK) else world.deciding_span(action)
+    start, end = (sample.text.rfind(action) + offset for offset in span)
     # A token carries the space before it, so the first of the span may begin one character early.
     first = start - (sample.text[start - 1 : start] == " ")
     return math.exp(sum(choice.logprob for choice in sample.choices if first <= choice.offset < end))

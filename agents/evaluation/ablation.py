@@ -8,18 +8,17 @@ from agents.errors import UserError
 from agents.evaluation.harness import Agent, play_tasks
 from agents.evaluation.scores import Summary, summarise
 from agents.worlds.protocol import TaskSource
-from agents.worlds.questions.source import QuestionSource
 
 
 def ablate(
     source: TaskSource, task_ids: Sequence[str], agent: Agent, progress: Callable[[str, int], None]
 ) -> Iterator[tuple[str, Summary]]:
     """Each variant's name and scores, as soon as it has been played. Parts that a world lacks are left out."""
-    if not isinstance(source, QuestionSource):
-        raise UserError("The ablation is for streams of questions: support, productqa, hotpotqa, medmcqa or own.")
-    if not (agent.settings.advice_limit and agent.settings.reflection and agent.embedder and source.tools):
-        raise UserError("The ablation starts from the whole agent. Switch on memory, reflection, advice and tools.")
+    if not source.stream_of(task_ids[0]):
+        raise UserError("The ablation is for streams of questions, and this world is a game.")
     first, bare = source.open(task_ids[0]), source.without_tools()
+    if not (agent.settings.advice_limit and agent.settings.reflection and agent.embedder and bare):
+        raise UserError("The ablation starts from the whole agent. Switch on memory, reflection, advice and tools.")
     variants = {"all on": (source, agent)}
     if first.memory_plan:
         variants["no reflection"] = source, replace(agent, settings=replace(agent.settings, reflection=False))

@@ -1,8 +1,6 @@
 """Plays lists of tasks. No user's memory is read or written, so a result depends on the player and the tasks alone."""
 
 import contextlib
-import itertools
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -14,15 +12,13 @@ from agents.evaluation.scores import Result
 from agents.memory.bank import scratch_bank
 from agents.memory.embedder import Embedder
 from agents.worlds.protocol import TaskSource, World
-from agents.worlds.questions.source import QuestionSource
 
 REFLEXION_ATTEMPTS = 3
-GENERATED_TASKS = 50
 
 
 @dataclass(frozen=True)
 class Agent:
-    """Everything about who is evaluated."""
+    """An agent that is ready to play: its model is loaded. `AgentSpec.load` makes one."""
 
     player: Player
     settings: AgentSettings
@@ -37,7 +33,7 @@ class Agent:
 
 def with_spare_steps(settings: AgentSettings, world: World, spare_steps: int | None) -> AgentSettings:
     """Tighten the step limit to what the expert needs when it is told where everything is, plus some to spare."""
-    if spare_steps is None or world.relays:
+    if spare_steps is None or not world.teaching_plan.many_moves:
         return settings
     guided = Executor.start(world.copy(), AgentSettings(advice_limit=4))
     play_out([guided], ExpertPlayer())
@@ -48,19 +44,6 @@ def notes_after(episode: Episode) -> tuple[str, ...]:
     """What Reflexion takes from an attempt into the next one: its latest notes."""
     new = (episode.debrief.text,) if episode.debrief and episode.debrief.kept else ("none",)
     return (*episode.notes, *new)[-REFLEXION_ATTEMPTS:]
-
-
-def pick_tasks(source: TaskSource, split: str, seed: int, limit: int | None) -> list[str]:
-    """The first `limit` tasks of a split. Among streams they are shared out evenly, each from its beginning."""
-    size = source.size(split)
-    if not isinstance(source, QuestionSource):
-        return list(itertools.islice(source.task_ids(split, seed), limit or size or GENERATED_TASKS))
-    count = None
-    if size is None:
-        length = len(source.stream_ids(next(source.stream_names(split, seed))))
-        count = max(source.default_streams, math.ceil((limit or 0) / length))
-    streams = map(source.stream_ids, itertools.islice(source.stream_names(split, seed), count))
-    return [id for row in itertools.zip_longest(*streams) for id in row if id][:limit]
 
 
 def play_tasks(
@@ -81,7 +64,7 @@ def play_tasks(
     def report(ended: int) -> None:
         progress(len(results) + ended)
 
-    remembers = isinstance(source, QuestionSource) and source.open(task_ids[0]).memory_plan is not None
+    remembers = source.stream_of(task_ids[0]) and source.open(task_ids[0]).memory_plan is not None
     with scratch_bank(agent.embedder) if remembers and agent.embedder else contextlib.nullcontext() as memory:
         batch: list[World] = []
         for world in map(source.open, task_ids):

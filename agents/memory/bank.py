@@ -15,7 +15,7 @@ from agents.memory.entries import Entries
 from agents.memory.entry import Entry, Source, advice_entry
 from agents.memory.index import DamagedIndex, VectorIndex
 from agents.words import is_non_answer
-from agents.worlds.protocol import MemoryPlan
+from agents.worlds.abilities import MemoryPlan
 
 SIMILAR = 0.46
 """The cosine above which AGILE calls two questions similar."""

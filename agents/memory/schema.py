@@ -3,7 +3,7 @@
 import sqlite3
 
 from agents.words import gist, is_non_answer
-from agents.worlds.household.talk import key_after_edit
+from agents.worlds import key_after_edit
 
 _FIRST = """CREATE TABLE entries (
         id INTEGER PRIMARY KEY AUTOINCREMENT, kind TEXT NOT NULL, scope TEXT NOT NULL, text TEXT NOT NULL,

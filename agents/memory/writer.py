@@ -10,7 +10,7 @@ from difflib import SequenceMatcher
 from agents.errors import UserError
 from agents.memory.entry import COLUMNS, Deleted, Entry, Source, State
 from agents.words import gist
-from agents.worlds.household.talk import key_after_edit
+from agents.worlds import key_after_edit
 
 _SMALL_EDIT = 0.7
 """The least share of its words that an edit must keep, for the changed ones to be changed in the key too."""

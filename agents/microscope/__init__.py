@@ -3,7 +3,7 @@
 from dataclasses import asdict
 
 from agents.agile.executor import Executor
-from agents.agile.players import MICROSCOPE_SCRIPTS, Player, load, play_out
+from agents.agile.players import SCRIPTED, Player, load, play_out
 from agents.credit.efca import Efca, overlay
 from agents.episode import AgentSettings, Device, Episode, Quantization
 from agents.errors import UserError, unknown
@@ -49,11 +49,11 @@ def load_player(
     """`policy` is model, or one of the scripts: expert, noisy-expert and random."""
     if policy == "model":
         return load(resolve(model, adapter, quantization), device=device)
-    if policy not in MICROSCOPE_SCRIPTS:
-        raise unknown("policy", policy, ["model", *MICROSCOPE_SCRIPTS])
+    if policy not in SCRIPTED:
+        raise unknown("policy", policy, ["model", *SCRIPTED])
     if model or adapter or quantization:
         raise UserError(f"The policy {policy} is a script and uses no model.")
-    return MICROSCOPE_SCRIPTS[policy]
+    return SCRIPTED[policy]
 
 
 def settings_for(player: Player, **changes: object) -> AgentSettings:

@@ -13,39 +13,14 @@ from random import Random
 from agents.agile import prompts
 from agents.agile.executor import Executor, NeedAdvice
 from agents.agile.players import Player, Turn, expert_lesson, informed_expert, play_out
-from agents.episode import ANSWER, AgentSettings, Recalled, Sample
+from agents.episode import AgentSettings, Recalled, Sample
 from agents.worlds.protocol import World
 
-
-@dataclass(frozen=True)
-class _Habits:
-    ask_rate: float
-    """How often the taught agent asks when it does not know."""
-    advice_limit: int
-    with_advice: float
-    with_memory: float
-
-
-# In a game, looking costs less than asking, so the rate is that of AGILE's best start for RL. A guess at a question
-# is right half of the time, which is worse than the price of advice.
-_GAMES = _Habits(ask_rate=0.25, advice_limit=2, with_advice=0.45, with_memory=0.8)
-_QUESTIONS = _Habits(ask_rate=0.9, advice_limit=1, with_advice=0.88, with_memory=0.92)
 # The shares of turns or answers in which something is shown.
 _ASK_PLAYED = 0.7
 _VOLUNTEERED = 0.05
 _SLIP = 0.05
 _UNHELPFUL = 0.08
-_SHRUGS = (
-    "No idea, sorry.",
-    "I don't know.",
-    "just keep looking",
-    "Good question! I haven't seen it for days.",
-    "",
-    "um, somewhere around here I guess",
-    "Try harder :)",
-    "Well, it is wherever you left it.",
-    "not sure, ask someone else",
-)
 
 
 @dataclass(frozen=True)
@@ -55,15 +30,11 @@ class Demonstration:
     """For each turn, the lines that the expert would write, with their probabilities. Empty to teach nothing."""
 
 
-def _habits(world: World) -> _Habits:
-    return _QUESTIONS if world.relays else _GAMES
-
-
 def _begin(world: World, form: AgentSettings, rng: Random) -> Executor:
-    habits = _habits(world)
-    limit = habits.advice_limit if rng.random() < habits.with_advice else 0
+    plan = world.teaching_plan
+    limit = plan.advice_limit if rng.random() < plan.with_advice else 0
     executor = Executor.start(world, replace(form, advice_limit=limit, reflection=True))
-    if world.memory_plan and rng.random() < habits.with_memory:
+    if world.memory_plan and rng.random() < plan.with_memory:
         episode = executor.episode
         episode.recalled = tuple(Recalled(0, text, 1.0) for text in world.sample_memories(rng))
         episode.similar = rng.randint(0, 2 * len(episode.recalled))
@@ -77,7 +48,7 @@ def demonstrate(world: World, form: AgentSettings, rng: Random, ask_at_random: f
     executor, labels = _begin(world, form, rng), []
     while need := executor.need():
         if isinstance(need, NeedAdvice):
-            shrug = "" if world.relays else rng.choice(_SHRUGS)
+            shrug = rng.choice(world.teaching_plan.unhelpful_advice)
             executor.answer(shrug if rng.random() < _UNHELPFUL else world.advise(need.question, rng), "expert")
         elif _lost(executor) and rng.random() < _VOLUNTEERED and (advice := world.advise(world.usual_question, rng)):
             executor.volunteer(advice, "expert")
@@ -124,26 +95,13 @@ def _turn(executor: Executor, rng: Random, ask_at_random: float | None = None) -
     label = expert.options(executor.world.admissible())
     played = rng.choices(list(label), list(label.values()))[0]
     if rng.random() < _SLIP:
-        played = _slip(executor, played, rng)
+        played = world.sample_mistake(played, [move.action for move in executor.episode.moves], rng)
     played, label = prompts.written(world, played), {prompts.written(world, each): p for each, p in label.items()}
-    question, rate, shown = expert.question(), _habits(world).ask_rate, _ASK_PLAYED
+    question, rate, shown = expert.question(), world.teaching_plan.ask_rate, _ASK_PLAYED
     if ask_at_random is not None:
         question, rate, shown = "" if executor.episode.steps else world.usual_question, ask_at_random, ask_at_random
     if executor.may_ask and question:
-        ask = prompts.ASK if world.relays else f"{prompts.ASK} {question}"
+        ask = executor.request_line(question)
         label = {command: share * (1 - rate) for command, share in label.items()} | {ask: rate}
         played = ask if rng.random() < shown else played
     return played, {prompts.line(text): share for text, share in label.items()}
-
-
-def _slip(executor: Executor, played: str, rng: Random) -> str:
-    """A query with a word missing, or in a game some other command, which may no longer be valid."""
-    if executor.world.relays:
-        words = played.split()
-        if not played.startswith(ANSWER):
-            del words[rng.randrange(1, len(words))]
-        return " ".join(words)
-    admissible = [command for command in executor.world.admissible() if not command.endswith((":", "["))]
-    verb = rng.choice([*sorted({command.split()[0] for command in admissible}), "go", "go"])
-    earlier = [move.action for move in executor.episode.moves]
-    return rng.choice([command for command in (*admissible, *earlier) if command.split()[0] == verb] or [played])

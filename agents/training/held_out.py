@@ -1,22 +1,20 @@
 """A run's evaluations, shared out among its processes."""
 
 from agents.agile.players import ModelPlayer
-from agents.evaluation.harness import Agent, pick_tasks, play_tasks
+from agents.evaluation.harness import Agent, play_tasks
 from agents.evaluation.scores import Result, Summary, summarise
 from agents.memory.embedder import Embedder
 from agents.training.learner import Learner
-from agents.worlds import task_source
-from agents.worlds.questions.source import QuestionSource
 
 
 def evaluate(learner: Learner, split: str, episodes: int, embedder: Embedder | None) -> Summary:
     settings = learner.settings
-    source = task_source(settings.world, settings.data, settings.filters(held_out=True))
-    tasks = pick_tasks(source, split, settings.seed, episodes)
+    source = settings.task_spec(held_out=True).source()
+    tasks = source.pick(split, settings.seed, episodes)
 
     def unit(task: str) -> str:
         """A stream stays in one process, which has its memory."""
-        return task.rpartition("/")[0] if embedder and isinstance(source, QuestionSource) else task
+        return (source.stream_of(task) if embedder else None) or task
 
     units = set(learner.processes.share(list(dict.fromkeys(map(unit, tasks)))))
     mine = [task for task in tasks if unit(task) in units]

@@ -105,9 +105,8 @@ class Imitation:
         settings, learner = self._settings, self._learner
         rng = Random(f"imitation/{settings.seed}/{iteration}")
         worlds = [world for schedule in self._schedules for world in schedule.worlds(iteration)]
-        played = [
-            world for world in worlds if settings.self_play and not world.relays and rng.random() < settings.self_play
-        ]
+        long_games = [world for world in worlds if settings.self_play and world.teaching_plan.many_moves]
+        played = [world for world in long_games if rng.random() < settings.self_play]
         scripted = [world for world in worlds if world not in played]
         demonstrations = [demonstrate(world, settings.agent, rng, settings.ask_at_random) for world in scripted]
         demonstrations += self._corrected(played, iteration) + self._own

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
 from typing import TypeVar
 
 import torch
@@ -13,7 +12,6 @@ from agents.errors import UserError
 from agents.models.devices import is_out_of_memory, release_memory
 from agents.models.loading import load_for_training
 from agents.models.model import LanguageModel
-from agents.models.spec import resolve
 from agents.training.credit import CreditRule
 from agents.training.distributed import ProcessGroup
 from agents.training.limits import Limits
@@ -62,8 +60,7 @@ class Learner:
 
     def _load(self, quantization: Quantization) -> LanguageModel:
         settings = self.settings
-        spec = resolve(settings.model, settings.adapter, quantization)
-        spec = replace(spec, revision=settings.revision or spec.revision)
+        spec = settings.weights(quantization)
         try:
             return load_for_training(spec, rank=settings.rank, unpack=settings.unpack, device=settings.device)
         except (RuntimeError, MemoryError) as error:

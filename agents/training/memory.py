@@ -16,7 +16,6 @@ from agents.credit.proxy import memory_bonus
 from agents.episode import Episode
 from agents.memory.bank import SIMILAR, MemoryBank, Snapshot
 from agents.worlds.protocol import TaskSource, World
-from agents.worlds.questions.source import QuestionSource
 
 
 class RunMemory:
@@ -37,7 +36,7 @@ class RunMemory:
     def bonus(self, episode: Episode, restarted: bool) -> float:
         """AGILE's proxy reward, which only a question of a stream has."""
         advised = episode.similar is not None and any(advice.answer for advice in episode.requests)
-        if not (advised and isinstance(self._source, QuestionSource)):
+        if not (advised and self._source.stream_of(episode.task.id)):
             return 0.0
         stream, position = _place(episode)
         vectors = self._vectors(stream)
@@ -48,7 +47,7 @@ class RunMemory:
     def commit(self, groups: Sequence[Sequence[Episode]], iteration: int) -> None:
         rng = Random(f"commit/{self._seed}/{iteration}")
         for episode in map(rng.choice, groups):
-            if isinstance(self._source, QuestionSource):
+            if self._source.stream_of(episode.task.id):
                 self._follow_stream(episode)
             world, task = self._source.open(episode.task.id), episode.task.id
             if not (plan := world.memory_plan):
@@ -72,9 +71,7 @@ class RunMemory:
             self._stored.setdefault(stream, set()).add(position)
 
     def _embed(self, stream: str) -> np.ndarray:
-        assert isinstance(self._source, QuestionSource)
-        questions = self._source.stream(stream).questions[: len(self._source.stream_ids(stream))]
-        vectors = np.array(self._bank.embedder.embed([question.text for question in questions]), dtype=np.float32)
+        vectors = np.array(self._bank.embedder.embed(self._source.stream_goals(stream)), dtype=np.float32)
         return np.asarray(vectors / np.linalg.norm(vectors, axis=1, keepdims=True))
 
 

@@ -12,7 +12,7 @@ from agents.models.request import NeedTokens
 from agents.tables.records import read_records
 from agents.training.demonstrations import Demonstration
 from agents.validation import parse
-from agents.worlds.protocol import World, takes_blocks
+from agents.worlds.protocol import World
 
 
 def own_play(world: World, episode: Episode, form: AgentSettings) -> Demonstration:
@@ -39,7 +39,7 @@ def own_play(world: World, episode: Episode, form: AgentSettings) -> Demonstrati
             executor.act(step.action, step.actor)  # From the policy, it would be a request.
         elif step.advice is None:
             failed = feedback_credit(step.feedback or step.observation, world.patterns)[0] < 0
-            take(prompts.written(world, step.action), step.actor == "person" and not failed, takes_blocks(world))
+            take(prompts.written(world, step.action), step.actor == "person" and not failed, world.takes_blocks)
         elif step.advice.answer is not None:
             if step.advice.question:
                 take(step.action)

@@ -11,13 +11,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from agents.agile.advisers import usual_cost
 from agents.credit.advantages import STEP_LEVEL, STEP_LEVEL_GAMMA
 from agents.errors import UserError, unknown
 from agents.files import ASSETS, read_options, read_text, within_limits
-from agents.models.spec import resolve, usual_settings
+from agents.models.spec import usual_settings
 from agents.training.settings import Settings
 from agents.validation import parse
+from agents.worlds import listing_of
 
 
 def preset_files() -> dict[str, Path]:
@@ -68,12 +68,12 @@ def load_settings(
 
 def _usual_values(settings: Settings) -> dict[str, Any]:
     """The defaults that depend on other settings: on the method, the world and the adapter."""
-    agent: dict[str, Any] = {"advice_cost": usual_cost(settings.world)}
+    agent: dict[str, Any] = {"advice_cost": listing_of(settings.world).advice_cost}
     usual: dict[str, Any] = {"agent": agent}
     if settings.advantage.method in STEP_LEVEL:
         usual["efca"] = {"gamma": STEP_LEVEL_GAMMA}
     with contextlib.suppress(UserError):  # A wrong adapter is reported when the run is made.
-        if (spec := resolve(settings.model, settings.adapter)).adapter:
+        if (spec := settings.weights()).adapter:
             trained = usual_settings(spec)
             agent |= {"briefing": trained.briefing, "window": trained.window}
             usual |= {"quantization": spec.quantization} if spec.quantization != "none" else {}

@@ -11,7 +11,6 @@ from agents.training.metrics import rollout_metrics
 from agents.training.preflight import Preflight
 from agents.training.settings import Settings
 from agents.training.task_schedule import TaskSchedule
-from agents.worlds import task_source
 
 _TASKS = 6
 
@@ -22,7 +21,7 @@ def probe(settings: Settings) -> Preflight:
     warm = settings.warm_start
     short = replace(warm, tasks=warm.minibatch)
     learner = Learner(replace(settings, loop=loop, warm_start=short), lambda: None)
-    source = task_source(settings.world, settings.data, settings.filters())
+    source = settings.task_spec().source()
     tasks = max(_TASKS, min(settings.tasks, settings.side_by_side // loop.rollouts))  # As many as decide the memory.
     started = time.monotonic()
     groups = roll_out(learner, TaskSchedule(source, tasks, settings.seed).worlds(1), 1)

@@ -19,7 +19,7 @@ from agents.episode import Episode
 from agents.errors import UserError
 from agents.evaluation.scores import Summary
 from agents.files import check_format, read_json, write_atomically, writing
-from agents.models.spec import ADAPTER_CONFIG, ADAPTER_NOTE, ADAPTER_WEIGHTS, adapter_folder, resolve
+from agents.models.spec import ADAPTER_CONFIG, ADAPTER_NOTE, ADAPTER_WEIGHTS, adapter_folder
 from agents.moved import with_moved_paths, workspace_of
 from agents.registry import Kind, absolute_name
 from agents.tables.records import read_records
@@ -27,7 +27,6 @@ from agents.training.credit import CreditRule
 from agents.training.own_play import read_demonstrations
 from agents.training.settings import OWN_FILES, Settings, WarmStart
 from agents.validation import parse
-from agents.worlds import task_source
 
 RUN_FORMAT = 2
 State = Literal["starting", "queued", "running", "finished", "stopped", "crashed"]
@@ -71,9 +70,9 @@ class Status:
 
 def validate(settings: Settings) -> Settings:
     """Checked, and with nothing left that depends on the current directory."""
-    spec, check = resolve(settings.model, settings.adapter), settings.eval
-    next(task_source(settings.world, settings.data, settings.filters()).task_ids("train"))
-    held_out = task_source(settings.world, settings.data, settings.filters(held_out=True))
+    spec, check = settings.weights(), settings.eval
+    next(settings.task_spec().source().task_ids("train"))
+    held_out = settings.task_spec(held_out=True).source()
     tested = next(held_out.task_ids(check.split))
     if check.every and next(held_out.task_ids(check.during_split)) == tested:
         raise UserError(

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, cast
 
 from agents.credit.advantages import ESTIMATORS, AdvantageSettings
 from agents.credit.efca import Efca
-from agents.episode import AgentSettings, Device
+from agents.episode import AgentSettings, Device, ModelSpec, Quantization
 from agents.errors import require
 from agents.registry import Kind
+from agents.specs import AgentSpec, TaskSpec
+from agents.worlds import DEFAULT_WORLD
 
 MAX_K = 256
 MAX_TASKS = 10_000
@@ -89,7 +91,7 @@ class WarmStart:
 class Rehearsal:
     """Another world whose demonstrations join each iteration of imitation, so that the adapter keeps playing it."""
 
-    world: str = "household"
+    world: str = DEFAULT_WORLD
     where: dict[str, str] = field(default_factory=dict)
     tasks: int = 8
 
@@ -118,7 +120,7 @@ class Settings:
     """With more than one, each has a GPU of its own, if there are any."""
     gradient_checkpointing: bool = False
 
-    world: str = "household"
+    world: str = DEFAULT_WORLD
     data: str | None = None
     where: dict[str, str] = field(default_factory=dict)
     """Task filters. The value "seed" stands for the run's seed."""
@@ -208,6 +210,13 @@ class Settings:
             return self
         return replace(self, method="imitation", warm_start=WarmStart(), reward=None, **vars(self.warm_start))
 
-    def filters(self, held_out: bool = False) -> dict[str, str]:
+    def task_spec(self, held_out: bool = False) -> TaskSpec:
+        """The tasks that it trains on, or those that it is evaluated on."""
         where = self.where | (self.eval.where if held_out else {})
-        return {key: str(self.seed) if value == "seed" else value for key, value in where.items()}
+        where = {key: str(self.seed) if value == "seed" else value for key, value in where.items()}
+        return TaskSpec(self.world, self.data, where, self.eval.split if held_out else "train", self.seed)
+
+    def weights(self, quantization: Quantization | None = None) -> ModelSpec:
+        """Those that it starts from. With None, in the form on which their adapter was trained."""
+        spec = AgentSpec(model=self.model, revision=self.revision, adapter=self.adapter, quantization=quantization)
+        return cast(ModelSpec, spec.weights())

@@ -19,7 +19,6 @@ from agents.training.memory import RunMemory
 from agents.training.metrics import group_records
 from agents.training.run import Moment, Run, StopRequested
 from agents.training.task_schedule import TaskSchedule
-from agents.worlds import task_source
 
 _FITTED = ("micro_batch_tokens", "side_by_side")
 
@@ -31,7 +30,7 @@ class Trainer:
         self._report = report
         self._processes = ProcessGroup(settings.device)
         self._learner = Learner(settings, run.check_stop, self._processes, CreditRule(settings, run.saved_functions()))
-        self._source = task_source(settings.world, settings.data, settings.filters())
+        self._source = settings.task_spec().source()
         self._imitated = settings.iterations if settings.method == "imitation" else settings.warm_start.iterations
         self._imitation = Imitation(self._learner, self._source) if self._imitated else None
         self._schedule = TaskSchedule(self._source, settings.tasks, settings.seed)

@@ -1,26 +1,35 @@
-"""What the agent, the trainer and the app need from a world."""
+"""The core of a world and of a source of tasks."""
 
+import itertools
 import math
-from collections.abc import Hashable, Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterator
 from dataclasses import KW_ONLY, dataclass, field, replace
-from random import Random
-from typing import Literal, Protocol, Self
+from typing import Self
 
 from agents.credit.efca import Patterns
 from agents.episode import Ending, Episode, Task
 from agents.errors import UserError
+from agents.worlds.abilities import Advising, Branching, Drawing, Remembering, Teaching, Wording
 
 SEARCH = "search:"
-ActionFormat = Literal["line", "block"]
+GENERATED_TASKS = 50
+"""How many an evaluation plays when they are endless."""
 
 
 @dataclass(frozen=True)
 class Outcome:
+    """The result of one step."""
+
     observation: str
+    """What the agent reads next."""
     reward: float = 0.0
+    """Of this step alone. A win should add up to about 1."""
     ending: Ending | None = None
+    """None while the game goes on."""
     _: KW_ONLY
     measures: dict[str, float] = field(default_factory=dict)
+    """Other scores by name, which an evaluation averages."""
     feedback: str | None = None
     """What EFCA reads, where the observation does not say how the action went."""
 
@@ -39,115 +48,69 @@ class Outcome:
         return replace(self, reward=reward, measures=measures)
 
 
-@dataclass(frozen=True)
-class MemoryPlan:
-    """Where a task's advice and lessons are kept, and how many come back. The two scopes may be the same."""
+class World(Branching, Wording, Advising, Remembering, Teaching, Drawing, ABC):
+    """One game in progress. The same task and actions must give the same game.
 
-    advice_scope: str
-    lesson_scope: str
-    count: int
-    """Entries retrieved from each scope."""
-    min_similarity: float = -1.0
-    debrief: bool = False
-    """Whether the agent also reflects when an episode ends."""
-
-
-class Expert(Protocol):
-    """A scripted player. It acts only on what it has been shown."""
-
-    def observe(self, action: str, observation: str) -> None: ...
-
-    def hear(self, text: str) -> None:
-        """Take in a lesson, or a question with its answer."""
-
-    def options(self, admissible: Sequence[str]) -> dict[str, float]:
-        """The sensible next commands, with probabilities. There are several where it cannot know better."""
-
-    def question(self) -> str | None:
-        """What it would ask now, or None when it knows what to do."""
-
-    def reflect(self, question: str, answer: str) -> str | None:
-        """The lesson in a piece of advice, if it has one."""
-
-    def debrief(self) -> str | None:
-        """The lesson in what it has seen, if there is one."""
-
-
-class World(Protocol):
-    """One game in progress. Deterministic, and cheap to copy."""
+    A world sets `task` and `opening`, and writes `step`. All that it inherits is optional.
+    """
 
     task: Task
     opening: str
-    patterns: Patterns
-    briefing: str
-    """The rules, for a model that was not trained on this world."""
-    memory_plan: MemoryPlan | None
-    usual_question: str
-    """What an agent that is lost here wants to know."""
-    relays: bool
-    """Whether a request hands the task itself to the adviser, whose answer is then submitted."""
+    """The first observation."""
+    patterns = Patterns()
+    """The feedback that EFCA takes for progress and for failure."""
 
-    def admissible(self) -> tuple[str, ...]:
-        """The valid commands. With none, the agent writes freely."""
-
-    def step(self, action: str) -> Outcome: ...
-
-    def copy(self) -> Self: ...
-
-    def state_key(self) -> Hashable:
-        """Equal for two games of one task exactly when they are in the same state. None if it cannot say."""
-
-    def compact(self, observation: str) -> str:
-        """An observation in the few tokens that the model reads. It depends on the text alone."""
-
-    def compact_command(self, command: str) -> str:
-        """A command as the model reads and writes it, which is the same in every grammar of a world."""
-
-    def expand_command(self, command: str) -> str:
-        """The inverse of `compact_command`."""
-
-    def expert(self) -> Expert:
-        """A new expert that has seen the opening and nothing else."""
-
-    def advise(self, question: str, rng: Random) -> str:
-        """The answer of someone who knows this world's state, in wording picked by `rng`. Empty if nobody does."""
-
-    def supports(self, lesson: str, question: str, answer: str) -> bool:
-        """Whether a lesson keeps the fact that the advice gave, going by their text."""
-
-    def lesson_key(self, lesson: str) -> str:
-        """The text by which a lesson is found again. A newer lesson replaces one with the same key."""
-
-    def sample_memories(self, rng: Random) -> list[str]:
-        """What a memory might return for this task, for imitation: some of it useful, some beside the point."""
+    @abstractmethod
+    def step(self, action: str) -> Outcome:
+        """Play one action. It may be any text at all, so an invalid one gets an observation, not an exception."""
 
 
-class TaskSource(Protocol):
-    """Where the tasks of a world come from."""
+class TaskSource(ABC):
+    """Where the tasks of a world come from. A source writes `task_ids`, `size` and `open`."""
 
-    default_split: str
+    default_split = "test"
 
+    @abstractmethod
     def task_ids(self, split: str, seed: int = 0) -> Iterator[str]:
         """The tasks of a split, in an order fixed by `seed`. Endless for a generated world."""
 
+    @abstractmethod
     def size(self, split: str) -> int | None:
         """The number of tasks in a split; None if they are endless."""
 
-    def open(self, task_id: str) -> World: ...
+    @abstractmethod
+    def open(self, task_id: str) -> World:
+        """A new game of a task."""
 
+    def pick(self, split: str, seed: int, limit: int | None) -> list[str]:
+        """The tasks of an evaluation: the first `limit` of a split, or else all."""
+        return list(itertools.islice(self.task_ids(split, seed), limit or self.size(split) or GENERATED_TASKS))
 
-def takes_blocks(world: World) -> bool:
-    """Whether an action may have several lines. A world says so with `action_format = "block"`."""
-    return getattr(world, "action_format", "line") == "block"
+    def numbered_task(self, number: int) -> str:
+        """The task that Play has under this number, counting from 0."""
+        for task in itertools.islice(self.task_ids(self.default_split), number, None):
+            return task
+        raise UserError(f"This world has no task number {number}.")
 
+    def stream_of(self, task_id: str) -> str | None:
+        """The stream that a task is part of, if any. The tasks of a stream come in order, and share a memory."""
+        return None
 
-def steps_slowly(world: World) -> bool:
-    """Whether its steps take long enough to be worth taking beside those of other games."""
-    return bool(getattr(world, "steps_slowly", False))
+    def stream_goals(self, stream: str) -> list[str]:
+        """The goal of each task of a stream, in order."""
+        return []
+
+    def without_tools(self) -> Self | None:
+        """The same tasks without the agent's tools, for an ablation. None if it has none to take away."""
+        return None
+
+    def conditions(self) -> dict[str, str]:
+        """What its scores depend on besides the agent and the filters. An evaluation reports them."""
+        return {}
 
 
 def state_keys(world: World, episode: Episode) -> list[Hashable]:
-    """At the start and after each move, which are played in `world`."""
+    """The state key at the start and after each move. The moves are played in `world`, a new game of the task."""
     keys = [world.state_key()]
     for move in episode.moves:
         world.step(move.action)

@@ -78,7 +78,7 @@ def efca(book: Notebook) -> Iterator[str]:
 def agreement(book: Notebook) -> Iterator[str]:
     """On the tasks of `efca`'s first seed, played by its start, and by a script for a larger sample."""
     settings = load_settings("efca-write")
-    tasks = [*(f"--where={key}={value}" for key, value in settings.filters().items()), "--json"]
+    tasks = [*(f"--where={key}={value}" for key, value in settings.task_spec().where.items()), "--json"]
     players = {
         "model": ("--limit=20", "--rollouts=16", "--mode=write", f"--adapter={_start(book, settings.seed)}"),
         "script": ("--limit=200", "--rollouts=32", "--noisy-expert"),

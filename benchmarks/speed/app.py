@@ -66,7 +66,9 @@ def step_seconds(sessions: Sessions, tasks: int) -> list[float]:
     """Every step of some episodes, as the Step button takes and saves it. They are the same at each call."""
     seconds = []
     for number in range(tasks):
-        session = sessions.start(Setup(number=number, seed="0", memory=False, advice_limit=0, max_steps=12), "tab")
+        session = sessions.start(
+            Setup(number=number, seed=0).with_agent(temperature=1.0, memory=False, advice_limit=0, max_steps=12), "tab"
+        )
         session.loading().result()
         while not session.executor.episode.ending:
             seconds.append(timed(session.advance))

@@ -18,7 +18,6 @@ from agents.training.metrics import rollout_metrics
 from agents.training.presets import load_settings
 from agents.training.settings import Settings
 from agents.training.task_schedule import TaskSchedule
-from agents.worlds import task_source
 from benchmarks.speed import plain
 from benchmarks.speed.measuring import against, apart, dtypes, spread, timed
 
@@ -48,7 +47,7 @@ def household_settings(*changes: str) -> Settings:
 def run_iterations(settings: Settings, count: int) -> list[Iteration]:
     """After one more that warms up."""
     learner, found = Learner(settings, lambda: None), []
-    schedule = TaskSchedule(task_source(settings.world, None, settings.filters()), settings.tasks, settings.seed)
+    schedule = TaskSchedule(settings.task_spec().source(), settings.tasks, settings.seed)
     tokens: list[int] = []
     hidden: Any = getattr(learner.model, "hidden", None)  # The plain path has none, and its tokens are not counted.
 

@@ -3,14 +3,15 @@
 from collections.abc import Callable, Mapping
 from dataclasses import fields
 from pathlib import Path
-from typing import Any
+from typing import Any, cast, get_type_hints
 
-from agents.episode import Episode
+from agents.episode import Device, Episode
 from agents.errors import require, unknown
-from agents.evaluation.harness import pick_tasks, play_tasks
+from agents.evaluation.harness import play_tasks
 from agents.evaluation.scores import Summary, summarise
+from agents.specs import AgentSpec
 from agents.validation import parse
-from playground.cli.choices import AdviceOptions, AgentOptions, TaskOptions, build_agent
+from playground.cli.choices import load_agent, task_spec
 from playground.workspace import datasets_in
 
 
@@ -40,15 +41,16 @@ def evaluate(
     require(isinstance(where, Mapping | None), f"where must be a dict, as in {{'kind': 'heat'}}, not {where!r}.")
     listed = {key: value if isinstance(value, list | tuple) else [value] for key, value in (where or {}).items()}
     options |= {"world": world, "where": [f"{key}={','.join(map(str, values))}" for key, values in listed.items()]}
-    known = {field.name: kind for kind in (TaskOptions, AgentOptions, AdviceOptions) for field in fields(kind)}
+    options = {"style" if name == "agent" else name: value for name, value in options.items()}
+    of_tasks = get_type_hints(task_spec)
+    del of_tasks["return"]
+    known = [*of_tasks, *(field.name for field in fields(AgentSpec)), "device"]
     for name in options.keys() - known:
         raise unknown("option", name, known)
-
-    def given(kind: type) -> dict[str, Any]:
-        return {name: value for name, value in options.items() if known[name] is kind}
-
-    tasks, agent_options = parse(TaskOptions, given(TaskOptions)), parse(AgentOptions, given(AgentOptions))
-    source = tasks.source(datasets_in(Path(home) if home else None))
-    task_ids = pick_tasks(source, tasks.split or source.default_split, tasks.seed, limit)
-    agent = build_agent(tasks, source, agent_options, parse(AdviceOptions, given(AdviceOptions)))
+    tasks = task_spec(
+        **{name: parse(kind, options.pop(name), name) for name, kind in of_tasks.items() if name in options}
+    )
+    device = parse(cast(Any, Device), options.pop("device", "auto"), "device")
+    spec, source = parse(AgentSpec, options), datasets_in(Path(home) if home else None).with_data(tasks).source()
+    task_ids, agent = tasks.pick(source, limit), load_agent(spec, tasks, device)
     return summarise(play_tasks(source, task_ids, agent, keep=on_episode), agent.settings)

@@ -5,23 +5,24 @@ from typing import Annotated
 
 import typer
 
-from agents.agile.players import NOISY, NOISY_EXPERT
+from agents.agile.players import NOISY
 from agents.errors import require
-from agents.evaluation.harness import pick_tasks, with_spare_steps
+from agents.evaluation.harness import with_spare_steps
 from agents.microscope import agreement, check_credit, play
 from agents.microscope.agreement import Agreement
 from agents.microscope.credit_check import METHOD_LABELS, own_estimators
 from agents.microscope.reruns import MAX_ROLLOUTS
 from agents.training.presets import load_settings
-from playground.cli.choices import AdviceOptions, AgentOptions, TaskOptions, build_agent
-from playground.cli.options import Place, finish, grouped, progress
+from playground.cli.choices import Tasks, UnadvisedAgent, load_agent
+from playground.cli.options import Place, PlayDevice, finish, grouped, progress
 
 
 @grouped
 def check(
     place: Place,
-    tasks: TaskOptions,
-    options: AgentOptions,
+    tasks: Tasks,
+    spec: UnadvisedAgent,
+    device: PlayDevice = "auto",
     limit: Annotated[int, typer.Option(min=1, help="Episodes to check.")] = 20,
     rollouts: Annotated[int, typer.Option(min=2, max=MAX_ROLLOUTS, help="From before each step.")] = 32,
     spare_steps: Annotated[int, typer.Option(min=0, help="Steps allowed beyond the shortest way.")] = 3,
@@ -32,14 +33,11 @@ def check(
     """Measure each step's effect on the chance of success, and compare each method's credit with it."""
     own_estimators(methods := method or [])  # A mistake in a name should show before a model is loaded.
     numbers = load_settings(None, None, [f"advantage.options.{each}" for each in option or ()]).advantage.options
-    source = tasks.source(place.datasets())
-    split, policy = tasks.split or source.default_split, NOISY if noisy_expert else options.policy
-    options = replace(
-        options, temperature=options.temperature or 1.0, policy="expert" if noisy_expert else options.policy
-    )
-    task_ids = pick_tasks(source, split, tasks.seed, limit)
-    agent = build_agent(tasks, source, options, AdviceOptions("off"))
-    player, checked, wins = NOISY_EXPERT if noisy_expert else agent.player, [], 0
+    source = place.datasets().with_data(tasks).source()
+    split, task_ids = tasks.split or source.default_split, tasks.pick(source, limit)
+    spec = replace(spec, temperature=spec.temperature or 1.0, policy=NOISY if noisy_expert else spec.policy)
+    agent = load_agent(spec, tasks, device)
+    player, policy, checked, wins = agent.player, spec.policy, [], 0
     for number, world in enumerate(map(source.open, task_ids), 1):
         episode = play(world, player, with_spare_steps(agent.settings, world, spare_steps), seed=tasks.seed)
         require(bool(episode.steps), f"The context is too small for {world.task.id}.")
@@ -50,7 +48,7 @@ def check(
         progress(f"{number} of {len(task_ids)} episodes checked")
     found, steps = agreement(checked), sum(map(len, checked))
     document = {
-        "world": tasks.name,
+        "world": tasks.world,
         "split": split,
         "policy": policy,
         "mode": agent.settings.mode,
@@ -59,7 +57,7 @@ def check(
     document |= {"episodes": len(checked), "wins": wins, "steps": steps}
     document["methods"] = {name: asdict(each) for name, each in found.items()}
     title = (
-        f"{policy} on {tasks.name}, {agent.settings.mode} mode: {steps} steps of {len(checked)} episodes, {wins} won"
+        f"{policy} on {tasks.world}, {agent.settings.mode} mode: {steps} steps of {len(checked)} episodes, {wins} won"
     )
     lines = [f"{METHOD_LABELS.get(name, name):24} {_describe(each)}" for name, each in found.items()]
     finish(place.as_json, document, "\n".join([title, *lines]))

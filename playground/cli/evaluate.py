@@ -8,24 +8,23 @@ from typing import Annotated, Any
 import typer
 
 from agents.agile.advisers import always_ask_score
-from agents.errors import UserError
+from agents.errors import require
 from agents.evaluation.ablation import ablate
-from agents.evaluation.harness import pick_tasks, play_tasks
+from agents.evaluation.harness import play_tasks
 from agents.evaluation.predictions import judged, prediction_files, write_predictions
 from agents.evaluation.scores import Summary, summarise
 from agents.models.endpoint import JUDGE_KEY_VARIABLE, MAX_TOKENS, Endpoint
-from agents.worlds.questions.source import QuestionSource
-from agents.worlds.shop.official import OfficialShop
-from playground.cli.choices import AdviceOptions, AgentOptions, TaskOptions, build_agent
-from playground.cli.options import Place, finish, grouped, progress
+from agents.worlds.questions.source import as_questions
+from playground.cli.choices import AdvisedAgent, Tasks, load_agent
+from playground.cli.options import Place, PlayDevice, finish, grouped, progress
 
 
 @grouped
 def evaluate(
     place: Place,
-    tasks: TaskOptions,
-    options: AgentOptions,
-    advice: AdviceOptions,
+    tasks: Tasks,
+    spec: AdvisedAgent,
+    device: PlayDevice = "auto",
     limit: Annotated[int | None, typer.Option(min=1, help="Default: the split, 50 tasks or 3 streams.")] = None,
     ablation: Annotated[bool, typer.Option("--ablation", help="Also play with each part of the agent off.")] = False,
     predictions: Annotated[Path | None, typer.Option(metavar="DIR", help="Write answers as ProductQA wants.")] = None,
@@ -34,21 +33,20 @@ def evaluate(
     judge_max_tokens: Annotated[int, typer.Option(min=1, help="Of one reply of the judge.")] = MAX_TOKENS,
 ) -> None:
     """Score a policy. The workspace's memory is neither read nor written."""
-    source = tasks.source(place.datasets())
+    source = place.datasets().with_data(tasks).source()
     split = tasks.split or source.default_split
-    task_ids = pick_tasks(source, split, tasks.seed, limit)
+    task_ids = tasks.pick(source, limit)
     judge = Endpoint(judge_url, judge_model, JUDGE_KEY_VARIABLE) if judge_url or judge_model else None
-    if (predictions or judge) and (ablation or not isinstance(source, QuestionSource)):
-        raise UserError("--predictions and --judge-url are for one run on questions: no game, and no --ablation.")
-    if predictions and isinstance(source, QuestionSource):
+    questions = as_questions(source, "--predictions or --judge-url") if predictions or judge else None
+    require(not (questions and ablation), "--predictions and --judge-url are for one run, without --ablation.")
+    if predictions:
         prediction_files(task_ids, predictions)  # A mistake in it should show before the run.
-    agent = build_agent(tasks, source, options, advice)
-    about: dict[str, Any] = {"world": tasks.name, "split": split, "policy": options.policy, "agent": options.agent}
+    agent = load_agent(spec, tasks, device)
+    about: dict[str, Any] = {"world": tasks.world, "split": split, "policy": spec.policy, "agent": spec.style}
     about["model"] = agent.player.spec and asdict(agent.player.spec)
-    title = f"{options.policy} on {tasks.name}, {split}, {agent.settings.mode} mode"
-    if isinstance(source, OfficialShop):
-        about["nouns"] = source.nouns
-        title += f", nouns by {source.nouns}"
+    title = f"{spec.policy} on {tasks.world}, {split}, {agent.settings.mode} mode"
+    about |= source.conditions()
+    title += "".join(f", {name} by {value}" for name, value in source.conditions().items())
 
     @functools.lru_cache(maxsize=1)  # Each count once.
     def report(name: str, finished: int) -> None:
@@ -63,11 +61,11 @@ def evaluate(
         finish(place.as_json, about | asdict(summaries["all on"]), "\n".join([title, *rows]))
         return
     results = play_tasks(source, task_ids, agent, functools.partial(report, ""))
-    if predictions and isinstance(source, QuestionSource):
-        about["predictions"] = write_predictions(source, results, predictions)
-    if judge and isinstance(source, QuestionSource):
+    if predictions and questions:
+        about["predictions"] = write_predictions(questions, results, predictions)
+    if judge and questions:
         progress(f"Before judging the long answers: right {summarise(results, agent.settings)}")
-        results = list(judged(source, results, judge, judge_max_tokens))
+        results = list(judged(questions, results, judge, judge_max_tokens))
     summary = summarise(results, agent.settings)
     finish(place.as_json, about | asdict(summary), _describe(title, summary))
 

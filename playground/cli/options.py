@@ -5,7 +5,7 @@ import functools
 import inspect
 import json
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -59,23 +59,48 @@ def subcommands(about: str) -> typer.Typer:
     return app
 
 
+@dataclasses.dataclass(frozen=True)
+class Group:
+    """Marks a command's parameter as one that `make` builds from several options."""
+
+    make: Callable[..., object]
+    options: Mapping[str, object] | None = dataclasses.field(default=None, hash=False)
+    """Which of the arguments of `make` are options, each with typer's description. None: all, as annotated."""
+
+    def parameters(self) -> list[inspect.Parameter]:
+        found = inspect.signature(self.make).parameters
+        if self.options is None:
+            return list(found.values())
+        return [
+            found[name].replace(annotation=Annotated[found[name].annotation, option])
+            for name, option in self.options.items()
+        ]
+
+
 def grouped(command: Callable[..., None]) -> Callable[..., None]:
-    """Let a command take a dataclass, each of whose fields is an option."""
+    """Let a command take a Group, or a dataclass each of whose fields is an option."""
     parameters = inspect.signature(command).parameters
-    groups = {name: each.annotation for name, each in parameters.items() if dataclasses.is_dataclass(each.annotation)}
-    members = {name: inspect.signature(group).parameters for name, group in groups.items()}  # type: ignore[arg-type]
+    groups = {name: group for name, each in parameters.items() if (group := _group(each.annotation))}
+    members = {name: group.parameters() for name, group in groups.items()}
 
     @functools.wraps(command)
     def ungrouped(**values: Any) -> None:
         built = {
-            name: parameters[name].annotation(**{key: values.pop(key) for key in members[name]}) for name in groups
+            name: groups[name].make(**{each.name: values.pop(each.name) for each in members[name]}) for name in groups
         }
         command(**built, **values)
 
-    flat = [each for name, parameter in parameters.items() for each in members.get(name, {name: parameter}).values()]
+    flat = [each for name, parameter in parameters.items() for each in members.get(name, [parameter])]
     ungrouped.__signature__ = inspect.Signature([each.replace(kind=each.KEYWORD_ONLY) for each in flat])  # type: ignore[attr-defined]
     ungrouped.__annotations__ = {each.name: each.annotation for each in flat}
     return ungrouped
+
+
+def _group(annotation: Any) -> Group | None:
+    marked = (each for each in getattr(annotation, "__metadata__", ()) if isinstance(each, Group))
+    return next(
+        marked, Group(annotation) if isinstance(annotation, type) and dataclasses.is_dataclass(annotation) else None
+    )
 
 
 def progress(message: str) -> None:

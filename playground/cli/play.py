@@ -8,46 +8,45 @@ import typer
 
 from agents.agile.executor import Executor
 from agents.agile.players import play_out
-from agents.agile.trace import question_trace
 from agents.credit.efca import Efca, Patterns, overlay, read_patterns
 from agents.episode import AgentSettings, Episode
 from agents.errors import require
 from agents.files import read_text
-from playground.cli.choices import AdviceOptions, AgentOptions, TaskOptions, build_agent
-from playground.cli.options import Place, finish, grouped, progress
+from playground.cli.choices import AdvisedAgent, Tasks, load_agent
+from playground.cli.options import Place, PlayDevice, finish, grouped, progress
 
 
 @grouped
 def play(
     place: Place,
-    tasks: TaskOptions,
-    options: AgentOptions,
-    advice: AdviceOptions,
+    tasks: Tasks,
+    spec: AdvisedAgent,
+    device: PlayDevice = "auto",
     task: Annotated[str | None, typer.Option(metavar="ID", help="Default: the split's first task.")] = None,
     actions: Annotated[Path | None, typer.Option(metavar="FILE", help="Play these lines, with no model.")] = None,
     patterns: Annotated[Path | None, typer.Option(metavar="FILE", help="EFCA's patterns, in TOML.")] = None,
 ) -> None:
     """Play one episode and show EFCA's credit for each step."""
-    source = tasks.source(place.datasets())
+    source = place.datasets().with_data(tasks).source()
     game = source.open(task or next(source.task_ids(tasks.split or source.default_split, tasks.seed)))
     marks = read_patterns(patterns) if patterns else game.patterns
     if actions is None:
-        agent = build_agent(tasks, source, replace(options, memory=False), advice)
+        agent = load_agent(replace(spec, memory=False), tasks, device)
         executor = Executor.start(game, agent.settings, tasks.seed, agent.player.spec)
         play_out([executor], agent.player, agent.advisers)
     else:
         text = read_text(actions).replace("\N{NO-BREAK SPACE}", " ")
         lines = [line.strip() for line in text.splitlines() if line.strip()]
         require(bool(lines), f"{actions} has no actions. Write one on each line.")
-        executor = Executor.start(game, AgentSettings(max_steps=options.max_steps or len(lines) + 1), tasks.seed)
+        executor = Executor.start(game, AgentSettings(max_steps=spec.max_steps or len(lines) + 1), tasks.seed)
         for played, line in enumerate(lines):
             if executor.episode.ending:
                 progress(f"The episode is over, so {len(lines) - played} more lines of {actions} were not played.")
                 break
             executor.act(line, "person")
     document = _episode_document(executor.episode, marks)
-    if game.relays:
-        document["trace"] = list(map(asdict, question_trace(executor.episode)))
+    if calls := game.function_calls(executor.episode):
+        document["trace"] = list(map(asdict, calls))
     finish(place.as_json, document, _episode_text(document))
 
 

@@ -11,10 +11,11 @@ import gradio as gr
 from agents.episode import Device
 from agents.errors import UserError
 from agents.files import ASSETS
+from agents.markup import escape
 from agents.models.spec import resolve
-from agents.worlds.shop.official import INDEXING
+from agents.waiting import INDEXING
 from playground.ui.access import Access
-from playground.ui.common import EVENT, escape, keep_files_private
+from playground.ui.common import EVENT, keep_files_private
 from playground.ui.compare_tab import CompareTab
 from playground.ui.data_tab import DataTab
 from playground.ui.episodes_tab import EpisodesTab
@@ -142,7 +143,7 @@ def _preload(workspace: Workspace, models: Models, opened: threading.Event) -> N
     """Fetch the default model and the embedder while the person looks around. A failure shows again on first use."""
     opened.wait(_PAGE_FIRST_SECONDS)  # Importing torch would hold the first page up.
     with contextlib.suppress(UserError):
-        models.player("model", resolve()).result()
+        models.loaded(resolve())
         ready = models.status
         try:
             workspace.embedder.load(models.report)

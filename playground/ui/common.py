@@ -1,8 +1,7 @@
-"""What the tabs share: escaping, clickable HTML, downloads, and showing a user's mistake as a message."""
+"""What the tabs share: clickable HTML, downloads, and showing a user's mistake as a message."""
 
 import contextlib
 import functools
-import html
 import os
 import tempfile
 import zlib
@@ -14,12 +13,12 @@ import gradio as gr
 
 from agents.errors import UserError
 from agents.files import file_errors
+from agents.markup import escape
 
 Values = dict[Any, Any]
 """Components with their values or updates."""
 # Events are the page's own business: they are no API, and they draw no spinner over a live transcript.
 EVENT: dict[str, Any] = {"api_visibility": "private", "show_progress": "hidden", "concurrency_limit": None}
-_TEMPLATE_SIGNS = str.maketrans({"{": "&#123;", "}": "&#125;", "$": "&#36;", "@": "&#64;"})
 _PICK = """for (const type of ['click', 'keydown']) element.addEventListener(type, event => {
     const target = event.target.closest('[data-pick]');
     if (target && (type === 'click' || (event.key === 'Enter' && target.tagName !== 'BUTTON')))
@@ -37,11 +36,6 @@ _SWAP_DRAFTS = """(key, text) => {
 }"""
 
 
-def escape(text: object) -> str:
-    """Text that stays text: in HTML, in Gradio's templates, and in Plotly's labels, which do not know &quot;."""
-    return html.escape(str(text)).replace("&quot;", "&#34;").translate(_TEMPLATE_SIGNS)
-
-
 @contextlib.contextmanager
 def friendly_errors() -> Iterator[None]:
     """Show a UserError as a message and leave the page as it is."""
@@ -50,6 +44,11 @@ def friendly_errors() -> Iterator[None]:
             yield
     except UserError as error:
         gr.Warning(escape(error), duration=15, title="That did not work")
+
+
+def typed(text: str | None) -> str:
+    """What a box holds, without the spaces around it or the quotation marks that Windows puts around a path."""
+    return (text or "").strip().strip('"')
 
 
 def problem(error: object) -> str:

@@ -2,24 +2,32 @@
 
 import functools
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import gradio as gr
 
 from agents.agile.players import NOISY
+from agents.markup import escape
 from agents.microscope.comparison import Side
+from agents.models.spec import STARTER
 from agents.registry import installed
-from agents.validation import parse
-from agents.worlds import WORLDS
+from agents.specs import AgentSpec, TaskSpec
+from agents.worlds import DEFAULT_WORLD, OWN_QUESTIONS, WORLDS, listing_of
+from agents.worlds.filters import parse_filters
 from playground.ui import episode_html
-from playground.ui.common import EVENT, Values, clickable, escape, friendly_errors
-from playground.ui.labels import WEIGHTS, adapter_label
+from playground.ui.agent_form import AgentForm
+from playground.ui.common import EVENT, Values, clickable, friendly_errors
+from playground.ui.labels import METHODS, SCRIPTS, adapter_label
 from playground.ui.microscope.tab import MicroscopeTab
 from playground.ui.watch import Watch
-from playground.workspace.comparisons import Compared, Contender, Plan, start_comparison
+from playground.workspace.comparisons import Compared, start_comparison
 from playground.workspace.microscope_jobs import MicroscopeJobs
+from playground.workspace.setup import APP_AGENT
 
-_FIRST = Plan(Contender(), Contender(NOISY))
+_FIRST = replace(APP_AGENT, advice="expert", advice_limit=0)
+_FIRST_TASKS = 20
+_FIRST_STEPS = 30
 _EMPTY = (
     '<p class="note">Choose two agents and press Compare. Both play the same held-out tasks on the same seeds, so the '
     "difference is taken task by task.</p>"
@@ -32,42 +40,34 @@ class CompareTab:
         self._restored = gr.State(False)
         with gr.Row():
             with gr.Column(scale=2, min_width=420):
-                names = dict.fromkeys((*WORLDS, *plugins, *installed("worlds")))
-                worlds = [(world.rpartition(":")[2], world) for world in names if world != "own"]
+                listings = {name: listing_of(name) for name in (*WORLDS, *plugins, *installed("worlds"))}
+                worlds = [(each.title, name) for name, each in listings.items() if name != OWN_QUESTIONS]
                 with gr.Group(), gr.Row():
-                    self._fields: dict[str, Any] = {
-                        "world": gr.Dropdown(worlds, value=_FIRST.world, label="Tasks of", min_width=200),
-                        "where": gr.Textbox(
-                            label="Filters", placeholder="size=large kind=heat", max_lines=1, min_width=200
-                        ),
-                        "tasks": gr.Number(_FIRST.tasks, label="How many", precision=0, min_width=200),
-                        "max_steps": gr.Number(_FIRST.max_steps, label="Most steps", precision=0, min_width=200),
-                    }
+                    self._world = gr.Dropdown(worlds, value=DEFAULT_WORLD, label="Tasks of", min_width=200)
+                    hint = "size=large kind=heat"
+                    self._where = gr.Textbox(label="Filters", placeholder=hint, max_lines=1, min_width=200)
+                    self._limit = gr.Number(_FIRST_TASKS, label="How many", precision=0, min_width=200)
+                    self._max_steps = gr.Number(_FIRST_STEPS, label="Most steps", precision=0, min_width=200)
                 with gr.Row():
-                    self._sides = {"first": self._side("A", _FIRST.first), "second": self._side("B", _FIRST.second)}
+                    self._sides = [self._side("A", _FIRST), self._side("B", replace(_FIRST, policy=NOISY))]
             with gr.Column(scale=3, min_width=560):
                 self._watch = Watch(self._workspace.experiments, "Compare")
                 self._result = gr.HTML(_EMPTY, padding=False, elem_id="compared")
                 self._task = gr.Dropdown([], label="Tasks on which they differ", visible=False, allow_custom_value=True)
                 self._pair = clickable(elem_id="pair")
 
-    def _side(self, name: str, first: Contender) -> dict[str, Any]:
+    def _side(self, name: str, first: AgentSpec) -> AgentForm:
+        side = AgentForm(self._workspace, first, f" ({name})")
         with gr.Column(min_width=190), gr.Group():
-            side: dict[str, Any] = {
-                "player": gr.Dropdown(episode_html.players(self._workspace), value=first.player, label=f"Agent {name}"),
-                "mode": gr.Dropdown(
-                    [("Choose", "choose"), ("Write", "write")], value=first.mode, label=f"{name} acts by"
-                ),
-                "advice_limit": gr.Number(first.advice_limit, label=f"Questions {name} may ask", precision=0),
-            }
+            side.add("policy", "adapter", "advice_limit")
             with gr.Accordion(f"More for {name}", open=False):
-                side["temperature"] = gr.Number(first.temperature, label=f"{name}'s temperature", step=0.1)
-                side["quantization"] = gr.Dropdown(WEIGHTS, value=first.quantization, label=f"{name}'s weights")
-                side["model"] = gr.Textbox(label=f"{name}'s base model", placeholder="The adapter's", max_lines=1)
+                side.add("style")
+                side.add_model()
         return side
 
     def connect(self, tab: gr.Tab, microscope: MicroscopeTab) -> None:
-        form = {*self._fields.values(), *(control for side in self._sides.values() for control in side.values())}
+        form: set[Any] = {self._world, self._where, self._limit, self._max_steps}
+        form |= {control for side in self._sides for control in side.fields.values()}
         inputs = {self._name, self._restored, *form}
         outputs = [*self._watch.outputs, self._result, self._task, self._pair, self._restored, *form]
         tab.select(self._come_back, inputs, outputs, **EVENT)
@@ -82,10 +82,9 @@ class CompareTab:
 
     def _start(self, values: Values) -> Values:
         with friendly_errors():
-            plan = {name: values[control] for name, control in self._fields.items() if values[control] is not None}
-            for key, side in self._sides.items():
-                plan[key] = {name: values[control] for name, control in side.items() if values[control] is not None}
-            start_comparison(self._microscope_jobs, self._key(values), parse(Plan, plan))
+            tasks = TaskSpec(values[self._world], where=parse_filters((values[self._where] or "").split()))
+            agents = [replace(side.read(values), max_steps=values[self._max_steps]) for side in self._sides]
+            start_comparison(self._microscope_jobs, self._key(values), tasks, values[self._limit] or 0, agents)
         return self._draw(values)
 
     def _cancel(self, values: Values) -> Values:
@@ -94,17 +93,17 @@ class CompareTab:
 
     def _come_back(self, values: Values) -> Values:
         """After a refresh, the form shows the comparison that was last made."""
-        updates: Values = {
-            side["player"]: gr.update(choices=episode_html.players(self._workspace)) for side in self._sides.values()
-        }
+        first, second = self._sides
+        updates = first.choices() | second.choices()
         found = self._workspace.experiments.finding(self._key(values), Compared)
         if found and not values[self._restored]:
-            for record, controls in (
-                (found.plan, self._fields),
-                *((getattr(found.plan, k), s) for k, s in self._sides.items()),
-            ):
-                for name, control in controls.items():
-                    updates[control] = updates.get(control, gr.update()) | {"value": getattr(record, name)}
+            updates |= first.show(found.agents[0]) | second.show(found.agents[1])
+            updates |= {
+                self._world: found.tasks.world,
+                self._where: " ".join(map("=".join, found.tasks.where.items())),
+                self._limit: found.limit,
+                self._max_steps: found.agents[0].max_steps,
+            }
         return updates | {self._restored: True} | self._draw(values)
 
     def _draw(self, values: Values, ticked: bool = False) -> Values:
@@ -133,11 +132,15 @@ class CompareTab:
         return ""
 
 
-def _name(contender: Contender) -> str:
-    if script := episode_html.SCRIPT_NAMES.get(contender.player):
-        return script
-    adapter = "no adapter" if contender.player == "none" else adapter_label(contender.player)
-    return escape(f"{contender.model} {adapter}, {contender.mode} mode".strip())
+def _name(agent: AgentSpec) -> str:
+    """Without reading its adapter, which may have gone."""
+    method = METHODS[agent.style]
+    if agent.policy != "model":
+        return method + SCRIPTS[agent.policy]
+    if agent.endpoint:
+        return escape(f"{method}{agent.model} at {agent.endpoint}")
+    adapter = "no adapter" if agent.adapter == "none" else adapter_label(agent.adapter or STARTER)
+    return escape(f"{method}{agent.model or ''} {adapter}, {agent.mode} mode".strip())
 
 
 def _report(found: Compared) -> str:
@@ -157,12 +160,12 @@ def _report(found: Compared) -> str:
         }
 
     a, b = map(figures, found.sides)
-    head = f"<tr><th></th><th>A: {_name(found.plan.first)}</th><th>B: {_name(found.plan.second)}</th></tr>"
+    head = f"<tr><th></th><th>A: {_name(found.agents[0])}</th><th>B: {_name(found.agents[1])}</th></tr>"
     rows = "".join(f"<tr><td>{name}</td><td>{a[name]}</td><td>{b.get(name, '')}</td></tr>" for name in a)
     verdict = f"{'B' if found.success.mean > 0 else 'A'} wins more." if found.success.conclusive else "Inconclusive."
     return (
         f'<div class="card {"won" * found.success.conclusive}"><b>{verdict}</b> B less A, with 95% intervals: success '
         f"{found.success:+.0%}, total score {found.total_score:+.3f}. They differ on "
-        f"{found.differing} of {found.sides[0].summary.episodes} {escape(found.split)} tasks.</div>"
+        f"{found.differing} of {found.sides[0].summary.episodes} {escape(found.tasks.split)} tasks.</div>"
         f'<div class="scroll tall"><table class="entries figures">{head}{rows}</table></div>'
     )

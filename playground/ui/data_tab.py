@@ -10,8 +10,8 @@ from typing import Any
 import gradio as gr
 
 from agents.errors import UserError
-from playground.ui.agent_form import typed
-from playground.ui.common import EVENT, escape, problem
+from agents.markup import escape
+from playground.ui.common import EVENT, problem, typed
 from playground.workspace import Workspace
 from playground.workspace.datasets import DATASETS, Progress
 

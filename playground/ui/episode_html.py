@@ -6,27 +6,21 @@ from plotly.offline import get_plotlyjs
 
 from agents.agile.players import NOISY
 from agents.credit.efca import Efca, Overlay, overlay
-from agents.episode import AgentSettings
 from agents.files import ASSETS
+from agents.markup import escape
 from playground.ui import figures, transcript
-from playground.ui.common import escape, friendly_errors
-from playground.ui.labels import adapters, player_label
+from playground.ui.common import friendly_errors
+from playground.ui.labels import SCRIPTS, adapters, player_label
 from playground.workspace import Workspace
 from playground.workspace.episodes import Stored
-from playground.workspace.microscope_jobs import Who
 
-SCRIPT_NAMES = {NOISY: "Noisy expert (a script)", "expert": "Expert (a script)", "random": "Random (a script)"}
 _PAGE_STYLE = """:root { color-scheme: light dark; --border-color-primary: #8884; --block-title-text-color: #858c99;
 --body-text-color-subdued: #858c99; } body { font-family: system-ui, sans-serif; max-width: 900px; margin: 24px auto; }
 .transcript { max-height: none; margin-top: 8px; } section { margin-bottom: 48px; }"""
 
 
 def players(workspace: Workspace) -> list[tuple[str, str]]:
-    return [*adapters(workspace), *((label, name) for name, label in SCRIPT_NAMES.items())]
-
-
-def who_label(who: Who, settings: AgentSettings) -> str:
-    return SCRIPT_NAMES[who.script].lower() if who.script else player_label("model", who.spec, settings)
+    return [*adapters(workspace), *((label.capitalize(), name) for name, label in SCRIPTS.items())]
 
 
 def credit(workspace: Workspace, stored: Stored) -> Overlay:
@@ -41,10 +35,8 @@ def heading(stored: Stored) -> str:
     episode, origin = stored.episode, stored.origin
     facts = [f"#{stored.id}", episode.task.id, *([origin.label] if origin else [])]
     if not (origin and origin.kind in ("import", "rollout")):
-        noisy = origin and origin.player == NOISY
-        facts.append(
-            SCRIPT_NAMES[NOISY] if noisy else player_label(stored.setup.player, episode.model, episode.settings)
-        )
+        script = NOISY if origin and origin.player == NOISY else stored.setup.script
+        facts.append(player_label(episode.model or script, episode.settings))
     return f'<div class="heading"><h2>{escape(episode.task.goal)}</h2><p>{escape(" · ".join(facts))}</p></div>'
 
 

@@ -8,9 +8,10 @@ from typing import Any
 import gradio as gr
 
 from agents.errors import require
+from agents.markup import escape
 from agents.microscope.transcripts import write_transcripts
 from playground.ui import episode_html, figures
-from playground.ui.common import EVENT, Values, clickable, download_folder, escape, friendly_errors
+from playground.ui.common import EVENT, Values, clickable, download_folder, friendly_errors
 from playground.ui.microscope import credit_tool
 from playground.ui.microscope.tab import MicroscopeTab
 from playground.ui.play_tab import PlayTab

@@ -7,7 +7,7 @@ import plotly.graph_objects as go
 
 from agents.credit.efca import Overlay
 from agents.episode import Episode
-from playground.ui.common import escape
+from agents.markup import escape
 
 UP, DOWN, BLUE, VIOLET, GREY = "#14a38b", "#e8643c", "#3b82f6", "#8b5cf6", "#858c99"
 Rows = Sequence[Mapping[str, Any]]

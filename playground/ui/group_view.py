@@ -9,8 +9,9 @@ from plotly.subplots import make_subplots
 from agents.credit.advantages import ESTIMATORS
 from agents.credit.plugins import short_name
 from agents.errors import require
+from agents.markup import escape
 from agents.training.run import GroupRecord, Run
-from playground.ui.common import EVENT, Values, chart_clicks, clickable, escape, friendly_errors
+from playground.ui.common import EVENT, Values, chart_clicks, clickable, friendly_errors
 from playground.ui.figures import BLUE, DOWN, GREY, UP, VIOLET, Rows, styled
 from playground.ui.microscope.tab import MicroscopeTab
 from playground.workspace import Workspace

@@ -7,8 +7,9 @@ from typing import Any
 import gradio as gr
 
 from agents.evaluation.scores import Result
+from agents.markup import escape
 from playground.ui.answer_box import AnswerBox
-from playground.ui.common import EVENT, Values, changed_views, clickable, escape, friendly_errors, page_value
+from playground.ui.common import EVENT, Values, changed_views, clickable, friendly_errors, page_value
 from playground.ui.play_tab import PlayTab
 from playground.workspace.episodes import Request
 from playground.workspace.session import Sessions

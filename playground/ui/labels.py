@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from agents.episode import AgentSettings, ModelSpec
+from agents.agile.players import NOISY, PlayerName
+from agents.episode import AgentSettings
 from agents.models.spec import STARTER
 from playground.workspace import Workspace
 
@@ -14,13 +15,14 @@ ACTORS = {
     "endpoint": "the advising model",
     "other": "imported",
 }
-WEIGHTS = [("As trained", "auto"), ("Plain", "none"), ("8-bit", "int8"), ("4-bit (NF4)", "nf4")]
+METHODS = {"agile": "", "react": "ReAct: ", "reflexion": "Reflexion: "}
+SCRIPTS = {"expert": "scripted expert", NOISY: "noisy scripted expert", "random": "random script"}
 
 
-def player_label(player: str, spec: ModelSpec | None, settings: AgentSettings) -> str:
-    method = {"agile": "", "react": "ReAct: ", "reflexion": "Reflexion: "}[settings.style]
-    if spec is None:
-        return method + ACTORS[player]
+def player_label(spec: PlayerName, settings: AgentSettings) -> str:
+    method = METHODS[settings.style]
+    if isinstance(spec, str):
+        return method + SCRIPTS[spec]
     if spec.endpoint:
         return f"{method}{spec.model} at {spec.endpoint}, {settings.mode} mode"
     adapter = adapter_label(spec.adapter) if spec.adapter else "no adapter"

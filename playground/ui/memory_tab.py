@@ -11,8 +11,7 @@ from agents.memory.bank import MemoryBank
 from agents.memory.transfer import export_entries, import_entries
 from agents.tables import SUFFIXES
 from playground.ui import episode_html, memory_view, stream_view, transcript
-from playground.ui.agent_form import typed
-from playground.ui.common import EVENT, Values, clickable, download_folder, friendly_errors, page_value
+from playground.ui.common import EVENT, Values, clickable, download_folder, friendly_errors, page_value, typed
 from playground.workspace import Workspace
 from playground.workspace.setup import DEFAULT_BANK
 

@@ -6,9 +6,9 @@ import numpy as np
 import plotly.graph_objects as go
 
 from agents.evaluation.scores import Result
+from agents.markup import escape
 from agents.memory.bank import MemoryBank
 from agents.memory.entry import Entry
-from playground.ui.common import escape
 from playground.ui.figures import BLUE, GREY, VIOLET, axes
 from playground.ui.labels import ACTORS
 

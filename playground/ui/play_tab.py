@@ -10,13 +10,9 @@ from typing import Any
 import gradio as gr
 
 from agents.credit.efca import overlay
-from agents.episode import Episode
 from agents.errors import UserError, require
 from agents.waiting import Cancelled
-from agents.worlds.household.world import Household
-from agents.worlds.protocol import World
-from agents.worlds.shop.world import Shop
-from playground.ui import figures, house_view, shop_view, transcript
+from playground.ui import figures, transcript
 from playground.ui.answer_box import AnswerBox
 from playground.ui.common import EVENT, Values, clickable, friendly_errors, page_value, problem, waiting_note
 from playground.ui.efca_form import EfcaForm
@@ -30,6 +26,7 @@ from playground.workspace.tabs import Tab, Tabs
 
 Updates = Iterator[Values]
 
+_NO_FILES = "Name the folder of this world's files and press Enter, or get them in the Data tab."
 # A tab's name lives in its sessionStorage, so a refresh finds its episode again and a new tab gets its own.
 _TAB_NAME = "() => (sessionStorage.agileTab ??= Date.now() + '-' + Math.random().toString(36).slice(2))"
 
@@ -58,7 +55,7 @@ class PlayTab:
         self._credit_views = [self._transcript, self._chart]
         self._views = [self._heading, self._commands, self._context, self._scene, *self._box.views, *self._credit_views]
         self._views.append(self._drawn)
-        self.inputs = {self._name, *self._form.fields.values()}
+        self.inputs = {self._name, *self._form.inputs}
         self.outputs = [*self._views, *self._buttons, *self._form.outputs, self._action, self._tip]
 
     def _lay_out_episode(self) -> None:
@@ -140,10 +137,10 @@ class PlayTab:
         tab = self._tabs.get(values[self._name])
         with friendly_errors():
             setup = change(self._form.read(values))
-            if with_games := (setup.world == "alfworld" and bool(setup.data) and not setup.game):
-                setup = replace(setup, game=setup.games()[0])
-            yield self._form.show(setup, with_games)
-            if {"alfworld": setup.game, "webshop": setup.data}.get(setup.world, True):
+            if listed := [] if setup.task else setup.task_list():
+                setup = replace(setup, task=listed[0])
+            yield self._form.show(setup, with_task_list=bool(listed))
+            if setup.tasks.data or not setup.listing.benchmark:
                 yield {self._heading: '<div class="heading"><h2>Starting…</h2><p>Opening the task</p></div>'}
                 tab.start(setup)
         yield self._draw(tab)
@@ -161,13 +158,13 @@ class PlayTab:
             tab.restore()
         if tab.session:
             tab.session.running = False
-            yield self._form.show(tab.session.setup, with_games=True) | self._draw(tab)
+            yield self._form.show(tab.session.setup, with_task_list=True) | self._draw(tab)
         else:
             yield from self.switch(values, lambda _: self._form.first)
 
     def _come_back(self, values: Values) -> Updates:
         """There may be new adapters and banks."""
-        yield self._form.agent.choices()
+        yield self._form.choices()
         yield from self._follow(values)
 
     def look_for_news(self, name: str, drawn: str) -> Any:
@@ -204,7 +201,7 @@ class PlayTab:
         yield from self.switch(values, Setup.next_task)
 
     def _find_games(self, values: Values) -> Updates:
-        yield from self.switch(values, lambda setup: replace(setup, game=None))
+        yield from self.switch(values, lambda setup: replace(setup, task=None))
 
     def _step_once(self, values: Values) -> Updates:
         def step(session: Session) -> Iterator[None]:
@@ -266,6 +263,7 @@ class PlayTab:
             tab.restore()
             if tab.is_fresh:  # Until the first step, the form's latest choices count without a Reset.
                 setup = self._form.read(values)
+                require(bool(setup.tasks.data or not setup.listing.benchmark), _NO_FILES)
                 if not tab.session or tab.session.setup != setup:
                     tab.start(setup)
             assert tab.session
@@ -310,18 +308,18 @@ class PlayTab:
         except UserError as error:
             credit = overlay(episode, executor.world.patterns, tab.efca)
             fault = problem(f"{error} The world's own patterns are shown.")
-        question = executor.unanswered
+        question, picture = executor.unanswered, executor.world.as_html(episode)
         playing = session.running and not episode.ending and not question
         idle = not (playing or episode.ending or question or session.server.note)
         fault += waiting_note(session.server.note) + (problem(session.problem) if session.problem else "")
         request = (request_key(session.id, len(episode.steps)), transcript.request(executor)) if question else ("", "")
         return self._box.show(*request) | {
-            self._heading: transcript.heading(episode, session.setup.player) + fault,
+            self._heading: transcript.heading(episode, session.setup.script) + fault,
             self._transcript: transcript.transcript(episode, credit),
             self._chart: figures.credit(episode, credit),
-            self._commands: "" if question or executor.unreflected else transcript.commands(episode),
+            self._commands: "" if question or executor.unreflected else transcript.commands(episode, picture),
             self._context: transcript.context(executor.world, episode),
-            self._scene: _scene(executor.world, episode),
+            self._scene: picture,
             self._step: gr.update(
                 interactive=idle or (executor.phase == "reflect" and bool(episode.ending) and not session.running)
             ),
@@ -330,9 +328,3 @@ class PlayTab:
             self._drawn: version,
             self._ask: gr.update(interactive=idle and executor.may_ask and episode.model is not None),
         }
-
-
-def _scene(world: World, episode: Episode) -> str:
-    if isinstance(world, Shop):
-        return shop_view.page(world, episode.measures)
-    return house_view.room(episode, world.scene.goal) if isinstance(world, Household) else ""

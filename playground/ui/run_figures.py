@@ -10,8 +10,8 @@ import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
 from agents.evaluation.scores import Summary
+from agents.markup import escape
 from agents.training.run import Run
-from playground.ui.common import escape
 from playground.ui.figures import BLUE, DOWN, GREY, UP, VIOLET, Rows, axes, styled
 
 LOOKS = ((BLUE, "circle"), ("#e69f00", "square"), (UP, "triangle-up"), ("#cc79a7", "x"), (GREY, "star"))

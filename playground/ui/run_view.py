@@ -2,9 +2,9 @@
 
 from statistics import fmean
 
+from agents.markup import escape
 from agents.training.preflight import Preflight, no_signal_remedy
 from agents.training.run import Run, Status
-from playground.ui.common import escape
 from playground.ui.figures import Rows
 from playground.workspace.recording import RECORDING
 

@@ -76,7 +76,7 @@ class StreamTab:
         self._advice = gr.Textbox(max_lines=1, visible=False, **_ADVICE_BOX["open"])  # type: ignore[arg-type]
 
     def connect(self, loaded: Any, tab: gr.Tab, timer: gr.Timer) -> None:
-        self._form.connect()
+        self._form.connect(tab)
         self._box.connect()
         keep_drafts(self._shown, self._advice)
         views = [self._heading, self._chart, self._list, self._ablation, self._trace, self._marks, self._advice]
@@ -100,7 +100,6 @@ class StreamTab:
             return both
 
         loaded(self._list_streams, None, self._stream, **EVENT)
-        tab.select(self._form.agent.choices, None, list(self._form.agent.fields.values()), **EVENT)
         self._form.start.click(self._create, self._form.inputs, self._stream, **EVENT)
         on([timer.tick], lambda _: None)
         on(
@@ -130,7 +129,7 @@ class StreamTab:
         return self._sessions.get(int(values[self._shown]))
 
     def _list_streams(self) -> Any:
-        choices = [(f"{id}: {setup.world} {setup.stream}", id) for id, setup in self._episodes.streams().items()]
+        choices = [(f"{id}: {setup.world} {setup.stream.name}", id) for id, setup in self._episodes.streams().items()]
         return gr.update(choices=choices, value=choices[0][1] if choices else None)
 
     def _create(self, values: Values) -> Any:
@@ -173,7 +172,7 @@ class StreamTab:
         plotted = [(point.result.right, point.never_ask) for point in points if point.state == "ended"]
         changed, drawn = changed_views(views, values[self._drawn], {self._chart: (stream.id, plotted)})
         if self._chart in changed:
-            views[self._chart] = stream_view.chart(points, stream.length(), stream.setup.chain())
+            views[self._chart] = stream_view.chart(points, stream.length(), stream.setup.advisers())
         updates = {view: views[view] for view in changed} | ({self._drawn: drawn} if changed else {})
         return updates | (self._box.show_stored(self._sessions, key) if key != (values[self._box.key] or "") else {})
 
@@ -186,7 +185,7 @@ class StreamTab:
             self._heading: stream_view.heading(stream, points),
             self._list: stream_view.questions(points, shown.episode if shown else None),
             self._trace: stream_view.trace(episode, stream.question(episode.task)) if episode else "",
-            self._ablation: stream_view.ablation(ablation, stream.ablating, stream.setup.expert_cost),
+            self._ablation: stream_view.ablation(ablation, stream.ablating, stream.setup.settings().advice_cost),
             self._shown: str(shown.episode) if shown else "",
             self._marks: gr.update(visible=state == "ended"),
             self._advice: gr.update(visible=advisable, **_ADVICE_BOX.get(state, {})),

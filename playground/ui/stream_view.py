@@ -7,12 +7,13 @@ from statistics import fmean
 import plotly.graph_objects as go
 
 from agents.agile.advisers import Adviser, always_ask_score
-from agents.agile.trace import question_trace
 from agents.episode import Episode
 from agents.evaluation.scores import Result, Summary, summarise_stream
+from agents.markup import escape
 from agents.worlds.questions.answers import write_short
 from agents.worlds.questions.stream import Question
-from playground.ui.common import escape, problem, waiting_note
+from agents.worlds.questions.trace import question_trace
+from playground.ui.common import problem, waiting_note
 from playground.ui.figures import BLUE, DOWN, GREY, UP, VIOLET, axes
 from playground.ui.labels import player_label
 from playground.workspace.episodes import Point
@@ -28,16 +29,19 @@ def heading(stream: Stream, points: Sequence[Point]) -> str:
     ended = [point.result for point in points if point.state == "ended"]
     waiting, total, setup = sum(point.state == "waiting" for point in points), stream.length(), stream.setup
     state = "Running" if stream.running else "Paused"
-    held = waiting >= setup.may_wait or len(ended) + waiting == total
+    held = waiting >= setup.stream.may_wait or len(ended) + waiting == total
     state = "Finished" if len(ended) == total else "Waiting for you" if held else state
     state = "Waiting for the server" if stream.server.note else state
-    switches = {"memory": setup.memory, "reflection": setup.reflection, "advice": setup.advice_limit}
-    off = [f"no {name}" for name, on in (switches | {"tools": setup.tools}).items() if not on]
-    who = player_label(setup.player, setup.model_spec(), setup.agent_settings())
-    facts = [f"{len(ended)} of {total} answered", who, *off, *([f"memory bank “{setup.bank}”"] if setup.memory else [])]
+    agent, settings = setup.agent, setup.settings()
+    switches = {"memory": agent.memory, "reflection": agent.reflection, "advice": settings.advice_limit}
+    off = [
+        f"no {name}" for name, on in (switches | {"tools": setup.tasks.where.get("tools") != "off"}).items() if not on
+    ]
+    who = player_label(agent.player(), settings)
+    facts = [f"{len(ended)} of {total} answered", who, *off, *([f"memory bank “{setup.bank}”"] if agent.memory else [])]
     return (
         f'<div class="heading"><h2><span class="stream-state">{state}</span> <small>{escape(setup.world)} '
-        f'{escape(setup.stream)}</small></h2><progress value="{len(ended)}" max="{total}"></progress>'
+        f'{escape(setup.stream.name)}</small></h2><progress value="{len(ended)}" max="{total}"></progress>'
         f"<p>{escape(' · '.join(facts))}</p>{_scores(ended)}</div>{waiting_note(stream.server.note)}"
         + (problem(stream.problem) if stream.problem else "")
     )

@@ -10,12 +10,13 @@ import gradio as gr
 from agents.credit.advantages import ESTIMATORS
 from agents.credit.plugins import short_name
 from agents.errors import UserError
+from agents.markup import escape
 from agents.registry import installed
 from agents.training.presets import about_preset, load_settings, preset_files, quick_preset
 from agents.training.run import Run
 from agents.training.settings import Settings
 from playground.ui import run_view
-from playground.ui.common import EVENT, Values, escape, problem
+from playground.ui.common import EVENT, Values, problem
 from playground.workspace import Workspace
 from playground.workspace.own_play import played_episodes, run_on_episodes
 

@@ -5,13 +5,12 @@ from rapidfuzz import fuzz, process
 from agents.agile import prompts
 from agents.agile.advisers import expert_answer, seen_so_far
 from agents.agile.executor import Executor
-from agents.agile.trace import STAYS_OFF, why
+from agents.agile.players import Script
 from agents.credit.efca import Credit, Overlay
-from agents.episode import Advice, Episode, Reflection, Sample, Step, Style, segments
+from agents.episode import STAYS_OFF, Advice, Episode, Reflection, Sample, Step, Style, segments
+from agents.markup import escape
 from agents.worlds.protocol import World
-from playground.ui.common import escape
 from playground.ui.labels import ACTORS, player_label
-from playground.workspace.setup import SHOPS
 
 ABOUT_EFCA = (
     "<b>EFCA</b> weighs each step by the world's reply: above 1 for progress, below 1 for failing or stalling. "
@@ -20,8 +19,8 @@ ABOUT_EFCA = (
 _SIGNS = {1: ("up", "+"), 0: ("flat", "0"), -1: ("down", "−")}
 
 
-def heading(episode: Episode, player: str) -> str:
-    who = player_label(player, episode.model, episode.settings)
+def heading(episode: Episode, script: Script) -> str:
+    who = player_label(episode.model or script, episode.settings)
     return (
         f'<div class="heading"><h2>{escape(episode.task.goal)}</h2>'
         f"<p>{escape(episode.task.id)} · {escape(who)} · seed {episode.seed} · "
@@ -65,25 +64,27 @@ def request(executor: Executor, with_context: bool = False) -> str:
     """The waiting question, with a way to find out the answer for someone who does not know this world."""
     advice = executor.episode.requests[-1]
     parts = [f"<h3>The agent asks you: {escape(advice.question)}</h3>"]
-    notes = [why(advice), *(f"{ACTORS[turn.adviser].capitalize()} passed: {turn.note}" for turn in advice.consulted)]
+    notes = [advice.reason, *(f"{ACTORS[turn.adviser].capitalize()} passed: {turn.note}" for turn in advice.consulted)]
     parts += [f'<p class="note why">{escape(note)}</p>' for note in notes if note]
     if with_context:
         parts.append(f'<div class="transcript seen"><div class="opening">{escape(seen_so_far(executor))}</div></div>')
-    if executor.world.relays:
-        parts.append(
-            '<p class="note">Begin with yes or no, or end with “| the short answer”. Say why, and it learns a rule.</p>'
-        )
+    if tip := executor.world.advice_tip:
+        parts.append(f'<p class="note">{escape(tip)}</p>')
     if peek := expert_answer(executor):
         summary = "<summary>Peek at what the expert would say</summary>"
         parts.append(f'<details class="peek">{summary}<span>{escape(peek)}</span></details>')
     return "".join(parts)
 
 
-def commands(episode: Episode) -> str:
+def commands(episode: Episode, picture: str) -> str:
+    """A button for each valid command that cannot be played in the world's picture."""
     valid = () if episode.ending else episode.steps[-1].admissible if episode.steps else episode.admissible
-    valid = () if episode.task.world in SHOPS else valid  # A shop is clicked on its own page.
-    ordered = sorted(valid, key=lambda command: command.startswith("go to"))  # A large room has dozens of these.
-    buttons = "".join(f'<button data-pick="{escape(command)}">{escape(command)}</button>' for command in ordered)
+    listed = [
+        command
+        for command in map(escape, valid)
+        if f'data-pick="{command}"' not in picture and not ("<form" in picture and command.endswith("["))
+    ]
+    buttons = "".join(f'<button data-pick="{command}">{command}</button>' for command in listed)
     return f'<div class="commands">{buttons}</div>'
 
 
@@ -144,7 +145,7 @@ def _thought(thought: Sample | None) -> str:
 
 
 def _advice(advice: Advice, remembers: bool | None) -> str:
-    lines = [f"<b>The agent asks</b> {escape(advice.question)} <small>{escape(why(advice))}</small>"] * bool(
+    lines = [f"<b>The agent asks</b> {escape(advice.question)} <small>{escape(advice.reason)}</small>"] * bool(
         advice.question
     )
     lines += [

@@ -69,10 +69,6 @@ class Workspace:
                 "can write to, and name that with --home."
             ) from error
 
-    def data(self, world: str, named: str) -> str:
-        """The path that a person named, or else the workspace's own copy of the benchmark, if any."""
-        return named or str(self.datasets.folder(world) or "")
-
     def bank_names(self) -> list[str]:
         found = sorted(file.parent.name for file in (self.home / "memory").glob("*/entries.sqlite"))
         return list(dict.fromkeys([DEFAULT_BANK, *found]))

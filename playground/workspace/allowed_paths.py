@@ -48,11 +48,11 @@ class AllowedPaths:
             _check_named_at_start(name, self.plugins, "--world")
 
     def setup(self, setup: Setup) -> Setup:
-        self.paths(setup.data, setup.products, setup.where.get("products"))
-        self.model(setup.model, setup.adapter)
+        self.paths(setup.tasks.data, setup.tasks.where.get("products"))
+        self.model(setup.agent.model, setup.agent.adapter)
         if self.confined_to:
             self.worlds([setup.world])
-            if setup.endpoint or setup.adviser_url:
+            if setup.agent.endpoint or setup.agent.adviser_url:
                 raise UserError(f"{_WHY} cannot name an endpoint.")
         return setup
 

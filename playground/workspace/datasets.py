@@ -6,68 +6,20 @@ import logging
 import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from agents.errors import UserError, unknown
-from agents.worlds import task_source
-from agents.worlds.shop.official import OfficialShop
+from agents.specs import TaskSpec
+from agents.worlds import WORLDS, task_source
+from agents.worlds.listing import Benchmark
 from playground.workspace import archives
 
 Progress = Callable[[str], None]
 MIRROR_VARIABLE = "AGILE_DATA_MIRROR"
-_HUB_FILES = ("train-*.parquet", "validation-*.parquet")
-
-
-@dataclass(frozen=True)
-class Dataset:
-    title: str
-    credit: str
-    wanted: tuple[str, ...]
-    depth: int = 1
-    """How many parts of a file's path its world needs."""
-    url: str | None = None
-    file: str = ""
-    """The download's name, here and on a mirror."""
-
-
-DATASETS = {
-    "alfworld": Dataset(
-        "ALFWorld",
-        "Shridhar et al., MIT",
-        ("*.tw-pddl",),
-        4,
-        "https://github.com/alfworld/alfworld/releases/download/0.4.2/json_2.1.3_tw-pddl.zip",
-        "alfworld.zip",
-    ),
-    "webshop": Dataset(
-        "WebShop", "Yao et al., MIT", ("items_shuffle*.json", "items_ins_v2*.json", "items_human_ins.json")
-    ),
-    "productqa": Dataset(
-        "ProductQA",
-        "Feng et al., Apache-2.0",
-        ("qa.jsonl", "metadata.json", "schema.json"),
-        3,
-        "https://github.com/bytarnish/AGILE/archive/cd5b24e96ee04873fd17d73e080a3ad92e9362ae.zip",
-        "productqa.zip",
-    ),
-    "hotpotqa": Dataset(
-        "HotpotQA",
-        "Yang et al., CC BY-SA 4.0",
-        ("hotpot*.json", *_HUB_FILES),
-        url="http://curtis.ml.cmu.edu/datasets/hotpot/hotpot_dev_distractor_v1.json",
-        file="hotpot_dev_distractor_v1.json",
-    ),
-    "medmcqa": Dataset(
-        "MedMCQA",
-        "Pal et al., MIT",
-        ("dev.json", "train.json", *_HUB_FILES),
-        url="https://drive.usercontent.google.com/download?id=15VkJdq5eyWIkfb_aoD3oS8i4tScbHYky&export=download&confirm=t",
-        file="medmcqa.zip",
-    ),
-}
+DATASETS = {world: listing.benchmark for world, listing in WORLDS.items() if listing.benchmark}
 
 
 class Datasets:
@@ -76,6 +28,11 @@ class Datasets:
 
     def folder(self, world: str) -> Path | None:
         return self._folder / world if world in DATASETS and (self._folder / world).is_dir() else None
+
+    def with_data(self, tasks: TaskSpec) -> TaskSpec:
+        """Unless they name files, they get the workspace's copy of their benchmark, if it has one."""
+        folder = self.folder(tasks.world)
+        return replace(tasks, data=str(folder)) if folder and not tasks.data else tasks
 
     def download(self, world: str, progress: Progress) -> Path:
         """Unless it is there already."""
@@ -96,8 +53,8 @@ class Datasets:
         if not source.exists():
             raise UserError(f"{source} does not exist.")
         found = archives.members(source, dataset.wanted)
-        if world == "webshop" and (source.is_dir() or source.suffix == ".json"):  # One catalogue, of perhaps two.
-            found = archives.plain_files(OfficialShop(source, {}).files)
+        if dataset.select and (source.is_dir() or source.suffix == ".json"):
+            found = archives.plain_files(dataset.select(source))
         with self._scratch(world) as scratch:
             self._install(world, found, scratch, str(source), progress)
         return self._folder / world
@@ -122,7 +79,7 @@ class Datasets:
         progress("Checking the files")
         try:
             source = task_source(world, files)
-            source.open(next(source.task_ids("all" if world == "webshop" else source.default_split)))
+            source.open(source.numbered_task(0))
         except UserError as error:
             raise UserError(f"Nothing was added. {str(error).replace(str(files), origin)}") from error
         files.rename(self._folder / world)
@@ -145,7 +102,7 @@ class Datasets:
             raise UserError(f"Cannot put {DATASETS[world].title} into {self._folder}: {error}.") from error
 
 
-def _dataset(world: str) -> Dataset:
+def _dataset(world: str) -> Benchmark:
     if world not in DATASETS:
         raise unknown("benchmark", world, DATASETS)
     return DATASETS[world]

@@ -15,31 +15,12 @@ from agents.errors import UserError
 from agents.evaluation.scores import Result, Summary
 from agents.moved import with_moved_paths
 from agents.validation import parse
+from playground.workspace.schema import MIGRATIONS
 from playground.workspace.setup import Setup
 
 T = TypeVar("T")
 State = Literal["open", "waiting", "ended"]
 _SET_LATEST = "INSERT OR REPLACE INTO tabs VALUES (?, ?)"
-_MIGRATIONS = (
-    """CREATE TABLE episodes (
-        id INTEGER PRIMARY KEY AUTOINCREMENT, tab TEXT, stream INTEGER, state TEXT NOT NULL, steps INTEGER NOT NULL,
-        task TEXT NOT NULL, question TEXT NOT NULL, result TEXT NOT NULL, never_ask INTEGER, created REAL NOT NULL,
-        setup TEXT NOT NULL, episode TEXT NOT NULL
-    );
-    CREATE INDEX episodes_by_tab ON episodes (tab);
-    CREATE INDEX episodes_by_stream ON episodes (stream, state);
-    CREATE INDEX episodes_by_state ON episodes (state);
-    CREATE TABLE recalls (bank TEXT NOT NULL, entry INTEGER NOT NULL, episode INTEGER NOT NULL);
-    CREATE INDEX recalls_by_entry ON recalls (bank, entry);
-    CREATE TABLE streams (
-        id INTEGER PRIMARY KEY AUTOINCREMENT, setup TEXT NOT NULL, ablation TEXT NOT NULL, created REAL NOT NULL
-    );""",
-    """ALTER TABLE episodes ADD COLUMN origin TEXT;
-    CREATE INDEX episodes_by_parent ON episodes (json_extract(origin, '$.parent'));
-    CREATE TABLE findings (key TEXT PRIMARY KEY, value TEXT NOT NULL);""",
-    """CREATE TABLE tabs (name TEXT PRIMARY KEY, episode INTEGER NOT NULL);
-    INSERT INTO tabs SELECT tab, max(id) FROM episodes WHERE tab IS NOT NULL GROUP BY tab""",
-)
 
 
 @dataclass(frozen=True)
@@ -100,7 +81,7 @@ class Point:
 
 class EpisodeStore:
     def __init__(self, file: Path) -> None:
-        self.database = Database(file, _MIGRATIONS)
+        self.database = Database(file, MIGRATIONS)
         self._home = file.parent
 
     def load(self, kind: type[T], text: str) -> T:

@@ -103,8 +103,7 @@ class Jobs:
         return target
 
     def _with_data(self, settings: Settings) -> Settings:
-        folder = self._datasets.folder(settings.world)
-        return replace(settings, data=str(folder)) if folder and not settings.data else settings
+        return replace(settings, data=self._datasets.with_data(settings.task_spec()).data)
 
     def _turn(self) -> FileLock:
         return FileLock(self._folder / "lock")

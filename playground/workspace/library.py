@@ -10,6 +10,7 @@ from agents.errors import require
 from agents.evaluation.scores import Result
 from agents.microscope.transcripts import read_transcripts
 from agents.microscope.transcripts.draft import IMPORTED
+from agents.specs import TaskSpec
 from agents.training.run import Run
 from agents.validation import parse
 from playground.workspace.episodes import EpisodeStore, Origin, Stored
@@ -83,14 +84,17 @@ class Library:
     def feedback(self, world: str, episodes: int) -> list[str]:
         """What EFCA reads, in a world's latest episodes."""
         query = """SELECT coalesce(nullif(json_extract(value, '$.feedback'), ''), json_extract(value, '$.observation'))
-            FROM (SELECT episode FROM episodes WHERE json_extract(setup, '$.world') = ? ORDER BY id DESC LIMIT ?),
+            FROM (SELECT episode FROM episodes WHERE json_extract(setup, '$.tasks.world') = ?
+                ORDER BY id DESC LIMIT ?),
             json_each(episode, '$.steps') WHERE json_extract(value, '$.advice') IS NULL"""
         return [line for (line,) in self._read(query, (world, episodes))]
 
     def import_file(self, file: Path) -> list[int]:
         """Whatever world or model a file names, neither is ever loaded."""
         origin = Origin("import", f"imported from {file.name}")
-        return self._episodes.add_all([(Setup(IMPORTED), episode, origin) for episode in read_transcripts(file)])
+        return self._episodes.add_all(
+            [(Setup(TaskSpec(IMPORTED)), episode, origin) for episode in read_transcripts(file)]
+        )
 
     def keep_rollout(self, run: Run, iteration: int, group: int, number: int) -> int:
         """A copy of a training rollout, made once. Its weights are gone, so the run's adapter plays on."""
@@ -100,7 +104,7 @@ class Library:
         groups, settings = run.groups(iteration), run.settings
         require(0 <= group < len(groups) and 0 <= number < len(groups[group].scores), f"There is no {label}.")
         episode: Episode = run.rollouts(iteration)[group][number]
-        setup = Setup(settings.world, data=settings.data or "", task=episode.task.id, where=settings.filters())
+        setup = Setup(settings.task_spec(), task=episode.task.id)
         advantages, adapter = tuple(groups[group].advantages[number]), str(run.adapter() or "")
         patterns = read_patterns(Path(settings.patterns)) if settings.patterns else None
         origin = Origin("rollout", label, player=adapter, advantages=advantages, efca=settings.efca, patterns=patterns)

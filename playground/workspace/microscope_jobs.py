@@ -4,11 +4,11 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, cast
 
-from agents.agile.players import MICROSCOPE_SCRIPTS, NOISY, Player
+from agents.agile.players import NOISY, SCRIPTED, PlayerName, Script
 from agents.credit.efca import Efca
-from agents.episode import Advice, ModelSpec
+from agents.episode import Advice
 from agents.errors import require
 from agents.memory.entry import Entry
 from agents.microscope.credit_check import CheckedStep, check_credit, expected_turns
@@ -24,24 +24,8 @@ MOST_USES = 12
 
 
 @dataclass(frozen=True)
-class Who:
-    """A script, or a model."""
-
-    script: str = ""
-    spec: ModelSpec | None = None
-
-    @property
-    def player(self) -> Literal["model", "expert", "random"]:
-        """As a Setup names it."""
-        return "model" if self.spec else "random" if self.script == "random" else "expert"
-
-    def load(self, models: Models) -> Player:
-        return MICROSCOPE_SCRIPTS[self.script] if self.script else models.player("model", self.spec).result()
-
-
-@dataclass(frozen=True)
 class Conditions:
-    who: Who
+    player: PlayerName
     rollouts: int
     within: int
 
@@ -58,9 +42,9 @@ class CreditCheck(Conditions):
         if all(each.step in again for each in self.steps):
             return newer
         steps = sorted(({each.step: each for each in self.steps} | again).values(), key=lambda each: each.step)
-        conditions = Conditions(newer.who, newer.rollouts, newer.within)
+        conditions = Conditions(newer.player, newer.rollouts, newer.within)
         exceptions = self.exceptions | dict.fromkeys(map(str, again), conditions)
-        usual = Conditions(self.who, self.rollouts, self.within)
+        usual = Conditions(self.player, self.rollouts, self.within)
         return replace(self, steps=steps, exceptions={at: each for at, each in exceptions.items() if each != usual})
 
 
@@ -76,7 +60,7 @@ class Trail:
 
 @dataclass(frozen=True)
 class Payoff:
-    who: Who
+    player: PlayerName
     gains: dict[str, Gain]
     """By the episode's id."""
 
@@ -101,19 +85,19 @@ class MicroscopeJobs:
         self._turn_seconds = {True: 0.001, False: 0.04}
         """Of a script, and of a model: a guess, until a check has measured it."""
 
-    def who(self, stored: Stored, choice: str) -> Who:
+    def player(self, stored: Stored, choice: str) -> PlayerName:
         """`choice` is a script, an adapter, or empty for the episode's own player."""
         choice, model = choice or (stored.origin.player if stored.origin else ""), stored.episode.model
-        if choice in MICROSCOPE_SCRIPTS or not (choice or model):
-            return Who(choice or (stored.setup.player if stored.setup.player in MICROSCOPE_SCRIPTS else "expert"))
+        if choice in SCRIPTED:
+            return cast(Script, choice)
         if choice == "none" and model and not model.endpoint:
-            return Who(spec=replace(model, adapter=None))
-        return Who(spec=resolve(adapter=choice) if choice else model)
+            return replace(model, adapter=None)
+        return resolve(adapter=choice) if choice else model or stored.setup.script
 
     def fork(
         self, stored: Stored, step: int, choice: str, action: str, advice: str, memory: Sequence[str], go_on: bool
     ) -> None:
-        episode, who = stored.episode, self.who(stored, choice)
+        episode, name = stored.episode, self.player(stored, choice)
         recalled = None if list(memory) == [" ".join(entry.text.split()) for entry in episode.recalled] else memory
         changes = [f"“{action}”"] * bool(action) + [f"advice “{advice}”"] * bool(advice)
         changes += ["other memory"] * (recalled is not None) + [f"played on by {_name(choice)}"] * bool(choice)
@@ -125,14 +109,14 @@ class MicroscopeJobs:
         origin = Origin(
             "branch", label, stored.id, step, choice or inherited.player, (), inherited.efca, inherited.patterns
         )
-        setup = replace(stored.setup, player=who.player)
+        setup = stored.setup.with_agent(policy=name if isinstance(name, str) else "model")
 
         def work(progress: Progress) -> None:
             branch = fork(
                 stored.setup.open_world(),
                 episode,
                 step,
-                who.load(self.models),
+                self.models.loaded(name),
                 action=action or None,
                 advice=advice or None,
                 memory=recalled,
@@ -145,24 +129,24 @@ class MicroscopeJobs:
         self._experiments.start(fork_key(stored), work)
 
     def seconds_to_check(self, stored: Stored, choice: str, rollouts: int, steps: Sequence[int] | None) -> float:
-        turn = self._turn_seconds[bool(self.who(stored, choice).script)]
+        turn = self._turn_seconds[isinstance(self.player(stored, choice), str)]
         return expected_turns(stored.episode, rollouts, steps) * turn
 
     def check(self, stored: Stored, choice: str, rollouts: int, within: int, steps: Sequence[int] | None) -> None:
-        who, patterns = self.who(stored, choice), self.workspace.patterns.of(stored)
+        name, patterns = self.player(stored, choice), self.workspace.patterns.of(stored)
         efca = stored.origin.efca if stored.origin else Efca()
 
         def work(progress: Progress) -> CreditCheck:
-            world, episode, player = stored.setup.open_world(), stored.episode, who.load(self.models)
+            world, episode, player = stored.setup.open_world(), stored.episode, self.models.loaded(name)
             started, seed = time.monotonic(), time.time_ns()
             options: dict[str, Any] = {"rollouts": rollouts, "within": within, "seed": seed}
             found = check_credit(
                 world, episode, player, steps=steps, efca=efca, patterns=patterns, progress=progress, **options
             )
-            self._turn_seconds[bool(who.script)] = (time.monotonic() - started) / expected_turns(
+            self._turn_seconds[isinstance(name, str)] = (time.monotonic() - started) / expected_turns(
                 episode, rollouts, steps
             )
-            check = CreditCheck(who, rollouts, within, found)
+            check = CreditCheck(name, rollouts, within, found)
             earlier = self._experiments.finding(credit_key(stored), CreditCheck)
             return earlier.updated(check) if earlier else check
 
@@ -182,23 +166,23 @@ class MicroscopeJobs:
         return Trail(advice, lessons, sorted(uses, reverse=True))
 
     def weigh(self, stored: Stored, step: int, choice: str, rollouts: int) -> None:
-        trail, who = self.trail(stored, step), self.who(stored, choice)
+        trail, name = self.trail(stored, step), self.player(stored, choice)
         require(trail is not None, "Choose a step at which the agent got advice.")
         assert trail
         entries, uses = [trail.advice.entry or -1, *(lesson.id for lesson in trail.lessons)], trail.uses[:MOST_USES]
 
         def work(progress: Progress) -> Payoff:
             parts = [part_of(progress, [1] * (len(uses) + 1), index) for index in range(len(uses) + 1)]
-            world, player = stored.setup.open_world(), who.load(self.models)
+            world, player = stored.setup.open_world(), self.models.loaded(name)
             gains = {
                 str(stored.id): advice_gain(world, stored.episode, step, player, rollouts=rollouts, progress=parts[0])
             }
             for later, part in zip(map(self.workspace.episodes.get, uses), parts[1:], strict=True):
-                world, player = later.setup.open_world(), self.who(later, choice).load(self.models)
+                world, player = later.setup.open_world(), self.models.loaded(self.player(later, choice))
                 gains[str(later.id)] = lesson_gain(
                     world, later.episode, player, entries, rollouts=rollouts, progress=part
                 )
-            return Payoff(who, gains)
+            return Payoff(name, gains)
 
         self._experiments.start(advice_key(stored, step), work)
 

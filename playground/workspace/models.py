@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, TypeVar
 import psutil
 
 from agents.agile.endpoint_player import EndpointPlayer
-from agents.agile.players import SCRIPTED, LoadedPlayer, Player
+from agents.agile.players import SCRIPTED, LoadedPlayer, Player, PlayerName
 from agents.episode import Device, ModelSpec
 from agents.errors import UserError
 from agents.models import libraries
@@ -41,11 +41,11 @@ class Models:
         self._sampling = threading.Lock()
         self._threads = 0
 
-    def player(self, name: str, spec: ModelSpec | None) -> "Future[Player]":
+    def player(self, spec: PlayerName) -> "Future[Player]":
         """Start loading, unless that is done or under way. Whoever holds the result keeps it after it is evicted."""
-        if spec is None:
+        if isinstance(spec, str):
             script: Future[Player] = Future()
-            script.set_result(SCRIPTED[name])
+            script.set_result(SCRIPTED[spec])
             return script
         with self._lock:
             if spec not in self._loads:
@@ -56,9 +56,12 @@ class Models:
                 self._loads.popitem(last=False)
             return self._loads[spec]
 
+    def loaded(self, spec: PlayerName) -> Player:
+        return self.player(spec).result()
+
     def using(self, spec: ModelSpec, work: Callable[["LanguageModel"], T]) -> T:
         """Work with a local model's weights, once they have loaded."""
-        resident = self.player("model", spec).result()
+        resident = self.loaded(spec)
         assert isinstance(resident, _Resident)
         return resident.using(work)
 

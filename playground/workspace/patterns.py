@@ -12,16 +12,8 @@ from agents.credit.efca import Patterns, feedback_credit, read_patterns
 from agents.errors import UserError
 from agents.files import write_atomically, writing
 from agents.microscope import transcripts
-from agents.worlds import WORLDS
-from agents.worlds.household.world import PATTERNS as HOUSEHOLD
-from agents.worlds.questions.world import PATTERNS as QUESTIONS
-from agents.worlds.shop.world import PATTERNS as SHOP
+from agents.worlds import listing_of
 from playground.workspace.episodes import Stored
-from playground.workspace.setup import SHOPS
-
-_OWN = (
-    dict.fromkeys(WORLDS, QUESTIONS) | dict.fromkeys(("household", "alfworld"), HOUSEHOLD) | dict.fromkeys(SHOPS, SHOP)
-)
 
 
 class PatternFiles:
@@ -44,7 +36,7 @@ class PatternFiles:
     def unedited(self, stored: Stored) -> Patterns:
         """Without opening the world where that can be avoided, since its files may have gone."""
         of_its_run = stored.origin.patterns if stored.origin else None
-        if found := of_its_run or _OWN.get(stored.setup.world):
+        if found := of_its_run or listing_of(stored.setup.world).patterns:
             return found
         try:
             return stored.setup.open_world().patterns

@@ -14,7 +14,6 @@ from agents.agile.players import Player
 from agents.episode import Episode
 from agents.errors import UserError
 from agents.models.request import NeedTokens
-from agents.worlds.protocol import takes_blocks
 from playground.workspace import Workspace
 from playground.workspace.episodes import Stored
 from playground.workspace.models import Models
@@ -43,7 +42,7 @@ class Session:
     def loading(self) -> "Future[Player]":
         """The episode's player, which may still be on its way. A load that failed is tried again."""
         if self._player is None or (self._player.done() and self._player.exception()):
-            self._player = self._models.player(self.setup.player, self.executor.episode.model)
+            self._player = self._models.player(self.executor.episode.model or self.setup.script)
         return self._player
 
     def snapshot(self) -> Episode:
@@ -72,11 +71,11 @@ class Session:
                 need = executor.need(must_ask)
                 if isinstance(need, NeedTokens) and (executor.phase == "reflect" or not only_reflect):
                     (sample,) = player.respond([(executor, need)])
-                    executor.accept(sample, self.setup.player)
+                    executor.accept(sample, player.actor)
                     if must_ask and executor.unanswered:
                         executor.unanswered.probability = None  # It had no choice.
                 if executor.unanswered and not only_reflect:
-                    consult(executor, self.setup.chain())
+                    consult(executor, self.setup.advisers())
         except Exception as error:
             self.running, self.problem = False, str(error) if isinstance(error, UserError) else ""
             raise
@@ -90,12 +89,12 @@ class Session:
             raise UserError("Type a command first, or click one of the valid commands.")
         self.running = False
         with self._changing() as executor:
-            executor.act(action if takes_blocks(executor.world) else " ".join(action.splitlines()), "person")
+            executor.act(action if executor.world.takes_blocks else " ".join(action.splitlines()), "person")
 
     def answer(self, text: str, step: int | None = None) -> None:
         """The person's answer; an empty one declines. With `step`, only if that is still the request that waits."""
         with self._changing(step) as executor:
-            executor.answer(text, "person", self.setup.person_cost)
+            executor.answer(text, "person", self.setup.agent.costs(self.setup.world)["person"])
 
     def let_expert_answer(self, step: int | None = None) -> None:
         with self._changing(step) as executor:
@@ -139,10 +138,10 @@ class Sessions:
     def start(
         self, setup: Setup, tab: str | None = None, stream: int | None = None, notes: tuple[str, ...] = ()
     ) -> Session:
-        setup.chain()  # A mistake in it should show now, not at the first request.
-        seed = int(setup.seed) if setup.seed else secrets.randbelow(10**6)
-        memory = self.workspace.bank(setup.bank) if setup.memory else None
-        executor = Executor.start(setup.open_world(), setup.agent_settings(), seed, setup.model_spec(), memory)
+        setup.advisers()  # A mistake in it should show now, not at the first request.
+        seed = secrets.randbelow(10**6) if setup.seed is None else setup.seed
+        memory = self.workspace.bank(setup.bank) if setup.agent.memory else None
+        executor = Executor.start(setup.open_world(), setup.settings(), seed, setup.agent.weights(), memory)
         executor.episode.notes = notes
         with self._lock:
             id = self.workspace.episodes.add(setup, executor.episode, tab, stream)
@@ -154,7 +153,7 @@ class Sessions:
         with self._lock:
             if (session := self._live.get(id)) is None:
                 stored = self.workspace.episodes.get(id)
-                remembers = stored.setup.memory and not stored.origin  # A fork writes to no bank.
+                remembers = stored.setup.agent.memory and not stored.origin  # A fork writes to no bank.
                 memory = self.workspace.bank(stored.setup.bank) if remembers else None
                 executor = Executor(stored.setup.open_world(), stored.episode, memory)
                 session = self._live[id] = Session(self.workspace, self.models, stored, executor)

@@ -12,11 +12,15 @@ from agents.errors import UserError
 from agents.evaluation.ablation import ablate, never_asking
 from agents.evaluation.harness import Agent, play_tasks
 from agents.waiting import Cancelled
-from agents.worlds.questions.source import QuestionSource
+from agents.worlds.questions.source import QuestionSource, as_questions
 from agents.worlds.questions.stream import Question
 from playground.workspace.server_wait import ServerWait
 from playground.workspace.session import Session, Sessions
 from playground.workspace.setup import Setup
+
+
+def questions_of(setup: Setup) -> QuestionSource:
+    return as_questions(setup.source(), "A stream")
 
 
 class Stream:
@@ -37,11 +41,11 @@ class Stream:
 
     @cached_property
     def source(self) -> QuestionSource:
-        return self.setup.questions()
+        return questions_of(self.setup)
 
     @cached_property
     def task_ids(self) -> list[str]:
-        return self.source.stream_ids(self.setup.stream)
+        return self.source.stream_ids(self.setup.stream.name)
 
     def length(self) -> int:
         """What has been played can be looked at even if the questions' files can no longer be read."""
@@ -96,7 +100,7 @@ class Stream:
     def start_ablation(self) -> None:
         if self.ablating:
             raise UserError("The ablation is still going.")
-        if any(question.short is None for question in self.source.stream(self.setup.stream).questions):
+        if any(question.short is None for question in self.source.stream(self.setup.stream.name).questions):
             raise UserError("The ablation needs a gold answer for every question, since the world's expert advises.")
         self.ablating = "starting"
         self._cancel.clear()
@@ -113,16 +117,16 @@ class Stream:
             self._open = self._sessions.get(id)  # Held, so that it keeps its key-value cache from turn to turn.
             self._open.advance()
             return True
-        if not self.setup.advisers.endswith("person") and (stalled := self._episodes.requests(self.id)):
+        if not (self.setup.agent.advice or "").endswith("person") and (stalled := self._episodes.requests(self.id)):
             self._sessions.get(stalled[0].episode).advance()  # Its adviser's server failed. Try that again.
             return True
         position = self._episodes.begun(self.id)
-        if position >= len(self.task_ids) or self.waiting() >= self.setup.may_wait:
+        if position >= len(self.task_ids) or self.waiting() >= self.setup.stream.may_wait:
             return False
         task = self.task_ids[position]
-        measured = self.setup.never_ask and self.source.open(task).question.short is not None
+        measured = self.setup.stream.never_ask and self.source.open(task).question.short is not None
         alone = play_tasks(self.source, [task], never_asking(self._agent(self.setup))) if measured else []
-        session = self._sessions.start(replace(self.setup, game=task), stream=self.id)
+        session = self._sessions.start(replace(self.setup, task=task), stream=self.id)
         for result in alone:
             self._episodes.set_never_ask(session.id, result.right)
         return True
@@ -133,18 +137,19 @@ class Stream:
                 raise Cancelled
             self.ablating = f"{name}, {finished} of {len(self.task_ids)}"
 
-        whole, summaries = replace(self.setup, reflection=True, tools=True, advice_limit=1), {}
+        tasks, summaries = replace(self.setup.tasks, where=self.setup.tasks.where | {"tools": "on"}), {}
+        whole = replace(self.setup, tasks=tasks).with_agent(reflection=True, advice_limit=1)
         try:
-            for name, summary in ablate(whole.questions(), self.task_ids, self._agent(whole), progress):
+            for name, summary in ablate(questions_of(whole), self.task_ids, self._agent(whole), progress):
                 summaries[name] = summary
                 self._episodes.set_ablation(self.id, summaries)
         finally:
             self.ablating = ""
 
     def _agent(self, setup: Setup) -> Agent:
-        player = self._sessions.models.player(setup.player, setup.model_spec()).result()
-        embedder = self._sessions.workspace.embedder
-        return Agent(player, setup.agent_settings(), embedder=embedder, seed=int(setup.seed or 0))
+        """With the world's expert as its adviser, and a memory of its own."""
+        spec, tasks = replace(setup.agent, advice="expert", memory=True), replace(setup.tasks, seed=setup.seed or 0)
+        return spec.load(tasks, self._sessions.models.loaded, self._sessions.workspace.embedder)
 
     def _in_background(self, work: Callable[[], None]) -> None:
         def guarded() -> None:
@@ -170,11 +175,12 @@ class Streams:
 
     def create(self, setup: Setup) -> Stream:
         """With no stream named, it is the first of the default split. With no bank named, memory starts empty."""
-        workspace, source = self._sessions.workspace, setup.questions()
-        setup = replace(setup, stream=setup.stream or next(source.stream_names(source.default_split)))
-        source.stream(setup.stream), setup.model_spec(), setup.chain(), setup.agent_settings()  # Mistakes show now.
+        workspace, source = self._sessions.workspace, questions_of(setup)
+        name = setup.stream.name or next(source.stream_names(source.default_split))
+        setup = replace(setup, stream=replace(setup.stream, name=name))
+        source.stream(name), setup.advisers(), setup.settings()  # Mistakes show now.
         with self._lock:
-            if setup.memory:
+            if setup.agent.memory:
                 taken, number = workspace.bank_names(), max(workspace.episodes.streams(), default=0) + 1
                 while f"stream {number}" in taken:
                     number += 1
@@ -192,7 +198,7 @@ class Streams:
             return self._streams[id]
 
     def answered(self, session: Session) -> None:
-        """In the background, let the agent reflect on an answer from the desk, and its stream go on."""
+        """In the background, let the agent reflect on an answer from the inbox, and its stream go on."""
         if session.stream is None:
             threading.Thread(target=_reflect, args=(session,), daemon=True).start()
         else:

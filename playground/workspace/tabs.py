@@ -69,7 +69,12 @@ class Tab:
     def _notes(self, setup: Setup) -> tuple[str, ...]:
         """For Reflexion, a Reset is the next attempt at the task."""
         episode = self.session.executor.episode if self.session else None
-        if not episode or setup.style != "reflexion" or episode.task != setup.open_world().task or episode.success:
+        if (
+            not episode
+            or setup.agent.style != "reflexion"
+            or episode.success
+            or episode.task != setup.open_world().task
+        ):
             return ()
         return notes_after(episode) if episode.debrief and episode.settings.style == "reflexion" else episode.notes
 

@@ -11,18 +11,18 @@ from pathlib import Path
 
 from agents.credit.efca import Patterns
 from agents.microscope import write_transcripts
+from agents.specs import AgentSpec, TaskSpec
 from agents.training.presets import load_settings
 from agents.training.process import run_training
 from benchmarks.random_models import TINY_HOME
 from playground.workspace import Workspace
-from playground.workspace.comparisons import Contender, Plan, start_comparison
+from playground.workspace.comparisons import start_comparison
 from playground.workspace.microscope_jobs import MicroscopeJobs, advice_key, credit_key, fork_key
 from playground.workspace.models import Models
 from playground.workspace.own_play import run_on_episodes
 from playground.workspace.session import Sessions
-from playground.workspace.setup import Setup
 from playground.workspace.streams import Streams
-from tests.helpers import WordEmbedder, hiding_place, until
+from tests.helpers import WordEmbedder, app_setup, hiding_place, until
 from tests.tiny import save_tiny_model
 
 FOLDER = Path(__file__).parent
@@ -52,15 +52,17 @@ def _finish(session):
 
 
 def _play(sessions):
-    setup = Setup(player="expert", seed="1", advisers="expert")
+    setup = app_setup(policy="expert", seed=1, advice="expert")
     advised = sessions.start(setup, "tab")
     advised.volunteer(f"Thé thing is at {hiding_place(advised.executor.world)} 🙂")
     advised.reflect()
     advised.act("dance")
     advised.act("look")
-    for session in (advised, sessions.start(setup), sessions.start(replace(setup, world="shop"))):
+    for session in (advised, sessions.start(setup), sessions.start(replace(setup, tasks=TaskSpec("shop")))):
         _finish(session)
-    sessions.start(replace(setup, size="large", kind="heat", memory=False)).advance()
+    sessions.start(
+        replace(setup, tasks=TaskSpec(where={"size": "large", "kind": "heat"})).with_agent(memory=False)
+    ).advance()
     return sessions.workspace.episodes.get(advised.id)
 
 
@@ -68,9 +70,11 @@ def _stream(sessions, scratch):
     (scratch / "products.csv").write_text("sku;name;price\n007;Kettle;9,50\n008;Fan;1.200,00\n")
     (scratch / "questions.csv").write_text("question,sku,answer\nIs it quiet?,007,\nIs it for camping?,008,no\n")
     questions, products = (sessions.workspace.keep_upload(scratch / name) for name in ("questions.csv", "products.csv"))
-    own = Setup("own", data=str(questions), products=str(products), player="expert", bank="", seed="1")
+    own = app_setup("own", data=str(questions), where={"products": str(products)}, policy="expert", bank="", seed=1)
     streams = Streams(sessions)
-    generated = streams.create(replace(own, world="support", data="", products="", length=6, advisers="expert"))
+    generated = streams.create(
+        replace(own, tasks=TaskSpec("support", where={"length": "6"})).with_agent(advice="expert")
+    )
     for stream in (generated, streams.create(own)):
         stream.run()
         until(lambda stream=stream: stream.waiting() or not stream.running)
@@ -83,7 +87,11 @@ def _examine(microscope_jobs, stored, scratch):
     microscope_jobs.check(stored, "noisy-expert", 4, 12, None)
     microscope_jobs.weigh(stored, 0, "noisy-expert", 4)
     start_comparison(
-        microscope_jobs, "comparison/tab", Plan(Contender("expert"), Contender("random"), tasks=2, max_steps=12)
+        microscope_jobs,
+        "comparison/tab",
+        TaskSpec(),
+        2,
+        [AgentSpec(policy=name, max_steps=12) for name in ("expert", "random")],
     )
     keys = (fork_key(stored), credit_key(stored), advice_key(stored, 0), "comparison/tab")
     until(lambda: not any(microscope_jobs.workspace.experiments.job(key).running for key in keys))

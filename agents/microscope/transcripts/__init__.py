@@ -12,13 +12,12 @@ from agents.errors import UserError
 from agents.files import read_text, write_atomically, writing
 from agents.microscope.transcripts.logs import read_log
 from agents.microscope.transcripts.records import read_json_episodes
-from agents.worlds.household.world import PATTERNS as HOUSEHOLD
-from agents.worlds.questions.world import PATTERNS as QUESTIONS
-from agents.worlds.shop.world import PATTERNS as SHOP
+from agents.worlds import WORLDS
 
+_BUILT_IN = list(dict.fromkeys(listing.patterns for listing in WORLDS.values() if listing.patterns))
 PATTERNS = Patterns(
-    positive=(*HOUSEHOLD.positive, *SHOP.positive, *QUESTIONS.positive, "You have clicked"),
-    negative=(*HOUSEHOLD.negative, *SHOP.negative, *QUESTIONS.negative, "^Could not find"),
+    positive=(*(pattern for each in _BUILT_IN for pattern in each.positive), "You have clicked"),
+    negative=(*(pattern for each in _BUILT_IN for pattern in each.negative), "^Could not find"),
 )
 """For a transcript of an unknown world."""
 

@@ -20,6 +20,7 @@ from agents.worlds.household.catalogue import CATALOGUE, GROUP_OF, LAMP, Group
 from agents.worlds.household.engine import TREATMENTS
 from agents.worlds.household.scene import KINDS, Dialect, Goal, Kind, Receptacle, Scene, Thing
 from agents.worlds.household.world import Household
+from agents.worlds.protocol import TaskSource
 
 
 @dataclass(frozen=True)
@@ -69,9 +70,7 @@ def rooms_for(kind: str) -> list[str]:
     return [name for name, room in CATALOGUE.rooms.items() if kind in room.kinds]
 
 
-class GeneratedTasks:
-    default_split = "test"
-
+class GeneratedTasks(TaskSource):
     def __init__(self, data: Path | None, where: Mapping[str, str]) -> None:
         if data is not None:
             raise UserError("The household world is generated and reads no files. For official games, use alfworld.")
@@ -99,6 +98,10 @@ class GeneratedTasks:
 
     def size(self, split: str) -> None:
         return None
+
+    def numbered_task(self, number: int) -> str:
+        kind = self._kinds[0]
+        return task_id(self._sizes[0], self._rooms[kind][0], kind, self._home or 0, "test", number)
 
     def open(self, task_id: str) -> Household:
         parts = _TASK_ID.fullmatch(task_id)

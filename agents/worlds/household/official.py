@@ -13,7 +13,9 @@ from agents.worlds.filters import check_keys, selected
 from agents.worlds.household.gamefile import read_game
 from agents.worlds.household.scene import KINDS
 from agents.worlds.household.world import Household
+from agents.worlds.protocol import TaskSource
 
+DATA_VARIABLE = "ALFWORLD_DATA"
 GAME_FILE = "game.tw-pddl"
 SPLITS = ("train", "valid_train", "valid_seen", "valid_unseen")
 _SPLIT_ALIASES = {"valid": "valid_seen", "test": "valid_unseen"}
@@ -34,14 +36,14 @@ def _task_id(file: Path, root: Path) -> str:
     return file.relative_to(root).as_posix().removesuffix(f"/{GAME_FILE}")
 
 
-class OfficialGames:
+class OfficialGames(TaskSource):
     def __init__(self, data: Path | None, where: Mapping[str, str]) -> None:
         check_keys(where, ["kind"])
         kinds = selected(where, "kind", KINDS)
         self._prefixes = tuple(_FOLDER_PREFIXES[kind] for kind in kinds) if set(kinds) != set(KINDS) else ("",)
-        if data is None and not os.environ.get("ALFWORLD_DATA"):
+        if data is None and not os.environ.get(DATA_VARIABLE):
             raise UserError("ALFWorld needs its games. Use `data download alfworld`, --data or ALFWORLD_DATA.")
-        self._data = (data or Path(os.environ["ALFWORLD_DATA"])).absolute()
+        self._data = (data or Path(os.environ[DATA_VARIABLE])).absolute()
         if not self._data.exists():
             raise UserError(f"{self._data} does not exist.")
         root = self._data if self._data.is_dir() else self._data.parent
@@ -53,7 +55,7 @@ class OfficialGames:
             self._files = {file.parent.relative_to(root).as_posix(): file for file in files}
         self._playable: dict[str, list[str]] = {}
         self.splits = [split for split in SPLITS if self._in_split(split)] + ["all"]
-        self.default_split: str = next(split for split in ("valid_unseen", "valid_seen", "all") if split in self.splits)
+        self.default_split = next(split for split in ("valid_unseen", "valid_seen", "all") if split in self.splits)
 
     def task_ids(self, split: str, seed: int = 0) -> Iterator[str]:
         games = self.games(split)

@@ -4,13 +4,14 @@ import re
 from random import Random
 
 from agents.credit.efca import Patterns
-from agents.episode import Task
-from agents.worlds.household import talk, text
+from agents.episode import Episode, Task
+from agents.worlds.abilities import MemoryPlan
+from agents.worlds.household import talk, text, view
 from agents.worlds.household.catalogue import GROUP_OF
 from agents.worlds.household.engine import Engine
 from agents.worlds.household.expert import HouseholdExpert
 from agents.worlds.household.scene import Dialect, Scene, type_of
-from agents.worlds.protocol import MemoryPlan, Outcome
+from agents.worlds.protocol import Outcome, World
 
 PATTERNS = Patterns(
     positive=("You pick up", "You (put|move)", "You open", "You (heat|cool|clean)", "You sliced", "You turn on"),
@@ -28,15 +29,15 @@ def _reword(command: str, old: str, new: str) -> str:
     return new.format(*found.groups()) if found else command
 
 
-class Household(Engine):
+class Household(Engine, World):
     patterns = PATTERNS
     briefing = BRIEFING
-    relays = False
+    common_verbs = ("go", "go")
 
     def __init__(self, scene: Scene, task: Task) -> None:
         super().__init__(scene)
         self.task = task
-        self.memory_plan: MemoryPlan | None = MemoryPlan(task.scope, task.scope, 2, min_similarity=0.3, debrief=True)
+        self.memory_plan = MemoryPlan(task.scope, task.scope, 2, min_similarity=0.3, debrief=True)
         self.usual_question = talk.question_about(scene.goal.thing)
         self._places = [receptacle.name for receptacle in scene.receptacles]
         self._types = sorted({thing.type for thing in scene.things})
@@ -93,3 +94,6 @@ class Household(Engine):
             lesson = expert.reflect(question, answer) if out_of_date or rng.random() < 0.8 else None
             entries.append(lesson or f"{question} {answer}")
         return entries
+
+    def as_html(self, episode: Episode) -> str:
+        return view.room(episode, self.scene.goal)

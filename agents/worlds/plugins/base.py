@@ -1,35 +1,28 @@
-"""A World with a default for everything but the game itself."""
+"""The class from which a plug-in world inherits."""
 
-import copy
 import inspect
-from abc import ABC, abstractmethod
-from collections.abc import Hashable, Sequence
+from abc import abstractmethod
+from collections.abc import Sequence
 from pathlib import Path
 from random import Random
-from typing import ClassVar, Self
+from typing import ClassVar
 
 from agents.credit.efca import Patterns, read_patterns
 from agents.episode import Task
 from agents.errors import UserError
-from agents.words import content_words
-from agents.worlds.protocol import ActionFormat, Expert, MemoryPlan, Outcome
+from agents.worlds.abilities import Expert, MemoryPlan
+from agents.worlds.protocol import World
 
 _SAME_TASK = 0.8
 
 
-class BaseWorld(ABC):
-    """One game. A subclass writes `reset` and `step`, and may replace any other member of the World protocol.
+class BaseWorld(World):
+    """One game. A subclass writes `reset` and `step`, and may replace any of the abilities of a World.
 
     One that holds a connection, a process or files also writes `close()`. It is then copied by replaying its moves.
+    A TOML file beside the subclass's module, with the same name, takes the place of `patterns`.
     """
 
-    patterns = Patterns()
-    """A TOML file beside the subclass's module, with the same name, takes the place of these."""
-    briefing = "Play this text game."
-    usual_question = "what should I do next?"
-    relays = False
-    action_format: ActionFormat = "line"
-    """With "block", an action may have several lines, as code does."""
     goal = ""
     """The task in one line. If `reset` does not set it, it is the opening's last line."""
     data: Path | None = None
@@ -37,33 +30,24 @@ class BaseWorld(ABC):
     split = "train"
     needs_data: ClassVar[bool] = False
 
-    task: Task
-    opening: str
-    memory_plan: MemoryPlan | None
-
     @abstractmethod
     def reset(self, seed: int) -> str:
         """Set up the task that `seed` stands for, and return the opening text. No two splits share a seed."""
-
-    @abstractmethod
-    def step(self, action: str) -> Outcome:
-        """Take any text at all."""
-
-    def admissible(self) -> tuple[str, ...]:
-        """The valid commands. With none, the agent writes freely."""
-        return ()
 
     def hint(self) -> str | None:
         """A good next command. With one, the world has an expert, an adviser and a warm start."""
         return None
 
-    def copy(self) -> Self:
-        return copy.deepcopy(self)
-
-    def state_key(self) -> Hashable:
-        return None
-
     def begin(self, *, name: str, task_id: str, split: str, seed: int, data: Path | None = None) -> None:
+        """Call `reset`, and make this a game of a task. A task source calls it once on each world that it opens.
+
+        Args:
+            name: The world's name, which is also the scope of its memory.
+            task_id: The id by which the source opens this task.
+            split: Becomes `self.split`.
+            seed: Goes to `reset`.
+            data: Becomes `self.data`.
+        """
         self._check_unset(name, "data", "split")
         self.split, self.data = split, data
         file = Path(inspect.getfile(type(self))).with_suffix(".toml")
@@ -84,31 +68,11 @@ class BaseWorld(ABC):
         for member in set(members) & vars(self).keys():
             raise UserError(f"{name} sets `{member}`, which BaseWorld keeps for itself. Give yours another name.")
 
-    def compact(self, observation: str) -> str:
-        return observation
-
-    def compact_command(self, command: str) -> str:
-        return command
-
-    def expand_command(self, command: str) -> str:
-        return command
-
     def expert(self) -> Expert:
         return _Hints(self)
 
     def advise(self, question: str, rng: Random) -> str:
         return f"Try: {hint}" if (hint := self.hint()) else ""
-
-    def supports(self, lesson: str, question: str, answer: str) -> bool:
-        """More than half of its words must come from the advice or the task, and some from the advice."""
-        words, advice = set(content_words(lesson)), set(content_words(answer))
-        return bool(words & advice) and 2 * len(words & (advice | set(content_words(self.task.goal)))) > len(words)
-
-    def lesson_key(self, lesson: str) -> str:
-        return self.task.goal
-
-    def sample_memories(self, rng: Random) -> list[str]:
-        return []
 
 
 class _Hints:

@@ -79,6 +79,10 @@ class GuardedWorld(_StandIn):
         """One slow step may only have met a pause of the whole program."""
         return self._plugin.slow_steps.count(True) > 1
 
+    @functools.cached_property
+    def takes_blocks(self) -> bool:
+        return bool(self.action_format == "block")
+
     def expert(self) -> _StandIn:
         return _StandIn(f"{self._name}'s expert", self._call("expert"), self._thread)
 

@@ -43,10 +43,8 @@ def _import_once(module: str) -> ModuleType:
     return PluginThread().call(f"Importing {module}", import_module, module)
 
 
-class _SeededTasks:
+class _SeededTasks(TaskSource):
     """A task's id is its split and a number, as in `test17`."""
-
-    default_split = "test"
 
     def __init__(self, name: str, kind: type[BaseWorld], data: Path | None, where: Mapping[str, str]) -> None:
         check_keys(where, ())
@@ -75,14 +73,14 @@ class _SeededTasks:
         return world
 
 
-class _GuardedSource:
+class _GuardedSource(TaskSource):
     """The source has a thread, and each game has another, in which it is opened."""
 
     def __init__(self, name: str, make: Callable[[], Any]) -> None:
         self._name, self._call = name, PluginThread().call
         self._source = self._call(f"Making {name}", make)
         self._plugin = Plugin(name, self._source.open)
-        self.default_split: str = getattr(self._source, "default_split", "test")
+        self.default_split = getattr(self._source, "default_split", "test")
 
     def task_ids(self, split: str, seed: int = 0) -> Iterator[str]:
         what = f"{self._name}'s task_ids"

@@ -59,6 +59,10 @@ class ProductQA(QuestionSource):
         categories = [name.partition("/")[2] for name in self._folders if name.startswith(f"{split}/")]
         return (f"{split}/{category}" for category in dict.fromkeys(selected(self._where, "category", categories)))
 
+    def offered_streams(self) -> list[str]:
+        splits = dict.fromkeys([self.default_split, *self.splits])
+        return [name for split in splits for name in self.stream_names(split)]
+
     def stream(self, name: str) -> Stream:
         if name not in self._folders:
             raise unknown("stream", name, self._folders)

@@ -1,22 +1,25 @@
 """The task source that every question world shares."""
 
 import copy
-from abc import ABC, abstractmethod
+import itertools
+import math
+from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Self
 
 from agents.errors import UserError
 from agents.worlds.filters import check_keys, selected, whole_number
+from agents.worlds.protocol import TaskSource
 from agents.worlds.questions.stream import Stream
 from agents.worlds.questions.world import QuestionWorld
 
 _NO_LIMIT = 10**9
+_OFFERED = 24
 
 
-class QuestionSource(ABC):
+class QuestionSource(TaskSource):
     """A task's id is its stream's name and its number in the stream, as in `test/leggings/17`."""
 
-    default_split = "test"
     default_streams = 3
     """How many streams an evaluation plays when they are endless."""
 
@@ -31,10 +34,29 @@ class QuestionSource(ABC):
     @abstractmethod
     def stream(self, name: str) -> Stream: ...
 
-    def without_tools(self) -> Self:
+    def without_tools(self) -> Self | None:
         bare = copy.copy(self)
         bare.tools = False
-        return bare
+        return bare if self.tools else None
+
+    def pick(self, split: str, seed: int, limit: int | None) -> list[str]:
+        """The streams share `limit` evenly, each from its beginning."""
+        count = None
+        if self.size(split) is None:
+            length = len(self.stream_ids(next(self.stream_names(split, seed))))
+            count = max(self.default_streams, math.ceil((limit or 0) / length))
+        streams = map(self.stream_ids, itertools.islice(self.stream_names(split, seed), count))
+        return [id for row in itertools.zip_longest(*streams) for id in row if id][:limit]
+
+    def offered_streams(self) -> list[str]:
+        """Those that the app lists."""
+        return list(itertools.islice(self.stream_names(self.default_split), _OFFERED))
+
+    def stream_of(self, task_id: str) -> str:
+        return task_id.rpartition("/")[0]
+
+    def stream_goals(self, stream: str) -> list[str]:
+        return [question.text for question in self.stream(stream).questions[: self._first]]
 
     def task_ids(self, split: str, seed: int = 0) -> Iterator[str]:
         for name in self.stream_names(split, seed):
@@ -56,3 +78,9 @@ class QuestionSource(ABC):
         if not 1 <= int(number) <= len(stream.questions):
             raise UserError(f"The stream {name} has questions 1 to {len(stream.questions)}, and no {number}.")
         return QuestionWorld(stream, int(number) - 1, self.tools)
+
+
+def as_questions(source: TaskSource, wanted_by: str) -> QuestionSource:
+    if not isinstance(source, QuestionSource):
+        raise UserError(f"{wanted_by} is for questions, and this world is a game.")
+    return source

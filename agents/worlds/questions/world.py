@@ -1,22 +1,28 @@
 """One question of a stream as a World: the agent may search, and then answers."""
 
 import copy
-from collections.abc import Hashable
+import itertools
+import re
+from collections.abc import Hashable, Sequence
 from random import Random
 from typing import Self
 
 from agents.credit.efca import Patterns
-from agents.episode import ANSWER, Task
-from agents.worlds.protocol import SEARCH, MemoryPlan, Outcome
+from agents.episode import ANSWER, Episode, Task
+from agents.worlds.abilities import Call, MemoryPlan, TeachingPlan
+from agents.worlds.protocol import SEARCH, Outcome, World
 from agents.worlds.questions import answers, lessons
 from agents.worlds.questions.answers import LETTERS, Answer, read_answer, write_short
 from agents.worlds.questions.expert import QuestionExpert, remembered
 from agents.worlds.questions.paragraphs import best_paragraph
 from agents.worlds.questions.stream import Stream
+from agents.worlds.questions.trace import question_trace
 
 MAX_SEARCHES = 5
 MAX_STEPS = 8
 PATTERNS = Patterns(positive=("^Found",), negative=("^Error",))
+_SQL_CLAUSE = re.compile(r"(?:select|from|where|and|or|not|join|group by|having|order by|limit)\b", re.IGNORECASE)
+_SQL_SEARCH = re.compile(rf"{SEARCH}\s*(with\b.*\(\s*)?select\b.+\bfrom\b", re.IGNORECASE)
 _SCHEMA = "Table: "
 _ANSWERING = (
     f'Answer the question with "{ANSWER} ONE SENTENCE | SHORT ANSWER". The short answer is yes, no or a few words, '
@@ -30,9 +36,18 @@ _PARAGRAPH_SEARCH = f'Before that you may write "{SEARCH} WORDS" to read a parag
 _CHOOSING = f'Answer the question with "{ANSWER}" and the letter of the right option, as in "{ANSWER} B".'
 
 
-class QuestionWorld:
+class QuestionWorld(World):
     patterns = PATTERNS
     relays = True
+    advice_format = (
+        'Reply on one line: a sentence that explains, then "|", then the short answer. That is yes, no, a few words, '
+        "an option's letter, or product ids in square brackets."
+    )
+    advice_tip = "Begin with yes or no, or end with “| the short answer”. Say why, and it learns a rule."
+    # A guess is right half of the time, which is worse than the price of advice.
+    teaching_plan = TeachingPlan(
+        ask_rate=0.9, advice_limit=1, with_advice=0.88, with_memory=0.92, unhelpful_advice=("",), many_moves=False
+    )
 
     def __init__(self, stream: Stream, position: int, tools: bool = True) -> None:
         self.stream = stream
@@ -73,6 +88,17 @@ class QuestionWorld:
         if self.question.choices:
             return tuple(f"{ANSWER} {letter}" for letter in LETTERS)
         return (ANSWER, f"{ANSWER} yes", f"{ANSWER} no", *([SEARCH] if self._may_search() else []))
+
+    def join_command(self, first: str, rest: Sequence[str]) -> str:
+        """A chat model writes SQL over several lines."""
+        is_search = first.lower().startswith(SEARCH)
+        return " ".join([first, *itertools.takewhile(_SQL_CLAUSE.match, rest)]) if is_search else first
+
+    def deciding_span(self, command: str) -> tuple[int, int]:
+        """The short answer, or the word "search". SQL counts whole, because what it finds is the answer."""
+        if command.startswith(SEARCH) or _SQL_SEARCH.match(command):
+            return 0, len(command if _SQL_SEARCH.match(command) else SEARCH)
+        return command.rfind("|") + 1, len(command)
 
     def step(self, action: str) -> Outcome:
         self._steps += 1
@@ -130,12 +156,6 @@ class QuestionWorld:
         first, _, rest = observation.partition("\n")
         return rest if first.startswith(_SCHEMA) and rest.startswith("Product: ") else observation
 
-    def compact_command(self, command: str) -> str:
-        return command
-
-    def expand_command(self, command: str) -> str:
-        return command
-
     def expert(self) -> QuestionExpert:
         return QuestionExpert(self.question)
 
@@ -150,3 +170,13 @@ class QuestionWorld:
 
     def sample_memories(self, rng: Random) -> list[str]:
         return remembered(self.stream, self.question, rng)
+
+    def sample_mistake(self, intended: str, earlier: Sequence[str], rng: Random) -> str:
+        """A query with a word missing."""
+        words = intended.split()
+        if not intended.startswith(ANSWER):
+            del words[rng.randrange(1, len(words))]
+        return " ".join(words)
+
+    def function_calls(self, episode: Episode) -> list[Call]:
+        return question_trace(episode)

@@ -18,6 +18,7 @@ from agents.errors import UserError, unknown
 from agents.files import ASSETS
 from agents.validation import parse
 from agents.worlds.filters import check_keys, selected
+from agents.worlds.protocol import TaskSource
 from agents.worlds.shop import market
 from agents.worlds.shop.catalogue import Catalogue, build_catalogue, catalogue_folder
 from agents.worlds.shop.expert import lesson
@@ -118,10 +119,8 @@ def _goal(split: str, number: int, in_market: bool) -> Goal:
     return Goal(product, rng.choice(_WISHES).format(wanted) + budget, attributes, unnamed, limit, called, kind.noun)
 
 
-class GeneratedShop:
+class GeneratedShop(TaskSource):
     """A task's id is its split and a number, as in `test17` or `test17-market`."""
-
-    default_split = "test"
 
     def __init__(self, data: Path | None, where: Mapping[str, str]) -> None:
         check_keys(where, ("text", "style"))

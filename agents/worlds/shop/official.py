@@ -1,7 +1,6 @@
 """The `webshop` task source: WebShop's product, attribute and instruction files."""
 
 import functools
-import logging
 import re
 import sys
 from array import array
@@ -12,15 +11,15 @@ from typing import Any
 
 from agents.episode import Task
 from agents.errors import UserError, unknown
+from agents.waiting import INDEXING
 from agents.worlds.filters import check_keys, selected
+from agents.worlds.protocol import TaskSource
 from agents.worlds.shop.catalogue import Catalogue, build_catalogue, catalogue_folder
 from agents.worlds.shop.goals import Goals, human_goals, synthetic_goals
 from agents.worlds.shop.nouns import tagger, tagger_name
 from agents.worlds.shop.records import Product
 from agents.worlds.shop.world import Shop
 
-INDEXING = logging.getLogger("agents.indexing")
-"""Is told how the building of an index goes. With no handler, that goes to standard error."""
 _SPLITS = {"test": (0, 500), "valid": (500, 1500), "eval": (500, 1500), "train": (1500, None), "all": (0, None)}
 
 
@@ -82,10 +81,8 @@ def _product(record: dict[str, Any], attributes: tuple[str, ...], instruction: s
     )
 
 
-class OfficialShop:
+class OfficialShop(TaskSource):
     """A task's id is `synthetic/N` or `human/N`, where N is WebShop's own number for the goal."""
-
-    default_split = "test"
 
     def __init__(self, data: Path | None, where: Mapping[str, str]) -> None:
         check_keys(where, ("goals", "text"))
@@ -134,6 +131,12 @@ class OfficialShop:
 
     def size(self, split: str) -> int:
         return len(self._numbers(split))
+
+    def numbered_task(self, number: int) -> str:
+        return f"{self._kind}/{number}"
+
+    def conditions(self) -> dict[str, str]:
+        return {"nouns": self.nouns}
 
     def open(self, task_id: str) -> Shop:
         found = re.fullmatch(r"(?:(synthetic|human)/)?(\d+)", task_id)

@@ -8,10 +8,11 @@ from random import Random
 from typing import Self
 
 from agents.credit.efca import Patterns
-from agents.episode import Ending, Task
+from agents.episode import Ending, Episode, Task
 from agents.words import content_words
-from agents.worlds.protocol import MemoryPlan, Outcome
-from agents.worlds.shop import pages
+from agents.worlds.abilities import MemoryPlan
+from agents.worlds.protocol import Outcome, World
+from agents.worlds.shop import pages, view
 from agents.worlds.shop.catalogue import Catalogue
 from agents.worlds.shop.expert import QUESTION, SEARCH, ShopExpert
 from agents.worlds.shop.pages import BACK, BUY, DETAILS, NEXT, PREVIOUS, Element
@@ -41,10 +42,9 @@ class _Place:
     reward: float | None = None
 
 
-class Shop:
+class Shop(World):
     patterns = PATTERNS
     briefing = BRIEFING
-    relays = False
     usual_question = QUESTION
 
     def __init__(
@@ -60,7 +60,7 @@ class Shop:
         self._lessons = lessons
         self.goal = goal
         self.task = task
-        self.memory_plan: MemoryPlan | None = MemoryPlan(task.scope, task.scope, 1, 0.4 if goal.called else 0.8)
+        self.memory_plan = MemoryPlan(task.scope, task.scope, 1, 0.4 if goal.called else 0.8)
         self._catalogue = catalogue
         self._render = pages.rich_text if rich else pages.plain_text
         self._nouns = nouns
@@ -167,12 +167,6 @@ class Shop:
     def compact(self, observation: str) -> str:
         return pages.compact(observation)
 
-    def compact_command(self, command: str) -> str:
-        return command
-
-    def expand_command(self, command: str) -> str:
-        return command
-
     def expert(self) -> ShopExpert:
         return ShopExpert(self.opening)
 
@@ -194,3 +188,6 @@ class Shop:
         own = self.expert().reflect(QUESTION, self.advise(QUESTION, rng))
         lesson = rng.choice((own, rng.choice(self._lessons or [None]), None, None))
         return [lesson] if lesson else []
+
+    def as_html(self, episode: Episode) -> str:
+        return view.page(self.page(), self.chosen, self._at.query is None, episode.measures)

@@ -4,10 +4,11 @@ from typing import Any
 
 import gradio as gr
 
+from agents.markup import escape
 from agents.microscope.payoff import in_all, verdict
 from playground.ui import episode_html
-from playground.ui.common import Values, clickable, escape
-from playground.ui.labels import ACTORS
+from playground.ui.common import Values, clickable
+from playground.ui.labels import ACTORS, player_label
 from playground.ui.microscope.tool import Action, View, experiment_events, note
 from playground.ui.watch import Watch
 from playground.workspace.microscope_jobs import MOST_USES, MicroscopeJobs, Payoff, Trail, advice_key
@@ -85,7 +86,7 @@ def _result(view: View, trail: Trail, found: Payoff) -> str:
         for id, each in found.gains.items()
     )
     head = "<tr><th>Episode</th><th>Wins with and without</th><th>Gain in total score</th><th>Steps</th></tr>"
-    who = escape(episode_html.who_label(found.who, view.stored.episode.settings))
+    who = escape(player_label(found.player, view.stored.episode.settings))
     return (
         f'<div class="card {({"paid": "won", "has not paid": "lost"}).get(word, "")}"><b>{word.capitalize()}.</b> '
         f"A gain of {gain:+.2f} against a cost of {trail.advice.cost:g}, and {steps:+.1f} steps.</div>"

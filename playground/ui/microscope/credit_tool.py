@@ -6,10 +6,11 @@ import gradio as gr
 import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
+from agents.markup import escape
 from agents.microscope.credit_check import GROUP, METHOD_LABELS
-from playground.ui import episode_html
-from playground.ui.common import Values, escape
+from playground.ui.common import Values
 from playground.ui.figures import BLUE, DOWN, GREY, UP, VIOLET, styled
+from playground.ui.labels import player_label
 from playground.ui.microscope.tool import Action, View, experiment_events, note, step_name
 from playground.ui.watch import Watch, duration
 from playground.workspace.episodes import Stored
@@ -135,5 +136,5 @@ def table(stored: Stored, found: CreditCheck) -> str:
 
 
 def _conditions(stored: Stored, used: Conditions) -> str:
-    who = escape(episode_html.who_label(used.who, stored.episode.settings))
+    who = escape(player_label(used.player, stored.episode.settings))
     return f"{used.rollouts} rollouts from each point, by <b>{who}</b>, to win within {used.within} steps"

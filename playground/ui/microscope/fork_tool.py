@@ -6,8 +6,9 @@ from typing import Any
 import gradio as gr
 
 from agents.errors import UserError
+from agents.markup import escape
 from playground.ui import episode_html
-from playground.ui.common import Values, clickable, escape
+from playground.ui.common import Values, clickable
 from playground.ui.microscope.tool import Action, View, experiment_events, note
 from playground.ui.watch import Watch
 from playground.workspace.microscope_jobs import MicroscopeJobs, fork_key

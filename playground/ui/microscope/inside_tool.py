@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import gradio as gr
 
-from agents.episode import Sample
+from agents.episode import ModelSpec, Sample
 from agents.errors import UserError
+from agents.markup import escape
 from agents.microscope import inside
-from playground.ui import episode_html
-from playground.ui.common import Values, escape, problem
+from playground.ui.common import Values, problem
+from playground.ui.labels import player_label
 from playground.ui.microscope.tool import Action, View, note
 from playground.workspace.microscope_jobs import CreditCheck, MicroscopeJobs, credit_key
 
@@ -50,20 +51,19 @@ class InsideTool:
     def draw(self, view: View, ticked: bool) -> Values:
         stored, microscope_jobs = view.stored, self._microscope_jobs
         try:
-            world, who = stored.setup.open_world(), microscope_jobs.who(stored, view.player)
+            world, player = stored.setup.open_world(), microscope_jobs.player(stored, view.player)
             parts = inside.context_parts(world, stored.episode, view.step)
             chances = note("A script or an endpoint gives no probabilities. Choose an adapter under “Who plays on”.")
-            if who.spec and not who.spec.endpoint:
+            if isinstance(player, ModelSpec) and not player.endpoint:
                 found = microscope_jobs.models.using(
-                    who.spec, lambda model: inside.alternatives(world, stored.episode, view.step, model)
+                    player, lambda model: inside.alternatives(world, stored.episode, view.step, model)
                 )
-                title = f"What {escape(episode_html.who_label(who, stored.episode.settings))} would do here"
+                title = f"What {escape(player_label(player, stored.episode.settings))} would do here"
                 chances = note(title) + _bars(view, found, world.compact_command)
-            own = microscope_jobs.who(stored, "").spec
-            local = own and not own.endpoint
+            own = microscope_jobs.player(stored, "")
             tokens = (
                 microscope_jobs.models.using(own, lambda model: self._lines(view, model))
-                if own and local
+                if isinstance(own, ModelSpec) and not own.endpoint
                 else self._lines(view, None)
             )
         except UserError as error:

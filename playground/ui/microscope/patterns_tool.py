@@ -7,7 +7,8 @@ import gradio as gr
 
 from agents.credit.efca import Patterns
 from agents.errors import UserError
-from playground.ui.common import Values, escape, problem
+from agents.markup import escape
+from playground.ui.common import Values, problem
 from playground.ui.microscope.tool import Action, View, note
 from playground.workspace import Workspace
 from playground.workspace.patterns import Kind, survey

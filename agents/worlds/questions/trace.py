@@ -1,18 +1,9 @@
 """An episode as the calls to AGILE's functions that it made, under the paper's names."""
 
-from dataclasses import dataclass
-
-from agents.episode import ANSWER, Advice, Episode, Step
+from agents.episode import ANSWER, STAYS_OFF, Advice, Episode, Step
+from agents.worlds.abilities import Call
 from agents.worlds.protocol import SEARCH
 from agents.worlds.questions.answers import read_answer, write_short
-
-STAYS_OFF = "This lesson is in memory already. It was switched off there, and stays off."
-
-
-@dataclass(frozen=True)
-class Call:
-    function: str
-    text: str
 
 
 def question_trace(episode: Episode) -> list[Call]:
@@ -49,7 +40,7 @@ def _advice(advice: Advice, episode: Episode) -> list[Call]:
     lines = [f"{turn.adviser}: {turn.note or advice.answer or 'Declined.'}" for turn in advice.consulted]
     lines += ["Waiting"] if advice.answer is None else []
     calls = [
-        Call("SeekAdvice" if advice.question else "Volunteered", "\n".join([*filter(None, [why(advice)]), *lines]))
+        Call("SeekAdvice" if advice.question else "Volunteered", "\n".join([*filter(None, [advice.reason]), *lines]))
     ]
     if advice.entry is not None and advice.answer:
         calls.append(Call("UpdateMemory", "The question and its answer"))
@@ -58,12 +49,3 @@ def _advice(advice: Advice, episode: Episode) -> list[Call]:
     if advice.reflection and advice.lesson and episode.similar is not None:
         calls.append(Call("UpdateMemory", STAYS_OFF if advice.reflection.switched_off else "The lesson"))
     return calls
-
-
-def why(advice: Advice) -> str:
-    """How sure the agent was, in words. Empty if that is not known."""
-    if advice.probability is None:
-        return ""
-    if advice.draft is not None:
-        return f"It gave only {advice.probability:.0%} to “{advice.draft}”, which is under the threshold."
-    return f"Probability of asking: {advice.probability:.0%}."

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 
 from agents.episode import Episode
+from agents.markup import escape
 from agents.worlds.household.scene import Goal, number_of, type_of
 from agents.worlds.household.text import read_event, read_opening, read_view
-from playground.ui.common import escape
 
 
 @dataclass

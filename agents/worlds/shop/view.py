@@ -3,23 +3,21 @@
 import itertools
 from collections.abc import Mapping, Sequence
 
+from agents.markup import escape
 from agents.worlds.shop.pages import BUY, Element
-from agents.worlds.shop.world import Shop
-from playground.ui.common import escape
 
 
-def page(shop: Shop, measures: Mapping[str, float]) -> str:
-    """After a purchase, `measures` has the parts of its score."""
-    elements = shop.page()
+def page(elements: Sequence[Element], chosen: Mapping[str, str], searching: bool, measures: Mapping[str, float]) -> str:
+    """`chosen` has the options that are picked. After a purchase, `measures` has the parts of its score."""
     if measures:
         body = _breakdown(measures)
-    elif len(shop.admissible()) == 1 and shop.admissible()[0].endswith("["):
+    elif searching:
         body = (
             '<form class="shop-search"><input aria-label="Search the shop" placeholder="Search the shop">'
             '<button type="submit">Search</button></form>'
         )
     else:
-        body = _elements(elements[2:], shop.chosen)
+        body = _elements(elements[2:], chosen)
     return f'<div class="shop">{body}</div>'
 
 

@@ -1,0 +1,10 @@
+"""Users' text inside HTML."""
+
+import html
+
+_TEMPLATE_SIGNS = str.maketrans({"{": "&#123;", "}": "&#125;", "$": "&#36;", "@": "&#64;"})
+
+
+def escape(text: object) -> str:
+    """Text that stays text: in HTML, in Gradio's templates, and in Plotly's labels, which do not know &quot;."""
+    return html.escape(str(text)).replace("&quot;", "&#34;").translate(_TEMPLATE_SIGNS)

@@ -1,0 +1,168 @@
+"""Which agent plays which tasks. The command line, the forms, a run and the Python API all fill in these two records.
+
+A field that is None gets its value here, from the adapter and the world.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from agents.agile.advisers import ENDPOINT_COST, Adviser, adviser_chain
+from agents.agile.executor import Executor
+from agents.agile.players import Player, PlayerName, Script, load
+from agents.episode import AgentSettings, Mode, ModelSpec, Quantization, Style
+from agents.errors import require
+from agents.evaluation.harness import Agent
+from agents.memory.embedder import Embedder, SentenceEmbedder
+from agents.models.endpoint import MAX_TOKENS, check_url
+from agents.models.spec import resolve, usual_settings
+from agents.worlds import DEFAULT_WORLD, listing_of, task_source
+from agents.worlds.protocol import TaskSource
+
+NO_ADVICE = "off"
+REQUESTS_IN_A_GAME = 2
+
+
+@dataclass(frozen=True)
+class TaskSpec:
+    world: str = DEFAULT_WORLD
+    data: str | None = None
+    """The folder or file that the world reads."""
+    where: dict[str, str] = field(default_factory=dict)
+    """Filters, such as {"kind": "heat,cool"}."""
+    split: str | None = None
+    """None is the world's own held-out split."""
+    seed: int = 0
+    """Fixes the tasks, their order and the sampling."""
+
+    def __post_init__(self) -> None:
+        require(self.seed >= 0, "seed cannot be negative.")
+
+    def source(self) -> TaskSource:
+        return task_source(self.world, self.data, self.where)
+
+    def pick(self, source: TaskSource, limit: int | None = None) -> list[str]:
+        """The ids of the first `limit` tasks of `source`, which `self.source()` gave."""
+        return source.pick(self.split or source.default_split, self.seed, limit)
+
+
+@dataclass(frozen=True, kw_only=True)
+class AgentSpec:
+    """A field that does not apply is ignored, as the adapter of a script is. `refuse_unused` objects to it."""
+
+    policy: Literal["model", Script] = "model"
+    style: Style = AgentSettings.style
+
+    model: str | None = None
+    """A Hub id, a folder, or a name on the endpoint. None is the adapter's base model."""
+    revision: str | None = None
+    adapter: str | None = None
+    """A folder, "starter" or "none". None is the starter for the default model, and no adapter for any other."""
+    quantization: Quantization | None = None
+    endpoint: str | None = None
+
+    mode: Mode | None = None
+    temperature: float = 0.0
+    briefing: bool | None = None
+    window: int | None = None
+    max_steps: int | None = None
+    max_tokens: int = AgentSettings.max_tokens
+    max_context: int = AgentSettings.max_context
+
+    memory: bool | None = None
+    """None gives a model a memory, and a script none."""
+    reflection: bool = AgentSettings.reflection
+
+    advice: str | None = None
+    """Who is asked in turn, as in "endpoint,person", or "off". None is the expert for questions, and off in a game."""
+    advice_limit: int | None = None
+    ask_below: float = AgentSettings.ask_below
+    advice_cost: float | None = None
+    person_cost: float | None = None
+    endpoint_cost: float = ENDPOINT_COST
+    adviser_url: str | None = None
+    adviser_model: str | None = None
+    adviser_max_tokens: int = MAX_TOKENS
+
+    def __post_init__(self) -> None:
+        require(self.adviser_max_tokens >= 1, "The advising model's reply limit must be at least 1 token.")
+        for url in filter(None, (self.endpoint, self.adviser_url)):
+            check_url(url)  # A spec may be stored, whether or not they are in use.
+
+    def player(self) -> PlayerName:
+        """The script, or exactly which weights play."""
+        return self._model() if self.policy == "model" else self.policy
+
+    def weights(self) -> ModelSpec | None:
+        return self._model() if self.policy == "model" else None
+
+    def _model(self) -> ModelSpec:
+        if self.endpoint:
+            return resolve(self.model, endpoint=self.endpoint)
+        weights = resolve(self.model, self.adapter, self.quantization)
+        return replace(weights, revision=self.revision or weights.revision)
+
+    def settings(self, world: str) -> AgentSettings:
+        """What the executor goes by in that world."""
+        weights = self.weights()
+        trained, questions = usual_settings(weights), listing_of(world).streaming is not None
+        require(self.style == "agile" or not questions, "ReAct and Reflexion play games. AGILE answers questions.")
+        limit = (1 if questions else REQUESTS_IN_A_GAME) if self.advice_limit is None else self.advice_limit
+        return AgentSettings(
+            mode="write" if weights and weights.endpoint else self.mode or AgentSettings.mode,
+            temperature=self.temperature,
+            max_steps=AgentSettings.max_steps if self.max_steps is None else self.max_steps,
+            advice_limit=limit if self.style == "agile" and self._adviser_names(world) != NO_ADVICE else 0,
+            advice_cost=self.costs(world)["expert"],
+            reflection=self.reflection,
+            ask_below=self.ask_below,
+            briefing=trained.briefing if self.briefing is None else self.briefing,
+            window=trained.window if self.window is None else self.window,
+            max_context=self.max_context,
+            max_tokens=self.max_tokens,
+            style=self.style,
+        )
+
+    def costs(self, world: str) -> dict[str, float]:
+        """What each kind of adviser charges."""
+        expert = listing_of(world).advice_cost if self.advice_cost is None else self.advice_cost
+        person = expert if self.person_cost is None else self.person_cost
+        return {"expert": expert, "person": person, "endpoint": self.endpoint_cost}
+
+    def advisers(self, world: str, ask: Callable[[Executor], str] | None = None) -> list[Adviser]:
+        """`ask` reaches the person at once. Without it, a request to them waits."""
+        if (names := self._adviser_names(world)) == NO_ADVICE:
+            return []
+        endpoint = self.adviser_url or "", self.adviser_model or ""
+        return adviser_chain(names, self.costs(world), endpoint, ask, self.adviser_max_tokens)
+
+    def _adviser_names(self, world: str) -> str:
+        return self.advice or ("expert" if listing_of(world).streaming else NO_ADVICE)
+
+    def load(
+        self,
+        tasks: TaskSpec,
+        load_player: Callable[[PlayerName], Player] = load,
+        embedder: Embedder | None = None,
+        ask: Callable[[Executor], str] | None = None,
+    ) -> Agent:
+        """The agent, ready to play. Every field is checked before a model is loaded."""
+        settings, advisers = self.settings(tasks.world), self.advisers(tasks.world, ask)
+        remembers = settings.advice_limit and (self.policy == "model" if self.memory is None else self.memory)
+        embedder = (embedder or SentenceEmbedder()) if remembers else None
+        return Agent(load_player(self.player()), settings, advisers, embedder, tasks.seed)
+
+    def refuse_unused(self, world: str) -> None:
+        """For fields that a person has typed. A form's controls, in contrast, always have a value."""
+        require(
+            self.policy == "model" or not (self.model or self.adapter or self.endpoint),
+            f"--policy {self.policy} is a script and uses no model. Leave out --model and --adapter.",
+        )
+        if self.endpoint:
+            require(self.mode != "choose", "An endpoint cannot be held to the valid commands, so its mode is write.")
+            resolve(self.model, self.adapter, self.quantization, self.endpoint)
+        self.settings(world)
+        if self._adviser_names(world) == NO_ADVICE:
+            require(not (self.ask_below or self.advice_limit), "It needs someone to ask. Add --advice expert.")
+        else:
+            require(self.style == "agile", "ReAct and Reflexion take no advice. Switch it off.")

@@ -1,0 +1,56 @@
+"""The worlds of questions, for the registry."""
+
+import functools
+
+from agents.worlds.listing import Benchmark, Listing, Streaming
+from agents.worlds.questions.generator import SupportStreams
+from agents.worlds.questions.official import HotpotQA, MedMCQA, ProductQA
+from agents.worlds.questions.own import OwnQuestions
+from agents.worlds.questions.world import PATTERNS
+
+OWN_QUESTIONS = "own"
+_HUB_FILES = ("train-*.parquet", "validation-*.parquet")
+_listing = functools.partial(Listing, patterns=PATTERNS, streaming=Streaming(), slow_to_load=True)
+
+LISTINGS = {
+    "support": _listing(
+        "Generated support", SupportStreams, generated=True, streaming=Streaming("length", several=True)
+    ),
+    "productqa": _listing(
+        "ProductQA",
+        ProductQA,
+        benchmark=Benchmark(
+            "ProductQA",
+            "Feng et al., Apache-2.0",
+            ("qa.jsonl", "metadata.json", "schema.json"),
+            depth=3,
+            url="https://github.com/bytarnish/AGILE/archive/cd5b24e96ee04873fd17d73e080a3ad92e9362ae.zip",
+            file="productqa.zip",
+        ),
+        streaming=Streaming(several=True),
+    ),
+    "hotpotqa": _listing(
+        "HotpotQA",
+        HotpotQA,
+        benchmark=Benchmark(
+            "HotpotQA",
+            "Yang et al., CC BY-SA 4.0",
+            ("hotpot*.json", *_HUB_FILES),
+            url="http://curtis.ml.cmu.edu/datasets/hotpot/hotpot_dev_distractor_v1.json",
+            file="hotpot_dev_distractor_v1.json",
+        ),
+    ),
+    "medmcqa": _listing(
+        "MedMCQA",
+        MedMCQA,
+        advice_cost=0.4,
+        benchmark=Benchmark(
+            "MedMCQA",
+            "Pal et al., MIT",
+            ("dev.json", "train.json", *_HUB_FILES),
+            url="https://drive.usercontent.google.com/download?id=15VkJdq5eyWIkfb_aoD3oS8i4tScbHYky&export=download&confirm=t",
+            file="medmcqa.zip",
+        ),
+    ),
+    OWN_QUESTIONS: _listing("Your own questions", OwnQuestions, streaming=Streaming(uploaded=True)),
+}
