@@ -42,7 +42,7 @@
   // A timer's reply may have been computed before any other that has arrived since it was sent.
   function wasOvertaken(request, id, name) {
     const last = drawn.get(`${id} ${name}`);
-    return last && !request.event.live && (request.isTick ? last.at : last.sent) > request.sent;
+    return last && !LIVE_EVENTS.includes(request.event.id) && (request.isTick ? last.at : last.sent) > request.sent;
   }
 
   function current(request, values) {
@@ -55,7 +55,7 @@
         if (wasOvertaken(request, id, name) || (name === 'value' && wasTypedOver(request, id))) continue;
         kept[name] = isUpdate(value) ? value[name] : value;
         if (name === 'value') typed.delete(id);
-        if (!request.isTick) drawn.set(`${id} ${name}`, {sent: request.event.live ? ++clock : request.sent, at: ++clock});
+        if (!request.isTick) drawn.set(`${id} ${name}`, {sent: LIVE_EVENTS.includes(request.event.id) ? ++clock : request.sent, at: ++clock});
       }
       return isUpdate(value) || !('value' in kept) ? kept : value;
     });

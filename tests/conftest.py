@@ -1,8 +1,11 @@
+import io
 import json
+import logging
 import lzma
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import tarfile
@@ -15,6 +18,7 @@ from agents.training.presets import load_settings
 from agents.training.process import run_training
 from agents.training.run import Run
 from benchmarks.random_models import TINY_HOME, TINY_LESSON
+from playground.cli import main
 from tests.chat_server import chat_server
 from tests.helpers import WordEmbedder
 from tests.tiny import save_tiny_model
@@ -81,13 +85,25 @@ def tiny(tmp_path_factory):
     return save_tiny_model(tmp_path_factory.mktemp("tiny"), "llama")
 
 
+def run_command(arguments, typed):
+    out, errors, interrupt = io.StringIO(), io.StringIO(), signal.getsignal(signal.SIGINT)
+    streams = {"stdin": io.StringIO(typed), "stdout": out, "__stdout__": out, "stderr": errors}
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit) as ended:
+        for name, value in (streams | {"argv": ["agile-playground", *arguments]}).items():
+            patch.setattr(sys, name, value)
+        patch.setattr(logging.root, "handlers", [])  # So that warnings go to standard error.
+        patch.chdir(ROOT)
+        main()
+    signal.signal(signal.SIGINT, interrupt)
+    return subprocess.CompletedProcess(arguments, ended.value.code, out.getvalue(), errors.getvalue())
+
+
 @pytest.fixture
 def cli(tmp_path):
-    """Runs the command line in a process of its own. With --json, returns the document."""
+    """Runs the command line in this process. With --json, returns the document."""
 
     def run(*arguments, code=0, typed=""):
-        command = [sys.executable, "-m", "playground", *map(str, arguments), "--home", str(tmp_path / "home")]
-        done = subprocess.run(command, capture_output=True, text=True, cwd=ROOT, input=typed)
+        done = run_command([*map(str, arguments), "--home", str(tmp_path / "home")], typed)
         assert done.returncode == code, done.stderr
         assert "Traceback" not in done.stderr
         return json.loads(done.stdout) if "--json" in arguments and code == 0 else done

@@ -12,7 +12,7 @@ from tests.browsing import App, button, choose, field, open_tab, slide, submit, 
 from tests.helpers import hiding_place, open_world
 
 pytestmark = [pytest.mark.browser, pytest.mark.model]
-NOISY = "Noisy expert (a script)"
+NOISY = "Noisy scripted expert"
 
 
 @pytest.fixture(scope="module")
@@ -95,7 +95,7 @@ def test_a_credit_check_is_cancelled_and_then_answers(open_page):
     button(page, "Check the credit").click()
     expect(page.locator("#checked .verdict")).to_have_count(steps)
     expect(page.locator("#checked .verdict").nth(1)).to_have_text("helped")
-    expect(page.locator("#checked")).to_contain_text("noisy expert (a script)")
+    expect(page.locator("#checked")).to_contain_text("noisy scripted expert")
     chart = traces(page, "check-chart")
     assert sum(len(chart[verdict]) for verdict in ("helped", "hurt", "inconclusive")) == steps
     assert chart["EFCA weight − 1"][-1] == 0.5
@@ -176,7 +176,7 @@ def test_a_point_on_a_curve_leads_to_a_rollout(app, open_page, quick):
 def test_two_agents_are_compared(open_page):
     page = open_page()
     open_tab(page, "Compare")
-    choose(page, "Agent B", "Random (a script)")
+    choose(page, "Player (B)", "Random script")
     field(page, "Filters").fill("kind=place,heat")
     field(page, "How many").fill("8")
     button(page, "Compare").click()

@@ -72,13 +72,17 @@ def serve(
 
 @app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
 def test(context: typer.Context, home: Home = None) -> None:
-    """Run the tests, which use workspaces of their own. Other arguments go to pytest."""
+    """Run the tests, on several cores and in workspaces of their own. Other arguments go to pytest."""
     import subprocess
 
     root = Path(__file__).resolve().parents[2]
     if not (root / "tests").is_dir():
         raise UserError("The tests come with the source only. Run `python launch.py test` in a clone.")
-    raise typer.Exit(subprocess.call([sys.executable, "-m", "pytest", *context.args], cwd=root))
+    workers = ["--numprocesses", "auto", "--maxprocesses", "4", "--dist", "loadfile"]
+    environment = {"OMP_NUM_THREADS": "1"} | dict(os.environ)
+    raise typer.Exit(
+        subprocess.call([sys.executable, "-m", "pytest", *workers, *context.args], cwd=root, env=environment)
+    )
 
 
 def main() -> None:

@@ -8,6 +8,7 @@ from typing import Any
 import gradio as gr
 
 from agents.episode import AgentSettings
+from agents.errors import UserError
 from agents.models.endpoint import KEY_VARIABLE
 from agents.specs import REQUESTS_IN_A_GAME, AgentSpec
 from agents.validation import parse
@@ -34,7 +35,7 @@ _CHAINS = [
 _STYLE_NOTE = "The baselines think before they act and take no advice. For Reflexion, Reset is the next attempt."
 _ENDPOINT_NOTE = f"An OpenAI-compatible server that runs the base model. Its key is read from {KEY_VARIABLE}."
 _line = partial(gr.Textbox, max_lines=1)
-_cost = partial(gr.Number, step=0.05, min_width=90, placeholder="usual")
+_cost = partial(_line, min_width=90, placeholder="usual")  # Gradio reads an empty Number as 0.
 _count = partial(gr.Number, precision=0)
 _CONTROLS: dict[str, tuple[str, Callable[..., Any]]] = {
     "policy": ("Player", partial(gr.Dropdown, _PLAYERS)),
@@ -63,13 +64,8 @@ _CONTROLS: dict[str, tuple[str, Callable[..., Any]]] = {
     "adviser_model": ("Advising model's name", _line),
     "adviser_max_tokens": ("Its reply limit, tokens", _count),
 }
-_UNSET = {
-    "max_steps": AgentSettings.max_steps,
-    "mode": AgentSettings.mode,
-    "advice_limit": REQUESTS_IN_A_GAME,
-    "person_cost": None,
-    "advice_cost": None,
-}
+_COSTS = ("person_cost", "advice_cost", "endpoint_cost")
+_UNSET = {"max_steps": AgentSettings.max_steps, "mode": AgentSettings.mode, "advice_limit": REQUESTS_IN_A_GAME}
 """What a control shows for None, where that is not empty text."""
 
 
@@ -89,7 +85,7 @@ class AgentForm:
     def add_advice(self) -> None:
         self.add("ask_below")
         with gr.Row():
-            self.add("person_cost", "advice_cost", "endpoint_cost")
+            self.add(*_COSTS)
         self.add("adviser_url", "adviser_model", "adviser_max_tokens")
 
     def add_model(self) -> None:
@@ -99,7 +95,10 @@ class AgentForm:
         """An empty control stands for the field's default."""
         given = {name: values[control] for name, control in self.fields.items()}
         given = {name: typed(value) or None if isinstance(value, str) else value for name, value in given.items()}
+        given |= {name: _read_cost(given[name]) for name in _COSTS if given.get(name) is not None}
         chosen = asdict(self._first) | given | {"adapter": given["adapter"] or "none"}
+        if not chosen["adviser_max_tokens"]:
+            del chosen["adviser_max_tokens"]
         return parse(AgentSpec, {name: value for name, value in chosen.items() if value is not None})
 
     def show(self, spec: AgentSpec) -> Values:
@@ -112,4 +111,13 @@ class AgentForm:
 
 
 def _shown(spec: AgentSpec, name: str) -> object:
-    return _UNSET.get(name, "") if (value := getattr(spec, name)) is None else value
+    if (value := getattr(spec, name)) is None:
+        return _UNSET.get(name, "")
+    return str(value) if name in _COSTS else value
+
+
+def _read_cost(text: str) -> float:
+    try:
+        return float(text.replace(",", "."))
+    except ValueError as error:
+        raise UserError(f"A cost is a number such as 0.3, not {text!r}. Leave it empty for the usual one.") from error

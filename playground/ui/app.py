@@ -36,7 +36,7 @@ _PAGE_FIRST_SECONDS = 8
 _SCRIPTS = ("replies.js", "app.js")
 
 
-def build_page(workspace: Workspace, models: Models, plugins: Sequence[str], opened: threading.Event) -> gr.Blocks:
+def build_page(workspace: Workspace, models: Models, plugins: Sequence[str], opened: threading.Event) -> Page:
     sessions = Sessions(workspace, models)
     streams, microscope_jobs = Streams(sessions), MicroscopeJobs(workspace, models)
 
@@ -125,7 +125,7 @@ def serve(access: Access, workspace: Workspace, open_browser: bool, device: Devi
             # System fonts: the default theme fetches its own from the internet.
             theme=gr.themes.Base(font=["system-ui", "sans-serif"], font_mono=["ui-monospace", "monospace"]),
             css_paths=ASSETS / "app.css",
-            head="".join(f"<script>{(ASSETS / name).read_text(encoding='utf-8')}</script>" for name in _SCRIPTS),
+            head=page.script_tags(*((ASSETS / name).read_text(encoding="utf-8") for name in _SCRIPTS)),
         )
     except OSError as error:
         raise UserError(

@@ -65,7 +65,10 @@ def clickable(elem_id: str | None = None) -> Any:
 
 
 def page_value(first: str = "") -> gr.Textbox:
-    """A value that the page holds but does not show. Unlike `gr.State`, it always goes with what is on the screen."""
+    """A value that the page holds but does not show. Unlike `gr.State`, it always goes with what is on the screen.
+
+    One `gr.State` would also make each tab hold one of the browser's six connections, so that the sixth would hang.
+    """
     return gr.Textbox(first, visible="hidden")
 
 

@@ -17,7 +17,7 @@ from agents.worlds import DEFAULT_WORLD, OWN_QUESTIONS, WORLDS, listing_of
 from agents.worlds.filters import parse_filters
 from playground.ui import episode_html
 from playground.ui.agent_form import AgentForm
-from playground.ui.common import EVENT, Values, clickable, friendly_errors
+from playground.ui.common import EVENT, Values, clickable, friendly_errors, page_value
 from playground.ui.labels import METHODS, SCRIPTS, adapter_label
 from playground.ui.microscope.tab import MicroscopeTab
 from playground.ui.watch import Watch
@@ -37,7 +37,7 @@ _EMPTY = (
 class CompareTab:
     def __init__(self, microscope_jobs: MicroscopeJobs, name: gr.Textbox, plugins: Sequence[str]) -> None:
         self._microscope_jobs, self._workspace, self._name = microscope_jobs, microscope_jobs.workspace, name
-        self._restored = gr.State(False)
+        self._restored = page_value()
         with gr.Row():
             with gr.Column(scale=2, min_width=420):
                 listings = {name: listing_of(name) for name in (*WORLDS, *plugins, *installed("worlds"))}
@@ -104,7 +104,7 @@ class CompareTab:
                 self._limit: found.limit,
                 self._max_steps: found.agents[0].max_steps,
             }
-        return updates | {self._restored: True} | self._draw(values)
+        return updates | {self._restored: "yes"} | self._draw(values)
 
     def _draw(self, values: Values, ticked: bool = False) -> Values:
         updates, running = self._watch.draw(self._key(values), ticked)

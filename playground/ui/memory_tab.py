@@ -1,6 +1,8 @@
 """The Memory tab: everything that the agent has been told, and the means to change it."""
 
+import json
 from collections.abc import Callable
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -8,8 +10,10 @@ import gradio as gr
 
 from agents.errors import UserError, require
 from agents.memory.bank import MemoryBank
+from agents.memory.entry import Deleted
 from agents.memory.transfer import export_entries, import_entries
 from agents.tables import SUFFIXES
+from agents.validation import parse
 from playground.ui import episode_html, memory_view, stream_view, transcript
 from playground.ui.common import EVENT, Values, clickable, download_folder, friendly_errors, page_value, typed
 from playground.workspace import Workspace
@@ -24,7 +28,8 @@ class MemoryTab:
         self._workspace = workspace
         self._picked = page_value()
         """The entry on show, as BANK/ID."""
-        self._deleted = gr.State(())
+        self._deleted = page_value("[]")
+        """What was deleted in this page, with its bank, as JSON."""
         """What this browser tab has deleted, each with its bank, the latest last."""
         with gr.Row():
             about = "Type a new name to make one."
@@ -139,14 +144,19 @@ class MemoryTab:
     def _remove(self, values: Values) -> Values:
         with self._open(values).entries.writing() as writer:
             deleted = writer.delete(self._id(values))
-        return {self._deleted: (*values[self._deleted], (_name(values[self._bank]), deleted))}
+        return {
+            self._deleted: json.dumps(
+                [*json.loads(values[self._deleted]), [_name(values[self._bank]), asdict(deleted)]]
+            )
+        }
 
     def _restore(self, values: Values) -> Values:
-        require(bool(values[self._deleted]), "There is no deletion to undo.")
-        *earlier, (bank, deleted) = values[self._deleted]
+        require(values[self._deleted] != "[]", "There is no deletion to undo.")
+        *earlier, (bank, record) = json.loads(values[self._deleted])
+        deleted = parse(Deleted, record)
         with self._workspace.bank(bank).entries.writing() as writer:
             writer.restore(deleted)
-        changes: Values = {self._bank: bank, self._deleted: tuple(earlier)}
+        changes: Values = {self._bank: bank, self._deleted: json.dumps(earlier)}
         return changes | self._show_entry(values | changes, deleted.entry.id)
 
     def _import_file(self, values: Values) -> None:
@@ -188,7 +198,7 @@ class MemoryTab:
             self._scope: gr.update(choices=[("All", ""), *((name, name) for name in scopes)], value=scope),
             self._table: memory_view.table(rows, note, entry.id if entry else None),
             self._editor: gr.update(visible=entry is not None),
-            self._undo: gr.update(visible=bool(values[self._deleted])),
+            self._undo: gr.update(visible=values[self._deleted] != "[]"),
         }
         if entry:
             uses = self._workspace.episodes.that_recalled(_name(values[self._bank]), entry.id)

@@ -6,7 +6,6 @@ from typing import Any
 
 import gradio as gr
 from gradio.components.base import FormComponent
-from gradio.data_classes import BlocksConfigDict
 from gradio.state_holder import SessionState
 
 TABS_KEPT = 100
@@ -21,17 +20,14 @@ class Page(gr.Blocks):
         self.live_events: set[int] = set()
         """The ids of those that draw the server's state as it is when they reply, and so are never out of date."""
 
-    def get_config_file(self) -> BlocksConfigDict:
-        """For `gr.State`, each tab would hold one of the browser's six connections, and the sixth tab would hang."""
-        config = super().get_config_file()
-        config["connect_heartbeat"] = False
-        # assets/replies.js must know the live events, and which control a person is typing in.
-        for event in config["dependencies"]:
-            event["live"] = event["id"] in self.live_events
-        for component in config["components"]:
-            if isinstance(self.blocks.get(component["id"]), FormComponent) and not component["props"].get("elem_id"):
-                component["props"]["elem_id"] = f"control-{component['id']}"
-        return config
+    def script_tags(self, *scripts: str) -> str:
+        """The page's scripts. Call it once all controls are laid out: it gives each an id for assets/replies.js."""
+        for id, control in self.blocks.items():
+            if isinstance(control, FormComponent) and not control.elem_id:
+                control.elem_id = f"control-{id}"
+        return "".join(
+            f"<script>{each}</script>" for each in (f"const LIVE_EVENTS = {sorted(self.live_events)};", *scripts)
+        )
 
     async def postprocess_data(self, block_fn: Any, predictions: Any, state: SessionState | None) -> list[Any]:
         """Gradio updates a control by making a new one, and would keep every one of them under an id of its own."""
