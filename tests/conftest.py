@@ -24,6 +24,7 @@ from tests.helpers import WordEmbedder
 from tests.tiny import save_tiny_model
 
 ROOT = Path(__file__).resolve().parents[1]
+VIEWPORT = {"width": 1500, "height": 1000}
 
 
 def data_folder(name):
@@ -111,35 +112,49 @@ def cli(tmp_path):
     return run
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Two browsers on two cores starve each other, so one worker takes all their tests."""
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group("browser" if "profile" in item.fixturenames else item.path.stem))
+
+
 @pytest.fixture(scope="module")
-def browser():
+def profile(tmp_path_factory):
+    """A browser's context with a cache on disk, which saves each page but the first a third of its loading."""
     path = os.environ.get("AGILE_TEST_BROWSER") or shutil.which("chromium") or shutil.which("google-chrome")
     if not path and not os.environ.get("CI"):
         pytest.skip("No chromium on PATH. AGILE_TEST_BROWSER names a Chromium-based browser.")
     from playwright.sync_api import sync_playwright  # A bare GPU machine runs its tests without it.
 
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
+        options = {"executable_path": path, "viewport": VIEWPORT, "reduced_motion": "reduce"}
+        yield playwright.chromium.launch_persistent_context(tmp_path_factory.mktemp("profile"), **options)
 
 
 @pytest.fixture
-def open_page(app, browser):
-    contexts, hosts, errors = [], set(), []
+def browser(profile):
+    return profile.browser
+
+
+@pytest.fixture
+def open_page(app, profile):
+    contexts, pages, hosts, errors = [profile], [], set(), []
 
     def open_page(new_client=False):
         """The tabs of one client share its six connections to the app."""
-        if new_client or not contexts:
-            contexts.append(context := browser.new_context(viewport={"width": 1500, "height": 1000}))
-            context.on("request", lambda request: hosts.update(re.findall(r"^https?://([^:/]+)", request.url)))
-            context.on("weberror", lambda error: errors.append(error.error))
-        page = contexts[-1].new_page()
+        if new_client:
+            contexts.append(profile.browser.new_context(viewport=VIEWPORT))
+        pages.append(page := contexts[-1].new_page())
+        page.on("request", lambda request: hosts.update(re.findall(r"^https?://([^:/]+)", request.url)))
+        page.on("pageerror", lambda error: errors.append(error))
         page.goto(f"http://127.0.0.1:{app.port}")
         page.locator(".opening").wait_for(timeout=120_000)
         return page
 
     yield open_page
-    for context in contexts:
-        context.close()
+    for each in (*pages, *contexts[1:]):
+        each.close()
     assert (hosts, errors) == ({"127.0.0.1"}, [])
 
 

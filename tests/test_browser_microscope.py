@@ -47,7 +47,6 @@ def played(open_page, *actions, player="Model"):
 def click_point(page, selector):
     """Plotly's own layer lies over its points."""
     point = page.locator(selector).first
-    point.scroll_into_view_if_needed()
     point.hover(force=True)
     page.wait_for_timeout(300)
     point.click(force=True)

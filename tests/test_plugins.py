@@ -221,7 +221,7 @@ def test_an_entry_point_gives_a_world_its_name(tmp_path, monkeypatch):
 
 
 def test_a_world_in_a_package_may_print_and_its_experts_fault_is_a_message(cli, tmp_path):
-    (package := tmp_path / "mine").mkdir()
+    (package := tmp_path / "talkative").mkdir()
     (package / "__init__.py").write_text("from tests.test_plugins import Misleading\nprint('Hello')\n")
     (package / "world.py").write_text("from . import Misleading\n")
     (tmp_path / "moves").write_text("up\n")

@@ -161,9 +161,10 @@ def test_a_world_with_a_connection_is_forked_for_a_credit_check():
     assert [first.before, second.before, second.after] == pytest.approx([0.25, 0.5, 1], abs=0.2)
 
 
-def test_games_are_closed_when_a_command_ends(cli, tmp_path):
+def test_games_are_closed_when_a_command_ends(tmp_path):
     world = ("--world", "tests.test_real_worlds:Closed", "--data", tmp_path)
-    assert cli("eval", *world, "--policy", "expert", "--limit", 3, "--json")["success"] == 1
+    command = [sys.executable, "-m", "playground", "eval", *world, "--policy", "expert", "--limit", "3"]
+    assert "won 100%" in subprocess.check_output(command, text=True, cwd=Path(__file__).parents[1])
     assert (tmp_path / "used").exists() and left_open(tmp_path) == []
 
 

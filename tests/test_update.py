@@ -138,7 +138,14 @@ def test_a_runaway_ratio_or_a_nan_ends_the_iteration_before_the_weights_change(q
 
 def test_the_kl_penalty_pulls_towards_the_model_without_its_adapter(quick):
     learner, groups = rolled_out(
-        quick("loop.kl=1", "loop.min_advantage=0", "loop.max_ratio=1e9", "learning_rate=0.0001")
+        quick(
+            "loop.kl=1",
+            "loop.min_advantage=0",
+            "loop.max_ratio=1e9",
+            "learning_rate=0.00002",
+            "minibatch=4",
+            "loop.epochs=1",
+        )
     )
     for group in groups:
         group.advantages.steps[:] = [[0.0] * len(row) for row in group.advantages.steps]
@@ -161,18 +168,13 @@ def test_the_cut_drops_the_longest_rollouts(quick, monkeypatch):
     assert most_are_done([group(4, 2), group(6, 0), group(6, 0), group(6, 0)])
     assert not most_are_done([group(4, 2), group(6, 0)])
     assert not most_are_done([group(3, 3), *[group(6, 0)] * 9])
-    monkeypatch.setattr("agents.training.rollouts._DONE_SHARE", 0.5)  # More than a tenth of this model's get stuck.
     settings = quick("spare_steps=null", "tasks=1", "loop.rollouts=24")
-    whole, cut = (
-        [
-            episode
-            for group in rolled_out(replace(settings, loop=replace(settings.loop, cut_slow=cut)))[1]
-            for episode in group.episodes
-        ]
-        for cut in (False, True)
-    )
+    whole = rolled_out(settings)[1][0].episodes
+    shorter = sum(len(each.steps) < max(len(other.steps) for other in whole) for each in whole)
+    monkeypatch.setattr("agents.training.rollouts._DONE_SHARE", (shorter - 0.5) / 24)  # Many of this model's get stuck.
+    cut = rolled_out(replace(settings, loop=replace(settings.loop, cut_slow=True)))[1][0].episodes
     kept = {episode.seed for episode in cut}
-    assert 0.5 * len(whole) <= len(cut) < len(whole)
+    assert len(cut) == shorter < len(whole)
     assert max(len(each.steps) for each in cut) < min(len(each.steps) for each in whole if each.seed not in kept)
 
 

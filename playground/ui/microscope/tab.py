@@ -80,6 +80,7 @@ class MicroscopeTab:
         on([self._transcript.click], self._click_step)
         on([self._fork.branches.click, self._advice.trail.click], self._follow_link)
         for index, (tool, page) in enumerate(zip(self._tools, self._pages, strict=True)):
+            page.select(None, None, self._shown, js=f"() => {index}")  # At once, for a click that follows quickly.
             on([page.select], functools.partial(self._switch_tool, index))
             for triggers, action in tool.events():
                 on(triggers, functools.partial(self._act, tool, action, triggers[0].event_name == "tick"))
@@ -140,7 +141,6 @@ class MicroscopeTab:
         yield from self._show(values | {self._step: int(event.pick)})
 
     def _switch_tool(self, index: int, values: Values) -> Iterator[Values]:
-        yield {self._shown: index}
         yield from self._show(values | {self._shown: index})
 
     def _view(self, values: Values) -> View:
