@@ -14,7 +14,7 @@ EPISODE_FORMAT = 2
 ANSWER = "answer:"
 """The command that ends a question. A valid command that ends in ":", as this does, or "[" is followed by free text."""
 STAYS_OFF = "This lesson is in memory already. It was switched off there, and stays off."
-Actor = Literal["model", "person", "expert", "random", "endpoint", "other"]
+Actor = Literal["model", "person", "expert", "random", "nearest", "endpoint", "other"]
 """`endpoint` is a model that advises. A model that plays is `model`, wherever it runs. `other` played an
 imported transcript."""
 Ending = Literal["won", "lost", "ungraded", "step limit", "context full"]
@@ -23,6 +23,7 @@ StopReason = Literal["complete", "end_token", "length"]
 Quantization = Literal["nf4", "int8", "none"]
 Device = Literal["auto", "cpu", "cuda", "mps"]
 Mode = Literal["choose", "write"]
+CitationKind = Literal["advice", "lesson", "passage", "row", "search"]
 Style = Literal["agile", "react", "reflexion"]
 
 
@@ -68,6 +69,8 @@ class AgentSettings:
     """Give instructions and whole observations, in the model's chat template, as an untuned model needs."""
     window: int = 0
     """If above 0, each step has a new context with this many earlier steps and the valid commands, as in the papers."""
+    pointing: bool = False
+    """On questions, show the best evidence, and let the model name it while the executor supplies its words."""
     max_context: int = 0
     """A growing context is cleared once it has more tokens than this. 0 is the model's own limit."""
     max_tokens: int = 0
@@ -147,6 +150,13 @@ class Recalled:
     similarity: float
     newer: bool = False
     """Whether it was recalled as a later word that may correct another of the entries."""
+    question: str = ""
+    answer: str = ""
+    """With `question`, the two parts of a piece of advice."""
+    given: float = 0.0
+    """When that was said or last edited."""
+    match: float | None = None
+    """For the remembered answer that fits best, the estimated chance that it is the right one."""
 
     @property
     def as_read(self) -> str:
@@ -217,6 +227,19 @@ class Advice:
         return self.reflection.text if self.reflection and self.reflection.kept else None
 
 
+@dataclass(frozen=True)
+class Citation:
+    """Where an answer came from."""
+
+    kind: CitationKind
+    text: str
+    place: str = ""
+    """The question that was advised on, the file and heading, the product's id, or the query."""
+    entry: int | None = None
+    given: float | None = None
+    """With `entry`, the id and the time of what was remembered."""
+
+
 @dataclass
 class Step:
     """A command sent to the world or, when `advice` is set, a piece of advice."""
@@ -232,6 +255,9 @@ class Step:
     thought: Sample | None = None
     feedback: str | None = None
     """What EFCA reads in place of the observation, in a world that gives it."""
+    reply: str = ""
+    """For an answer that was pointed at, the text for the customer."""
+    sources: tuple[Citation, ...] = ()
 
 
 @dataclass

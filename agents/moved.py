@@ -6,7 +6,7 @@ from typing import Any
 
 WORKSPACE_FILE = "episodes.sqlite"
 """Every workspace has this at its top."""
-_PATH_FIELDS = frozenset({"data", "products", "adapter", "model", "player", "world", "method", "reward"})
+_PATH_FIELDS = frozenset({"data", "products", "documents", "adapter", "model", "player", "world", "method", "reward"})
 _OWN_FOLDERS = frozenset({"data", "runs", "uploads", "memory", "patterns"})
 
 

@@ -9,13 +9,13 @@ from typing import Literal
 
 from agents.agile.advisers import ENDPOINT_COST, Adviser, adviser_chain
 from agents.agile.executor import Executor
-from agents.agile.players import Player, PlayerName, Script, load
+from agents.agile.players import NEAREST, Player, PlayerName, Script, load
 from agents.episode import AgentSettings, Mode, ModelSpec, Quantization, Style
 from agents.errors import require
 from agents.evaluation.harness import Agent
-from agents.memory.embedder import Embedder, SentenceEmbedder
+from agents.models.embedder import Embedder, SentenceEmbedder
 from agents.models.endpoint import MAX_TOKENS, check_url
-from agents.models.spec import resolve, usual_settings
+from agents.models.spec import break_even, resolve, usual_settings
 from agents.worlds import DEFAULT_WORLD, listing_of, task_source
 from agents.worlds.protocol import TaskSource
 
@@ -57,7 +57,7 @@ class AgentSpec:
     """A Hub id, a folder, or a name on the endpoint. None is the adapter's base model."""
     revision: str | None = None
     adapter: str | None = None
-    """A folder, "starter" or "none". None is the starter for the default model, and no adapter for any other."""
+    """A folder, a starter or "none". None is the world's starter for the default model, and no adapter for any other."""
     quantization: Quantization | None = None
     endpoint: str | None = None
 
@@ -76,7 +76,8 @@ class AgentSpec:
     advice: str | None = None
     """Who is asked in turn, as in "endpoint,person", or "off". None is the expert for questions, and off in a game."""
     advice_limit: int | None = None
-    ask_below: float = AgentSettings.ask_below
+    ask_below: float | None = None
+    """None is 1 less the cost of asking for an adapter that points, and 0 for any other model."""
     advice_cost: float | None = None
     person_cost: float | None = None
     endpoint_cost: float = ENDPOINT_COST
@@ -89,24 +90,25 @@ class AgentSpec:
         for url in filter(None, (self.endpoint, self.adviser_url)):
             check_url(url)  # A spec may be stored, whether or not they are in use.
 
-    def player(self) -> PlayerName:
+    def player(self, world: str) -> PlayerName:
         """The script, or exactly which weights play."""
-        return self._model() if self.policy == "model" else self.policy
+        return self._model(world) if self.policy == "model" else self.policy
 
-    def weights(self) -> ModelSpec | None:
-        return self._model() if self.policy == "model" else None
+    def weights(self, world: str) -> ModelSpec | None:
+        return self._model(world) if self.policy == "model" else None
 
-    def _model(self) -> ModelSpec:
+    def _model(self, world: str) -> ModelSpec:
         if self.endpoint:
             return resolve(self.model, endpoint=self.endpoint)
-        weights = resolve(self.model, self.adapter, self.quantization)
+        weights = resolve(self.model, self.adapter, self.quantization, starter=listing_of(world).starter)
         return replace(weights, revision=self.revision or weights.revision)
 
     def settings(self, world: str) -> AgentSettings:
         """What the executor goes by in that world."""
-        weights = self.weights()
+        weights = self.weights(world)
         trained, questions = usual_settings(weights), listing_of(world).streaming is not None
         require(self.style == "agile" or not questions, "ReAct and Reflexion play games. AGILE answers questions.")
+        require(self.policy != NEAREST or questions, "The nearest-neighbour rule answers questions, and plays no game.")
         limit = (1 if questions else REQUESTS_IN_A_GAME) if self.advice_limit is None else self.advice_limit
         return AgentSettings(
             mode="write" if weights and weights.endpoint else self.mode or AgentSettings.mode,
@@ -115,13 +117,18 @@ class AgentSpec:
             advice_limit=limit if self.style == "agile" and self._adviser_names(world) != NO_ADVICE else 0,
             advice_cost=self.costs(world)["expert"],
             reflection=self.reflection,
-            ask_below=self.ask_below,
+            ask_below=self._threshold(world, trained) if self.ask_below is None else self.ask_below,
+            pointing=trained.pointing and questions,
             briefing=trained.briefing if self.briefing is None else self.briefing,
             window=trained.window if self.window is None else self.window,
             max_context=self.max_context,
             max_tokens=self.max_tokens,
             style=self.style,
         )
+
+    def _threshold(self, world: str, trained: AgentSettings) -> float:
+        first = self._adviser_names(world).partition(",")[0].strip()
+        return break_even(trained, self.costs(world).get(first, 1.0)) if listing_of(world).streaming else 0.0
 
     def costs(self, world: str) -> dict[str, float]:
         """What each kind of adviser charges."""
@@ -148,9 +155,11 @@ class AgentSpec:
     ) -> Agent:
         """The agent, ready to play. Every field is checked before a model is loaded."""
         settings, advisers = self.settings(tasks.world), self.advisers(tasks.world, ask)
-        remembers = settings.advice_limit and (self.policy == "model" if self.memory is None else self.memory)
+        remembers = settings.advice_limit and (
+            self.policy in ("model", NEAREST) if self.memory is None else self.memory
+        )
         embedder = (embedder or SentenceEmbedder()) if remembers else None
-        return Agent(load_player(self.player()), settings, advisers, embedder, tasks.seed)
+        return Agent(load_player(self.player(tasks.world)), settings, advisers, embedder, tasks.seed)
 
     def refuse_unused(self, world: str) -> None:
         """For fields that a person has typed. A form's controls, in contrast, always have a value."""

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from agents.evaluation.intervals import wilson
 from agents.memory.bank import scratch_bank
-from agents.memory.embedder import SentenceEmbedder
+from agents.models.embedder import SentenceEmbedder
 from agents.tables import read_table
 from agents.worlds.abilities import MemoryPlan
 

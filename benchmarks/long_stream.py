@@ -13,7 +13,7 @@ import psutil
 from agents.agile.players import SCRIPTED, ModelPlayer
 from agents.episode import AgentSettings
 from agents.evaluation.harness import Agent, play_tasks
-from agents.memory.embedder import SentenceEmbedder
+from agents.models.embedder import SentenceEmbedder
 from agents.models.loading import load_for_play
 from agents.models.spec import resolve
 from agents.worlds import task_source

@@ -15,10 +15,10 @@ from agents.database import Database
 from agents.episode import STAYS_OFF, AgentSettings
 from agents.errors import UserError
 from agents.memory.bank import MemoryBank
-from agents.memory.embedder import SentenceEmbedder
 from agents.memory.entry import Entry, Source
 from agents.memory.schema import MIGRATIONS
 from agents.memory.transfer import export_entries, import_entries
+from agents.models.embedder import SentenceEmbedder
 from agents.words import is_non_answer
 from agents.worlds import task_source
 from agents.worlds.abilities import MemoryPlan

@@ -10,9 +10,9 @@ import pytest
 
 from agents.errors import UserError
 from agents.memory.bank import MemoryBank
-from agents.memory.embedder import SentenceEmbedder
 from agents.memory.entry import Source
 from agents.memory.transfer import export_entries, import_entries
+from agents.models.embedder import SentenceEmbedder
 from agents.worlds.abilities import MemoryPlan
 from playground.workspace import Workspace
 from tests.helpers import WordEmbedder, free_port, server

@@ -104,7 +104,8 @@ class Executor:
         """GetQuestion and RetrieveMemory, in an empty context."""
         episode = Episode(world.task, world.opening, world.admissible(), settings, seed, model)
         if memory and world.memory_plan and settings.style == "agile":
-            episode.recalled, episode.similar = memory.recall(world.task.goal, world.memory_plan)
+            plan = replace(world.memory_plan, best_answer=prompts.evidence_of(world, episode) is not None)
+            episode.recalled, episode.similar = memory.recall(world.task.goal, plan)
         return cls(world, episode, memory)
 
     def copy(self) -> Self:
@@ -152,6 +153,8 @@ class Executor:
     @property
     def commands(self) -> list[str]:
         """The valid commands, as the policy writes them."""
+        if evidence := prompts.evidence_of(self.world, self.episode):
+            return evidence.commands()
         return [self.world.compact_command(command) for command in self.world.admissible()]
 
     @property
@@ -225,7 +228,9 @@ class Executor:
 
     def _take_turn(self, sample: Sample, actor: Actor) -> None:
         world, (action, asks) = self.world, prompts.parse_turn(self.world, sample.text, self.may_ask)
-        sure = prompts.confidence(world, sample, asks)
+        evidence = prompts.evidence_of(world, self.episode)
+        sure = prompts.confidence(world, sample, asks, evidence)
+        pointer = evidence.pointers.get(action) if evidence else None
         if asks:
             words = "" if world.relays or sample.cut_off else action.removeprefix(prompts.ASK).strip()
             self._add_advice(actor, action, Advice(words or world.usual_question, sure), sample)
@@ -233,7 +238,12 @@ class Executor:
             self.act(prompts.CUT_OFF, actor, sample)
         elif self.may_ask and sure is not None and sure < self.episode.settings.ask_below:
             asking = self.request_line(world.usual_question)
-            self._add_advice(actor, asking, Advice(world.usual_question, sure, draft=action))
+            self._add_advice(
+                actor, asking, Advice(world.usual_question, sure, draft=pointer.reply if pointer else action)
+            )
+        elif pointer:
+            self.act(pointer.command, actor, sample)
+            self.episode.steps[-1].reply, self.episode.steps[-1].sources = pointer.reply, pointer.sources
         else:
             self.act(world.expand_command(action), actor, sample)
 

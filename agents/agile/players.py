@@ -9,7 +9,7 @@ from agents.agile import prompts
 from agents.agile.advisers import Adviser, ExpertAdviser, consult
 from agents.agile.endpoint_player import EndpointPlayer
 from agents.agile.executor import Executor, NeedAdvice
-from agents.episode import Actor, Device, ModelSpec, Sample
+from agents.episode import ANSWER, Actor, Device, ModelSpec, Sample
 from agents.models.loaded import LoadedModel
 from agents.models.request import NeedTokens
 from agents.worlds.abilities import Expert
@@ -18,10 +18,12 @@ if TYPE_CHECKING:
     from agents.models.model import LanguageModel
 
 Turn = tuple[Executor, NeedTokens]
-Script = Literal["expert", "noisy-expert", "random"]
+Script = Literal["expert", "noisy-expert", "random", "nearest"]
 PlayerName = Script | ModelSpec
 """All that it takes to load a player."""
 NOISY: Script = "noisy-expert"
+NEAREST: Script = "nearest"
+NEAREST_SIMILARITY = 0.75
 NOISE = 0.15
 _STEPS_AT_ONCE = 32
 
@@ -109,7 +111,30 @@ class NoisyExpertPlayer(RandomPlayer):
         return prompts.fenced_if_block(executor.world, rng.choices(list(options), list(options.values()))[0])
 
 
-SCRIPTED: dict[str, Player] = {"expert": ExpertPlayer(), NOISY: NoisyExpertPlayer(), "random": RandomPlayer()}
+class NearestPlayer:
+    """A baseline for questions: the answer of the nearest advised question if it is near enough, or else a request."""
+
+    actor: Actor = "nearest"
+    spec: ModelSpec | None = None
+
+    def respond(self, turns: Sequence[Turn]) -> Sequence[Sample]:
+        return [Sample(need.prompt, prompts.line(self._line(executor))) for executor, need in turns]
+
+    def _line(self, executor: Executor) -> str:
+        if executor.phase == "reflect":
+            return prompts.NO_LESSON
+        nearest = next((each for each in executor.episode.recalled if each.answer), None)
+        if executor.may_ask and not (nearest and nearest.similarity >= NEAREST_SIMILARITY):
+            return prompts.ASK
+        return " ".join(f"{ANSWER} {nearest.answer if nearest else 'I do not know.'}".split())
+
+
+SCRIPTED: dict[str, Player] = {
+    "expert": ExpertPlayer(),
+    NOISY: NoisyExpertPlayer(),
+    "random": RandomPlayer(),
+    NEAREST: NearestPlayer(),
+}
 
 
 def load(spec: PlayerName, progress: Callable[[str], None] = lambda message: None, device: Device = "auto") -> Player:

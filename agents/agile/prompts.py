@@ -20,6 +20,7 @@ from collections.abc import Sequence
 from agents.agile import blocks
 from agents.episode import ANSWER, Episode, Sample, Step
 from agents.models.request import is_whole_line
+from agents.worlds.abilities import Evidence
 from agents.worlds.protocol import SEARCH, World
 
 ACTION_CUE = ">"
@@ -38,8 +39,8 @@ _ACTION_LABEL = re.compile(
     r"(?:^[ *#>]*|(?<=[.!?]) +\**)(?:next )?action(?: \d+)?\**:\**", re.IGNORECASE | re.MULTILINE
 )
 _THOUGHT_LABEL = re.compile(r"[\s*#>]*(?:thought|thinking|reasoning)(?: \d+)?\**:", re.IGNORECASE)
-_COMMAND_LINE = re.compile(rf"^ *(?={ACTION_CUE}|{ASK}|{ANSWER}|{SEARCH}|\w+\[)", re.IGNORECASE | re.MULTILINE)
-_QUESTION_COMMAND = re.compile(rf"^ *(?:{ANSWER}|{SEARCH})", re.IGNORECASE | re.MULTILINE)
+_COMMAND_LINE = re.compile(rf"^ *(?={ACTION_CUE}|{ASK}|{ANSWER}|{SEARCH}|use:|\w+\[)", re.IGNORECASE | re.MULTILINE)
+_QUESTION_COMMAND = re.compile(rf"^ *(?:{ANSWER}|{SEARCH}|use:)", re.IGNORECASE | re.MULTILINE)
 _BOLD_COMMAND = re.compile(r"\*\*(answer|search|ask)(?::\*\*|\*\*:)", re.IGNORECASE)
 # Longer advice is stored whole, but the model reads only this much of it.
 MAX_ADVICE_CHARACTERS = 600
@@ -77,10 +78,15 @@ def flat(text: str) -> str:
     return f"{text[: MAX_ADVICE_CHARACTERS - _TAIL]} ... {text[-_TAIL:]}"
 
 
+def evidence_of(world: World, episode: Episode) -> Evidence | None:
+    return world.evidence(episode) if episode.settings.pointing else None
+
+
 def briefing(world: World, episode: Episode) -> str:
     settings = episode.settings
     form = "one block, between lines of three backticks" if world.takes_blocks else "one command on one line"
-    rules = [world.briefing, f'After "{ACTION_CUE}", write {form}.']
+    evidence = evidence_of(world, episode)
+    rules = [(evidence or world).briefing, f'After "{ACTION_CUE}", write {form}.']
     if settings.advice_limit:
         rules.append(_ASKING)
     rules.append(_REFLECTING if settings.style == "agile" else _THINKING)
@@ -149,6 +155,8 @@ def fenced_if_block(world: World, command: str) -> str:
 def opening(world: World, episode: Episode) -> str:
     """What every context of an episode begins with: the rules, the task and what was recalled."""
     text = briefing(world, episode) if episode.settings.briefing else ""
+    if evidence := evidence_of(world, episode):
+        return f"{text}{evidence.text}\n"
     text += _shown(world, episode, episode.observation)
     if episode.task.progress is not None and episode.similar is not None:
         text += f"Stream: {int(episode.task.progress * 10)}/10, similar: {episode.similar}\n"
@@ -222,7 +230,7 @@ def parse_sentence(text: str) -> str:
     return re.sub(r"^(?:Lesson|Note):\s*", "", " ".join(text.rpartition("</think>")[2].split()))
 
 
-def confidence(world: World, sample: Sample, asks: bool) -> float | None:
+def confidence(world: World, sample: Sample, asks: bool, evidence: Evidence | None = None) -> float | None:
     """The probability of the part of a turn that decides something, given what came before it.
 
     That is the word "ask" in a request, all of a block, and otherwise the part of the command that the world names.
@@ -232,8 +240,14 @@ def confidence(world: World, sample: Sample, asks: bool) -> float | None:
     if world.takes_blocks and not asks:
         return math.exp(sum(choice.logprob for choice in sample.choices))
     action = parse_action(sample.text, world)
-    span = (0, len(ASK)) if action.startswith(ASK) else world.deciding_span(action)
-    start, end = (sample.text.rfind(action) + offset for offset in span)
-    # A token carries the space before it, so the first of the span may begin one character early.
-    first = start - (sample.text[start - 1 : start] == " ")
-    return math.exp(sum(choice.logprob for choice in sample.choices if first <= choice.offset < end))
+
+    def probability(*span: int) -> float:
+        start, end = (sample.text.rfind(action) + offset for offset in span)
+        # A token carries the space before it, so the first of the span may begin one character early.
+        first = start - (sample.text[start - 1 : start] == " ")
+        return math.exp(sum(choice.logprob for choice in sample.choices if first <= choice.offset < end))
+
+    if action.startswith(ASK):
+        return probability(0, len(ASK))
+    judged = evidence.confidence(action, probability) if evidence else None
+    return probability(*world.deciding_span(action)) if judged is None else judged

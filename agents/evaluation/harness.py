@@ -10,7 +10,7 @@ from agents.agile.players import ExpertPlayer, Player, play_out
 from agents.episode import AgentSettings, Episode
 from agents.evaluation.scores import Result
 from agents.memory.bank import scratch_bank
-from agents.memory.embedder import Embedder
+from agents.models.embedder import Embedder
 from agents.worlds.protocol import TaskSource, World
 
 REFLEXION_ATTEMPTS = 3

@@ -10,16 +10,17 @@ from pathlib import Path
 
 from agents.episode import Actor, Recalled
 from agents.memory.corrections import RELATED, SAME_MATTER, corrects, is_typed, may_correct
-from agents.memory.embedder import Embedder
 from agents.memory.entries import Entries
 from agents.memory.entry import Entry, Source, advice_entry
 from agents.memory.index import DamagedIndex, VectorIndex
+from agents.memory.matching import best_answer
+from agents.models.embedder import Embedder, unit_vectors
 from agents.words import is_non_answer
 from agents.worlds.abilities import MemoryPlan
 
 SIMILAR = 0.46
 """The cosine above which AGILE calls two questions similar."""
-_COUNTED = 10
+NEIGHBOURS = 10
 Found = tuple[Entry, float]
 """An entry, and its cosine similarity to what was asked."""
 
@@ -63,16 +64,35 @@ class MemoryBank:
         An entry that a newer one clearly corrects gives its place to that one. If a lesson that a person has typed
         since may or may not be a correction, it is recalled as well, and marked as newer.
         """
-        found = self._nearest(text, list(dict.fromkeys((plan.advice_scope, plan.lesson_scope))), _COUNTED)
+        if plan.best_answer:
+            return self._recall_best_answer(text, plan)
+        found = self._nearest(text, list(dict.fromkeys((plan.advice_scope, plan.lesson_scope))), NEIGHBOURS)
         everything = [pair for near in found for pair in near]
         chosen = [pair for near in found for pair in near[: plan.count] if pair[1] >= plan.min_similarity]
         latest = dict.fromkeys(self._latest_word(text, pair, everything) for pair in chosen)
         typed = [each for each in everything if is_typed(each[0]) and each not in latest]
         doubtful = [each for pair in latest for each in self._later(text, pair[0], typed) if each[1] >= RELATED]
-        recalled = tuple(Recalled(entry.id, entry.text, similarity) for entry, similarity in latest)
+        recalled = tuple(entry.recalled(similarity) for entry, similarity in latest)
         for (entry, similarity), _ in sorted(doubtful, key=lambda each: -each[0][1])[:1]:
-            recalled += (Recalled(entry.id, entry.text, similarity, newer=True),)
+            recalled += (entry.recalled(similarity, newer=True),)
         return recalled, sum(similarity > SIMILAR for _, similarity in everything)
+
+    def _recall_best_answer(self, text: str, plan: MemoryPlan) -> tuple[tuple[Recalled, ...], int]:
+        """The advice that fits best and the nearest lesson. A lesson that a person typed may overrule the advice."""
+        scopes = dict.fromkeys(filter(None, (plan.advice_scope, plan.general_scope, plan.lesson_scope)))
+        found = sorted((pair for near in self._nearest(text, list(scopes), NEIGHBOURS) for pair in near), key=_rank)[
+            ::-1
+        ]
+        advice, lessons = [each for each in found if each[0].question], [each for each in found if not each[0].question]
+        best, lesson = (
+            best_answer(text, advice, self.embedder),
+            [self._latest_word(text, each, lessons) for each in lessons[:1]],
+        )
+        for pair in (each for each in advice if best and each[0].id == best.id):
+            if (latest := self._latest_word(text, pair, [each for each in lessons if is_typed(each[0])])) != pair:
+                best, lesson = None, [latest]
+        recalled = (*filter(None, [best]), *(entry.recalled(similarity) for entry, similarity in lesson))
+        return recalled, sum(similarity > SIMILAR for _, similarity in found)
 
     def search(self, text: str, scope: str | None = None, count: int = 20) -> list[Found]:
         """The entries that are on, nearest first. As in recall, a correction of the nearest comes before it."""
@@ -117,7 +137,7 @@ class MemoryBank:
         """For each scope that has ever had an entry. With none, no model is needed."""
         with self._index_lock:
             changes = {scope: latest for scope in scopes if (latest := self.entries.last_change(scope))}
-            (vector,) = self.embedder.embed([text]) if changes else [[]]
+            (vector,) = unit_vectors(self.embedder, [text]).tolist() if changes else [[]]
             try:
                 return [self._look_up(scope, latest, vector, count) for scope, latest in changes.items()]
             except DamagedIndex:

@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass, field, fields
 from typing import Literal
 
+from agents.episode import Recalled
 from agents.errors import require
 
 State = Literal["on", "off", "replaced"]
@@ -32,6 +33,17 @@ class Entry:
     def __post_init__(self) -> None:
         require(bool(self.scope.strip()), "An entry needs a scope: the home or the stream that it belongs to.")
         require(bool(self.text.strip()), "An entry needs some text.")
+
+    @property
+    def current_answer(self) -> str:
+        """For advice, the answer as a person may since have edited it."""
+        if self.text == f"{self.question} {self.answer}".strip():
+            return self.answer
+        return self.text.removeprefix(self.key).removeprefix(self.question).strip() or self.text
+
+    def recalled(self, similarity: float, newer: bool = False, match: float | None = None) -> Recalled:
+        parts = (self.key, self.current_answer) if self.question else ("", "")
+        return Recalled(self.id, self.text, similarity, newer, *parts, self.updated, match)
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from filelock import BaseFileLock, FileLock
 
 from agents.errors import UserError
 from agents.memory.checksums import Checksums
-from agents.memory.embedder import Embedder
+from agents.models.embedder import Embedder
 from agents.waiting import Cancelled, wait_for
 
 T = TypeVar("T")

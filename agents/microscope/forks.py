@@ -32,7 +32,9 @@ def rewind(
     start.settings = settings or episode.settings
     if model and model != episode.model:
         usual, mode = usual_settings(model), "write" if model.endpoint else start.settings.mode
-        start.settings = replace(start.settings, briefing=usual.briefing, window=usual.window, mode=mode)
+        start.settings = replace(
+            start.settings, briefing=usual.briefing, window=usual.window, pointing=usual.pointing, mode=mode
+        )
     if memory is not None:
         known = {entry.text: entry for entry in episode.recalled}
         start.recalled = tuple(known.get(text, Recalled(0, text, 1.0)) for text in memory)
@@ -66,7 +68,14 @@ def rewind(
 def _reading(episode: Episode) -> tuple[object, ...]:
     """Everything that decides what a turn read, and how."""
     settings = episode.settings
-    return episode.model, episode.recalled, settings.briefing, settings.window, bool(settings.advice_limit)
+    return (
+        episode.model,
+        episode.recalled,
+        settings.briefing,
+        settings.window,
+        settings.pointing,
+        bool(settings.advice_limit),
+    )
 
 
 def fork(

@@ -13,6 +13,9 @@ from agents.validation import parse
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 DEFAULT_REVISION = "12fd25f77366fa6b3b4b768ec3050bf629380bac"
 STARTER = "starter"
+"""The one for games."""
+QUESTION_STARTER = "starter-questions"
+STARTERS = (STARTER, QUESTION_STARTER)
 ADAPTER_WEIGHTS = "adapter_model.safetensors"
 ADAPTER_CONFIG = "adapter_config.json"
 ADAPTER_NOTE = "playground.json"
@@ -20,7 +23,7 @@ ADAPTER_FORMAT = 1
 
 
 def adapter_folder(adapter: str) -> Path:
-    return ASSETS / "starter" if adapter == STARTER else Path(adapter)
+    return ASSETS / adapter if adapter in STARTERS else Path(adapter)
 
 
 def resolve(
@@ -28,10 +31,11 @@ def resolve(
     adapter: str | None = None,
     quantization: Quantization | None = None,
     endpoint: str | None = None,
+    starter: str = STARTER,
 ) -> ModelSpec:
     """Fill in what was left out. `adapter` is a folder, "starter" or "none".
 
-    With nothing named, this is the default model with the starter. An adapter brings the base model, revision and
+    With nothing named, this is the default model with `starter`. An adapter brings the base model, revision and
     quantisation that it was trained on.
     """
     if endpoint:
@@ -40,13 +44,13 @@ def resolve(
         served = Endpoint(endpoint, model or "")
         return ModelSpec(served.model, endpoint=served.url)
     if adapter is None:
-        adapter = STARTER if model in (None, DEFAULT_MODEL) else "none"
+        adapter = starter if model in (None, DEFAULT_MODEL) else "none"
     if model is not None and Path(model).expanduser().is_dir():
         model = str(Path(model).expanduser().resolve())
     base, revision = DEFAULT_MODEL, None
     note: dict[str, Any] = {}
     if adapter != "none":
-        adapter = adapter if adapter == STARTER else str(Path(adapter).expanduser().resolve())
+        adapter = adapter if adapter in STARTERS else str(Path(adapter).expanduser().resolve())
         config, note = _read_adapter(adapter_folder(adapter))
         base, revision = config.get("base_model_name_or_path") or base, config.get("revision")
         base = moved_path(base, workspace_of(adapter_folder(adapter)))
@@ -64,9 +68,14 @@ def resolve(
 def usual_settings(spec: ModelSpec | None) -> AgentSettings:
     """With the briefing and the window that an adapter was trained with. A model with no adapter is briefed."""
     if not (spec and spec.adapter):
-        return AgentSettings(briefing=spec is not None)
+        return AgentSettings(briefing=spec is not None, pointing=spec is not None)
     _, note = _read_adapter(adapter_folder(spec.adapter))
-    return parse(AgentSettings, {name: note[name] for name in ("briefing", "window") if name in note})
+    return parse(AgentSettings, {name: note[name] for name in ("briefing", "window", "pointing") if name in note})
+
+
+def break_even(settings: AgentSettings, cost: float) -> float:
+    """The confidence under which asking pays. It is 0 unless the model was taught to give chances as probabilities."""
+    return min(1.0, max(0.0, 1 - cost)) if settings.pointing and not settings.briefing else 0.0
 
 
 def _read_adapter(folder: Path) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -54,7 +54,7 @@ def export_adapter(learner: Learner, folder: Path) -> None:
     config = learner.model.network.peft_config["default"].to_dict()
     config |= {"base_model_name_or_path": spec.model, "revision": spec.revision, "inference_mode": True}
     note = {"format": ADAPTER_FORMAT, "quantization": settings.quantization}
-    note |= {"briefing": settings.agent.briefing, "window": settings.agent.window}
+    note |= {"briefing": settings.agent.briefing, "window": settings.agent.window, "pointing": settings.agent.pointing}
     with _whole(folder) as scratch:
         _save_weights(learner, scratch, adapter_dtype(learner))
         (scratch / ADAPTER_CONFIG).write_text(json.dumps(config, indent=2, default=sorted) + "\n")

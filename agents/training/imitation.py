@@ -20,13 +20,14 @@ from agents.agile.players import ModelPlayer
 from agents.episode import segments
 from agents.errors import UserError
 from agents.models.devices import upload
+from agents.models.embedder import SentenceEmbedder
 from agents.models.model import LanguageModel
 from agents.models.scoring import in_chunks
 from agents.training.demonstrations import Demonstration, corrected, demonstrate
+from agents.training.hindsight import PastQuestions, demonstrate_in_hindsight
 from agents.training.learner import Learner, batches
 from agents.training.own_play import read_demonstrations
 from agents.training.task_schedule import TaskSchedule
-from agents.worlds import task_source
 from agents.worlds.protocol import TaskSource, World
 
 _WARM_UP = 0.03
@@ -94,22 +95,33 @@ class Imitation:
     def __init__(self, learner: Learner, source: TaskSource) -> None:
         self._learner = learner
         self._settings = settings = learner.settings.imitation()
-        self._schedules = [TaskSchedule(source, settings.tasks, settings.seed)] + [
-            TaskSchedule(task_source(other.world, None, other.where), other.tasks, settings.seed + number)
-            for number, other in enumerate(settings.rehearse, 1)
+        sources = [
+            (source, settings.tasks),
+            *((other.task_spec().source(), other.tasks) for other in settings.rehearse),
         ]
+        self._schedules = [
+            TaskSchedule(each, tasks, settings.seed + number) for number, (each, tasks) in enumerate(sources)
+        ]
+        embedder = SentenceEmbedder()
+        self._pasts = [PastQuestions(each, embedder) for each, _ in sources]
         self._own = read_demonstrations(Path(settings.demonstrations)) if settings.demonstrations else []
 
     def iterate(self, iteration: int) -> dict[str, Any]:
         """One iteration on new demonstrations; returns its metrics."""
         settings, learner = self._settings, self._learner
         rng = Random(f"imitation/{settings.seed}/{iteration}")
-        worlds = [world for schedule in self._schedules for world in schedule.worlds(iteration)]
+        worlds, in_hindsight = [], []
+        for schedule, past in zip(self._schedules, self._pasts, strict=True):
+            for world in schedule.worlds(iteration):
+                if settings.agent.pointing and world.task.progress is not None:
+                    in_hindsight.append(demonstrate_in_hindsight(world, past, settings.agent, rng))
+                else:
+                    worlds.append(world)
         long_games = [world for world in worlds if settings.self_play and world.teaching_plan.many_moves]
         played = [world for world in long_games if rng.random() < settings.self_play]
         scripted = [world for world in worlds if world not in played]
         demonstrations = [demonstrate(world, settings.agent, rng, settings.ask_at_random) for world in scripted]
-        demonstrations += self._corrected(played, iteration) + self._own
+        demonstrations += self._corrected(played, iteration) + in_hindsight + self._own
         rng.shuffle(demonstrations)
         minibatches = list(batches(demonstrations, settings.minibatch))
         loss, tokens, norms = 0.0, 0, []

@@ -20,7 +20,9 @@ def own_play(world: World, episode: Episode, form: AgentSettings) -> Demonstrati
 
     `world` is a new game of its task.
     """
-    settings = replace(episode.settings, briefing=form.briefing, window=form.window, style="agile", ask_below=0.0)
+    settings = replace(
+        episode.settings, briefing=form.briefing, window=form.window, pointing=False, style="agile", ask_below=0.0
+    )
     Executor(world.copy(), episode)  # It refuses a task that has changed.
     executor = Executor.start(world, settings)
     executor.episode.recalled = episode.recalled

@@ -75,7 +75,7 @@ def _usual_values(settings: Settings) -> dict[str, Any]:
     with contextlib.suppress(UserError):  # A wrong adapter is reported when the run is made.
         if (spec := settings.weights()).adapter:
             trained = usual_settings(spec)
-            agent |= {"briefing": trained.briefing, "window": trained.window}
+            agent |= {"briefing": trained.briefing, "window": trained.window, "pointing": trained.pointing}
             usual |= {"quantization": spec.quantization} if spec.quantization != "none" else {}
     return usual
 

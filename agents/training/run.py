@@ -80,7 +80,12 @@ def validate(settings: Settings) -> Settings:
             "picked on those that it is tested on. Name another split, or set eval.every to 0."
         )
     settings = settings.with_each(("data", *OWN_FILES), lambda path: Path(path).expanduser().resolve())
-    settings = settings.with_function_names(absolute_name)
+    others = (
+        replace(each, data=each.data and str(Path(each.data).expanduser().resolve())) for each in settings.rehearse
+    )
+    settings = replace(settings, rehearse=tuple(others)).with_function_names(absolute_name)
+    for other in settings.rehearse:
+        next(other.task_spec().source().task_ids("train"))
     CreditRule(settings)  # It loads the patterns, the estimator and the reward, so a mistake in one shows now.
     if settings.demonstrations:
         read_demonstrations(Path(settings.demonstrations))

@@ -10,7 +10,7 @@ from agents.episode import AgentSettings, Device, ModelSpec, Quantization
 from agents.errors import require
 from agents.registry import Kind
 from agents.specs import AgentSpec, TaskSpec
-from agents.worlds import DEFAULT_WORLD
+from agents.worlds import DEFAULT_WORLD, listing_of
 
 MAX_K = 256
 MAX_TASKS = 10_000
@@ -92,11 +92,15 @@ class Rehearsal:
     """Another world whose demonstrations join each iteration of imitation, so that the adapter keeps playing it."""
 
     world: str = DEFAULT_WORLD
+    data: str | None = None
     where: dict[str, str] = field(default_factory=dict)
     tasks: int = 8
 
     def __post_init__(self) -> None:
         require(self.tasks >= 1, "rehearse.tasks must be at least 1.")
+
+    def task_spec(self) -> TaskSpec:
+        return TaskSpec(self.world, self.data, self.where | dict(listing_of(self.world).training_filters), "train")
 
 
 @dataclass(frozen=True)
@@ -212,11 +216,11 @@ class Settings:
 
     def task_spec(self, held_out: bool = False) -> TaskSpec:
         """The tasks that it trains on, or those that it is evaluated on."""
-        where = self.where | (self.eval.where if held_out else {})
+        where = self.where | (self.eval.where if held_out else {}) | dict(listing_of(self.world).training_filters)
         where = {key: str(self.seed) if value == "seed" else value for key, value in where.items()}
         return TaskSpec(self.world, self.data, where, self.eval.split if held_out else "train", self.seed)
 
     def weights(self, quantization: Quantization | None = None) -> ModelSpec:
         """Those that it starts from. With None, in the form on which their adapter was trained."""
         spec = AgentSpec(model=self.model, revision=self.revision, adapter=self.adapter, quantization=quantization)
-        return cast(ModelSpec, spec.weights())
+        return cast(ModelSpec, spec.weights(self.world))

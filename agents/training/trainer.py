@@ -7,7 +7,7 @@ from dataclasses import asdict
 from typing import Any
 
 from agents.memory.bank import scratch_bank
-from agents.memory.embedder import SentenceEmbedder
+from agents.models.embedder import SentenceEmbedder
 from agents.training import checkpoints
 from agents.training.credit import CreditRule
 from agents.training.distributed import ProcessGroup

@@ -1,12 +1,12 @@
 """What a world may be able to do besides `step`. Each ability has a default, so a world writes only those it has."""
 
 import copy
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from random import Random
 from typing import Literal, Protocol, Self
 
-from agents.episode import Episode, Task
+from agents.episode import Citation, Episode, Task
 from agents.errors import UserError
 from agents.words import content_words
 
@@ -100,6 +100,10 @@ class MemoryPlan:
     min_similarity: float = -1.0
     debrief: bool = False
     """Whether the agent also reflects when an episode ends."""
+    general_scope: str | None = None
+    """Advice that holds for every task, beside that of `advice_scope`. Only `best_answer` looks there."""
+    best_answer: bool = False
+    """Retrieve the one piece of advice whose answer fits best, and one lesson."""
 
 
 class Remembering:
@@ -119,6 +123,50 @@ class Remembering:
     def lesson_key(self, lesson: str) -> str:
         """The text that is embedded to retrieve a lesson. A newer lesson replaces one with the same key."""
         return self.task.goal
+
+
+@dataclass(frozen=True)
+class Pointer:
+    """What a short command such as `use: memory` stands for."""
+
+    command: str
+    """What the world is sent."""
+    reply: str
+    sources: tuple[Citation, ...] = ()
+
+
+class Evidence(Protocol):
+    """What a model that points is shown, in place of the opening and the recalled entries."""
+
+    pointers: dict[str, Pointer]
+
+    @property
+    def text(self) -> str: ...
+
+    @property
+    def briefing(self) -> str: ...
+
+    def commands(self) -> list[str]:
+        """The valid ones, with the pointers."""
+
+    def confidence(self, command: str, probability: Callable[[int, int], float]) -> float | None:
+        """The chance that a command is right, from the `probability` of a span of it. None for the usual measure."""
+
+
+class Pointing:
+    """Lets a small model choose its answer from what it is shown, and not write it out."""
+
+    def evidence(self, episode: Episode) -> Evidence | None:
+        """As it stands after the episode's moves. None in a world without this ability."""
+        return None
+
+    def hindsight(self, episode: Episode) -> str | None:
+        """For imitation, the command that would be right now. None if only asking would."""
+        return None
+
+    def hindsight_lesson(self) -> str | None:
+        """For imitation, the lesson in the adviser's answer, if it has one."""
+        return None
 
 
 class Expert(Protocol):

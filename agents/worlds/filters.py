@@ -1,5 +1,6 @@
 """Reads the filters that narrow a world's tasks."""
 
+import os
 from collections.abc import Mapping, Sequence
 
 from agents.errors import UserError, unknown
@@ -33,3 +34,12 @@ def whole_number(where: Mapping[str, str], key: str, default: int, most: int) ->
     if not (text.isdecimal() and len(text) < 20 and 1 <= int(text) <= most):
         raise UserError(f"{key} must be a whole number from 1 to {most}, not {text!r}.")
     return int(text)
+
+
+def paths(where: Mapping[str, str], key: str) -> list[str]:
+    """Those of a filter that names files. Several are separated as in PATH."""
+    return [path for path in where.get(key, "").split(os.pathsep) if path]
+
+
+def named_files(where: Mapping[str, str]) -> list[str]:
+    return [*filter(None, [where.get("products")]), *paths(where, "documents")]

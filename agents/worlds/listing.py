@@ -6,6 +6,7 @@ from pathlib import Path
 
 from agents.credit.efca import Patterns
 from agents.episode import AgentSettings
+from agents.models.spec import STARTER
 from agents.worlds.protocol import TaskSource
 
 
@@ -59,6 +60,10 @@ class Listing:
     """EFCA's. With None, a game must be opened to learn them."""
     advice_cost: float = AgentSettings.advice_cost
     """The expert's, as in AGILE's experiments."""
+    starter: str = STARTER
+    """The adapter that plays it unless another is named."""
+    training_filters: Mapping[str, str] = field(default_factory=dict)
+    """Those that a run always has."""
     generated: bool = False
     """Whether it reads no files."""
     benchmark: Benchmark | None = None

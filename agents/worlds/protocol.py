@@ -10,7 +10,7 @@ from typing import Self
 from agents.credit.efca import Patterns
 from agents.episode import Ending, Episode, Task
 from agents.errors import UserError
-from agents.worlds.abilities import Advising, Branching, Drawing, Remembering, Teaching, Wording
+from agents.worlds.abilities import Advising, Branching, Drawing, Pointing, Remembering, Teaching, Wording
 
 SEARCH = "search:"
 GENERATED_TASKS = 50
@@ -48,7 +48,7 @@ class Outcome:
         return replace(self, reward=reward, measures=measures)
 
 
-class World(Branching, Wording, Advising, Remembering, Teaching, Drawing, ABC):
+class World(Branching, Wording, Advising, Remembering, Pointing, Teaching, Drawing, ABC):
     """One game in progress. The same task and actions must give the same game.
 
     A world sets `task` and `opening`, and writes `step`. All that it inherits is optional.

@@ -1,6 +1,7 @@
 """The options that fill in a TaskSpec and an AgentSpec, which `play`, `eval` and the checks share."""
 
 import functools
+import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -20,6 +21,16 @@ from playground.cli.options import Group, progress
 
 _WORLD_HELP = f"{', '.join(WORLDS)}, an installed plug-in, module:Class or file.py:Class. Default: {DEFAULT_WORLD}."
 
+DocumentPaths = Annotated[
+    list[Path] | None,
+    Option(
+        "--documents",
+        "--faq",
+        metavar="PATH",
+        help="A document, a table of questions and answers, or a folder of them.",
+    ),
+]
+
 
 def task_spec(
     world: Annotated[str | None, Option(metavar="W", help=_WORLD_HELP)] = None,
@@ -28,6 +39,7 @@ def task_spec(
     ] = None,
     questions: Annotated[Path | None, Option(metavar="FILE", help="Your own list of questions.")] = None,
     products: Annotated[Path | None, Option(metavar="FILE", help="Your own table of products.")] = None,
+    documents: DocumentPaths = None,
     where: Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="Narrow the tasks, as in kind=heat.")] = None,
     split: Annotated[str | None, Option(help="train, valid or test, or a benchmark's own name for one.")] = None,
     seed: Annotated[int, Option(min=0, help="Fixes the tasks, their order and the sampling.")] = TaskSpec.seed,
@@ -38,6 +50,7 @@ def task_spec(
         raise UserError("--questions and --products make a world of their own. Leave out --world and --data.")
     filters = parse_filters(where or ())
     filters |= ({"products": str(products)} if products else {}) | ({} if tools else {"tools": "off"})
+    filters |= {"documents": os.pathsep.join(map(str, documents))} if documents else {}
     return TaskSpec(world, str(path) if (path := questions or data) else None, filters, split, seed)
 
 
@@ -71,7 +84,11 @@ _ADVICE = {
     "adviser_url": Option(metavar="URL", help="The advising model's endpoint."),
     "adviser_model": Option(metavar="M", help="The advising model's name there."),
     "adviser_max_tokens": Option(min=1, help="Of one reply of the advising model."),
-    "ask_below": Option(min=0, max=1, help="Ask whenever the model is less sure than this."),
+    "ask_below": Option(
+        min=0,
+        max=1,
+        help="Ask when less sure than this. Default: 1 less the cost for the starter for questions, else 0.",
+    ),
 }
 Tasks = Annotated[TaskSpec, Group(task_spec)]
 AdvisedAgent = Annotated[AgentSpec, Group(AgentSpec, _PLAYER | _ADVICE)]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from agents.memory.embedder import SentenceEmbedder
+from agents.models.embedder import SentenceEmbedder
 from agents.models.spec import DEFAULT_MODEL, DEFAULT_REVISION
 from playground.cli.options import Place, finish, grouped
 from playground.workspace import home_folder

@@ -21,6 +21,7 @@ _PLAYERS = [
     ("Scripted expert", "expert"),
     ("Noisy scripted expert", "noisy-expert"),
     ("Random script", "random"),
+    ("Nearest-neighbour rule", "nearest"),
 ]
 _STYLES = [("AGILE", "agile"), ("ReAct", "react"), ("Reflexion", "reflexion")]
 _WEIGHTS = [("As trained", ""), ("Plain", "none"), ("8-bit", "int8"), ("4-bit (NF4)", "nf4")]
@@ -56,7 +57,7 @@ _CONTROLS: dict[str, tuple[str, Callable[..., Any]]] = {
     "reflection": ("Reflect", gr.Checkbox),
     "advice": ("Who answers", partial(gr.Dropdown, _CHAINS)),
     "advice_limit": ("Questions it may ask", partial(gr.Slider, 0, 5, step=1)),
-    "ask_below": ("Ask when less sure than", partial(gr.Slider, 0, 1, step=0.05)),
+    "ask_below": ("Ask when less sure than", partial(_line, placeholder="usual")),
     "person_cost": ("Your cost", _cost),
     "advice_cost": ("Expert's cost", _cost),
     "endpoint_cost": ("Model's cost", _cost),
@@ -65,7 +66,14 @@ _CONTROLS: dict[str, tuple[str, Callable[..., Any]]] = {
     "adviser_max_tokens": ("Its reply limit, tokens", _count),
 }
 _COSTS = ("person_cost", "advice_cost", "endpoint_cost")
-_UNSET = {"max_steps": AgentSettings.max_steps, "mode": AgentSettings.mode, "advice_limit": REQUESTS_IN_A_GAME}
+_OPTIONAL_NUMBERS = (*_COSTS, "ask_below")
+_WORLDS_OWN = "auto"
+_UNSET = {
+    "adapter": _WORLDS_OWN,
+    "max_steps": AgentSettings.max_steps,
+    "mode": AgentSettings.mode,
+    "advice_limit": REQUESTS_IN_A_GAME,
+}
 """What a control shows for None, where that is not empty text."""
 
 
@@ -79,7 +87,7 @@ class AgentForm:
         """Lay out the controls for these fields, here."""
         for name in names:
             label, control = _CONTROLS[name]
-            choices = {"choices": adapters(self._workspace)} if name == "adapter" else {}
+            choices = {"choices": self._adapters()} if name == "adapter" else {}
             self.fields[name] = control(value=_shown(self._first, name), label=label + self._suffix, **choices)
 
     def add_advice(self) -> None:
@@ -95,8 +103,12 @@ class AgentForm:
         """An empty control stands for the field's default."""
         given = {name: values[control] for name, control in self.fields.items()}
         given = {name: typed(value) or None if isinstance(value, str) else value for name, value in given.items()}
-        given |= {name: _read_cost(given[name]) for name in _COSTS if given.get(name) is not None}
-        chosen = asdict(self._first) | given | {"adapter": given["adapter"] or "none"}
+        given |= {name: _read_number(name, given[name]) for name in _OPTIONAL_NUMBERS if given.get(name) is not None}
+        chosen = (
+            asdict(self._first)
+            | given
+            | {"adapter": {_WORLDS_OWN: None, None: "none"}.get(given["adapter"], given["adapter"])}
+        )
         if not chosen["adviser_max_tokens"]:
             del chosen["adviser_max_tokens"]
         return parse(AgentSpec, {name: value for name, value in chosen.items() if value is not None})
@@ -107,17 +119,20 @@ class AgentForm:
 
     def choices(self) -> Values:
         """Brings the list of adapters up to date."""
-        return {self.fields["adapter"]: gr.update(choices=adapters(self._workspace))}
+        return {self.fields["adapter"]: gr.update(choices=self._adapters())}
+
+    def _adapters(self) -> list[tuple[str, str]]:
+        return [("Starter", _WORLDS_OWN), *adapters(self._workspace)]
 
 
 def _shown(spec: AgentSpec, name: str) -> object:
     if (value := getattr(spec, name)) is None:
         return _UNSET.get(name, "")
-    return str(value) if name in _COSTS else value
+    return str(value) if name in _OPTIONAL_NUMBERS else value
 
 
-def _read_cost(text: str) -> float:
+def _read_number(name: str, text: str) -> float:
     try:
         return float(text.replace(",", "."))
     except ValueError as error:
-        raise UserError(f"A cost is a number such as 0.3, not {text!r}. Leave it empty for the usual one.") from error
+        raise UserError(f"“{_CONTROLS[name][0]}” takes a number such as 0.3, or nothing, not {text!r}.") from error

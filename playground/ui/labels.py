@@ -4,7 +4,7 @@ from pathlib import Path
 
 from agents.agile.players import NOISY, PlayerName
 from agents.episode import AgentSettings
-from agents.models.spec import STARTER
+from agents.models.spec import QUESTION_STARTER, STARTER
 from playground.workspace import Workspace
 
 ACTORS = {
@@ -12,11 +12,17 @@ ACTORS = {
     "person": "you",
     "expert": "scripted expert",
     "random": "random script",
+    "nearest": "nearest-neighbour rule",
     "endpoint": "the advising model",
     "other": "imported",
 }
 METHODS = {"agile": "", "react": "ReAct: ", "reflexion": "Reflexion: "}
-SCRIPTS = {"expert": "scripted expert", NOISY: "noisy scripted expert", "random": "random script"}
+SCRIPTS = {
+    "expert": "scripted expert",
+    NOISY: "noisy scripted expert",
+    "random": "random script",
+    "nearest": "nearest-neighbour rule",
+}
 
 
 def player_label(spec: PlayerName, settings: AgentSettings) -> str:
@@ -37,4 +43,9 @@ def adapter_label(adapter: str) -> str:
 
 def adapters(workspace: Workspace) -> list[tuple[str, str]]:
     trained = [str(folder) for run in workspace.jobs.runs() for folder in sorted(run.adapters.glob("[0-9]*"))]
-    return [("Starter", STARTER), ("None (untuned)", "none"), *((adapter_label(path), path) for path in trained)]
+    return [
+        ("Starter for games", STARTER),
+        ("Starter for questions", QUESTION_STARTER),
+        ("None (untuned)", "none"),
+        *((adapter_label(path), path) for path in trained),
+    ]

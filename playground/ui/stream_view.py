@@ -37,7 +37,7 @@ def heading(stream: Stream, points: Sequence[Point]) -> str:
     off = [
         f"no {name}" for name, on in (switches | {"tools": setup.tasks.where.get("tools") != "off"}).items() if not on
     ]
-    who = player_label(agent.player(), settings)
+    who = player_label(agent.player(setup.world), settings)
     facts = [f"{len(ended)} of {total} answered", who, *off, *([f"memory bank “{setup.bank}”"] if agent.memory else [])]
     return (
         f'<div class="heading"><h2><span class="stream-state">{state}</span> <small>{escape(setup.world)} '

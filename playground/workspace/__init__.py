@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 
 from agents.errors import UserError, unknown
 from agents.memory.bank import MemoryBank
-from agents.memory.embedder import Embedder, SentenceEmbedder
+from agents.models.embedder import Embedder, SentenceEmbedder
 from agents.models.endpoint import check_url
 from agents.moved import WORKSPACE_FILE
 from playground.workspace.allowed_paths import AllowedPaths

@@ -8,9 +8,10 @@ from typing import Self
 
 from agents.credit.plugins import load_estimator, load_reward
 from agents.errors import UserError
-from agents.models.spec import STARTER
+from agents.models.spec import STARTERS
 from agents.registry import absolute_name
 from agents.training.settings import OWN_FILES, Settings
+from agents.worlds.filters import named_files
 from agents.worlds.plugins.loading import plugin_class
 from playground.workspace.setup import Setup
 
@@ -41,14 +42,14 @@ class AllowedPaths:
 
     def model(self, model: str | None, adapter: str | None) -> None:
         on_the_hub = model and _HUB_ID.fullmatch(model) and not Path(model).exists()
-        self.paths(None if on_the_hub else model, None if adapter in (STARTER, "none") else adapter)
+        self.paths(None if on_the_hub else model, None if adapter in (*STARTERS, "none") else adapter)
 
     def worlds(self, names: Iterable[str]) -> None:
         for name in names:
             _check_named_at_start(name, self.plugins, "--world")
 
     def setup(self, setup: Setup) -> Setup:
-        self.paths(setup.tasks.data, setup.tasks.where.get("products"))
+        self.paths(setup.tasks.data, *named_files(setup.tasks.where))
         self.model(setup.agent.model, setup.agent.adapter)
         if self.confined_to:
             self.worlds([setup.world])
@@ -61,8 +62,12 @@ class AllowedPaths:
         self.worlds([settings.world, *(other.world for other in settings.rehearse)])
         _check_named_at_start(settings.advantage.method, self.estimators, "--method")
         _check_named_at_start(settings.reward or "", self.rewards, "--reward")
-        self.paths(settings.data, *(getattr(settings, name) for name in OWN_FILES))
-        self.paths(*(where.get("products") for where in filters))
+        self.paths(
+            settings.data,
+            *(other.data for other in settings.rehearse),
+            *(getattr(settings, name) for name in OWN_FILES),
+        )
+        self.paths(*(path for where in filters for path in named_files(where)))
         self.model(settings.model, settings.adapter)
         if self.confined_to and settings.processes > 1:
             raise UserError(f"{_WHY} cannot start several processes. Use the command line for that.")

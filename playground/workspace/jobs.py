@@ -103,7 +103,8 @@ class Jobs:
         return target
 
     def _with_data(self, settings: Settings) -> Settings:
-        return replace(settings, data=self._datasets.with_data(settings.task_spec()).data)
+        others = [replace(each, data=self._datasets.with_data(each.task_spec()).data) for each in settings.rehearse]
+        return replace(settings, data=self._datasets.with_data(settings.task_spec()).data, rehearse=tuple(others))
 
     def _turn(self) -> FileLock:
         return FileLock(self._folder / "lock")

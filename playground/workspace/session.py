@@ -141,7 +141,7 @@ class Sessions:
         setup.advisers()  # A mistake in it should show now, not at the first request.
         seed = secrets.randbelow(10**6) if setup.seed is None else setup.seed
         memory = self.workspace.bank(setup.bank) if setup.agent.memory else None
-        executor = Executor.start(setup.open_world(), setup.settings(), seed, setup.agent.weights(), memory)
+        executor = Executor.start(setup.open_world(), setup.settings(), seed, setup.agent.weights(setup.world), memory)
         executor.episode.notes = notes
         with self._lock:
             id = self.workspace.episodes.add(setup, executor.episode, tab, stream)

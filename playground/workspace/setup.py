@@ -17,7 +17,7 @@ from agents.worlds.listing import Listing
 from agents.worlds.protocol import TaskSource, World
 
 DEFAULT_BANK = "default"
-APP_AGENT = AgentSpec(adapter="starter", mode="choose", memory=True, advice="person")
+APP_AGENT = AgentSpec(mode="choose", memory=True, advice="person")
 """In the app the person advises, and a script has a memory too."""
 
 

@@ -26,7 +26,7 @@ class QuestionExpert:
     def __init__(self, question: Question) -> None:
         self._question = question
         self._knowledge = question.knowledge or Knowledge()
-        self._informed = not self._knowledge.needs
+        self.informed = not self._knowledge.needs
         self._result: str | None = None
 
     def observe(self, action: str, observation: str) -> None:
@@ -35,12 +35,12 @@ class QuestionExpert:
 
     def hear(self, text: str) -> None:
         words = f" {' '.join(content_words(text))} "
-        self._informed |= any(f" {' '.join(content_words(topic))} " in words for topic in self._knowledge.needs)
+        self.informed |= any(f" {' '.join(content_words(topic))} " in words for topic in self._knowledge.needs)
 
     def question(self) -> str | None:
         failed = self._result is not None and not self._result.startswith("Found")
         failed |= self._knowledge.loose and self._result == NOTHING
-        unsure = self._knowledge.hard or not (self._informed or self._knowledge.likely)
+        unsure = self._knowledge.hard or not (self.informed or self._knowledge.likely)
         return self._question.text if failed or unsure or self._question.short is None else None
 
     def options(self, admissible: Sequence[str]) -> dict[str, float]:
@@ -49,11 +49,11 @@ class QuestionExpert:
             return {f"{ANSWER} {question.short}": 1.0}
         if question.knowledge and question.sql and not (self._result or "").startswith("Found"):
             return {f"{SEARCH} {question.sql}" if SEARCH in admissible else f"{ANSWER} {_UNSURE} | []": 1.0}
-        if self._knowledge.likely and not self._informed:
+        if self._knowledge.likely and not self.informed:
             return {f"{ANSWER} {_USUALLY} | {self._knowledge.likely}": 1.0}
         if self._knowledge.hard and not question.sql:
             return {f"{ANSWER} {_UNSURE} | unknown": 1.0}
-        if not self._informed or question.short is None:
+        if not self.informed or question.short is None:
             return {f"{ANSWER} {_UNSURE} | {guess}": 0.5 for guess in ("yes", "no")}
         return {f"{ANSWER} {self._written()}": 1.0}
 

@@ -24,7 +24,7 @@ def categories(split: str) -> list[str]:
     return [name for name, category in WORDS.categories.items() if category.split == split]
 
 
-@functools.lru_cache(maxsize=8)
+@functools.lru_cache(maxsize=24)
 def _stream(name: str, length: int) -> Stream:
     found = re.fullmatch(r"(\w+)/(\w+)-\d+(-chatty)?", name)
     if not found:

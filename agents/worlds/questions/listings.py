@@ -2,19 +2,38 @@
 
 import functools
 
+from agents.models.spec import QUESTION_STARTER
 from agents.worlds.listing import Benchmark, Listing, Streaming
+from agents.worlds.questions.banking import Banking77
 from agents.worlds.questions.generator import SupportStreams
+from agents.worlds.questions.helpdesk import HelpdeskStreams
 from agents.worlds.questions.official import HotpotQA, MedMCQA, ProductQA
-from agents.worlds.questions.own import OwnQuestions
+from agents.worlds.questions.own import WORLD, OwnQuestions
 from agents.worlds.questions.world import PATTERNS
 
-OWN_QUESTIONS = "own"
+OWN_QUESTIONS = WORLD
 _HUB_FILES = ("train-*.parquet", "validation-*.parquet")
-_listing = functools.partial(Listing, patterns=PATTERNS, streaming=Streaming(), slow_to_load=True)
+_listing = functools.partial(
+    Listing, patterns=PATTERNS, streaming=Streaming(), slow_to_load=True, starter=QUESTION_STARTER
+)
 
 LISTINGS = {
     "support": _listing(
         "Generated support", SupportStreams, generated=True, streaming=Streaming("length", several=True)
+    ),
+    "helpdesk": _listing(
+        "Generated helpdesk", HelpdeskStreams, generated=True, streaming=Streaming("length", several=True)
+    ),
+    "banking77": _listing(
+        "BANKING77",
+        Banking77,
+        benchmark=Benchmark(
+            "BANKING77",
+            "Casanueva et al., CC BY 4.0",
+            ("train.csv", "test.csv"),
+            url="https://github.com/PolyAI-LDN/task-specific-datasets/archive/refs/heads/master.zip",
+            file="banking77.zip",
+        ),
     ),
     "productqa": _listing(
         "ProductQA",
@@ -28,6 +47,7 @@ LISTINGS = {
             file="productqa.zip",
         ),
         streaming=Streaming(several=True),
+        training_filters={"parts": "on"},
     ),
     "hotpotqa": _listing(
         "HotpotQA",
@@ -52,5 +72,7 @@ LISTINGS = {
             file="medmcqa.zip",
         ),
     ),
-    OWN_QUESTIONS: _listing("Your own questions", OwnQuestions, streaming=Streaming(uploaded=True)),
+    OWN_QUESTIONS: _listing(
+        "Your own questions", OwnQuestions, streaming=Streaming(uploaded=True), training_filters={"parts": "on"}
+    ),
 }

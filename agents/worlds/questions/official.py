@@ -16,6 +16,8 @@ from agents.worlds.questions.products import ProductTable
 from agents.worlds.questions.source import QuestionSource
 from agents.worlds.questions.stream import Question, Stream
 
+_VALID = ("train/everyday_bras", "train/grips", "train/handheld_flashlights", "train/space_heaters")
+"""ProductQA has no validation split. These training categories serve as one, and the starter is not trained on them."""
 _SHARD = re.compile(r"-\d+-of-\d+")
 
 
@@ -41,7 +43,8 @@ class ProductQA(QuestionSource):
     """A stream is a folder SPLIT/CATEGORY. `data` is that folder, or one up to three levels above it."""
 
     def __init__(self, data: Path | None, where: Mapping[str, str]) -> None:
-        super().__init__(where, ("category",))
+        super().__init__(where, ("category", "parts"))
+        self._valid_apart = selected(where, "parts", ("on", "off"), "off") == ["on"]
         root = _existing(data, "folder of ProductQA, which holds train/ and test/,")
         root = root.parent if root.is_file() else root
         files = [file for depth in range(4) for file in sorted(root.glob("*/" * depth + "qa.jsonl"))]
@@ -54,10 +57,13 @@ class ProductQA(QuestionSource):
         self._streams: dict[str, Stream] = {}
 
     def stream_names(self, split: str, seed: int = 0) -> Iterator[str]:
+        if split == "valid" and (held_out := [name for name in _VALID if name in self._folders]):
+            return iter(held_out)
         if split not in self.splits:
             raise unknown("split", split, self.splits)
         categories = [name.partition("/")[2] for name in self._folders if name.startswith(f"{split}/")]
-        return (f"{split}/{category}" for category in dict.fromkeys(selected(self._where, "category", categories)))
+        names = [f"{split}/{category}" for category in dict.fromkeys(selected(self._where, "category", categories))]
+        return iter([name for name in names if not (self._valid_apart and name in _VALID)] or names)
 
     def offered_streams(self) -> list[str]:
         splits = dict.fromkeys([self.default_split, *self.splits])
@@ -93,9 +99,28 @@ def _product_question(place: str, record: dict[str, Any], table: ProductTable) -
         if record["asin"] not in table.rows:
             raise UserError(f"{place} names the product {record['asin']!r}, which is not in metadata.json.")
         gold = tuple(item["asin"] for item in short) if kind == "search" else short.strip()
-        sql = (record.get("extra_data") or {}).get("sql")
+        extra = record.get("extra_data") or {}
+        sql, column = extra.get("sql") and _plain_sql(extra["sql"]), extra.get("feature_name")
         text, long = record["question"].strip(), record["long_answer"].strip()
-        return Question(str(record["id"]), text, kind, gold, long, record["asin"], sql)
+        feature = table.rows[record["asin"]].get(column or "", "")
+        feature = column or "" if feature.lower() in ("yes", "no") else feature
+        lesson = _general_sentence(long, feature) if 0 < len(feature.split()) <= 6 else None
+        return Question(
+            str(record["id"]), text, kind, gold, long, record["asin"], sql, column=column, lesson=lesson, guessable=True
+        )
+
+
+def _plain_sql(sql: str) -> str:
+    """On one line, on the table `products`, and with text in single quotation marks."""
+    sql = re.sub(r"FROM `\w+`", "FROM products", " ".join(sql.split()).rstrip("; "))
+    return re.sub(r'"([^"]*)"', lambda found: "'{}'".format(found[1].replace("'", "''")), sql)
+
+
+def _general_sentence(answer: str, feature: str) -> str | None:
+    """The first sentence that explains, without its verdict, under the feature that it is about."""
+    sentences = re.split(r"(?<=[.!]) ", re.sub(r"^\w+[,!.] ", "", answer))
+    text = next((each for each in sentences if len(each.split()) >= 8), "")
+    return f"{feature}: {text}" if 0 < len(text.split()) <= 30 else None
 
 
 class _FileOfQuestions(QuestionSource):

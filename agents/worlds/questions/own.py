@@ -1,5 +1,6 @@
 """The `own` task source: a user's list of questions, with or without a table of products."""
 
+import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -8,24 +9,32 @@ from agents.amounts import DecimalMark, read_amount
 from agents.errors import UserError, unknown
 from agents.tables import SUFFIXES, read_table
 from agents.tables.rows import Row, plain_name
+from agents.words import gist
+from agents.worlds.filters import paths, selected
 from agents.worlds.questions.answers import own_verdict, read_answer
 from agents.worlds.questions.catalogue import column_marks, read_products
+from agents.worlds.questions.documents import ANSWER_COLUMNS, QUESTION_COLUMNS, Documents, read_documents
 from agents.worlds.questions.products import ProductTable
 from agents.worlds.questions.source import QuestionSource
 from agents.worlds.questions.stream import Question, Short, Stream
 
-_QUESTION = ("question", "questions", "query")
+WORLD = "own"
+WHOLE_LIST = "questions"
+_PARTS = ("train",) * 7 + ("valid",) + ("test",) * 2
 _PRODUCT_ID = ("product_id", "asin", "sku", "handle")
 _PRODUCT_NAME = ("product", "product_name", "product_title")
-_ANSWER = ("answer", "answers", "correct_answer", "expected_answer")
-_SHORT = ("short_answer", *_ANSWER, "gold", "gold_answer")
+_SHORT = ("short_answer", *ANSWER_COLUMNS, "gold", "gold_answer")
 
 
 class OwnQuestions(QuestionSource):
-    """`data` is the list of questions, or a folder with files named `questions` and `products`. It is one stream."""
+    """`data` is the list of questions, or a folder with files named `questions` and `products`.
+
+    The whole list is one stream. With `parts=on`, as in a run, the splits are parts of it that share no question.
+    """
 
     def __init__(self, data: Path | None, where: Mapping[str, str]) -> None:
-        super().__init__(where, ("products",))
+        super().__init__(where, ("products", "documents", "parts"))
+        self._in_parts = selected(where, "parts", ("on", "off"), "off") == ["on"]
         if data is None:
             raise UserError("Name your list of questions: --questions FILE, and --products FILE if there is a table.")
         if data.is_dir() and not _named(data, "questions"):
@@ -37,21 +46,33 @@ class OwnQuestions(QuestionSource):
         if questions is None:
             raise UserError(f"{data} has no file named questions with one of the endings {', '.join(SUFFIXES)}.")
         products = Path(where["products"]).expanduser() if "products" in where else _named(data, "products")
-        table = read_products(products, _QUESTION) if products else None
-        rows = read_table(questions, _QUESTION)
+        table = read_products(products, QUESTION_COLUMNS) if products else None
+        rows = read_table(questions, QUESTION_COLUMNS)
         _check_gold_column(rows)
         read = [_question(str(number), row, table) for number, row in enumerate(rows, 1)]
-        self._stream = Stream("own", "questions", read, table, _gold_mark(rows, table))
+        whole = Stream(WORLD, WHOLE_LIST, read, table, _gold_mark(rows, table), documents_of(where), needs_sources=True)
+        self._streams = {WHOLE_LIST: whole}
+        for part in dict.fromkeys(_PARTS):
+            # A part goes by the words, so a repeat stays with its first, and adding questions moves none.
+            kept = [each for each in read if _PARTS[zlib.crc32(gist(each.text).encode()) % len(_PARTS)] == part]
+            self._streams[part] = replace(whole, name=part, questions=[each for each in kept if each.short is not None])
 
     def stream_names(self, split: str, seed: int = 0) -> Iterator[str]:
-        if split not in ("test", "all"):
-            raise UserError(f"Your own questions are one stream, the split `test`. There is no {split!r}.")
-        yield self._stream.name
+        if split not in ("all", *_PARTS):
+            raise unknown("split", split, ("all", *dict.fromkeys(_PARTS)))
+        yield WHOLE_LIST if split == "all" or (split == "test" and not self._in_parts) else split
 
     def stream(self, name: str) -> Stream:
-        if name != self._stream.name:
-            raise unknown("stream", name, [self._stream.name])
-        return self._stream
+        if name not in self._streams:
+            raise unknown("stream", name, self._streams)
+        if not self._streams[name].questions:
+            raise UserError(f"Your list is too short: no question with an answer falls into its part `{name}`.")
+        return self._streams[name]
+
+
+def documents_of(where: Mapping[str, str]) -> Documents | None:
+    named = [Path(path).expanduser() for path in paths(where, "documents")]
+    return Documents(read_documents(named)) if named else None
 
 
 def _check_gold_column(rows: list[Row]) -> None:
@@ -76,7 +97,7 @@ def _question(number: str, row: Row, table: ProductTable | None) -> Question:
     kind = row.get("type", "kind") or ("search" if isinstance(gold, tuple) else "question")
     long = row.get("long_answer", "explanation") or (row.get(*_SHORT) if isinstance(gold, str) else "")
     long = "" if long.lower() == str(gold).lower() else long
-    return Question(row.get("id") or number, row.need(*_QUESTION), kind, gold, long, product or None)
+    return Question(row.get("id") or number, row.need(*QUESTION_COLUMNS), kind, gold, long, product or None)
 
 
 def _product_id(name: str, row: Row, table: ProductTable) -> str:
@@ -94,7 +115,7 @@ def _gold(row: Row, table: ProductTable | None) -> Short | None:
     amount = read_amount(text)
     if isinstance(listed, tuple) and not (amount and not amount.unit):  # A bare 2 or 1,5 is a number.
         return listed
-    return (own_verdict(text) if text == row.get(*_ANSWER) else None) or text or None
+    return (own_verdict(text) if text == row.get(*ANSWER_COLUMNS) else None) or text or None
 
 
 def _gold_mark(rows: list[Row], table: ProductTable | None) -> DecimalMark:

@@ -82,7 +82,7 @@ class PlainShop:
         value = rng.choice(self._values.get(column, [""]))
         short = row[column] if form != "check" else "yes" if value == row[column] else "no"
         text, long = self._say(form, rng, column=column, value=value), f"Listed {column}: {row[column]}."
-        return Question(id, text, "fact", short, long, product, knowledge=Knowledge())
+        return Question(id, text, "fact", short, long, product, knowledge=Knowledge(), column=column)
 
     def _feature(self, id: str, product: str, rng: Random) -> Question:
         """A fact that is not in the row. A feature that begins with an article is had; any other describes."""
@@ -102,7 +102,16 @@ class PlainShop:
         advice = tuple(self._say(f"rule_{short}", rng, **words) for _ in range(3))
         knowledge = Knowledge(wordings, lessons.rule(phrase, column, value), advice)
         long = f"The {column} must be {value}. Listed {column}: {own}."
-        return Question(id, self._say("use", rng, use=phrase), "reasoning", short, long, product, knowledge=knowledge)
+        return Question(
+            id,
+            self._say("use", rng, use=phrase),
+            "reasoning",
+            short,
+            long,
+            product,
+            knowledge=knowledge,
+            lesson=knowledge.lesson,
+        )
 
     def _search(self, id: str, product: str, rng: Random) -> Question:
         wanted = {column: rng.choice(self._values[column]) for column in rng.sample(list(self._values), 2)}

@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
 from agents.amounts import DecimalMark
+from agents.words import content_words
 
 if TYPE_CHECKING:
     from agents.worlds.questions.numeric_sql import AmountColumn
@@ -61,6 +62,45 @@ class ProductTable:
             for name in (id, *(row[column] for column in columns if column in row)):
                 names.setdefault(name.casefold(), {})[id] = None
         return names
+
+    def mentioned_in(self, text: str) -> str | None:
+        """The one product whose id, or every word of whose title, is in a text."""
+        words = set(content_words(text))
+        found = [id for id, names in self._name_words.items() if any(name <= words for name in names)]
+        return found[0] if len(found) == 1 else None
+
+    @cached_property
+    def _name_words(self) -> dict[str, list[set[str]]]:
+        def names(id: str) -> list[str]:
+            return [self.rows[id].get("title", ""), *([id] if re.search(r"\d", id) and not id.isdecimal() else [])]
+
+        return {id: [words for name in names(id) if (words := set(content_words(name)))] for id in self.rows}
+
+    def values_in(self, text: str) -> list[tuple[str, str]]:
+        """The columns and values that a text seems to name, so that a query can spell them as the table does."""
+        words = set(content_words(text))
+        shares = {pair: len(own & words) / len(own) for pair, own in self._value_words.items()}
+        return sorted((pair for pair, share in shares.items() if share > 0.5), key=lambda pair: -shares[pair])[:5]
+
+    @cached_property
+    def _value_words(self) -> dict[tuple[str, str], set[str]]:
+        pairs = [(column, value) for column, values in self._choices.items() for value in values]
+        pairs += [pair for _, row in self._variants for pair in row.items() if pair[0] != "title"]
+        named = {
+            pair: set(content_words(re.sub(r"\(.*\)", "", pair[1]))) - {"yes", "no"}
+            for pair in pairs
+            if len(pair[1]) < 60
+        }
+        return {
+            pair: words
+            for pair, words in named.items()
+            if any(word.isalpha() and len(word) > 1 for word in words) and not pair[1][0].isdigit()
+        }
+
+    def ids_in(self, result: str) -> list[str]:
+        """The products of a search's rows, going by each row's first cell."""
+        found = (self.named(row) or self.named(row.partition(", ")[0]) for row in result.split("; "))
+        return list(dict.fromkeys(id for ids in found for id in ids))
 
     def schema(self) -> str:
         described = [

@@ -5,9 +5,10 @@ import itertools
 import math
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
+from random import Random
 from typing import Self
 
-from agents.errors import UserError
+from agents.errors import UserError, unknown
 from agents.worlds.filters import check_keys, selected, whole_number
 from agents.worlds.protocol import TaskSource
 from agents.worlds.questions.stream import Stream
@@ -15,6 +16,7 @@ from agents.worlds.questions.world import QuestionWorld
 
 _NO_LIMIT = 10**9
 _OFFERED = 24
+_SHUFFLED_STREAMS = 20
 
 
 class QuestionSource(TaskSource):
@@ -24,7 +26,9 @@ class QuestionSource(TaskSource):
     """How many streams an evaluation plays when they are endless."""
 
     def __init__(self, where: Mapping[str, str], filters: Sequence[str] = ()) -> None:
-        check_keys(where, ["tools", "first", *filters])
+        check_keys(where, ["tools", "first", "order", "kind", *filters])
+        self._shuffled = selected(where, "order", ("stream", "shuffled"), "stream") == ["shuffled"]
+        self._kind = where.get("kind")
         self._first = whole_number(where, "first", _NO_LIMIT, _NO_LIMIT)
         self.tools = selected(where, "tools", ("on", "off"), "on") != ["off"]
 
@@ -59,12 +63,19 @@ class QuestionSource(TaskSource):
         return [question.text for question in self.stream(stream).questions[: self._first]]
 
     def task_ids(self, split: str, seed: int = 0) -> Iterator[str]:
-        for name in self.stream_names(split, seed):
-            yield from self.stream_ids(name)
+        """With `order=shuffled`, which is for imitation, questions are drawn at random from many streams."""
+        names, rng = self.stream_names(split, seed), Random(seed)
+        while group := list(itertools.islice(names, _SHUFFLED_STREAMS if self._shuffled else 1)):
+            ids = [id for name in group for id in self.stream_ids(name)]
+            yield from rng.sample(ids, len(ids)) if self._shuffled else ids
 
     def stream_ids(self, name: str) -> list[str]:
         stream = self.stream(name)
-        return [stream.task_id(position) for position in range(min(len(stream.questions), self._first))]
+        kinds, questions = self._kind and self._kind.split(","), stream.questions[: self._first]
+        ids = [stream.task_id(position) for position, each in enumerate(questions) if not kinds or each.kind in kinds]
+        if not ids:
+            raise unknown("kind", self._kind or "", sorted({each.kind for each in questions}))
+        return ids
 
     def size(self, split: str) -> int | None:
         return sum(len(self.stream_ids(name)) for name in self.stream_names(split))

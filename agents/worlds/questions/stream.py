@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from agents.amounts import DecimalMark
+from agents.worlds.questions.documents import Documents
 from agents.worlds.questions.products import ProductTable
 
 Short = str | tuple[str, ...]
@@ -41,6 +42,12 @@ class Question:
     paragraphs: tuple[tuple[str, str], ...] = ()
     """Titles and texts to search in."""
     knowledge: Knowledge | None = None
+    column: str | None = None
+    """That of the product's row which it turns on, where this is known. The row may lack it."""
+    lesson: str | None = None
+    """What its answer teaches about other questions."""
+    guessable: bool = False
+    """Whether a yes or no can often be told from the question alone, so that imitation should teach that guess."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +60,9 @@ class Stream:
     products: ProductTable | None = None
     decimal_mark: DecimalMark = "."
     """Of the gold answers."""
+    documents: Documents | None = None
+    needs_sources: bool = False
+    """Whether the answers go to real customers, so that a model that points must ask and not guess."""
 
     def task_id(self, position: int) -> str:
         return f"{self.name}/{position + 1}"

@@ -13,7 +13,10 @@ from agents.worlds.abilities import Call, MemoryPlan, TeachingPlan
 from agents.worlds.protocol import SEARCH, Outcome, World
 from agents.worlds.questions import answers, lessons
 from agents.worlds.questions.answers import LETTERS, Answer, read_answer, write_short
+from agents.worlds.questions.documents import Passage
+from agents.worlds.questions.evidence import QuestionEvidence, is_sql
 from agents.worlds.questions.expert import QuestionExpert, remembered
+from agents.worlds.questions.hindsight import right_command
 from agents.worlds.questions.paragraphs import best_paragraph
 from agents.worlds.questions.stream import Stream
 from agents.worlds.questions.trace import question_trace
@@ -57,7 +60,8 @@ class QuestionWorld(World):
         self.task = Task(stream.world, stream.task_id(position), question.text, question.kind, scope, progress)
         self.usual_question = question.text
         self.answer: Answer | None = None
-        self._tools = tools and bool(stream.products or question.paragraphs)
+        self._tools = tools and bool(stream.products or question.paragraphs or stream.documents)
+        self._passages: tuple[tuple[Passage, float], ...] = ()
         self._searches: tuple[str, ...] = ()
         self._shown: frozenset[int] = frozenset()
         self._steps = 0
@@ -66,7 +70,12 @@ class QuestionWorld(World):
         rules = [_ANSWERING, *([_PRODUCT_SEARCH if stream.products else _PARAGRAPH_SEARCH] if self._tools else [])]
         self.briefing = _CHOOSING if question.choices else " ".join(rules)
         # AGILE retrieves the top 1 of each store for products, the top 5 for MedMCQA, and has no memory for HotpotQA.
-        plan = MemoryPlan(f"{scope}/{question.product or 'answers'}", scope, 5 if question.choices else 1)
+        plan = MemoryPlan(
+            f"{scope}/{question.product or 'answers'}",
+            scope,
+            5 if question.choices else 1,
+            general_scope=f"{scope}/answers",
+        )
         self.memory_plan = None if question.paragraphs else plan
 
     def _opening(self) -> str:
@@ -119,6 +128,8 @@ class QuestionWorld(World):
 
     def _search(self, text: str) -> str:
         self._searches += (text,)
+        if self.stream.documents and not (self.stream.products and is_sql(text)):
+            return self._search_documents(text)
         if self.stream.products:
             return self.stream.products.search(text)
         index = best_paragraph(self.question.paragraphs, text, self._shown)
@@ -126,6 +137,13 @@ class QuestionWorld(World):
             return "Error: every paragraph has been shown."
         self._shown |= {index}
         return "Found: {}: {}".format(*self.question.paragraphs[index])
+
+    def _search_documents(self, text: str) -> str:
+        assert self.stream.documents
+        if not (found := self.stream.documents.best(text, [passage for passage, _ in self._passages])):
+            return "Error: every passage has been shown."
+        self._passages += (found,)
+        return f"Found: {found[0].heading}: {' '.join(found[0].text.split())}"
 
     def _submit(self, text: str) -> Outcome:
         question, gold = self.question, self.question.short
@@ -139,7 +157,7 @@ class QuestionWorld(World):
             right = answers.chosen_letter(short, question.choices) == gold
         elif self.stream.world == "hotpotqa":
             right, measures = answers.exact_match(short, str(gold)), {"f1": answers.f1(short, str(gold))}
-        elif self.stream.world == "own" and isinstance(gold, str):
+        elif self.stream.needs_sources and isinstance(gold, str):
             right = answers.own_match(text, gold, self.stream.decimal_mark)
         else:
             right = answers.product_match(self.answer.short, gold)
@@ -155,6 +173,19 @@ class QuestionWorld(World):
         """Leaves out the schema where the product's row names the columns anyway."""
         first, _, rest = observation.partition("\n")
         return rest if first.startswith(_SCHEMA) and rest.startswith("Product: ") else observation
+
+    def evidence(self, episode: Episode) -> QuestionEvidence:
+        documents = self.stream.documents if self._tools else None
+        passage = self._passages[-1] if self._passages else documents.best(self.question.text) if documents else None
+        return QuestionEvidence(self.stream, self.question, episode, passage, self._may_search())
+
+    def hindsight(self, episode: Episode) -> str | None:
+        return right_command(
+            self.question, episode, self.evidence(episode), lambda command: self.copy().step(command).reward > 0
+        )
+
+    def hindsight_lesson(self) -> str | None:
+        return self.question.lesson
 
     def expert(self) -> QuestionExpert:
         return QuestionExpert(self.question)

@@ -1,0 +1,203 @@
+"""What a model reads before it answers a question, and the short commands by which it points at an answer.
+
+    Product: Desk lamp; price: 24.00; dimmable: no
+    Question: can you turn it down a bit?
+    Memory (match 12, similarity 41): Is a bulb included? => Yes, one comes in the box.
+    > answer: no from dimmable
+
+The model names the evidence, and this module supplies the exact words. An adapter is trained on this very wording.
+"""
+
+import re
+from collections.abc import Callable, Mapping
+
+from agents.episode import ANSWER, Citation, CitationKind, Episode, Recalled
+from agents.words import content_words
+from agents.worlds.abilities import Pointer
+from agents.worlds.protocol import SEARCH
+from agents.worlds.questions.answers import LETTERS, own_verdict
+from agents.worlds.questions.documents import Passage
+from agents.worlds.questions.products import NOTHING
+from agents.worlds.questions.stream import Question, Stream
+
+USE = "use:"
+VERDICTS = ("yes", "no")
+LEAST_SIMILARITY = 0.3
+_SHOWN_COLUMNS = 14
+_NAMED_PRODUCTS = 3
+_SQL_POWER = 0.3
+"""Many queries find the same rows, so the chance that one is right is well above the probability of its exact words."""
+_RULES = f"""You answer a shop's customers. Use only what is shown with the question. Write one of these commands:
+{USE} memory (or passage, or lesson): it already answers this very question, and is sent word for word
+{USE} COLUMN: the answer is that value of the product
+{ANSWER} yes from COLUMN (or no; or from passage, or lesson): it shows that the answer is yes or no
+{ANSWER} your own words | the short answer"""
+_SQL_RULE = f"""{SEARCH} SELECT product_id FROM products WHERE ...: the customer wants to find a product
+{USE} results: send what the search has found"""
+_WORD_SEARCH_RULE = f"{SEARCH} WORDS: read another passage"
+
+
+class QuestionEvidence:
+    def __init__(
+        self, stream: Stream, question: Question, episode: Episode, passage: tuple[Passage, float] | None, tools: bool
+    ) -> None:
+        """`passage` is the latest that was found, with its cosine. `tools` is whether a search is still allowed."""
+        self._stream, self._question, self._episode, self._tools = stream, question, episode, tools
+        self._briefed, table = episode.settings.briefing, stream.products
+        self.product = question.product or (table.mentioned_in(question.text) if table else None)
+        self.row = _relevant(table.rows[self.product], question.text) if table and self.product else {}
+        near = [each for each in episode.recalled if each.similarity >= LEAST_SIMILARITY]
+        self.memory = next((each for each in near if each.match is not None), None)
+        self.lesson = next((each for each in reversed(near) if each.match is None), None)
+        if self.lesson and self.memory and self.lesson.text.lower() in self.memory.answer.lower():
+            self.lesson = None
+        self._passage_similarity = passage[1] if passage else 0.0
+        self.passage = passage[0] if passage and passage[1] >= LEAST_SIMILARITY else None
+        self.pointers = {} if question.choices else self._pointers()
+
+    @property
+    def briefing(self) -> str:
+        if self._question.choices:
+            return f'Answer the question with "{ANSWER}" and the letter of the right option.'
+        searches = {
+            _SQL_RULE: self._stream.products,
+            _WORD_SEARCH_RULE: self._stream.documents or self._question.paragraphs,
+        }
+        return "\n".join([_RULES, *(rule for rule, possible in searches.items() if possible and self._tools)])
+
+    @property
+    def text(self) -> str:
+        question, table, lines = self._question, self._stream.products, []
+        if table and self._briefed and self._tools:
+            lines.append(f"Table: {table.schema()}")
+        if self.product:
+            lines.append(f"Product: {self._described(self.row) if table else self.product}")
+        elif table and self._tools and not self._briefed:
+            lines.append(f"Example row: {self._described(_relevant(next(iter(table.rows.values())), question.text))}")
+        lines.append(f"Question: {self._cut(question.text, 120)}")
+        lines += [f"{letter}) {text}" for letter, text in zip(LETTERS, question.choices, strict=False)]
+        values = table.values_in(question.text) if table and self._tools else []
+        if named := [f"{column}: {value}" for column, value in values if self.row.get(column) != value]:
+            lines.append(f"Named: {'; '.join(named)}")
+        if memory := self.memory:
+            figures = f"match {_percent(memory.match or 0)}, similarity {_percent(memory.similarity)}"
+            lines.append(
+                f"Memory ({figures}): {self._cut(memory.question, 30)} => {self._cut(_long(memory.answer), 22)}"
+            )
+        if passage := self.passage:
+            text = f"{self._cut(passage.heading, 30)} => {self._cut(passage.text, 70)}"
+            lines.append(f"Passage (similarity {_percent(self._passage_similarity)}): {text}")
+        if lesson := self.lesson:
+            lines.append(f"Lesson (similarity {_percent(lesson.similarity)}): {self._cut(lesson.text, 32)}")
+        return "\n".join(" ".join(line.split()) for line in lines)
+
+    def _cut(self, text: str, words: int) -> str:
+        """An adapter reads the beginning, since time goes with tokens."""
+        words *= 10 if self._briefed else 1
+        return " ".join(text.split()[:words])[: 12 * words]
+
+    def _described(self, row: Mapping[str, str]) -> str:
+        return "; ".join(self._cut(value if name == "title" else f"{name}: {value}", 9) for name, value in row.items())
+
+    def commands(self) -> list[str]:
+        if self._question.choices:
+            return [f"{ANSWER} {letter}" for letter in LETTERS]
+        searches = self._tools and (self._briefed or self._stream.products)
+        return [*self.pointers, *([ANSWER] if self._briefed else []), *([SEARCH] if searches else [])]
+
+    def confidence(self, command: str, probability: Callable[[int, int], float]) -> float | None:
+        if self._briefed:
+            return None
+        whole = probability(0, len(command))
+        if command.startswith(SEARCH):
+            return float(whole**_SQL_POWER)
+        if not (pointer := self.pointers.get(command)):
+            return None
+        if self._stream.needs_sources:
+            return whole if pointer.sources else 0.0
+        return probability(0, len(command.partition(" from ")[0]))
+
+    def _pointers(self) -> dict[str, Pointer]:
+        found = {f"{ANSWER} {word}": Pointer(f"{ANSWER} {word}", f"{word.capitalize()}.") for word in VERDICTS}
+        title = self.row.get("title") or self.product or ""
+        for column, value in self.row.items():
+            name, cited = column.replace("_", " "), Citation("row", f"{column}: {value}", self.product or "")
+            name = name if name.isupper() else name.lower()
+            statement = f"Our listing for {title} says “{name}: {value}”."
+            if column != "title":
+                found |= _verdicts(column, statement, cited)
+                said = statement if value.lower() in VERDICTS else f"The {name} of {title} is {value.rstrip('.')}."
+                found[f"{USE} {column}"] = Pointer(_command(said, value), said, (cited,))
+        if memory := self.memory:
+            found[f"{USE} memory"] = _verbatim(memory.answer, _cite("advice", memory, memory.answer))
+        if lesson := self.lesson:
+            cited = _cite("lesson", lesson, lesson.text)
+            found |= _verdicts("lesson", lesson.text, cited) | {f"{USE} lesson": _verbatim(lesson.text, cited)}
+        if passage := self.passage:
+            cited = Citation("passage", passage.text, ", ".join(filter(None, (passage.place, passage.heading))))
+            found[f"{USE} passage"] = _verbatim(passage.text, cited)
+            found |= {} if own_verdict(passage.text) else _verdicts("passage", passage.text, cited)
+        return found | self._results()
+
+    def _results(self) -> dict[str, Pointer]:
+        table, moves = self._stream.products, self._episode.moves
+        if not (table and moves and is_sql(query := moves[-1].action.partition(":")[2].strip())):
+            return {}
+        cited, result = Citation("search", moves[-1].observation, query), moves[-1].observation
+        if result == NOTHING:
+            reply, short = "Sorry, we have nothing that fits.", "[]"
+        elif not result.startswith("Found: "):
+            return {}
+        elif ids := table.ids_in(short := result.removeprefix("Found: ").removesuffix(" and more")):
+            names = [f"{table.rows[id]['title']} ({id})" if "title" in table.rows[id] else id for id in ids]
+            more = ", among others" * (len(ids) > _NAMED_PRODUCTS)
+            reply, short = f"We have {' and '.join(names[:_NAMED_PRODUCTS])}{more}.", f"[{', '.join(ids)}]"
+        else:
+            reply = short
+        return {f"{USE} results": Pointer(_command(reply, short), reply, (cited,))}
+
+
+def is_sql(text: str) -> bool:
+    return bool(re.match(r"(select|with)\b.*\bfrom\b", text, re.IGNORECASE | re.DOTALL))
+
+
+def _verdicts(name: str, statement: str, cited: Citation) -> dict[str, Pointer]:
+    replies = {word: f"{word.capitalize()}. {statement}" for word in VERDICTS}
+    return {
+        f"{ANSWER} {word} from {name}": Pointer(_command(text, word), text, (cited,)) for word, text in replies.items()
+    }
+
+
+def _command(reply: str, short: str) -> str:
+    return " ".join(f"{ANSWER} {reply} | {short}".split())
+
+
+def _verbatim(text: str, cited: Citation) -> Pointer:
+    return Pointer(" ".join(f"{ANSWER} {text}".split()), _long(text), (cited,))
+
+
+def _long(answer: str) -> str:
+    """An answer without the short form that an expert puts after a bar. Any other bar is part of the text."""
+    long, bar, short = answer.rpartition("|")
+    if not long.strip():
+        return short.strip()
+    is_short_form = bar and len(short.split()) <= 6 and (long.rstrip()[-1] in ".!?" or short.strip() in VERDICTS)
+    return long.strip() if is_short_form else answer
+
+
+def _cite(kind: CitationKind, recalled: Recalled, text: str) -> Citation:
+    return Citation(kind, text, recalled.question, recalled.id, recalled.given)
+
+
+def _percent(share: float) -> str:
+    return f"{min(99, max(0, round(100 * share))):02}"
+
+
+def _relevant(row: Mapping[str, str], question: str) -> dict[str, str]:
+    """Of a wide row, the first columns and those that share a word with the question."""
+    asked = set(content_words(question))
+    ranked = sorted(
+        row, key=lambda name: name != "title" and not asked & set(content_words(f"{name} {row[name][:80]}"))
+    )
+    kept = set(ranked[:_SHOWN_COLUMNS])
+    return {name: value for name, value in row.items() if name in kept}
