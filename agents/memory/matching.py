@@ -19,7 +19,7 @@ _AGREEMENT_RANGE = 0.15
 _WEAKEST_RIVAL = 0.35
 _LARGEST_LEAD = 0.4
 _SAME_QUESTION = 0.995
-WEIGHTS = (6.3, 1.9, 0.3, 8.3, -6.4)
+WEIGHTS = (7.1, 1.0, 0.1, 10.0, -6.1)
 """A logistic regression on `Candidate.features`. `python -m benchmarks.matching` fits it."""
 
 
