@@ -281,6 +281,8 @@ class Episode:
     """The reflection on the whole episode."""
     measures: dict[str, float] = field(default_factory=dict)
     """Scores other than the reward, such as HotpotQA's F1."""
+    correction: str | None = None
+    """The answer that a person gave in place of the submitted one."""
     bonus: float = 0.0
     """In training, the proxy reward for what the episode leaves in memory. It is no part of any score."""
 

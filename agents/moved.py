@@ -6,7 +6,7 @@ from typing import Any
 
 WORKSPACE_FILE = "episodes.sqlite"
 """Every workspace has this at its top."""
-_PATH_FIELDS = frozenset({"data", "products", "documents", "adapter", "model", "player", "world", "method", "reward"})
+_PATH_FIELDS = frozenset({"data", "products", "adapter", "model", "player", "world", "method", "reward"})
 _OWN_FOLDERS = frozenset({"data", "runs", "uploads", "memory", "patterns"})
 
 
@@ -19,7 +19,9 @@ def with_moved_paths(record: Any, home: Path | None) -> Any:
     if not (home and isinstance(record, dict)):
         return record
     return {
-        name: moved_path(value, home)
+        name: os.pathsep.join(moved_path(each, home) for each in value.split(os.pathsep))
+        if name == "documents" and isinstance(value, str)
+        else moved_path(value, home)
         if name in _PATH_FIELDS and isinstance(value, str)
         else with_moved_paths(value, home)
         for name, value in record.items()

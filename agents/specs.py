@@ -57,7 +57,7 @@ class AgentSpec:
     """A Hub id, a folder, or a name on the endpoint. None is the adapter's base model."""
     revision: str | None = None
     adapter: str | None = None
-    """A folder, a starter or "none". None is the world's starter for the default model, and no adapter for any other."""
+    """A folder, a starter or "none". None is the world's starter, or no adapter if `model` is another."""
     quantization: Quantization | None = None
     endpoint: str | None = None
 

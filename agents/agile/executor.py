@@ -54,6 +54,9 @@ class Memory(Protocol):
     def mark_advice(self, entry: int, right: bool) -> None:
         """Switch a piece of advice and its lessons off, or on again."""
 
+    def retire_if_outdated(self, entry: int, correction: str) -> None:
+        """Switch off what an answer was taken from, if the correction is a newer form of it."""
+
 
 def check_opening(world: World, episode: Episode) -> None:
     """Refuse a new game that is not the episode's task.
@@ -311,7 +314,11 @@ class Executor:
             raise UserError("Memory is off, so a correction could not reach the agent. Mark the answer wrong instead.")
         _check_length(text, "person")
         self.mark(False)
+        for entry in (source.entry for source in self.episode.steps[-1].sources):
+            if self.memory and entry is not None:
+                self.memory.retire_if_outdated(entry, text)
         self._store(self.world.usual_question, text, "person")
+        self.episode.correction = text
 
     def _grade(self, right: bool) -> None:
         self.episode.steps[-1].reward, self.episode.ending = float(right), "won" if right else "lost"

@@ -1,4 +1,4 @@
-"""Plays lists of tasks. No user's memory is read or written, so a result depends on the player and the tasks alone."""
+"""Plays lists of tasks. Unless a bank is named, a result depends on the player and the tasks alone."""
 
 import contextlib
 from collections.abc import Callable, Sequence
@@ -29,6 +29,8 @@ class Agent:
     seed: int = 0
     spare_steps: int | None = None
     side_by_side: int = 32
+    bank: Memory | None = None
+    """A lasting memory, which is read and written in place of an empty one."""
 
 
 def with_spare_steps(settings: AgentSettings, world: World, spare_steps: int | None) -> AgentSettings:
@@ -65,7 +67,8 @@ def play_tasks(
         progress(len(results) + ended)
 
     remembers = source.stream_of(task_ids[0]) and source.open(task_ids[0]).memory_plan is not None
-    with scratch_bank(agent.embedder) if remembers and agent.embedder else contextlib.nullcontext() as memory:
+    scratch = scratch_bank(agent.embedder) if remembers and agent.embedder and not agent.bank else None
+    with scratch or contextlib.nullcontext(agent.bank) as memory:
         batch: list[World] = []
         for world in map(source.open, task_ids):
             # With memory, a question must wait for the one before it in its stream.

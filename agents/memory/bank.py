@@ -58,6 +58,22 @@ class MemoryBank:
         with self.entries.writing() as writer:
             writer.mark(entry, right)
 
+    def retire_if_outdated(self, entry: int, correction: str) -> None:
+        """An answer far from its correction was only a wrong match, and still holds for its own question.
+
+        Otherwise it is switched off, for every question that got it. At worst the agent then asks once more.
+        """
+        for old in self.entries.get(entry).values():
+            vectors = unit_vectors(self.embedder, [old.current_answer if old.question else old.text, correction])
+            if vectors[0] @ vectors[1] < SAME_MATTER:
+                return
+            same = [each for each in self.entries.newest(old.scope) if each.question and each.answer == old.answer]
+            sources = [source.advice for source in self.entries.sources(old.id) if source.advice]
+            with self.entries.writing() as writer:
+                for id in (*sources, *(each.id for each in same)):
+                    writer.mark(id, False)
+                writer.set_state(old.id, "off")
+
     def recall(self, text: str, plan: MemoryPlan) -> tuple[tuple[Recalled, ...], int]:
         """The nearest entries of each of the plan's scopes, and how many are similar, counting up to 10 a scope.
 
@@ -192,6 +208,9 @@ class Snapshot:
         return False
 
     def mark_advice(self, entry: int, right: bool) -> None:
+        return None
+
+    def retire_if_outdated(self, entry: int, correction: str) -> None:
         return None
 
     def store_advice(self, scope: str, task: str, question: str, answer: str, adviser: Actor) -> None:

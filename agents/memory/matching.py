@@ -13,6 +13,8 @@ from agents.memory.entry import Entry
 from agents.models.embedder import Embedder, unit_vectors
 from agents.words import gist
 
+_CANDIDATES = 4
+_ANSWER_CHARACTERS = 200
 _ANSWER_WEIGHT = 0.5
 _AGREEMENT_WEIGHT = 0.5
 _AGREEMENT_RANGE = 0.15
@@ -35,9 +37,9 @@ def best_candidate(question: str, near: Sequence[tuple[Entry, float]], embedder:
     by_answer: dict[str, list[tuple[Entry, float]]] = {}
     for entry, similarity in near:
         by_answer.setdefault(gist(entry.current_answer), []).append((entry, similarity))
-    if not (groups := list(by_answer.values())):
+    if not (groups := list(by_answer.values())[:_CANDIDATES]):
         return None
-    vectors = unit_vectors(embedder, [question, *(group[0][0].current_answer for group in groups)])
+    vectors = unit_vectors(embedder, [question, *(group[0][0].current_answer[:_ANSWER_CHARACTERS] for group in groups)])
     fits = (vectors[1:] @ vectors[0]).tolist()
     scores = [_score([similarity for _, similarity in group], fit) for group, fit in zip(groups, fits, strict=True)]
     if near[0][1] >= _SAME_QUESTION:  # Its own answer holds, however many of its neighbours got another.

@@ -28,7 +28,9 @@ def rewind(
     """
     require(0 <= step <= len(episode.steps), f"This episode has {len(episode.steps)} steps, and no step {step + 1}.")
     require(step < len(episode.steps) or not episode.ending, "The episode had ended by then. Choose an earlier step.")
-    start = replace(episode, steps=[], thought=None, ending=None, debrief=None, measures={}, bonus=0.0, model=model)
+    start = replace(
+        episode, steps=[], thought=None, ending=None, debrief=None, measures={}, bonus=0.0, correction=None, model=model
+    )
     start.settings = settings or episode.settings
     if model and model != episode.model:
         usual, mode = usual_settings(model), "write" if model.endpoint else start.settings.mode

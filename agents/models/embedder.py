@@ -89,7 +89,8 @@ def stored_vectors(embedder: Embedder, texts: Sequence[str]) -> "np.ndarray":
         cache_folder() / "vectors" / f"{hashlib.sha256(json.dumps([embedder.name, *texts]).encode()).hexdigest()}.npy"
     )
     with contextlib.suppress(OSError, ValueError, EOFError):
-        return np.asarray(np.load(file))
+        _recent.setdefault(embedder, {}).update(zip(texts, stored := np.load(file), strict=True))
+        return np.asarray(stored)
     vectors = unit_vectors(embedder, texts)
     with contextlib.suppress(OSError):
         file.parent.mkdir(parents=True, exist_ok=True)

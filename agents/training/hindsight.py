@@ -13,7 +13,7 @@ from agents.episode import AgentSettings, Recalled, Sample
 from agents.memory.bank import NEIGHBOURS, Snapshot
 from agents.memory.entry import Entry, advice_entry
 from agents.memory.matching import best_answer
-from agents.models.embedder import Embedder, unit_vectors
+from agents.models.embedder import Embedder, stored_vectors, unit_vectors
 from agents.training.demonstrations import Demonstration
 from agents.worlds.abilities import MemoryPlan
 from agents.worlds.protocol import TaskSource, World
@@ -24,11 +24,11 @@ _REUSE_ABOVE = (0.68, 0.85)
 # The shares of demonstrations in which something happens.
 _REPEAT = 0.03
 _NO_ADVICE_KEPT = 0.08
-_BRIEF = 0.65
+_BRIEF = 0.75
 """Long entries that are not close are left out, to save their tokens."""
-_SHOWS_RESULTS = 0.2
-_REFLECTS_ON_A_LESSON = 0.3
-_REFLECTS_ON_NONE = 0.08
+_SHOWS_RESULTS = 0.12
+_REFLECTS_ON_A_LESSON = 0.2
+_REFLECTS_ON_NONE = 0.05
 
 
 class PastQuestions(Snapshot):
@@ -44,7 +44,8 @@ class PastQuestions(Snapshot):
     def before(self, world: World, rng: Random) -> None:
         """Hold what had been stored by the time of this task."""
         stream, position = self._source.stream_of(world.task.id) or "", int(world.task.id.rpartition("/")[2]) - 1
-        stored = [entry for entry in self._block(stream, position // _BLOCK) if entry.id < position]
+        block = self._block(stream, position // _BLOCK) if self._source.is_whole(stream) else []
+        stored = [entry for entry in block if entry.id < position]
         stored += _entries(world, position) if rng.random() < _REPEAT else []
         self._brief = rng.random() < _BRIEF
         forgetful = rng.random() < _NO_ADVICE_KEPT  # As with a lesson that a person has typed.
@@ -52,7 +53,7 @@ class PastQuestions(Snapshot):
 
     def _simulate(self, stream: str, block: int) -> list[Entry]:
         goals = self._source.stream_goals(stream)[block * _BLOCK :][:_BLOCK]
-        vectors, reuse_above = unit_vectors(self._embedder, goals), Random(f"{stream}/{block}").uniform(*_REUSE_ABOVE)
+        vectors, reuse_above = stored_vectors(self._embedder, goals), Random(f"{stream}/{block}").uniform(*_REUSE_ABOVE)
         stored: list[Entry] = []
         asked: dict[str, list[int]] = {}
         for index, position in enumerate(range(block * _BLOCK, block * _BLOCK + len(goals))):
@@ -64,10 +65,13 @@ class PastQuestions(Snapshot):
         return stored
 
     def recall(self, text: str, plan: MemoryPlan) -> tuple[tuple[Recalled, ...], int]:
-        advice = best_answer(text, self._nearest(text, plan.advice_scope, plan.general_scope), self._embedder)
-        lessons = [entry.recalled(similarity) for entry, similarity in self._nearest(text, plan.lesson_scope)[:1]]
-        found = (*filter(None, [advice]), *lessons)
-        return tuple(each for each in found if not (self._brief and len(each.text) > 120 and each.similarity < 0.7)), 0
+        near, lessons = self._nearest(text, plan.advice_scope, plan.general_scope), self._nearest(text, plan.lesson_scope)
+        advice = best_answer(text, near, self._embedder) if near and self._is_shown(*near[0]) else None
+        lesson = [entry.recalled(similarity) for entry, similarity in lessons[:1] if self._is_shown(entry, similarity)]
+        return (*filter(None, [advice]), *lesson), 0
+
+    def _is_shown(self, entry: Entry, similarity: float) -> bool:
+        return not (self._brief and len(entry.key if entry.kind == "lesson" else entry.answer) > 100 and similarity < 0.75)
 
     def _nearest(self, text: str, *scopes: str | None) -> list[tuple[Entry, float]]:
         entries = [entry for entry in self._stored if entry.scope in scopes]

@@ -4,6 +4,7 @@ The loss is over the whole vocabulary, so that the adapter serves *write* mode a
 """
 
 import functools
+import itertools
 import math
 from collections import Counter
 from collections.abc import Sequence
@@ -121,8 +122,12 @@ class Imitation:
         played = [world for world in long_games if rng.random() < settings.self_play]
         scripted = [world for world in worlds if world not in played]
         demonstrations = [demonstrate(world, settings.agent, rng, settings.ask_at_random) for world in scripted]
-        demonstrations += self._corrected(played, iteration) + in_hindsight + self._own
-        rng.shuffle(demonstrations)
+        demonstrations += self._corrected(played, iteration) + self._own
+        # Neighbours that begin alike stay together, since a pass computes their first line once.
+        alike = itertools.groupby(in_hindsight, lambda each: each.turns[0].prompt.partition("\n")[0])
+        runs = [[each] for each in demonstrations] + [list(run) for _, run in alike]
+        rng.shuffle(runs)
+        demonstrations = [each for run in runs for each in run]
         minibatches = list(batches(demonstrations, settings.minibatch))
         loss, tokens, norms = 0.0, 0, []
         for index, minibatch in enumerate(minibatches):

@@ -96,6 +96,10 @@ class TaskSource(ABC):
         """The stream that a task is part of, if any. The tasks of a stream come in order, and share a memory."""
         return None
 
+    def is_whole(self, stream: str) -> bool:
+        """False where a filter leaves gaps in a stream, so that its tasks have no past to remember."""
+        return True
+
     def stream_goals(self, stream: str) -> list[str]:
         """The goal of each task of a stream, in order."""
         return []

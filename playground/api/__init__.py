@@ -2,7 +2,17 @@
 
 from agents.errors import UserError
 from playground.api.evaluation import evaluate
+from playground.api.questions import Helpdesk
 from playground.api.runs import TrainingRun, load_run, start_run
 from playground.api.trackers import log_to_trackio, log_to_wandb
 
-__all__ = ["TrainingRun", "UserError", "evaluate", "load_run", "log_to_trackio", "log_to_wandb", "start_run"]
+__all__ = [
+    "Helpdesk",
+    "TrainingRun",
+    "UserError",
+    "evaluate",
+    "load_run",
+    "log_to_trackio",
+    "log_to_wandb",
+    "start_run",
+]

@@ -15,12 +15,14 @@ from agents.errors import UserError
 from agents.files import file_errors
 from agents.models.threads import spin_briefly
 from agents.waiting import watched
-from playground.cli import check, credit, data, doctor, evaluate, memory, play, runs, training
+from playground.cli import ask, check, credit, data, doctor, evaluate, memory, play, runs, training
 from playground.cli.options import Chroma, Home, PlayDevice, progress
 
 _PATIENCE_SECONDS = 5
 _FUNCTION = "FILE.py:FUNCTION"
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.command("ask")(ask.ask)
+app.add_typer(ask.inbox, name="inbox")
 app.command("play")(play.play)
 app.command("eval")(evaluate.evaluate)
 app.command("warm-start")(training.warm_start)
@@ -78,7 +80,7 @@ def test(context: typer.Context, home: Home = None) -> None:
     root = Path(__file__).resolve().parents[2]
     if not (root / "tests").is_dir():
         raise UserError("The tests come with the source only. Run `python launch.py test` in a clone.")
-    workers = ["--numprocesses", "auto", "--maxprocesses", "4", "--dist", "loadgroup"]
+    workers = ["--numprocesses", "auto", "--maxprocesses", "4", "--dist", "loadgroup", "--no-loadscope-reorder"]
     environment = {"OMP_NUM_THREADS": "1"} | dict(os.environ) | {"PYTHONDONTWRITEBYTECODE": ""}
     raise typer.Exit(
         subprocess.call([sys.executable, "-m", "pytest", *workers, *context.args], cwd=root, env=environment)

@@ -92,6 +92,15 @@ _ADVICE = {
 }
 Tasks = Annotated[TaskSpec, Group(task_spec)]
 AdvisedAgent = Annotated[AgentSpec, Group(AgentSpec, _PLAYER | _ADVICE)]
+_FOR_A_QUESTION = ("policy", "model", "adapter", "quantization", "endpoint", "max_tokens", "reflection", "ask_below")
+AskingAgent = Annotated[
+    AgentSpec,
+    Group(
+        AgentSpec,
+        {name: (_PLAYER | _ADVICE)[name] for name in (*_FOR_A_QUESTION, "person_cost", "adviser_url", "adviser_model")}
+        | {"advice": Option(metavar="WHO", help="person, or endpoint,person.")},
+    ),
+]
 UnadvisedAgent = Annotated[AgentSpec, Group(functools.partial(AgentSpec, advice="off"), _PLAYER)]
 
 

@@ -1,7 +1,7 @@
 """`eval`: a policy's scores on a world, or the whole ablation."""
 
 import functools
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -26,13 +26,16 @@ def evaluate(
     spec: AdvisedAgent,
     device: PlayDevice = "auto",
     limit: Annotated[int | None, typer.Option(min=1, help="Default: the split, 50 tasks or 3 streams.")] = None,
+    bank: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Start from this memory bank, and add to it.")
+    ] = None,
     ablation: Annotated[bool, typer.Option("--ablation", help="Also play with each part of the agent off.")] = False,
     predictions: Annotated[Path | None, typer.Option(metavar="DIR", help="Write answers as ProductQA wants.")] = None,
     judge_url: Annotated[str, typer.Option(metavar="URL", help="An endpoint that judges long answers.")] = "",
     judge_model: Annotated[str, typer.Option(metavar="M", help="The judge's name there.")] = "",
     judge_max_tokens: Annotated[int, typer.Option(min=1, help="Of one reply of the judge.")] = MAX_TOKENS,
 ) -> None:
-    """Score a policy. The workspace's memory is neither read nor written."""
+    """Score a policy. Without --bank, the workspace's memory is neither read nor written."""
     source = place.datasets().with_data(tasks).source()
     split = tasks.split or source.default_split
     task_ids = tasks.pick(source, limit)
@@ -41,7 +44,9 @@ def evaluate(
     require(not (questions and ablation), "--predictions and --judge-url are for one run, without --ablation.")
     if predictions:
         prediction_files(task_ids, predictions)  # A mistake in it should show before the run.
-    agent = load_agent(spec, tasks, device)
+    require(not (bank and (ablation or spec.memory is False)), "--bank goes with neither --ablation nor --no-memory.")
+    memory = place.workspace().bank(bank) if bank else None
+    agent = replace(load_agent(spec, tasks, device), bank=memory)
     about: dict[str, Any] = {"world": tasks.world, "split": split, "policy": spec.policy, "agent": spec.style}
     about["model"] = agent.player.spec and asdict(agent.player.spec)
     title = f"{spec.policy} on {tasks.world}, {split}, {agent.settings.mode} mode"

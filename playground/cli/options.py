@@ -21,6 +21,7 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON document. Pro
 PlayDevice = Annotated[
     Device, typer.Option(help="Where a local model plays. auto takes a GPU, and the CPU if that has no room.")
 ]
+Bank = Annotated[str, typer.Option(metavar="NAME", help="The memory bank.")]
 Chroma = Annotated[
     str | None,
     typer.Option(metavar="URL", envvar="AGILE_CHROMA_URL", help="A Chroma server to hold the memory's vectors."),

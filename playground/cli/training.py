@@ -14,8 +14,12 @@ from agents.training.run import Run
 from agents.training.settings import Settings
 from playground.cli.options import Place, finish, grouped, progress
 from playground.cli.runs import find_run, run_document
+from playground.workspace.assistant import Assistant
 from playground.workspace.jobs import launch_run
-from playground.workspace.own_play import played_episodes, run_on_episodes
+from playground.workspace.models import Models
+from playground.workspace.own_play import played_episodes, run_on_episodes, run_on_transcripts
+from playground.workspace.own_questions import PRESET, run_on_bank
+from playground.workspace.session import Sessions
 
 
 @dataclass(frozen=True)
@@ -46,11 +50,23 @@ def warm_start(
     place: Place,
     recipe: _Recipe,
     episodes: Annotated[str | None, typer.Option(metavar="IDS", help="Your play to learn from: 3,7 or all.")] = None,
+    transcripts: Annotated[Path | None, typer.Option(metavar="FILE", help="Transcripts to learn from.")] = None,
+    bank: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Learn from what you advised and marked there.")
+    ] = None,
 ) -> None:
     """Teach an adapter by imitating the scripted expert, or you. Default preset: starter, or own-play."""
     workspace = place.workspace()
+    if sum(each is not None for each in (episodes, transcripts, bank)) > 1:
+        raise UserError("Give one of --episodes, --transcripts and --bank.")
     if recipe.resume:
-        run = recipe.resumed(place, episodes)
+        run = recipe.resumed(place, episodes or transcripts or bank)
+    elif bank is not None:
+        knowledge = Assistant(Sessions(workspace, Models(lambda: False))).knowledge(bank)
+        run = run_on_bank(workspace, recipe.settings("imitation", PRESET), bank, knowledge)
+    elif transcripts:
+        settings = recipe.settings("imitation", "own-play")
+        run = run_on_transcripts(workspace, settings, transcripts)
     elif episodes is None:
         run = workspace.jobs.create(recipe.settings("imitation", "starter"))
     else:

@@ -1,10 +1,12 @@
 """Who may reach the app: its address, its login, and the Host and Origin of each request."""
 
+import base64
 import hmac
 import ipaddress
 import os
 import socket
 import urllib.request
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
@@ -12,6 +14,7 @@ from urllib.parse import urlsplit
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.middleware import Middleware
 from starlette.responses import PlainTextResponse
+from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from agents.errors import UserError
@@ -61,7 +64,7 @@ class Access:
     def url(self) -> str:
         return f"http://{self._bracketed}:{self.port}"
 
-    def launch_options(self) -> dict[str, Any]:
+    def launch_options(self, routes: Sequence[Route] = ()) -> dict[str, Any]:
         return {
             "server_name": self._bracketed,
             "server_port": self.port,
@@ -70,7 +73,7 @@ class Access:
             "max_file_size": MAX_UPLOAD_BYTES,
             "enable_monitoring": False,
             "mcp_server": False,
-            "app_kwargs": {"middleware": [Middleware(_Guard, self)]},
+            "app_kwargs": {"middleware": [Middleware(_Guard, self)], "routes": list(routes)},
         }
 
     def bypass_proxy(self) -> None:
@@ -80,6 +83,11 @@ class Access:
 
     def _admits(self, user: str, password: str) -> bool:
         return hmac.compare_digest(f"{user}:{password}".encode(), self._login.encode())
+
+    def admits_header(self, authorization: str) -> bool:
+        """The same login, as HTTP's basic authentication."""
+        wanted = b"Basic " + base64.b64encode(self._login.encode())
+        return not self._login or hmac.compare_digest(authorization.encode("latin-1"), wanted)
 
     def refusal(self, headers: Headers) -> str | None:
         """Another site's page can send requests here. That shows in Origin or, under DNS rebinding, in Host."""

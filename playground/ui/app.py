@@ -14,7 +14,9 @@ from agents.files import ASSETS
 from agents.markup import escape
 from agents.models.spec import resolve
 from agents.waiting import INDEXING
+from playground.ui import http_api
 from playground.ui.access import Access
+from playground.ui.ask_tab import AskTab
 from playground.ui.common import EVENT, keep_files_private
 from playground.ui.compare_tab import CompareTab
 from playground.ui.data_tab import DataTab
@@ -27,6 +29,7 @@ from playground.ui.play_tab import PlayTab
 from playground.ui.stream_tab import StreamTab
 from playground.ui.train_tab import TrainTab
 from playground.workspace import Workspace
+from playground.workspace.assistant import Assistant
 from playground.workspace.microscope_jobs import MicroscopeJobs
 from playground.workspace.models import Models
 from playground.workspace.session import Sessions
@@ -36,9 +39,9 @@ _PAGE_FIRST_SECONDS = 8
 _SCRIPTS = ("replies.js", "app.js")
 
 
-def build_page(workspace: Workspace, models: Models, plugins: Sequence[str], opened: threading.Event) -> Page:
-    sessions = Sessions(workspace, models)
-    streams, microscope_jobs = Streams(sessions), MicroscopeJobs(workspace, models)
+def build_page(sessions: Sessions, streams: Streams, plugins: Sequence[str], opened: threading.Event) -> Page:
+    workspace, models = sessions.workspace, sessions.models
+    microscope_jobs = MicroscopeJobs(workspace, models)
 
     def banner() -> str:
         count = len(workspace.episodes.requests())
@@ -52,6 +55,8 @@ def build_page(workspace: Workspace, models: Models, plugins: Sequence[str], ope
         with gr.Tabs(elem_id="sections") as tabs:
             with gr.Tab("Play", id="play") as play_tab:
                 play = PlayTab(streams, sessions, name, plugins)
+            with gr.Tab("Ask", id="ask") as ask_tab:
+                ask = AskTab(workspace, Assistant(sessions))
             with gr.Tab("Microscope", id="microscope") as microscope_tab:
                 microscope = MicroscopeTab(microscope_jobs, name)
             with gr.Tab("Episodes", id="episodes") as episodes_tab:
@@ -68,6 +73,7 @@ def build_page(workspace: Workspace, models: Models, plugins: Sequence[str], ope
                 train = TrainTab(workspace)
             with gr.Tab("Data", id="data") as data_tab:
                 data = DataTab(workspace)
+        ask.connect(ask_tab)
         data.connect(data_tab)
         loaded = play.connect(page, tabs, play_tab)
         # One poll serves both, since each request costs a busy browser time.
@@ -109,12 +115,14 @@ def serve(access: Access, workspace: Workspace, open_browser: bool, device: Devi
     models = Models(workspace.jobs.busy, device)
     workspace.allowed = replace(workspace.allowed, confined_to=workspace.home if access.remote else None)
     keep_files_private()
-    page = build_page(workspace, models, workspace.allowed.plugins, opened := threading.Event())
+    streams = Streams(sessions := Sessions(workspace, models))
+    routes = http_api.routes(access, workspace, Assistant(sessions), lambda id: streams.answered(sessions.get(id)))
+    page = build_page(sessions, streams, workspace.allowed.plugins, opened := threading.Event())
     INDEXING.addHandler(_ToBanner(models))
     access.bypass_proxy()
     try:
         page.launch(
-            **access.launch_options(),
+            **access.launch_options(routes),
             inbrowser=open_browser,
             quiet=True,
             prevent_thread_lock=True,

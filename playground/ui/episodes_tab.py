@@ -24,6 +24,7 @@ _IN_A_PAGE = 50
 _SOURCES = {
     "": "Anywhere",
     "play": "Play",
+    "ask": "Ask",
     "stream": "A stream",
     "branch": "A fork",
     "rollout": "Training",

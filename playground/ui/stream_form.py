@@ -1,5 +1,6 @@
 """Stream's controls, which choose the questions and an agent. They read a Setup."""
 
+import os
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -38,6 +39,7 @@ class StreamForm:
                 gr.File(label=label, file_types=list(SUFFIXES), height=110, elem_id=name)
                 for name, label in (("own-questions", "Question list"), ("own-products", "Product table, if any"))
             )
+            self._documents = gr.File(label="Documents or an FAQ, if any", file_count="multiple", height=110)
             gr.HTML('<p class="note pad">Columns: question; perhaps product_id, answer. A table needs product_id.</p>')
         names = _generated_streams(first)
         with gr.Row():
@@ -46,7 +48,7 @@ class StreamForm:
         self.start = gr.Button("New stream", variant="primary")
         self._lay_out_agent()
         self.inputs: set[Any] = {self._world, self._data, self._questions, self._products, self._stream, self._length}
-        self.inputs |= {self._may_ask, self._tools, self._bank, self._may_wait, self._never_ask}
+        self.inputs |= {self._documents, self._may_ask, self._tools, self._bank, self._may_wait, self._never_ask}
         self.inputs |= set(self._agent.fields.values())
 
     def _lay_out_agent(self) -> None:
@@ -78,6 +80,8 @@ class StreamForm:
             require(bool(values[self._questions]), "Upload your list of questions first.")
             data = self._kept(values[self._questions])
             where |= {"products": self._kept(values[self._products])} if values[self._products] else {}
+            documents = os.pathsep.join(map(self._kept, values[self._documents] or ()))
+            where |= {"documents": documents} if documents else {}
         elif not WORLDS[world].generated:
             path = self._workspace.datasets.with_data(TaskSpec(world, typed(values[self._data]) or None)).data
             require(bool(path), "Name the folder or the file that holds the benchmark, or get it in the Data tab.")

@@ -169,10 +169,14 @@ class StreamTab:
             views, key = self._views(stream, points, _on_show(stream, points, values[self._picked]))
         except UserError as error:
             return {self._heading: problem(error), self._drawn: ""}
+        if points:
+            stream.play_baseline()
         plotted = [(point.result.right, point.never_ask) for point in points if point.state == "ended"]
-        changed, drawn = changed_views(views, values[self._drawn], {self._chart: (stream.id, plotted)})
+        changed, drawn = changed_views(
+            views, values[self._drawn], {self._chart: (stream.id, plotted, len(stream.nearest))}
+        )
         if self._chart in changed:
-            views[self._chart] = stream_view.chart(points, stream.length(), stream.setup.advisers())
+            views[self._chart] = stream_view.chart(points, stream.length(), stream.setup.advisers(), stream.nearest)
         updates = {view: views[view] for view in changed} | ({self._drawn: drawn} if changed else {})
         return updates | (self._box.show_stored(self._sessions, key) if key != (values[self._box.key] or "") else {})
 

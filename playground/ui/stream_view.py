@@ -66,7 +66,9 @@ def _scores(ended: Sequence[Result]) -> str:
     return f'<div class="scores">{scores}</div>{note}'
 
 
-def chart(points: Sequence[Point], total: int, advisers: Sequence[Adviser]) -> go.Figure:
+def chart(
+    points: Sequence[Point], total: int, advisers: Sequence[Adviser], nearest: Sequence[Result] = ()
+) -> go.Figure:
     """Running means, and the advice rate over a window, where a fall shows sooner."""
     ended = [(number, point) for number, point in enumerate(points, 1) if point.state == "ended"]
     graded = [(number, point.result) for number, point in ended if point.result.right is not None]
@@ -87,6 +89,8 @@ def chart(points: Sequence[Point], total: int, advisers: Sequence[Adviser]) -> g
     always = always_ask_score(advisers, fmean(advised) if advised else None)
     ends = list(figure.layout.xaxis.range)
     figure.add_scatter(name="always ask", x=ends, y=[always] * 2, mode="lines", line={"color": GREY, "dash": "dash"})
+    if by_rule := [(number, result.score - result.paid) for number, result in enumerate(nearest[: len(points)], 1)]:
+        line("nearest-neighbour rule", by_rule, color=GREY, dash="dashdot")
     alone = [(number, float(point.never_ask)) for number, point in ended if point.never_ask is not None]
     line("never ask", alone, color=DOWN, dash="dot")
     return figure.update_yaxes(range=[min([0, always, *totals]) - 0.03, 1.03])

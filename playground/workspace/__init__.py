@@ -1,6 +1,7 @@
 """What a user has stored, in one folder: episodes, memory banks, benchmarks, uploaded questions and training runs."""
 
 import hashlib
+import os
 import shutil
 import threading
 from pathlib import Path
@@ -14,6 +15,7 @@ from agents.memory.bank import MemoryBank
 from agents.models.embedder import Embedder, SentenceEmbedder
 from agents.models.endpoint import check_url
 from agents.moved import WORKSPACE_FILE
+from agents.worlds.questions.documents import document_files
 from playground.workspace.allowed_paths import AllowedPaths
 from playground.workspace.datasets import Datasets
 from playground.workspace.episodes import EpisodeStore
@@ -89,13 +91,28 @@ class Workspace:
                 idle.rest()
             return bank
 
-    def keep_upload(self, file: Path) -> Path:
-        """Copy a file in, under its content's hash, so that a stream outlives the upload and any change to it."""
+    def keep_upload(self, path: Path) -> Path:
+        """Copy a file or a folder's documents in, under a hash of the content, so that no edit breaks an episode."""
+        path = path.expanduser().absolute()
+        files = {file.relative_to(path.parent): file for file in (document_files(path) if path.is_dir() else [path])}
         try:
-            copy = self.home / "uploads" / hashlib.sha256(file.read_bytes()).hexdigest()[:16] / file.name
-            if not copy.exists():
-                copy.parent.mkdir(parents=True, exist_ok=True)
-                Path(shutil.copyfile(file, copy.with_name(".partial"))).replace(copy)
+            digest = hashlib.sha256()
+            for name, file in files.items():
+                digest.update((os.fsencode(name) if path.is_dir() else b"") + file.read_bytes())
+            folder = self.home / "uploads" / digest.hexdigest()[:16]
+            for name, file in files.items():
+                if not (copy := folder / name).exists():
+                    copy.parent.mkdir(parents=True, exist_ok=True)
+                    Path(shutil.copyfile(file, copy.with_name(".partial"))).replace(copy)
         except OSError as error:
-            raise UserError(f"Cannot copy {file.name} into the workspace: {error.strerror}.") from error
-        return copy
+            raise UserError(f"Cannot copy {path.name} into the workspace: {error.strerror}.") from error
+        return folder / path.name
+
+    def check_not_in_use(self, episode: int) -> None:
+        """For a command that changes an episode. A running app holds those of Play and Stream, and would undo that."""
+        if "question" in self.episodes.get(episode).setup.tasks.where:
+            return
+        try:
+            FileLock(self.home / "app.lock").acquire(timeout=0).lock.release()
+        except Timeout as error:
+            raise UserError(f"Episode {episode} belongs to the app, which is running. Use its Inbox.") from error

@@ -90,7 +90,8 @@ class EpisodeStore:
 
     def add(self, setup: Setup, episode: Episode, tab: str | None = None, stream: int | None = None) -> int:
         with self.database.transaction() as connection:
-            id = _insert(connection, setup, episode, tab=tab, stream=stream)
+            asked_of = setup.bank if "question" in setup.tasks.where else None
+            id = _insert(connection, setup, episode, tab=tab, stream=stream, asked_of=asked_of)
             recalls = [(setup.bank, entry.id, id) for entry in episode.recalled]
             connection.executemany("INSERT INTO recalls VALUES (?, ?, ?)", recalls)
             if tab is not None:
@@ -124,6 +125,11 @@ class EpisodeStore:
             WHERE json_extract(value, '$.actor') = 'person' AND json_extract(value, '$.advice') IS NULL
         ) ORDER BY id DESC LIMIT 200"""
         return [self.get(id) for (id,) in self.database.read(query)]
+
+    def asked_of(self, bank: str, limit: int = -1) -> list[Stored]:
+        """The questions that were typed for a bank, newest first."""
+        query = "SELECT id FROM episodes WHERE asked_of = ? ORDER BY id DESC LIMIT ?"
+        return [self.get(id) for (id,) in self.database.read(query, (bank, limit))]
 
     def latest(self, tab: str) -> int | None:
         """The episode that a browser tab was last playing."""

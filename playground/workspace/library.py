@@ -16,7 +16,9 @@ from agents.validation import parse
 from playground.workspace.episodes import EpisodeStore, Origin, Stored
 from playground.workspace.setup import Setup
 
-_SOURCE = "coalesce(json_extract(origin, '$.kind'), iif(stream IS NULL, 'play', 'stream'))"
+_SOURCE = (
+    "coalesce(json_extract(origin, '$.kind'), iif(stream IS NULL, iif(asked_of IS NULL, 'play', 'ask'), 'stream'))"
+)
 _LABEL = "coalesce(json_extract(origin, '$.label'), '')"
 _OUTCOMES = {
     "": "1",

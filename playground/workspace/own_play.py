@@ -8,24 +8,45 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from agents.errors import UserError
+from agents.microscope import read_transcripts
+from agents.microscope.transcripts.draft import IMPORTED
+from agents.training.demonstrations import Demonstration
 from agents.training.own_play import own_play
 from agents.training.run import Run
 from agents.training.settings import Settings
 from playground.workspace import Workspace
+from playground.workspace.transcripts import from_transcript
 
 
 def run_on_episodes(workspace: Workspace, settings: Settings, ids: Sequence[int]) -> Run:
     if not ids:
         raise UserError("Choose at least one episode in which you made a move. Act in Play to make one.")
-    lines = []
+    taught = []
     for id in dict.fromkeys(ids):
         stored = workspace.episodes.get(id)
-        shown = own_play(stored.setup.open_world(), stored.episode, settings.agent)
+        if stored.setup.world == IMPORTED:
+            shown = from_transcript(stored.episode, settings.agent)
+        else:
+            shown = own_play(stored.setup.open_world(), stored.episode, settings.agent)
         if not any(shown.labels):
             raise UserError(f"In episode {id} you made no move that worked, so it has nothing to teach.")
-        lines.append(json.dumps(asdict(shown)) + "\n")
+        taught.append(shown)
+    return _run_on(workspace, settings, taught)
+
+
+def run_on_transcripts(workspace: Workspace, settings: Settings, file: Path) -> Run:
+    """Those that were lost are left out."""
+    kept = [episode for episode in read_transcripts(file) if episode.ending in (None, "won", "ungraded")]
+    taught = [shown for episode in kept if any((shown := from_transcript(episode, settings.agent)).labels)]
+    if not taught:
+        raise UserError(f"{file} has nothing to teach: each of its episodes was lost, or has no move that worked.")
+    return _run_on(workspace, settings, taught)
+
+
+def _run_on(workspace: Workspace, settings: Settings, taught: Sequence[Demonstration]) -> Run:
     with tempfile.TemporaryDirectory() as scratch:
-        (file := Path(scratch) / "shown.jsonl").write_text("".join(lines), encoding="utf-8")
+        lines = "".join(json.dumps(asdict(shown)) + "\n" for shown in taught)
+        (file := Path(scratch) / "shown.jsonl").write_text(lines, encoding="utf-8")
         return workspace.jobs.create(replace(settings, demonstrations=str(file)))
 
 

@@ -92,4 +92,6 @@ MIGRATIONS = (
     """CREATE TABLE tabs (name TEXT PRIMARY KEY, episode INTEGER NOT NULL);
     INSERT INTO tabs SELECT tab, max(id) FROM episodes WHERE tab IS NOT NULL GROUP BY tab""",
     _with_specs,
+    """ALTER TABLE episodes ADD COLUMN asked_of TEXT;
+    CREATE INDEX episodes_by_bank ON episodes (asked_of)""",
 )

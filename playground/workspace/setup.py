@@ -74,7 +74,7 @@ class Setup:
 
     def source(self) -> TaskSource:
         require(self.world != IMPORTED, "An imported transcript has no world behind it, so it cannot be played again.")
-        if not self.listing.slow_to_load:
+        if not self.listing.slow_to_load or "question" in self.tasks.where:
             return self.tasks.source()
         data = self.tasks.data
         changed = Path(data).stat().st_mtime_ns if data and Path(data).exists() else 0

@@ -7,10 +7,12 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 
+from agents.agile.players import NEAREST
 from agents.episode import Task
 from agents.errors import UserError
 from agents.evaluation.ablation import ablate, never_asking
 from agents.evaluation.harness import Agent, play_tasks
+from agents.evaluation.scores import Result
 from agents.waiting import Cancelled
 from agents.worlds.questions.source import QuestionSource, as_questions
 from agents.worlds.questions.stream import Question
@@ -33,6 +35,9 @@ class Stream:
         self.ablating = ""
         """The ablation's progress in words, while one is going."""
         self.problem = ""
+        self.nearest: list[Result] = []
+        """How the nearest-neighbour rule does on these questions, once that has been played."""
+        self._baseline_begun = False
         self._sessions = sessions
         self._episodes = sessions.workspace.episodes
         self._open: Session | None = None
@@ -93,6 +98,21 @@ class Stream:
             raise
         if idle:
             raise UserError("Answer a waiting request first." if self.waiting() else "The stream is finished.")
+
+    def play_baseline(self) -> None:
+        """In the background, once, and only where the expert has every answer."""
+        if self._baseline_begun:
+            return
+        self._baseline_begun = True
+
+        def work() -> None:
+            with contextlib.suppress(UserError):
+                questions = self.source.stream(self.setup.stream.name).questions[: len(self.task_ids)]
+                if all(question.short is not None for question in questions):
+                    rule = self.setup.with_agent(policy=NEAREST, endpoint=None, advice_limit=1, reflection=False)
+                    self.nearest = play_tasks(self.source, self.task_ids, self._agent(rule))
+
+        threading.Thread(target=work, daemon=True).start()
 
     def waiting(self) -> int:
         return len(self._episodes.requests(self.id))

@@ -68,11 +68,15 @@ def read_documents(paths: Sequence[Path]) -> list[Passage]:
         if not path.is_dir():
             passages += _read_file(path, path.name)
             continue
-        files = [file for file in sorted(path.rglob("*")) if _is_document(file, file.relative_to(path))]
+        files = document_files(path)
         found = [each for file in files for each in _read_file(file, file.relative_to(path).as_posix(), in_folder=True)]
         require(bool(found), f"{path} has no document with one of the endings {', '.join(SUFFIXES)}.")
         passages += found
     return passages
+
+
+def document_files(folder: Path) -> list[Path]:
+    return [file for file in sorted(folder.rglob("*")) if _is_document(file, file.relative_to(folder))]
 
 
 def _is_document(file: Path, name: Path) -> bool:

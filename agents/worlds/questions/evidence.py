@@ -12,7 +12,7 @@ import re
 from collections.abc import Callable, Mapping
 
 from agents.episode import ANSWER, Citation, CitationKind, Episode, Recalled
-from agents.words import content_words
+from agents.words import content_words, gist
 from agents.worlds.abilities import Pointer
 from agents.worlds.protocol import SEARCH
 from agents.worlds.questions.answers import LETTERS, own_verdict
@@ -23,6 +23,8 @@ from agents.worlds.questions.stream import Question, Stream
 USE = "use:"
 VERDICTS = ("yes", "no")
 LEAST_SIMILARITY = 0.3
+_NEARLY_THE_SAME = 0.85
+"""Advice on a question so close may be a correction, so no other source is trusted over it."""
 _SHOWN_COLUMNS = 14
 _NAMED_PRODUCTS = 3
 _SQL_POWER = 0.3
@@ -82,7 +84,7 @@ class QuestionEvidence:
         if memory := self.memory:
             figures = f"match {_percent(memory.match or 0)}, similarity {_percent(memory.similarity)}"
             lines.append(
-                f"Memory ({figures}): {self._cut(memory.question, 30)} => {self._cut(_long(memory.answer), 22)}"
+                f"Memory ({figures}): {self._cut(memory.question, 30)} => {self._cut(reply_in(memory.answer), 22)}"
             )
         if passage := self.passage:
             text = f"{self._cut(passage.heading, 30)} => {self._cut(passage.text, 70)}"
@@ -114,8 +116,18 @@ class QuestionEvidence:
         if not (pointer := self.pointers.get(command)):
             return None
         if self._stream.needs_sources:
-            return whole if pointer.sources else 0.0
+            overruled = (
+                self.memory and self.memory.similarity >= _NEARLY_THE_SAME and pointer != self.pointers[f"{USE} memory"]
+            )
+            return 0.0 if overruled or not pointer.sources else 1.0 if self._is_repeat() else whole
         return probability(0, len(command.partition(" from ")[0]))
+
+    def _is_repeat(self) -> bool:
+        return bool(
+            self._stream.needs_sources
+            and self.memory
+            and gist(self.memory.question).strip(" ?") == gist(self._question.text).strip(" ?")
+        )
 
     def _pointers(self) -> dict[str, Pointer]:
         found = {f"{ANSWER} {word}": Pointer(f"{ANSWER} {word}", f"{word.capitalize()}.") for word in VERDICTS}
@@ -137,6 +149,8 @@ class QuestionEvidence:
             cited = Citation("passage", passage.text, ", ".join(filter(None, (passage.place, passage.heading))))
             found[f"{USE} passage"] = _verbatim(passage.text, cited)
             found |= {} if own_verdict(passage.text) else _verdicts("passage", passage.text, cited)
+        if self._is_repeat():  # The person's answer to this very question holds, whatever else there is.
+            return dict.fromkeys(found, found[f"{USE} memory"])
         return found | self._results()
 
     def _results(self) -> dict[str, Pointer]:
@@ -173,10 +187,10 @@ def _command(reply: str, short: str) -> str:
 
 
 def _verbatim(text: str, cited: Citation) -> Pointer:
-    return Pointer(" ".join(f"{ANSWER} {text}".split()), _long(text), (cited,))
+    return Pointer(" ".join(f"{ANSWER} {text}".split()), reply_in(text), (cited,))
 
 
-def _long(answer: str) -> str:
+def reply_in(answer: str) -> str:
     """An answer without the short form that an expert puts after a bar. Any other bar is part of the text."""
     long, bar, short = answer.rpartition("|")
     if not long.strip():

@@ -94,8 +94,4 @@ def _columns_named(question: Question, evidence: QuestionEvidence) -> list[str]:
         words = set(content_words(text.replace("_", " "))) - set(VERDICTS)
         return bool(words) and words <= asked and not words <= title
 
-    return [
-        column
-        for column, value in evidence.row.items()
-        if is_named(column) or is_named(value)
-    ]
+    return [column for column, value in evidence.row.items() if is_named(column) or is_named(value)]

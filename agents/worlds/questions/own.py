@@ -1,7 +1,8 @@
 """The `own` task source: a user's list of questions, with or without a table of products."""
 
+import functools
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,9 +18,12 @@ from agents.worlds.questions.documents import ANSWER_COLUMNS, QUESTION_COLUMNS, 
 from agents.worlds.questions.products import ProductTable
 from agents.worlds.questions.source import QuestionSource
 from agents.worlds.questions.stream import Question, Short, Stream
+from agents.worlds.questions.world import GENERAL as GENERAL
 
 WORLD = "own"
 WHOLE_LIST = "questions"
+ADVICE_SCOPES = f"{WORLD}/{WHOLE_LIST}/"
+"""What the scope of each piece of advice begins with. The rest is a product's id, or GENERAL."""
 _PARTS = ("train",) * 7 + ("valid",) + ("test",) * 2
 _PRODUCT_ID = ("product_id", "asin", "sku", "handle")
 _PRODUCT_NAME = ("product", "product_name", "product_title")
@@ -30,11 +34,15 @@ class OwnQuestions(QuestionSource):
     """`data` is the list of questions, or a folder with files named `questions` and `products`.
 
     The whole list is one stream. With `parts=on`, as in a run, the splits are parts of it that share no question.
+    The filters `question` and `product` give one typed question in place of a list.
     """
 
     def __init__(self, data: Path | None, where: Mapping[str, str]) -> None:
-        super().__init__(where, ("products", "documents", "parts"))
+        super().__init__(where, ("products", "documents", "parts", "question", "product"))
         self._in_parts = selected(where, "parts", ("on", "off"), "off") == ["on"]
+        if "question" in where:
+            self._streams = {WHOLE_LIST: _typed_question(where)}
+            return
         if data is None:
             raise UserError("Name your list of questions: --questions FILE, and --products FILE if there is a table.")
         if data.is_dir() and not _named(data, "questions"):
@@ -70,9 +78,37 @@ class OwnQuestions(QuestionSource):
         return self._streams[name]
 
 
+def _typed_question(where: Mapping[str, str]) -> Stream:
+    table, product = products_of(where), where.get("product")
+    if table and product:
+        product = _product_id(product, "The question", table)
+    question = Question("1", where["question"], "question", None, product=product)
+    return Stream(WORLD, WHOLE_LIST, [question], table, documents=documents_of(where), needs_sources=True)
+
+
+def products_of(where: Mapping[str, str]) -> ProductTable | None:
+    path = Path(where["products"]).expanduser() if "products" in where else None
+    return _kept_products(path, _version([path])) if path else None
+
+
 def documents_of(where: Mapping[str, str]) -> Documents | None:
-    named = [Path(path).expanduser() for path in paths(where, "documents")]
-    return Documents(read_documents(named)) if named else None
+    named = tuple(Path(path).expanduser() for path in paths(where, "documents"))
+    return _kept_documents(named, _version(named)) if named else None
+
+
+def _version(named: Sequence[Path]) -> tuple[tuple[Path, int], ...]:
+    files = (file for path in named for file in (path, *path.rglob("*")) if file.is_file())
+    return tuple((file.absolute(), file.stat().st_mtime_ns) for file in files)
+
+
+@functools.lru_cache(maxsize=4)
+def _kept_products(path: Path, version: object) -> ProductTable:
+    return read_products(path, QUESTION_COLUMNS)
+
+
+@functools.lru_cache(maxsize=4)
+def _kept_documents(named: tuple[Path, ...], version: object) -> Documents:
+    return Documents(read_documents(named))
 
 
 def _check_gold_column(rows: list[Row]) -> None:
@@ -92,19 +128,19 @@ def _question(number: str, row: Row, table: ProductTable | None) -> Question:
         raise UserError(f"{row.place} is about the product {id!r}, but no table of products was given.")
     product, gold = row.get(*_PRODUCT_ID, *_PRODUCT_NAME) if table else row.get(*_PRODUCT_NAME), _gold(row, table)
     if table:
-        product = product and _product_id(product, row, table)
-        gold = tuple(_product_id(name, row, table) for name in gold) if isinstance(gold, tuple) else gold
+        product = product and _product_id(product, row.place, table)
+        gold = tuple(_product_id(name, row.place, table) for name in gold) if isinstance(gold, tuple) else gold
     kind = row.get("type", "kind") or ("search" if isinstance(gold, tuple) else "question")
     long = row.get("long_answer", "explanation") or (row.get(*_SHORT) if isinstance(gold, str) else "")
     long = "" if long.lower() == str(gold).lower() else long
     return Question(row.get("id") or number, row.need(*QUESTION_COLUMNS), kind, gold, long, product or None)
 
 
-def _product_id(name: str, row: Row, table: ProductTable) -> str:
+def _product_id(name: str, place: str, table: ProductTable) -> str:
     if not (ids := table.named(name)):
-        raise UserError(f"{row.place} names the product {name!r}, which is not in the table of products.")
+        raise UserError(f"{place} names the product {name!r}, which is not in the table of products.")
     if len(ids) > 1:
-        raise UserError(f"{row.place} names the product {name!r}, which could be {' or '.join(ids[:5])}. Give its id.")
+        raise UserError(f"{place} names the product {name!r}, which could be {' or '.join(ids[:5])}. Give its id.")
     return ids[0]
 
 

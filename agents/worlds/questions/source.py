@@ -16,6 +16,7 @@ from agents.worlds.questions.world import QuestionWorld
 
 _NO_LIMIT = 10**9
 _OFFERED = 24
+_RUN = 6
 _SHUFFLED_STREAMS = 20
 
 
@@ -59,6 +60,9 @@ class QuestionSource(TaskSource):
     def stream_of(self, task_id: str) -> str:
         return task_id.rpartition("/")[0]
 
+    def is_whole(self, stream: str) -> bool:
+        return not self._kind
+
     def stream_goals(self, stream: str) -> list[str]:
         return [question.text for question in self.stream(stream).questions[: self._first]]
 
@@ -66,8 +70,18 @@ class QuestionSource(TaskSource):
         """With `order=shuffled`, which is for imitation, questions are drawn at random from many streams."""
         names, rng = self.stream_names(split, seed), Random(seed)
         while group := list(itertools.islice(names, _SHUFFLED_STREAMS if self._shuffled else 1)):
-            ids = [id for name in group for id in self.stream_ids(name)]
-            yield from rng.sample(ids, len(ids)) if self._shuffled else ids
+            if not self._shuffled:
+                yield from self.stream_ids(group[0])
+                continue
+            runs = [run for name in group for run in self._runs(name, rng)]
+            yield from itertools.chain.from_iterable(rng.sample(runs, len(runs)))
+
+    def _runs(self, name: str, rng: Random) -> Iterator[list[str]]:
+        """A stream's questions in small groups on one product, whose row a training pass then reads only once."""
+        by_product: dict[str, list[str]] = {}
+        for id in rng.sample(ids := self.stream_ids(name), len(ids)):
+            by_product.setdefault(self.stream(name).questions[int(id.rpartition("/")[2]) - 1].product or id, []).append(id)
+        return (same[start : start + _RUN] for same in by_product.values() for start in range(0, len(same), _RUN))
 
     def stream_ids(self, name: str) -> list[str]:
         stream = self.stream(name)

@@ -4,6 +4,7 @@ from agents.episode import ANSWER, STAYS_OFF, Advice, Episode, Step
 from agents.worlds.abilities import Call
 from agents.worlds.protocol import SEARCH
 from agents.worlds.questions.answers import read_answer, write_short
+from agents.worlds.questions.evidence import is_sql
 
 
 def question_trace(episode: Episode) -> list[Call]:
@@ -29,9 +30,10 @@ def _move(step: Step, episode: Episode, relayed: bool) -> list[Call]:
     if name.lower() + colon == ANSWER:
         answer = read_answer(text)
         submitted = Call("SubmitAnswer", write_short(answer.short))
-        return [submitted] if relayed else [Call("PredictAnswer", text.strip()), submitted]
+        pointed = f"{step.sample.text.strip()}\n" if step.reply and step.sample else ""
+        return [submitted] if relayed else [Call("PredictAnswer", pointed + text.strip()), submitted]
     if name.lower() + colon == SEARCH:
-        tool = "Search" if episode.task.world == "hotpotqa" else "SearchProduct"
+        tool = "SearchProduct" if is_sql(text.strip()) else "Search"
         return [Call(tool, f"{text.strip()}\n{step.observation}")]
     return [Call("Invalid", f"{step.action}\n{step.observation}")]
 

@@ -21,6 +21,8 @@ from agents.worlds.questions.paragraphs import best_paragraph
 from agents.worlds.questions.stream import Stream
 from agents.worlds.questions.trace import question_trace
 
+GENERAL = "answers"
+"""In the scope of advice, this stands for no product."""
 MAX_SEARCHES = 5
 MAX_STEPS = 8
 PATTERNS = Patterns(positive=("^Found",), negative=("^Error",))
@@ -71,10 +73,10 @@ class QuestionWorld(World):
         self.briefing = _CHOOSING if question.choices else " ".join(rules)
         # AGILE retrieves the top 1 of each store for products, the top 5 for MedMCQA, and has no memory for HotpotQA.
         plan = MemoryPlan(
-            f"{scope}/{question.product or 'answers'}",
+            f"{scope}/{question.product or GENERAL}",
             scope,
             5 if question.choices else 1,
-            general_scope=f"{scope}/answers",
+            general_scope=f"{scope}/{GENERAL}",
         )
         self.memory_plan = None if question.paragraphs else plan
 

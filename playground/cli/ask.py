@@ -1,0 +1,96 @@
+"""`ask` and `inbox`: put a question to the agent, and answer those that it could not."""
+
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from agents.errors import require
+from agents.worlds import OWN_QUESTIONS
+from playground.cli.choices import AskingAgent, DocumentPaths
+from playground.cli.options import Bank, Place, PlayDevice, finish, grouped, subcommands
+from playground.workspace.assistant import Assistant, Reply
+from playground.workspace.citations import describe_source
+from playground.workspace.models import Models
+from playground.workspace.session import Sessions
+from playground.workspace.setup import DEFAULT_BANK
+
+inbox = subcommands("List the requests that wait for you, answer them, and correct answers.")
+Id = Annotated[int, typer.Argument(metavar="ID", help="As `ask` or `inbox list` printed it.")]
+
+
+@grouped
+def ask(
+    question: str,
+    place: Place,
+    spec: AskingAgent,
+    bank: Bank = DEFAULT_BANK,
+    products: Annotated[Path | None, typer.Option(metavar="FILE", help="Your table of products.")] = None,
+    product: Annotated[str | None, typer.Option(metavar="ID", help="The one that the question is about.")] = None,
+    documents: DocumentPaths = None,
+    keep: Annotated[bool, typer.Option("--keep", help="Keep these files with the bank, for later questions.")] = False,
+    device: PlayDevice = "auto",
+) -> None:
+    """Answer a question from a memory bank, products and documents. What it does not know waits in the inbox."""
+    assistant = Assistant(Sessions(place.workspace(), Models(lambda: False, device)))
+    knowledge = assistant.with_files(assistant.knowledge(bank), products, documents or [])
+    (spec := replace(spec, advice=spec.advice or "person")).refuse_unused(OWN_QUESTIONS)
+    require(spec.advice != "off", "A typed question needs someone to ask. Leave out --advice off.")
+    if keep:
+        assistant.keep_knowledge(bank, knowledge)
+    _show(place, assistant.ask(question, bank, product, knowledge, spec))
+
+
+@inbox.command("list")
+@grouped
+def list_requests(place: Place) -> None:
+    """List the waiting requests, oldest first."""
+    episodes = place.workspace().episodes
+    found = [
+        {"id": each.episode, "question": each.question, "bank": episodes.get(each.episode).setup.bank}
+        for each in episodes.requests()
+    ]
+    lines = [f"{each['id']:5} [{each['bank']}] {' '.join(str(each['question']).split())}" for each in found]
+    finish(place.as_json, found, "\n".join(lines) or "No request is waiting.")
+
+
+@inbox.command()
+@grouped
+def answer(id: Id, text: str, place: Place) -> None:
+    """Answer a request. The answer is remembered, with any lesson that the agent draws from it."""
+    require(bool(text.strip()), "The answer is empty. To give none, use `inbox decline`.")
+    _show(place, _assistant(place, id).answer(id, text))
+
+
+@inbox.command()
+@grouped
+def decline(id: Id, place: Place) -> None:
+    """Take a request out of the inbox without an answer."""
+    _show(place, _assistant(place, id).answer(id, ""))
+
+
+@inbox.command()
+@grouped
+def correct(id: Id, text: str, place: Place) -> None:
+    """Give the right answer to a question that has been answered. It holds from now on."""
+    _show(place, _assistant(place, id).correct(id, text))
+
+
+def _assistant(place: Place, id: int) -> Assistant:
+    workspace = place.workspace()
+    workspace.check_not_in_use(id)
+    return Assistant(Sessions(workspace, Models(lambda: False)))
+
+
+def _show(place: Place, reply: Reply) -> None:
+    if reply.request:
+        lines = [f"It does not know, and asks you. Answer with: inbox answer {reply.request} TEXT"]
+    elif reply.answer is None:
+        lines = ["Declined."]
+    elif reply.advised or reply.correction:
+        lines = [f"Remembered: {reply.answer}", *([f"Lesson: {reply.lesson}"] if reply.lesson else [])]
+    else:
+        sources = "; ".join(map(describe_source, reply.sources)) or "none"
+        lines = [reply.answer, "", f"Source: {sources}", f"If it is wrong: inbox correct {reply.id} TEXT"]
+    finish(place.as_json, asdict(reply), "\n".join(lines))

@@ -1,0 +1,156 @@
+"""Answers typed questions from a memory bank, a product table and documents, and learns from the person's advice.
+
+Each question is an episode, so one that waits is in the Inbox, and all can be looked at later.
+"""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from agents.episode import Citation, Episode
+from agents.errors import require
+from agents.specs import AgentSpec, TaskSpec
+from agents.worlds import OWN_QUESTIONS
+from agents.worlds.questions.evidence import reply_in
+from agents.worlds.questions.own import documents_of, products_of
+from playground.workspace.episodes import Stored
+from playground.workspace.session import Session, Sessions
+from playground.workspace.setup import APP_AGENT, DEFAULT_BANK, Setup
+
+MAX_QUESTION = 4000
+
+
+@dataclass(frozen=True)
+class Knowledge:
+    """The workspace's copies of the files that answers may come from."""
+
+    products: str = ""
+    documents: str = ""
+    """Files and folders, separated as in PATH."""
+
+    def filters(self) -> dict[str, str]:
+        return {name: value for name, value in vars(self).items() if value}
+
+
+@dataclass(frozen=True)
+class Reply:
+    """A question, and what has come of it so far."""
+
+    id: int
+    question: str
+    product: str | None
+    answer: str | None
+    """For the customer. None while it waits for you, and if you declined."""
+    request: int | None
+    """`id`, while it waits for your answer."""
+    sources: tuple[Citation, ...]
+    advised: bool
+    """Whether the answer is yours."""
+    lesson: str | None
+    """What it has learnt from your answer, beside that answer itself."""
+    mark: bool | None
+    """Whether you called its own answer right."""
+    correction: str | None
+
+
+class Assistant:
+    def __init__(self, sessions: Sessions) -> None:
+        self._sessions, self._workspace = sessions, sessions.workspace
+
+    def knowledge(self, bank: str) -> Knowledge:
+        return self._workspace.experiments.finding(f"knowledge/{bank}", Knowledge) or Knowledge()
+
+    def with_files(self, known: Knowledge, products: Path | None, documents: Sequence[Path]) -> Knowledge:
+        """With copies of these files, which have been read without fault. A document replaces one of its name."""
+        named = Knowledge(str(products or ""), os.pathsep.join(map(str, documents))).filters()
+        products_of(named), documents_of(named)
+        kept = [*map(Path, filter(None, known.documents.split(os.pathsep))), *map(self._workspace.keep_upload, documents)]
+        by_name = {path.name: str(path) for path in kept}
+        table = str(self._workspace.keep_upload(products)) if products else known.products
+        return Knowledge(table, os.pathsep.join(by_name.values()))
+
+    def keep_knowledge(self, bank: str, knowledge: Knowledge) -> None:
+        """From now on, the bank's questions are answered with it."""
+        self._workspace.bank(bank)
+        self._workspace.experiments.keep(f"knowledge/{bank}", knowledge)
+
+    def ask(
+        self,
+        question: str,
+        bank: str = DEFAULT_BANK,
+        product: str | None = None,
+        knowledge: Knowledge | None = None,
+        agent: AgentSpec = APP_AGENT,
+    ) -> Reply:
+        """With no `knowledge`, that which is kept with the bank."""
+        require(bool(question.strip()), "Type a question first.")
+        require(len(question) <= MAX_QUESTION, f"A question can have up to {MAX_QUESTION:,} characters.")
+        where = (knowledge or self.knowledge(bank)).filters() | {"question": question.strip()}
+        where |= {"product": product.strip()} if product and product.strip() else {}
+        agent = replace(agent, memory=True, advice=agent.advice or "person", advice_limit=1)
+        setup = Setup(TaskSpec(OWN_QUESTIONS, None, where), agent, seed=0, bank=bank)
+        self._sessions.models.loaded(agent.player(setup.world))  # If it cannot load, no episode is left half begun.
+        session = self._sessions.start(setup)
+        executor = session.executor
+        while executor.phase in ("act", "reflect"):
+            # A model that only searches, or writes no command, is out of turns: the question goes to the person.
+            session.advance(must_ask=len(executor.episode.moves) >= 3)
+        return self.reply(session.id)
+
+    def answer(self, id: int, text: str) -> Reply:
+        """The person's answer to a waiting request, after which the agent reflects. An empty one declines."""
+        session = self._sessions.get(id)
+        session.answer(text)
+        session.reflect()
+        return self.reply(id)
+
+    def correct(self, id: int, text: str) -> Reply:
+        """The right answer, which holds from now on. Advice that it brings up to date is switched off."""
+        self._answered(id).correct(text)
+        return self.reply(id)
+
+    def confirm(self, id: int) -> Reply:
+        self._answered(id).mark(True)
+        return self.reply(id)
+
+    def _answered(self, id: int) -> Session:
+        session = self._sessions.get(id)
+        require(bool(session.executor.episode.ending), f"Question {id} has no answer yet.")
+        return session
+
+    def reply(self, id: int) -> Reply:
+        return reply_of(self._workspace.episodes.get(id))
+
+    def history(self, bank: str, limit: int) -> list[Stored]:
+        """The latest questions that were put to a bank, oldest first."""
+        return self._workspace.episodes.asked_of(bank, limit)[::-1]
+
+
+def reply_of(stored: Stored) -> Reply:
+    episode = stored.episode
+    advice = episode.requests[-1] if episode.requests else None
+    answer, sources = _answer(episode)
+    return Reply(
+        stored.id,
+        advice.question if advice else episode.task.goal,
+        stored.setup.tasks.where.get("product"),
+        episode.correction or answer,
+        stored.id if advice and advice.answer is None else None,
+        (Citation("advice", episode.correction, episode.task.goal),) if episode.correction else sources,
+        bool(advice and advice.answer),
+        advice.lesson if advice else None,
+        None if advice or episode.ending not in ("won", "lost") else episode.success,
+        episode.correction,
+    )
+
+
+def _answer(episode: Episode) -> tuple[str | None, tuple[Citation, ...]]:
+    if episode.requests:
+        advice = episode.requests[-1]
+        cited = Citation("advice", advice.answer or "", advice.question, advice.entry)
+        return (advice.answer, (cited,)) if advice.answer else (None, ())
+    if not episode.ending or not episode.steps:
+        return None, ()
+    last = episode.steps[-1]
+    return last.reply or reply_in(last.action.partition(":")[2].strip()), last.sources
