@@ -115,6 +115,7 @@ def cli(tmp_path):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Two browsers on two cores starve each other, so one worker takes all their tests."""
+    items.sort(key=lambda item: "profile" not in item.fixturenames)  # They take longest, so they begin first.
     for item in items:
         item.add_marker(pytest.mark.xdist_group("browser" if "profile" in item.fixturenames else item.path.stem))
 
