@@ -156,7 +156,7 @@ class Recalled:
     given: float = 0.0
     """When that was said or last edited."""
     match: float | None = None
-    """For the remembered answer that fits best, the estimated chance that it is the right one."""
+    """For the remembered answer that fits best, the estimated chance that it is right. 1 for this very question."""
 
     @property
     def as_read(self) -> str:

@@ -25,7 +25,7 @@ from agents.episode import (
 from agents.errors import UserError
 from agents.models.request import BLOCK_TOKENS, LINE_TOKENS, CacheSlot, NeedTokens
 from agents.words import answers, is_non_answer
-from agents.worlds.abilities import MemoryPlan
+from agents.worlds.abilities import MemoryPlan, Pointer
 from agents.worlds.protocol import World
 
 Phase = Literal["think", "act", "wait for advice", "reflect", "done"]
@@ -234,7 +234,9 @@ class Executor:
         evidence = prompts.evidence_of(world, self.episode)
         sure = prompts.confidence(world, sample, asks, evidence)
         pointer = evidence.pointers.get(action) if evidence else None
-        if asks:
+        if evidence and evidence.settled and actor == "model":
+            self._point(evidence.settled, actor, sample)
+        elif asks:
             words = "" if world.relays or sample.cut_off else action.removeprefix(prompts.ASK).strip()
             self._add_advice(actor, action, Advice(words or world.usual_question, sure), sample)
         elif sample.cut_off:
@@ -245,10 +247,13 @@ class Executor:
                 actor, asking, Advice(world.usual_question, sure, draft=pointer.reply if pointer else action)
             )
         elif pointer:
-            self.act(pointer.command, actor, sample)
-            self.episode.steps[-1].reply, self.episode.steps[-1].sources = pointer.reply, pointer.sources
+            self._point(pointer, actor, sample)
         else:
             self.act(world.expand_command(action), actor, sample)
+
+    def _point(self, pointer: Pointer, actor: Actor, sample: Sample) -> None:
+        self.act(pointer.command, actor, sample)
+        self.episode.steps[-1].reply, self.episode.steps[-1].sources = pointer.reply, pointer.sources
 
     def act(self, action: str, actor: Actor, sample: Sample | None = None) -> None:
         """Send a command to the world."""

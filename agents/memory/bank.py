@@ -15,7 +15,7 @@ from agents.memory.entry import Entry, Source, advice_entry
 from agents.memory.index import DamagedIndex, VectorIndex
 from agents.memory.matching import best_answer
 from agents.models.embedder import Embedder, unit_vectors
-from agents.words import is_non_answer
+from agents.words import gist, is_non_answer
 from agents.worlds.abilities import MemoryPlan
 
 SIMILAR = 0.46
@@ -96,14 +96,16 @@ class MemoryBank:
     def _recall_best_answer(self, text: str, plan: MemoryPlan) -> tuple[tuple[Recalled, ...], int]:
         """The advice that fits best and the nearest lesson. A lesson that a person typed may overrule the advice."""
         scopes = dict.fromkeys(filter(None, (plan.advice_scope, plan.general_scope, plan.lesson_scope)))
-        found = sorted((pair for near in self._nearest(text, list(scopes), NEIGHBOURS) for pair in near), key=_rank)[
-            ::-1
-        ]
+        found = [pair for near in self._nearest(text, list(scopes), NEIGHBOURS) for pair in near]
+        found.sort(key=_rank, reverse=True)
         advice, lessons = [each for each in found if each[0].question], [each for each in found if not each[0].question]
-        best, lesson = (
-            best_answer(text, advice, self.embedder),
-            [self._latest_word(text, each, lessons) for each in lessons[:1]],
+        repeats = (
+            entry.recalled(similarity, match=1.0)
+            for entry, similarity in advice
+            if entry.scope == plan.advice_scope and gist(entry.key).strip(" ?") == gist(text).strip(" ?")
         )
+        best = next(repeats, None) or best_answer(text, advice, self.embedder)
+        lesson = [self._latest_word(text, each, lessons) for each in lessons[:1]]
         for pair in (each for each in advice if best and each[0].id == best.id):
             if (latest := self._latest_word(text, pair, [each for each in lessons if is_typed(each[0])])) != pair:
                 best, lesson = None, [latest]

@@ -139,6 +139,8 @@ class Evidence(Protocol):
     """What a model that points is shown, in place of the opening and the recalled entries."""
 
     pointers: dict[str, Pointer]
+    settled: Pointer | None
+    """The adviser's answer to this very question. It is given whatever the model writes."""
 
     @property
     def text(self) -> str: ...

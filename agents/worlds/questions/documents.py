@@ -148,6 +148,10 @@ def _html_blocks(html: str) -> Iterator[tuple[str, str]]:
             cells = [cell.get_text(" ").strip() for cell in row(["th", "td"])]
             named = map(": ".join, zip(names, cells, strict=True)) if len(names) == len(cells) else cells
             row.string = "" if cells == names else "; ".join(named)
+    for items in reversed(page(["ul", "ol"])):
+        # An item alone may say the opposite of what it does after "You cannot return:".
+        if (lead := items.find_previous_sibling()) and lead.name == "p" and lead.get_text().rstrip().endswith(":"):
+            lead.append(" " + "; ".join(item.get_text(" ").strip() for item in items.extract()("li", recursive=False)))
     for tag in page([*_HEADINGS, *_BLOCKS, "br"]):
         tag.insert_before(" " if tag.name == "br" else "\0\1" if tag.name in _HEADINGS else "\0")
         tag.insert_after("" if tag.name == "br" else "\0")
@@ -165,7 +169,8 @@ def _text_blocks(text: str) -> Iterator[tuple[str, str]]:
         first, _, rest = paragraph.strip().partition("\n")
         is_title = len(first.split()) <= 5 and not re.search(r"[\d.,;!]", first) and not rest.strip()[:1].islower()
         if is_title or first.rstrip().endswith("?"):
-            heading, paragraph, unused = first.strip(" :"), rest, True
+            yield from [("", heading)] * unused
+            heading, paragraph, unused = first.strip(" :\r"), rest, True
         if paragraph.strip():
             unused = False
             yield heading, " ".join(paragraph.split())

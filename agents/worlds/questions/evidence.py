@@ -56,6 +56,8 @@ class QuestionEvidence:
         self._passage_similarity = passage[1] if passage else 0.0
         self.passage = passage[0] if passage and passage[1] >= LEAST_SIMILARITY else None
         self.pointers = {} if question.choices else self._pointers()
+        is_repeat = stream.needs_sources and self.memory and self.memory.match == 1
+        self.settled = self.pointers.get(f"{USE} memory") if is_repeat else None
 
     @property
     def briefing(self) -> str:
@@ -119,15 +121,8 @@ class QuestionEvidence:
             overruled = (
                 self.memory and self.memory.similarity >= _NEARLY_THE_SAME and pointer != self.pointers[f"{USE} memory"]
             )
-            return 0.0 if overruled or not pointer.sources else 1.0 if self._is_repeat() else whole
+            return 0.0 if overruled or not pointer.sources else whole
         return probability(0, len(command.partition(" from ")[0]))
-
-    def _is_repeat(self) -> bool:
-        return bool(
-            self._stream.needs_sources
-            and self.memory
-            and gist(self.memory.question).strip(" ?") == gist(self._question.text).strip(" ?")
-        )
 
     def _pointers(self) -> dict[str, Pointer]:
         found = {f"{ANSWER} {word}": Pointer(f"{ANSWER} {word}", f"{word.capitalize()}.") for word in VERDICTS}
@@ -149,8 +144,6 @@ class QuestionEvidence:
             cited = Citation("passage", passage.text, ", ".join(filter(None, (passage.place, passage.heading))))
             found[f"{USE} passage"] = _verbatim(passage.text, cited)
             found |= {} if own_verdict(passage.text) else _verdicts("passage", passage.text, cited)
-        if self._is_repeat():  # The person's answer to this very question holds, whatever else there is.
-            return dict.fromkeys(found, found[f"{USE} memory"])
         return found | self._results()
 
     def _results(self) -> dict[str, Pointer]:

@@ -1,0 +1,189 @@
+"""Asking and teaching, with a stand-in server as the model. test_question_starter.py has the real one."""
+
+import datetime
+import json
+
+import httpx
+import pytest
+
+from agents.errors import UserError
+from playground import api
+from tests.browsing import App
+from tests.chat_server import says
+
+pytestmark = pytest.mark.model
+PRODUCTS = "sku,name,price,foldable\nB7,Camp Chair,$19.90,yes\nB8,Oak Stool,$45.00,no\n"
+PARKING, FREE = "Is there parking?", "Yes! Behind the shop | by the bins.\nIt is free."
+
+
+@pytest.fixture
+def desk(tmp_path, mock):
+    (tmp_path / "products.csv").write_text(PRODUCTS)
+    (tmp_path / "rules.md").write_text("# Dogs\nDogs on a lead may come in.\n# Gifts\nWe wrap gifts for 2 euros.\n")
+    files = {"products": tmp_path / "products.csv", "documents": tmp_path / "rules.md"}
+    return api.Helpdesk("shop", home=tmp_path / "home", endpoint=mock.url, model="m", **files)
+
+
+@pytest.fixture
+def ask(desk, mock):
+    """Asks a question to which the model replies with these lines."""
+
+    def ask(question, *lines, product=None):
+        mock.replies[:] = map(says, lines)
+        return desk.ask(question, product)
+
+    return ask
+
+
+@pytest.fixture
+def teach(desk, mock, ask):
+    def teach(question, answer, product=None, lesson="none"):
+        waiting = ask(question, "ask:", product=product)
+        mock.replies[:] = [says(lesson)]
+        return desk.answer(waiting.request, answer)
+
+    return teach
+
+
+def last_prompt(mock):
+    return "\n".join(message["content"] for message in mock.requests[-1]["messages"])
+
+
+def test_an_answer_is_reused_word_for_word_and_cited(desk, mock, ask):
+    waiting = ask(PARKING, "ask:")
+    assert (waiting.answer, [each.request for each in desk.inbox()]) == (None, [waiting.id])
+    mock.replies[:] = [says("Parking behind the shop is free.")]
+    taught = desk.answer(waiting.request, FREE)
+    assert (taught.answer, taught.lesson, desk.inbox()) == (FREE, "Parking behind the shop is free.", [])
+    again = ask("where can i park", "use: memory")
+    ((kind, place, given),) = ((each.kind, each.place, each.given) for each in again.sources)
+    assert (again.answer, again.request, kind, place) == (FREE, None, "advice", PARKING)
+    assert datetime.datetime.now().timestamp() - given < 600
+
+
+@pytest.mark.parametrize("line", ["ask:", "answer: no", "use: passage"])
+def test_the_very_same_question_gets_its_answer_whatever_the_model_writes(teach, ask, line):
+    teach(PARKING, FREE)
+    assert ask("is there parking", line).answer == FREE
+
+
+def test_advice_on_one_product_settles_nothing_about_another(teach, ask, mock):
+    teach("Is it waterproof?", "Yes, it is coated.", "B7")
+    assert ask("Is it waterproof?", "ask:", product="B8").request and "coated" not in last_prompt(mock)
+    teach("Is it new?", "The shop opened last week.")
+    assert ask("Is it new?", "ask:", product="B8").request
+
+
+@pytest.mark.parametrize(
+    ("question", "product", "lines", "answer", "source"),
+    [
+        ("how much", "b7", ["use: price"], "The price of Camp Chair is $19.90.", ("row", "B7")),
+        ("Does the oak stool fold?", None, ["answer: no from foldable"], "No. Our listing for Oak", ("row", "B8")),
+        ("Can I bring my dog?", None, ["use: passage"], "Dogs on a lead may come in.", ("passage", "rules.md, Dogs")),
+        ("Dogs?", None, ["search: gifts", "use: passage"], "We wrap gifts for", ("passage", "rules.md, Gifts")),
+        (
+            "a seat under 20",
+            None,
+            ["search: SELECT product_id FROM products WHERE price < 20", "use: results"],
+            "We have Camp Chair (B7).",
+            ("search", "SELECT product_id FROM products WHERE price < 20"),
+        ),
+    ],
+)
+def test_the_model_points_and_the_words_come_from_the_source(ask, question, product, lines, answer, source):
+    reply = ask(question, *lines, product=product)
+    assert reply.answer.startswith(answer) and [(each.kind, each.place) for each in reply.sources] == [source]
+
+
+def test_a_model_that_writes_no_command_hands_the_question_over(ask):
+    assert ask("Why?", *["Hm."] * 4).request
+
+
+def test_a_correction_holds_and_the_outdated_answer_is_shown_no_more(desk, teach, ask, mock):
+    teach("When do you close?", "We close at 6.")
+    wrong = ask("how late are you open", "use: memory")
+    assert desk.correct(wrong.id, "We close at 8.").answer == "We close at 8."
+    assert ask("how late are you open", "ask:").answer == "We close at 8."
+    assert ask("When do you close?", "use: memory").answer == "We close at 8." and "at 6" not in last_prompt(mock)
+
+
+def test_correcting_a_wrong_match_keeps_the_answer_for_its_own_question(desk, teach, ask):
+    teach("Do you take cheques?", "Yes, with a passport.")
+    wrong = ask("Do you take vouchers?", "use: memory")
+    desk.correct(wrong.id, "Only our own gift cards can be spent here.")
+    assert ask("Do you take cheques?", "ask:").answer == "Yes, with a passport."
+    assert ask("Do you take vouchers?", "ask:").answer == "Only our own gift cards can be spent here."
+
+
+def test_a_correction_overrules_a_document(desk, ask):
+    desk.correct(ask("Can I bring my dog?", "use: passage").id, "Only guide dogs.")
+    assert ask("Can I bring my dog?", "use: passage").answer == "Only guide dogs."
+
+
+def test_a_declined_request_gives_no_answer_and_teaches_nothing(desk, ask):
+    declined = desk.answer(ask(PARKING, "ask:").request, "")
+    assert (declined.answer, declined.request, desk.inbox()) == (None, None, [])
+    assert ask(PARKING, "ask:").request
+
+
+def test_mistakes_are_named_and_leave_nothing_behind(desk, ask, teach, tmp_path):
+    answered = teach(PARKING, FREE)
+    for call, message in (
+        (lambda: desk.ask(" "), "Type a question"),
+        (lambda: desk.ask("x" * 5000), "up to 4,000"),
+        (lambda: desk.ask("Price?", "Z9"), "'Z9', which is not in the table"),
+        (lambda: desk.answer(answered.id, "Again."), "not waiting"),
+        (lambda: desk.answer(99, "Who?"), "99"),
+        (lambda: desk.correct(answered.id, " "), "Type the right answer"),
+        (lambda: api.Helpdesk(home=tmp_path / "home", documents=tmp_path / "no.md"), "no.md does not exist"),
+    ):
+        with pytest.raises(UserError, match=message):
+            call()
+    assert desk.inbox() == [] and ask(PARKING, "ask:").answer == FREE
+
+
+def test_the_commands_share_a_lasting_bank_and_its_files(cli, mock, tmp_path):
+    def ask(question, line, *options):
+        mock.replies[:] = [says(line), says("none")]
+        return cli("ask", question, "--endpoint", mock.url, "--model", "m", *options, "--json")
+
+    (table := tmp_path / "products.csv").write_text(PRODUCTS)
+    first = ask(PARKING, "ask:", "--bank", "shop", "--products", table, "--keep")
+    table.unlink()
+    assert (first["answer"], first["sources"]) == (None, [])
+    assert cli("inbox", "list", "--json") == [{"id": first["request"], "question": PARKING, "bank": "shop"}]
+    assert "Remembered: Yes!" in cli("inbox", "answer", first["request"], FREE).stdout
+    again = ask("where can i park", "use: memory", "--bank", "shop")
+    assert (again["answer"], again["request"], again["sources"][0]["kind"]) == (FREE, None, "advice")
+    assert "$45.00" in ask("price?", "use: price", "--bank", "shop", "--product", "B8")["answer"]
+    assert ask(PARKING, "ask:")["request"], "Another bank knows nothing of it."
+    cli("inbox", "correct", again["id"], "The car park has closed.")
+    assert ask("where can i park", "ask:", "--bank", "shop")["answer"] == "The car park has closed."
+
+
+def test_eval_starts_from_a_bank_only_when_it_is_named(cli, teach, tmp_path):
+    teach(PARKING, "Behind the shop.")
+    (listed := tmp_path / "list.csv").write_text(f"question,answer\n{PARKING},Behind the shop.\n")
+    options = ("eval", "--questions", listed, "--policy", "nearest", "--json")
+    assert (cli(*options)["total_score"], cli(*options, "--bank", "shop")["total_score"]) == (0.7, 1.0)
+
+
+def test_http_asks_and_teaches_behind_the_login_and_the_origin_check(tmp_path, monkeypatch):
+    monkeypatch.setenv("AGILE_LOGIN", "me:a long password")
+    app = App(tmp_path)
+    try:
+        client = httpx.Client(base_url=f"http://127.0.0.1:{app.port}/api", trust_env=False, timeout=180)
+        question = {"question": PARKING}
+        assert client.get("/inbox").status_code == 401
+        assert client.post("/ask", json=question, auth=("me", "a wrong password")).status_code == 401
+        client.auth = ("me", "a long password")
+        assert client.post("/ask", json=question, headers={"Origin": "http://evil.example"}).status_code == 403
+        for body in ("{", "[]", json.dumps(question | {"products": "/etc/passwd"}), json.dumps(question | {"bank": "x"})):
+            assert (refused := client.post("/ask", content=body)).status_code == 400 and refused.json()["error"]
+        id = client.post("/ask", json=question).json()["request"]
+        assert client.get("/inbox").json() == [{"id": id, "question": PARKING}]
+        assert client.post("/answer", json={"id": id, "text": FREE}).json()["advised"]
+        assert (again := client.post("/ask", json=question).json())["answer"] == FREE
+        assert client.post("/correct", json={"id": again["id"], "text": "None."}).json()["answer"] == "None."
+    finally:
+        app.kill()

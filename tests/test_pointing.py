@@ -1,0 +1,169 @@
+"""What a model that points is shown and taught, and the parts of a user's list."""
+
+import json
+import math
+from dataclasses import replace
+from random import Random
+
+import pytest
+
+from agents.agile.executor import Executor
+from agents.agile.players import SCRIPTED
+from agents.episode import AgentSettings, Choice, Sample
+from agents.errors import UserError
+from agents.evaluation.harness import Agent, play_tasks
+from agents.memory.entry import advice_entry
+from agents.memory.matching import best_answer
+from agents.specs import AgentSpec
+from agents.training.hindsight import PastQuestions, demonstrate_in_hindsight
+from agents.training.presets import load_settings
+from agents.worlds import task_source
+from tests.helpers import WordEmbedder
+
+POINTING = AgentSettings(pointing=True, advice_limit=1, ask_below=0.7)
+PRODUCTS = "sku,name,price,frame\nB7,Camp Chair,19.90,steel tube\nB8,Oak Stool,45.00,solid oak\n"
+
+
+def own(tmp_path, rows, **where):
+    (tmp_path / "products.csv").write_text(PRODUCTS)
+    (tmp_path / "questions.csv").write_text("question,sku,answer\n" + "\n".join(rows))
+    return task_source("own", str(tmp_path), where)
+
+
+def take(executor, command, probability):
+    choice = Choice(0, math.log(probability))
+    executor.accept(Sample(executor.need().prompt, f" {command}\n", choices=(choice,)), "model")
+
+
+def test_the_exact_prompt_that_the_starter_was_trained_on(tmp_path, bank):
+    source = own(tmp_path, ["Will it rust outside?,B7,no", "any in solid oak?,,[B8]"])
+    bank.store_advice("own/questions/B7", "t", "Will it rust?", "No, it is painted.", "person")
+    bank.add_lesson("own/questions", "Painted steel will not rust outside.")
+    about, search = (Executor.start(source.open(id), POINTING, memory=bank) for id in source.task_ids("all"))
+    assert about.need().prompt == (
+        "Product: Camp Chair; price: 19.90; frame: steel tube\nQuestion: Will it rust outside?\n"
+        "Memory (match 98, similarity 82): Will it rust? => No, it is painted.\n"
+        "Lesson (similarity 71): Painted steel will not rust outside.\n>"
+    )
+    assert search.need().prompt == (
+        "Example row: Camp Chair; price: 19.90; frame: steel tube\nQuestion: any in solid oak?\n"
+        "Named: frame: solid oak\n>"
+    )
+
+
+@pytest.mark.parametrize(
+    ("command", "probability", "answers"),
+    [("use: price", 0.9, True), ("use: price", 0.6, False), ("answer: yes", 0.99, False)],
+)
+def test_a_customer_gets_no_doubtful_answer_and_none_without_a_source(tmp_path, command, probability, answers):
+    executor = Executor.start(own(tmp_path, ["How much?,B7,19.9"]).open("questions/1"), POINTING)
+    take(executor, command, probability)
+    assert (executor.episode.success, executor.phase) == (answers, "done" if answers else "wait for advice")
+
+
+def test_each_world_has_its_starter_and_the_threshold_follows_the_cost():
+    assert [AgentSpec().weights(world).adapter for world in ("household", "own")] == ["starter", "starter-questions"]
+    thresholds = [AgentSpec().settings(world).ask_below for world in ("household", "own", "medmcqa")]
+    assert thresholds == pytest.approx([0, 0.7, 0.6])
+    assert AgentSpec(adapter="starter").settings("own") == replace(
+        AgentSpec().settings("own"), pointing=False, ask_below=0
+    )
+
+
+def test_a_match_falls_when_another_answer_is_as_near():
+    embedder, entry = WordEmbedder(), advice_entry("s", "Card lost", "Freeze it.", "expert")
+    alone = best_answer("q", [(entry, 0.8)], embedder)
+    rivalled = best_answer("q", [(entry, 0.8), (advice_entry("s", "Card late", "Wait.", "expert"), 0.79)], embedder)
+    assert alone.answer == rivalled.answer == "Freeze it." and alone.match > 0.9 and rivalled.match < 0.5
+
+
+def test_several_near_questions_with_one_answer_outweigh_the_nearest():
+    near = [("A", "Wait.", 0.8), ("B", "Freeze it.", 0.79), ("C", "Freeze it.", 0.78)]
+    found = [(advice_entry("s", question, answer, "expert"), cosine) for question, answer, cosine in near]
+    assert best_answer("q", found, WordEmbedder()).answer == "Freeze it."
+
+
+def test_the_nearest_neighbour_rule_reuses_from_a_cosine_of_three_quarters(tmp_path):
+    rows = ["red green blue black,,One.", "red green blue black white,,One.", "red green grey pink,,Two."]
+    source = own(tmp_path, rows)
+    agent = Agent(SCRIPTED["nearest"], AgentSettings(advice_limit=1), (), WordEmbedder())
+    results = play_tasks(source, list(source.task_ids("all")), agent)
+    assert [(each.right, each.paid) for each in results] == [(True, 0.3), (True, 0), (True, 0.3)]
+
+
+def test_a_label_is_what_would_have_been_right_with_only_earlier_advice(tmp_path):
+    rows = ["Do you deliver abroad?,,Only to Spain.", "How much?,B8,45.00", "do you deliver abroad too?,,Only to Spain."]
+    source = own(tmp_path, [*rows, "Do you deliver at night?,,Never after 8."])
+    past, rng = PastQuestions(source, WordEmbedder()), Random()
+    rng.random = lambda: 0.5  # None of the rare cases.
+    labels = [demonstrate_in_hindsight(source.open(id), past, POINTING, rng).labels for id in source.task_ids("all")]
+    assert labels == [[{f" {command}\n": 1.0}] for command in ("ask:", "use: price", "use: memory", "ask:")]
+
+
+def test_the_parts_of_a_list_share_no_question_and_stay_put_as_it_grows(tmp_path):
+    def parts(rows):
+        source = own(tmp_path, rows, parts="on")
+        return [{source.open(id).task.goal.lower() for id in source.task_ids(part)} for part in ("train", "valid", "test")]
+
+    rows = [f"Is size {number} in stock?,,yes" for number in range(200)]
+    before, after = parts(rows[:100]), parts([row.lower() for row in rows[:50]] + rows)
+    assert sum(map(len, after)) == len(set().union(*after)) == 200
+    assert all(old <= new for old, new in zip(before, after, strict=True))
+    assert len(after[0]) > 120 and own(tmp_path, rows).size("test") == 200, "Outside a run, `test` is the whole list."
+    with pytest.raises(UserError, match="too short"):
+        parts(rows[:1])
+
+
+def test_the_starters_recipe_reads_no_held_out_question(question_files):
+    settings = load_settings("starter-questions", None, [f"data={question_files['productqa']}"])
+    source = settings.task_spec().source()
+    assert set(source.stream_names("train")).isdisjoint(source.stream_names(settings.eval.split))
+    assert {each.task_spec().split for each in settings.rehearse} == {"train"}
+    answers = {
+        split: {
+            question.text
+            for number in range(60)
+            for question in task_source("helpdesk").stream(f"{split}/business-{number}").questions
+            if question.kind == "faq"
+        }
+        for split in ("train", "test")
+    }
+    assert answers["test"] and answers["train"].isdisjoint(answers["test"])
+
+
+def test_bankings_official_files_give_one_answer_for_each_kind(tmp_path):
+    kinds = ("card_arrival", "Refund_not_showing_up", "age_limit", "top_up_failed")
+    (folder := tmp_path / "repository" / "banking_data").mkdir(parents=True)
+    (folder / "test.csv").write_text("text,category\n" + "".join(f"Q{n}?,{kinds[n // 5]}\n" for n in range(20)))
+    whole, unseen = (task_source("banking77", str(tmp_path), where).stream("test") for where in ({}, {"kinds": "unseen"}))
+    assert len({each.short for each in whole.questions[:10]}) > 2, "The file is sorted by kind, and the stream is not."
+    assert [each.short for each in unseen.questions] == ["Please see our help page on top up failed."] * 5
+
+
+def test_a_warm_start_takes_the_won_transcripts_without_their_refused_moves(cli, tiny, tmp_path):
+    def episode(won, *moves):
+        steps = [{"action": action, "observation": observation} for action, observation in moves]
+        return json.dumps({"task": "Find tea.", "observation": "A kitchen.", "steps": steps, "success": won}) + "\n"
+
+    won = episode(True, ("dance", "Nothing happens."), ("open tin", "You open the tin."))
+    (file := tmp_path / "mine.jsonl").write_text(won + episode(False, ("sing", "You sing.")))
+    small = (f"model={tiny}", "adapter=none", "iterations=1", "eval.episodes=1", "agent.max_steps=2")
+    run = cli("warm-start", "--transcripts", file, *(f"--set={each}" for each in small), "--json")
+    (taught,) = (tmp_path / "home" / "runs" / run["name"] / "files").rglob("*.jsonl")
+    labels = [label for line in taught.read_text().splitlines() for label in json.loads(line)["labels"] if label]
+    assert (run["state"], labels) == ("finished", [{" open tin\n": 1.0}])
+
+
+@pytest.mark.model
+def test_a_run_trains_on_a_banks_advice_and_is_tested_on_another_part(cli, tiny, tmp_path):
+    rows = [f"own/questions/answers,Is aisle {number} open?,Aisle {number} opens at {number % 9}." for number in range(40)]
+    small = (f"model={tiny}", "adapter=none", "agent.pointing=true", "iterations=1", "tasks=8", "rehearse=[]")
+    train = ("warm-start", "--bank", "shop", *(f"--set={each}" for each in small))
+    (file := tmp_path / "advice.csv").write_text("scope,question,answer\n" + "\n".join(rows[:5]))
+    cli("memory", "import", file, "--bank", "shop")
+    assert "has 5 questions" in cli(*train, code=2).stderr
+    file.write_text("scope,question,answer\n" + "\n".join(rows))
+    cli("memory", "import", file, "--bank", "shop")
+    run = cli(*train, "--json")
+    assert run["state"] == "finished" and 0 < run["after"]["episodes"] < 15
+    assert list(run["after"]["by_stream"]) == ["test"]
