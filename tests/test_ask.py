@@ -178,7 +178,12 @@ def test_http_asks_and_teaches_behind_the_login_and_the_origin_check(tmp_path, m
         assert client.post("/ask", json=question, auth=("me", "a wrong password")).status_code == 401
         client.auth = ("me", "a long password")
         assert client.post("/ask", json=question, headers={"Origin": "http://evil.example"}).status_code == 403
-        for body in ("{", "[]", json.dumps(question | {"products": "/etc/passwd"}), json.dumps(question | {"bank": "x"})):
+        for body in (
+            "{",
+            "[]",
+            json.dumps(question | {"products": "/etc/passwd"}),
+            json.dumps(question | {"bank": "x"}),
+        ):
             assert (refused := client.post("/ask", content=body)).status_code == 400 and refused.json()["error"]
         id = client.post("/ask", json=question).json()["request"]
         assert client.get("/inbox").json() == [{"id": id, "question": PARKING}]

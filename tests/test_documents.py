@@ -24,7 +24,10 @@ def pdf(*pages):
     for text in pages:
         page = "/Type/Page/Parent 2 0 R/MediaBox[0 0 595 842]/Resources<</Font<</F 3 0 R>>>>"
         drawn = f"BT /F 12 Tf 50 700 Td ({text}) Tj ET"
-        objects += [f"<<{page}/Contents {len(objects) + 2} 0 R>>", f"<</Length {len(drawn)}>>\nstream\n{drawn}\nendstream"]
+        objects += [
+            f"<<{page}/Contents {len(objects) + 2} 0 R>>",
+            f"<</Length {len(drawn)}>>\nstream\n{drawn}\nendstream",
+        ]
     body = "".join(f"{number} 0 obj\n{each}\nendobj\n" for number, each in enumerate(objects, 1))
     return f"%PDF-1.4\n{body}trailer\n<</Root 1 0 R>>\n%%EOF".encode()
 

@@ -92,7 +92,11 @@ def test_the_nearest_neighbour_rule_reuses_from_a_cosine_of_three_quarters(tmp_p
 
 
 def test_a_label_is_what_would_have_been_right_with_only_earlier_advice(tmp_path):
-    rows = ["Do you deliver abroad?,,Only to Spain.", "How much?,B8,45.00", "do you deliver abroad too?,,Only to Spain."]
+    rows = [
+        "Do you deliver abroad?,,Only to Spain.",
+        "How much?,B8,45.00",
+        "do you deliver abroad too?,,Only to Spain.",
+    ]
     source = own(tmp_path, [*rows, "Do you deliver at night?,,Never after 8."])
     past, rng = PastQuestions(source, WordEmbedder()), Random()
     rng.random = lambda: 0.5  # None of the rare cases.
@@ -103,7 +107,9 @@ def test_a_label_is_what_would_have_been_right_with_only_earlier_advice(tmp_path
 def test_the_parts_of_a_list_share_no_question_and_stay_put_as_it_grows(tmp_path):
     def parts(rows):
         source = own(tmp_path, rows, parts="on")
-        return [{source.open(id).task.goal.lower() for id in source.task_ids(part)} for part in ("train", "valid", "test")]
+        return [
+            {source.open(id).task.goal.lower() for id in source.task_ids(part)} for part in ("train", "valid", "test")
+        ]
 
     rows = [f"Is size {number} in stock?,,yes" for number in range(200)]
     before, after = parts(rows[:100]), parts([row.lower() for row in rows[:50]] + rows)
@@ -135,7 +141,9 @@ def test_bankings_official_files_give_one_answer_for_each_kind(tmp_path):
     kinds = ("card_arrival", "Refund_not_showing_up", "age_limit", "top_up_failed")
     (folder := tmp_path / "repository" / "banking_data").mkdir(parents=True)
     (folder / "test.csv").write_text("text,category\n" + "".join(f"Q{n}?,{kinds[n // 5]}\n" for n in range(20)))
-    whole, unseen = (task_source("banking77", str(tmp_path), where).stream("test") for where in ({}, {"kinds": "unseen"}))
+    whole, unseen = (
+        task_source("banking77", str(tmp_path), where).stream("test") for where in ({}, {"kinds": "unseen"})
+    )
     assert len({each.short for each in whole.questions[:10]}) > 2, "The file is sorted by kind, and the stream is not."
     assert [each.short for each in unseen.questions] == ["Please see our help page on top up failed."] * 5
 
@@ -156,7 +164,9 @@ def test_a_warm_start_takes_the_won_transcripts_without_their_refused_moves(cli,
 
 @pytest.mark.model
 def test_a_run_trains_on_a_banks_advice_and_is_tested_on_another_part(cli, tiny, tmp_path):
-    rows = [f"own/questions/answers,Is aisle {number} open?,Aisle {number} opens at {number % 9}." for number in range(40)]
+    rows = [
+        f"own/questions/answers,Is aisle {number} open?,Aisle {number} opens at {number % 9}." for number in range(40)
+    ]
     small = (f"model={tiny}", "adapter=none", "agent.pointing=true", "iterations=1", "tasks=8", "rehearse=[]")
     train = ("warm-start", "--bank", "shop", *(f"--set={each}" for each in small))
     (file := tmp_path / "advice.csv").write_text("scope,question,answer\n" + "\n".join(rows[:5]))

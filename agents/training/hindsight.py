@@ -15,6 +15,7 @@ from agents.memory.entry import Entry, advice_entry
 from agents.memory.matching import best_answer
 from agents.models.embedder import Embedder, stored_vectors, unit_vectors
 from agents.training.demonstrations import Demonstration
+from agents.words import gist
 from agents.worlds.abilities import MemoryPlan
 from agents.worlds.protocol import TaskSource, World
 
@@ -22,13 +23,13 @@ _BLOCK = 1000
 """A long stream is taken as several of this length, each of which begins with an empty memory."""
 _REUSE_ABOVE = (0.68, 0.85)
 # The shares of demonstrations in which something happens.
-_REPEAT = 0.03
+_REPEAT = 0.02
 _NO_ADVICE_KEPT = 0.08
 _BRIEF = 0.75
 """Long entries that are not close are left out, to save their tokens."""
 _SHOWS_RESULTS = 0.12
-_REFLECTS_ON_A_LESSON = 0.2
-_REFLECTS_ON_NONE = 0.05
+_REFLECTS_ON_A_LESSON = 0.25
+_REFLECTS_ON_NONE = 0.07
 
 
 class PastQuestions(Snapshot):
@@ -45,7 +46,8 @@ class PastQuestions(Snapshot):
         """Hold what had been stored by the time of this task."""
         stream, position = self._source.stream_of(world.task.id) or "", int(world.task.id.rpartition("/")[2]) - 1
         block = self._block(stream, position // _BLOCK) if self._source.is_whole(stream) else []
-        stored = [entry for entry in block if entry.id < position]
+        asked = gist(world.task.goal)  # A repeat teaches little, so few are kept.
+        stored = [entry for entry in block if entry.id < position and gist(entry.key) != asked]
         stored += _entries(world, position) if rng.random() < _REPEAT else []
         self._brief = rng.random() < _BRIEF
         forgetful = rng.random() < _NO_ADVICE_KEPT  # As with a lesson that a person has typed.
@@ -65,13 +67,18 @@ class PastQuestions(Snapshot):
         return stored
 
     def recall(self, text: str, plan: MemoryPlan) -> tuple[tuple[Recalled, ...], int]:
-        near, lessons = self._nearest(text, plan.advice_scope, plan.general_scope), self._nearest(text, plan.lesson_scope)
+        near, lessons = (
+            self._nearest(text, plan.advice_scope, plan.general_scope),
+            self._nearest(text, plan.lesson_scope),
+        )
         advice = best_answer(text, near, self._embedder) if near and self._is_shown(*near[0]) else None
         lesson = [entry.recalled(similarity) for entry, similarity in lessons[:1] if self._is_shown(entry, similarity)]
         return (*filter(None, [advice]), *lesson), 0
 
     def _is_shown(self, entry: Entry, similarity: float) -> bool:
-        return not (self._brief and len(entry.key if entry.kind == "lesson" else entry.answer) > 100 and similarity < 0.75)
+        return not (
+            self._brief and len(entry.key if entry.kind == "lesson" else entry.answer) > 100 and similarity < 0.75
+        )
 
     def _nearest(self, text: str, *scopes: str | None) -> list[tuple[Entry, float]]:
         entries = [entry for entry in self._stored if entry.scope in scopes]

@@ -4,18 +4,23 @@ import argparse
 from pathlib import Path
 
 from agents.errors import UserError
-from benchmarks.evidence import credit, learning, starter
+from agents.models.spec import QUESTION_STARTER, STARTER
+from benchmarks.evidence import credit, learning, questions, starter
 from benchmarks.evidence.notebook import Notebook
 
-STUDIES = {
+ON_QUESTIONS = {
+    "banking77": questions.banking77,
+    "productqa": questions.productqa,
+    "support": questions.support,
+    "helpdesk": questions.helpdesk,
+    "hotpotqa": questions.hotpotqa,
+    "medmcqa": questions.medmcqa,
+}
+STUDIES = ON_QUESTIONS | {
     "household": starter.household,
     "alfworld": starter.alfworld,
     "shop": starter.shop,
     "webshop": starter.webshop,
-    "support": starter.support,
-    "productqa": starter.productqa,
-    "hotpotqa": starter.hotpotqa,
-    "medmcqa": starter.medmcqa,
     "quick": learning.quick,
     "recording": learning.recording,
     "shopping": learning.shopping,
@@ -30,12 +35,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="Where runs and results are kept.")
     parser.add_argument("studies", nargs="+", choices=STUDIES, metavar="STUDY", help=", ".join(STUDIES))
-    parser.add_argument("--adapter", default="starter")
+    parser.add_argument("--adapter", help="Default: the starter for the study's world.")
     parser.add_argument("--home", type=Path, help="The workspace that has the benchmarks' files; see `data add`.")
     arguments = parser.parse_args()
     try:
         for name in arguments.studies:
-            for line in STUDIES[name](Notebook(arguments.folder / name, arguments.adapter, arguments.home)):
+            adapter = arguments.adapter or (QUESTION_STARTER if name in ON_QUESTIONS else STARTER)
+            for line in STUDIES[name](Notebook(arguments.folder / name, adapter, arguments.home)):
                 print(f"{name}: {line}", flush=True)
     except UserError as error:
         parser.exit(2, f"{error}\n")

@@ -2,8 +2,9 @@
 
     Product: Desk lamp; price: 24.00; dimmable: no
     Question: can you turn it down a bit?
+    Cell (similarity 21): dimmable: no
     Memory (match 12, similarity 41): Is a bulb included? => Yes, one comes in the box.
-    > answer: no from dimmable
+    > answer: no from cell
 
 The model names the evidence, and this module supplies the exact words. An adapter is trained on this very wording.
 """
@@ -12,15 +13,18 @@ import re
 from collections.abc import Callable, Mapping
 
 from agents.episode import ANSWER, Citation, CitationKind, Episode, Recalled
-from agents.words import content_words, gist
+from agents.words import content_words
 from agents.worlds.abilities import Pointer
 from agents.worlds.protocol import SEARCH
 from agents.worlds.questions.answers import LETTERS, own_verdict
+from agents.worlds.questions.cells import nearest_cell
 from agents.worlds.questions.documents import Passage
 from agents.worlds.questions.products import NOTHING
 from agents.worlds.questions.stream import Question, Stream
 
 USE = "use:"
+CELL = "cell"
+"""What an adapter calls the value nearest to the question. The embedder picks it far better than a small model."""
 VERDICTS = ("yes", "no")
 LEAST_SIMILARITY = 0.3
 _NEARLY_THE_SAME = 0.85
@@ -47,7 +51,9 @@ class QuestionEvidence:
         self._stream, self._question, self._episode, self._tools = stream, question, episode, tools
         self._briefed, table = episode.settings.briefing, stream.products
         self.product = question.product or (table.mentioned_in(question.text) if table else None)
-        self.row = _relevant(table.rows[self.product], question.text) if table and self.product else {}
+        self._whole_row = table.rows[self.product] if table and self.product else {}
+        self.row = _relevant(self._whole_row, question.text)
+        self.cell = None if self._briefed else nearest_cell(self._whole_row, question.text)
         near = [each for each in episode.recalled if each.similarity >= LEAST_SIMILARITY]
         self.memory = next((each for each in near if each.match is not None), None)
         self.lesson = next((each for each in reversed(near) if each.match is None), None)
@@ -83,6 +89,8 @@ class QuestionEvidence:
         values = table.values_in(question.text) if table and self._tools else []
         if named := [f"{column}: {value}" for column, value in values if self.row.get(column) != value]:
             lines.append(f"Named: {'; '.join(named)}")
+        if cell := self.cell:
+            lines.append(f"Cell (similarity {_percent(cell.similarity)}): {self._cut(cell.text, 20)}")
         if memory := self.memory:
             figures = f"match {_percent(memory.match or 0)}, similarity {_percent(memory.similarity)}"
             lines.append(
@@ -92,7 +100,9 @@ class QuestionEvidence:
             text = f"{self._cut(passage.heading, 30)} => {self._cut(passage.text, 70)}"
             lines.append(f"Passage (similarity {_percent(self._passage_similarity)}): {text}")
         if lesson := self.lesson:
-            lines.append(f"Lesson (similarity {_percent(lesson.similarity)}): {self._cut(lesson.text, 32)}")
+            about = self.cell and nearest_cell(self._whole_row, lesson.text)
+            text = self._cut(lesson.text, 32) + (f" [{self._cut(about.text, 9)}]" if about else "")
+            lines.append(f"Lesson (similarity {_percent(lesson.similarity)}): {text}")
         return "\n".join(" ".join(line.split()) for line in lines)
 
     def _cut(self, text: str, words: int) -> str:
@@ -124,17 +134,22 @@ class QuestionEvidence:
             return 0.0 if overruled or not pointer.sources else whole
         return probability(0, len(command.partition(" from ")[0]))
 
+    @property
+    def columns(self) -> dict[str, str]:
+        """Those that can be pointed at, by what a command calls them."""
+        return {CELL: self.cell.column} if self.cell else {name: name for name in self.row if name != "title"}
+
     def _pointers(self) -> dict[str, Pointer]:
         found = {f"{ANSWER} {word}": Pointer(f"{ANSWER} {word}", f"{word.capitalize()}.") for word in VERDICTS}
         title = self.row.get("title") or self.product or ""
-        for column, value in self.row.items():
+        for called, column in self.columns.items():
+            value = self._whole_row[column]
             name, cited = column.replace("_", " "), Citation("row", f"{column}: {value}", self.product or "")
             name = name if name.isupper() else name.lower()
             statement = f"Our listing for {title} says “{name}: {value}”."
-            if column != "title":
-                found |= _verdicts(column, statement, cited)
-                said = statement if value.lower() in VERDICTS else f"The {name} of {title} is {value.rstrip('.')}."
-                found[f"{USE} {column}"] = Pointer(_command(said, value), said, (cited,))
+            said = statement if value.lower() in VERDICTS else f"The {name} of {title} is {value.rstrip('.')}."
+            found |= _verdicts(called, statement, cited)
+            found[f"{USE} {called}"] = Pointer(_command(said, value), said, (cited,))
         if memory := self.memory:
             found[f"{USE} memory"] = _verbatim(memory.answer, _cite("advice", memory, memory.answer))
         if lesson := self.lesson:

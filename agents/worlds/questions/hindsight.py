@@ -5,7 +5,7 @@ to be the chance that it is right, and it asks when that is under 1 less the cos
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from agents.episode import ANSWER, Episode
 from agents.words import content_words, gist
@@ -38,7 +38,8 @@ def right_command(
 
 def _candidates(question: Question, evidence: QuestionEvidence) -> list[str]:
     """Those whose source bears on the question, best first. A yes that is right by chance teaches nothing."""
-    sources = [question.column] if question.column and not question.guessable else []
+    cells = [called for called, column in evidence.columns.items() if _bears_on(question, column, evidence.row)]
+    sources = cells[:] if question.column and not question.guessable else []
     if (memory := evidence.memory) and (
         _tells(question, memory.question)
         if question.knowledge
@@ -50,7 +51,7 @@ def _candidates(question: Question, evidence: QuestionEvidence) -> list[str]:
     if (lesson := evidence.lesson) and (lesson.text == question.lesson or _tells(question, lesson.text)):
         sources.append("lesson")
     if not (question.knowledge and question.knowledge.needs):
-        sources += [question.column] if question.column else _columns_named(question, evidence)
+        sources += cells
     found = []
     for source in sources:
         forms = [f"{ANSWER} {question.short} from {source}", f"{USE} {source}"]
@@ -84,14 +85,10 @@ def _contains_the_answer(question: Question, text: str) -> bool:
     return bool(gold) and gist(gold) in gist(text.lower())
 
 
-def _columns_named(question: Question, evidence: QuestionEvidence) -> list[str]:
-    """Those that the question names, or whose value it names, unless the title has that too."""
-    asked, title = set(content_words(question.text)), set(content_words(evidence.row.get("title", "")))
-    if question.short not in VERDICTS:
-        return list(evidence.row)
-
-    def is_named(text: str) -> bool:
-        words = set(content_words(text.replace("_", " "))) - set(VERDICTS)
-        return bool(words) and words <= asked and not words <= title
-
-    return [column for column, value in evidence.row.items() if is_named(column) or is_named(value)]
+def _bears_on(question: Question, column: str, row: Mapping[str, str]) -> bool:
+    """Unless its column is known, a yes-or-no question must name this one or its value, and not just the title."""
+    if question.column or question.short not in VERDICTS:
+        return question.column in (column, None)
+    asked, title = set(content_words(question.text)), set(content_words(row.get("title", "")))
+    named = (set(content_words(text.replace("_", " "))) - set(VERDICTS) for text in (column, row.get(column, "")))
+    return any(words and words <= asked and not words <= title for words in named)

@@ -80,7 +80,9 @@ class QuestionSource(TaskSource):
         """A stream's questions in small groups on one product, whose row a training pass then reads only once."""
         by_product: dict[str, list[str]] = {}
         for id in rng.sample(ids := self.stream_ids(name), len(ids)):
-            by_product.setdefault(self.stream(name).questions[int(id.rpartition("/")[2]) - 1].product or id, []).append(id)
+            by_product.setdefault(self.stream(name).questions[int(id.rpartition("/")[2]) - 1].product or id, []).append(
+                id
+            )
         return (same[start : start + _RUN] for same in by_product.values() for start in range(0, len(same), _RUN))
 
     def stream_ids(self, name: str) -> list[str]:
