@@ -65,7 +65,10 @@ class Assistant:
         """With copies of these files, which have been read without fault. A document replaces one of its name."""
         named = Knowledge(str(products or ""), os.pathsep.join(map(str, documents))).filters()
         products_of(named), documents_of(named)
-        kept = [*map(Path, filter(None, known.documents.split(os.pathsep))), *map(self._workspace.keep_upload, documents)]
+        kept = [
+            *map(Path, filter(None, known.documents.split(os.pathsep))),
+            *map(self._workspace.keep_upload, documents),
+        ]
         by_name = {path.name: str(path) for path in kept}
         table = str(self._workspace.keep_upload(products)) if products else known.products
         return Knowledge(table, os.pathsep.join(by_name.values()))
