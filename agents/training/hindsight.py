@@ -45,7 +45,7 @@ class PastQuestions(Snapshot):
     def before(self, world: World, rng: Random) -> None:
         """Hold what had been stored by the time of this task."""
         stream, position = self._source.stream_of(world.task.id) or "", int(world.task.id.rpartition("/")[2]) - 1
-        block = self._block(stream, position // _BLOCK) if self._source.is_whole(stream) else []
+        block = self._block(stream, position // _BLOCK) if self._source.needs_past() else []
         asked = gist(world.task.goal)  # A repeat teaches little, so few are kept.
         stored = [entry for entry in block if entry.id < position and gist(entry.key) != asked]
         stored += _entries(world, position) if rng.random() < _REPEAT else []

@@ -96,8 +96,8 @@ class TaskSource(ABC):
         """The stream that a task is part of, if any. The tasks of a stream come in order, and share a memory."""
         return None
 
-    def is_whole(self, stream: str) -> bool:
-        """False where a filter leaves gaps in a stream, so that its tasks have no past to remember."""
+    def needs_past(self) -> bool:
+        """False where the tasks gain nothing from memory, so that imitation need not simulate one."""
         return True
 
     def stream_goals(self, stream: str) -> list[str]:

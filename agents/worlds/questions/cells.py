@@ -16,6 +16,8 @@ class Cell:
     text: str
     """The column's name and the value."""
     similarity: float
+    named: bool
+    """Whether the text has the value in it."""
 
 
 def nearest_cell(row: Mapping[str, str], text: str) -> Cell | None:
@@ -26,7 +28,12 @@ def nearest_cell(row: Mapping[str, str], text: str) -> Cell | None:
     vectors = unit_vectors(_embedder, [_without_title(text, row.get("title", "")), *keys])
     similarities = vectors[1:] @ vectors[0]
     column = list(cells)[int(similarities.argmax()) // 2]
-    return Cell(column, cells[column], float(similarities.max()))
+    return Cell(column, cells[column], float(similarities.max()), names_value(text, row[column]))
+
+
+def names_value(text: str, value: str) -> bool:
+    words = set(content_words(value)) - {"yes", "no"}
+    return bool(words) and words <= set(content_words(text))
 
 
 def _without_title(text: str, title: str) -> str:

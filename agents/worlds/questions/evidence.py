@@ -17,7 +17,7 @@ from agents.words import content_words
 from agents.worlds.abilities import Pointer
 from agents.worlds.protocol import SEARCH
 from agents.worlds.questions.answers import LETTERS, own_verdict
-from agents.worlds.questions.cells import nearest_cell
+from agents.worlds.questions.cells import Cell, names_value, nearest_cell
 from agents.worlds.questions.documents import Passage
 from agents.worlds.questions.products import NOTHING
 from agents.worlds.questions.stream import Question, Stream
@@ -59,11 +59,18 @@ class QuestionEvidence:
         self.lesson = next((each for each in reversed(near) if each.match is None), None)
         if self.lesson and self.memory and self.lesson.text.lower() in self.memory.answer.lower():
             self.lesson = None
+        if self.lesson and stream.needs_sources and self._is_about_other_products(self.lesson.text):
+            self.lesson = None
         self._passage_similarity = passage[1] if passage else 0.0
         self.passage = passage[0] if passage and passage[1] >= LEAST_SIMILARITY else None
         self.pointers = {} if question.choices else self._pointers()
         is_repeat = stream.needs_sources and self.memory and self.memory.match == 1
         self.settled = self.pointers.get(f"{USE} memory") if is_repeat else None
+
+    def _is_about_other_products(self, lesson: str) -> bool:
+        """As "Cast iron rusts" is, for a question on a glass jug."""
+        table, own = self._stream.products, self._whole_row.values()
+        return bool(table and own and table.values_in(lesson)) and not any(names_value(lesson, each) for each in own)
 
     @property
     def briefing(self) -> str:
@@ -90,7 +97,7 @@ class QuestionEvidence:
         if named := [f"{column}: {value}" for column, value in values if self.row.get(column) != value]:
             lines.append(f"Named: {'; '.join(named)}")
         if cell := self.cell:
-            lines.append(f"Cell (similarity {_percent(cell.similarity)}): {self._cut(cell.text, 20)}")
+            lines.append(f"Cell (similarity {_percent(cell.similarity)}): {self._cell(cell, 20)}")
         if memory := self.memory:
             figures = f"match {_percent(memory.match or 0)}, similarity {_percent(memory.similarity)}"
             lines.append(
@@ -101,7 +108,7 @@ class QuestionEvidence:
             lines.append(f"Passage (similarity {_percent(self._passage_similarity)}): {text}")
         if lesson := self.lesson:
             about = self.cell and nearest_cell(self._whole_row, lesson.text)
-            text = self._cut(lesson.text, 32) + (f" [{self._cut(about.text, 9)}]" if about else "")
+            text = self._cut(lesson.text, 32) + (f" [{self._cell(about, 9)}]" if about else "")
             lines.append(f"Lesson (similarity {_percent(lesson.similarity)}): {text}")
         return "\n".join(" ".join(line.split()) for line in lines)
 
@@ -109,6 +116,10 @@ class QuestionEvidence:
         """An adapter reads the beginning, since time goes with tokens."""
         words *= 10 if self._briefed else 1
         return " ".join(text.split()[:words])[: 12 * words]
+
+    def _cell(self, cell: Cell, words: int) -> str:
+        """A small model cannot tell whether two values are the same, so it is told."""
+        return self._cut(cell.text, words) + (" (named)" if cell.named else "")
 
     def _described(self, row: Mapping[str, str]) -> str:
         return "; ".join(self._cut(value if name == "title" else f"{name}: {value}", 9) for name, value in row.items())

@@ -60,8 +60,8 @@ class QuestionSource(TaskSource):
     def stream_of(self, task_id: str) -> str:
         return task_id.rpartition("/")[0]
 
-    def is_whole(self, stream: str) -> bool:
-        return not self._kind
+    def needs_past(self) -> bool:
+        return self._kind != "search"
 
     def stream_goals(self, stream: str) -> list[str]:
         return [question.text for question in self.stream(stream).questions[: self._first]]
@@ -73,24 +73,26 @@ class QuestionSource(TaskSource):
             if not self._shuffled:
                 yield from self.stream_ids(group[0])
                 continue
-            runs = [run for name in group for run in self._runs(name, rng)]
+            runs = [run for name in group for run in self._runs(name, rng)] or [self.stream_ids(group[0])]
             yield from itertools.chain.from_iterable(rng.sample(runs, len(runs)))
 
     def _runs(self, name: str, rng: Random) -> Iterator[list[str]]:
         """A stream's questions in small groups on one product, whose row a training pass then reads only once."""
         by_product: dict[str, list[str]] = {}
-        for id in rng.sample(ids := self.stream_ids(name), len(ids)):
+        for id in rng.sample(ids := self._filtered_ids(name), len(ids)):
             by_product.setdefault(self.stream(name).questions[int(id.rpartition("/")[2]) - 1].product or id, []).append(
                 id
             )
         return (same[start : start + _RUN] for same in by_product.values() for start in range(0, len(same), _RUN))
 
+    def _filtered_ids(self, name: str) -> list[str]:
+        stream, kinds = self.stream(name), self._kind and self._kind.split(",")
+        questions = enumerate(stream.questions[: self._first])
+        return [stream.task_id(position) for position, each in questions if not kinds or each.kind in kinds]
+
     def stream_ids(self, name: str) -> list[str]:
-        stream = self.stream(name)
-        kinds, questions = self._kind and self._kind.split(","), stream.questions[: self._first]
-        ids = [stream.task_id(position) for position, each in enumerate(questions) if not kinds or each.kind in kinds]
-        if not ids:
-            raise unknown("kind", self._kind or "", sorted({each.kind for each in questions}))
+        if not (ids := self._filtered_ids(name)):
+            raise unknown("kind", self._kind or "", sorted({each.kind for each in self.stream(name).questions}))
         return ids
 
     def size(self, split: str) -> int | None:

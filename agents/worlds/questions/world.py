@@ -196,6 +196,11 @@ class QuestionWorld(World):
         return self.expert().tell(rng)
 
     def supports(self, lesson: str, question: str, answer: str) -> bool:
+        """A lesson on one product is kept for all only if it says which kind it holds for, as "Oak dents" does."""
+        if self.stream.needs_sources and self.question.product:
+            table = self.stream.products
+            if not (table and any(self._row.get(column) == value for column, value in table.values_in(lesson))):
+                return False
         return lessons.keeps_the_fact(lesson, " ".join((question, *self.question.choices)), answer, self._row)
 
     def lesson_key(self, lesson: str) -> str:
