@@ -57,12 +57,12 @@ def test_training_play_and_compare_take_what_an_adapter_was_trained_with(taught,
     taken, told = (load_settings(None, None, [f"adapter={folder}", *more]) for more in ([], ["agent.window=0"]))
     assert (taken.agent.briefing, taken.agent.window, taken.quantization, told.agent.window) == (True, 3, "int8", 0)
     spec = AgentSpec(adapter=str(folder))
-    assert (spec.weights().quantization, spec.settings("shop").briefing, spec.settings("shop").window) == (
+    assert (spec.weights("shop").quantization, spec.settings("shop").briefing, spec.settings("shop").window) == (
         "int8",
         True,
         3,
     )
-    assert AgentSpec(adapter=str(folder), quantization="none").weights().quantization == "none"
+    assert AgentSpec(adapter=str(folder), quantization="none").weights("shop").quantization == "none"
 
 
 @pytest.mark.parametrize("preset", ["support-quick", "advice-cost"])

@@ -80,7 +80,7 @@ def test_a_credit_check_is_cancelled_and_then_answers(open_page):
     page = played(open_page, "look", f"go to {hiding_place(open_world())}", player="Scripted expert")
     steps = page.locator(".step").count()
     inspect(page, "Credit check")
-    choose(page, "Who plays on", "Starter")
+    choose(page, "Who plays on", "Starter for games")
     field(page, "Rollouts from each").fill("1000")
     expect(page.locator(".progress-note .note").filter(visible=True)).to_contain_text(re.compile(r"about \d+ min"))
     button(page, "Check the credit").click()

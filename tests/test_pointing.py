@@ -20,6 +20,7 @@ from agents.training.presets import load_settings
 from agents.worlds import task_source
 from tests.helpers import WordEmbedder
 
+pytestmark = pytest.mark.model
 POINTING = AgentSettings(pointing=True, advice_limit=1, ask_below=0.7)
 PRODUCTS = "sku,name,price,frame\nB7,Camp Chair,19.90,steel tube\nB8,Oak Stool,45.00,solid oak\n"
 
@@ -53,12 +54,52 @@ def test_the_exact_prompt_that_the_starter_was_trained_on(tmp_path, bank):
 
 @pytest.mark.parametrize(
     ("command", "probability", "answers"),
-    [("use: price", 0.9, True), ("use: price", 0.6, False), ("answer: yes", 0.99, False)],
+    [("use: cell", 0.9, True), ("use: cell", 0.6, False), ("answer: yes", 0.99, False)],
 )
 def test_a_customer_gets_no_doubtful_answer_and_none_without_a_source(tmp_path, command, probability, answers):
     executor = Executor.start(own(tmp_path, ["How much?,B7,19.9"]).open("questions/1"), POINTING)
     take(executor, command, probability)
     assert (executor.episode.success, executor.phase) == (answers, "done" if answers else "wait for advice")
+
+
+def test_a_remembered_answer_needs_a_good_match_however_sure_the_model_is(tmp_path, bank):
+    source = own(tmp_path, ["late parcel refund,,No.", "late parcel tracking,,No."])
+    bank.store_advice("own/questions/answers", "t", "late parcel tracking number", "No.", "person")
+    far, near = (Executor.start(source.open(id), POINTING, memory=bank) for id in source.task_ids("all"))
+    for executor in (far, near):
+        take(executor, "use: memory", 0.99)
+    assert (far.phase, near.phase) == ("wait for advice", "done")
+
+
+def test_a_lesson_on_one_product_reaches_only_others_of_its_kind(tmp_path, bank):
+    source = own(tmp_path, ["Will it dent?,B8,yes", "Will it dent?,B7,no"])
+    oak, steel = map(source.open, source.task_ids("all"))
+    advice = "Yes, solid oak will dent. This one has a scratch."
+    assert oak.supports("Solid oak will dent.", "Will it dent?", advice)
+    assert not oak.supports("This one has a scratch.", "Will it dent?", advice)
+    bank.add_lesson("own/questions", "Solid oak will dent.")
+    assert ["Lesson" in Executor.start(each, POINTING, memory=bank).need().prompt for each in (oak, steel)] == [
+        True,
+        False,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("written", "sent"),
+    [
+        ("frame = 'solid oak'", "frame = 'solid oak'"),
+        ("frame = ' oaken' AND price < 50", "frame = 'solid oak' AND price < 50"),
+        ("price = 'Solid Oak'", "frame = 'solid oak'"),
+        ("price < 50", None),
+        ("frame = 'solid oak' AND size < 5", None),
+    ],
+)
+def test_a_query_is_held_to_the_tables_values_or_becomes_a_request(tmp_path, written, sent):
+    executor = Executor.start(own(tmp_path, ["any in solid oak?,,[B8]"]).open("questions/1"), POINTING)
+    take(executor, f"search: SELECT product_id FROM products WHERE {written}", 0.9)
+    assert [(move.action.partition("WHERE ")[2], move.observation) for move in executor.episode.moves] == (
+        [(sent, "Found: B8")] if sent else []
+    )
 
 
 def test_each_world_has_its_starter_and_the_threshold_follows_the_cost():
@@ -72,15 +113,18 @@ def test_each_world_has_its_starter_and_the_threshold_follows_the_cost():
 
 def test_a_match_falls_when_another_answer_is_as_near():
     embedder, entry = WordEmbedder(), advice_entry("s", "Card lost", "Freeze it.", "expert")
-    alone = best_answer("q", [(entry, 0.8)], embedder)
-    rivalled = best_answer("q", [(entry, 0.8), (advice_entry("s", "Card late", "Wait.", "expert"), 0.79)], embedder)
-    assert alone.answer == rivalled.answer == "Freeze it." and alone.match > 0.9 and rivalled.match < 0.5
+    alone = best_answer("q", [(entry, 0.8)], embedder, 300)
+    rivalled = best_answer(
+        "q", [(entry, 0.8), (advice_entry("s", "Card late", "Wait.", "expert"), 0.79)], embedder, 300
+    )
+    assert alone.answer == rivalled.answer == "Freeze it." and alone.match > 0.9 and rivalled.match < 0.6
+    assert best_answer("q", [(entry, 0.8)], embedder, 1).match < alone.match, "A small memory is trusted less."
 
 
 def test_several_near_questions_with_one_answer_outweigh_the_nearest():
     near = [("A", "Wait.", 0.8), ("B", "Freeze it.", 0.79), ("C", "Freeze it.", 0.78)]
     found = [(advice_entry("s", question, answer, "expert"), cosine) for question, answer, cosine in near]
-    assert best_answer("q", found, WordEmbedder()).answer == "Freeze it."
+    assert best_answer("q", found, WordEmbedder(), 3).answer == "Freeze it."
 
 
 def test_the_nearest_neighbour_rule_reuses_from_a_cosine_of_three_quarters(tmp_path):
@@ -101,7 +145,7 @@ def test_a_label_is_what_would_have_been_right_with_only_earlier_advice(tmp_path
     past, rng = PastQuestions(source, WordEmbedder()), Random()
     rng.random = lambda: 0.5  # None of the rare cases.
     labels = [demonstrate_in_hindsight(source.open(id), past, POINTING, rng).labels for id in source.task_ids("all")]
-    assert labels == [[{f" {command}\n": 1.0}] for command in ("ask:", "use: price", "use: memory", "ask:")]
+    assert labels == [[{f" {command}\n": 1.0}] for command in ("ask:", "use: cell", "use: memory", "ask:")]
 
 
 def test_the_parts_of_a_list_share_no_question_and_stay_put_as_it_grows(tmp_path):
@@ -162,7 +206,6 @@ def test_a_warm_start_takes_the_won_transcripts_without_their_refused_moves(cli,
     assert (run["state"], labels) == ("finished", [{" open tin\n": 1.0}])
 
 
-@pytest.mark.model
 def test_a_run_trains_on_a_banks_advice_and_is_tested_on_another_part(cli, tiny, tmp_path):
     rows = [
         f"own/questions/answers,Is aisle {number} open?,Aisle {number} opens at {number % 9}." for number in range(40)

@@ -249,7 +249,7 @@ class Executor:
         elif pointer:
             self._point(pointer, actor, sample)
         else:
-            self.act(world.expand_command(action), actor, sample)
+            self.act(evidence.respelt(action) if evidence else world.expand_command(action), actor, sample)
 
     def _point(self, pointer: Pointer, actor: Actor, sample: Sample) -> None:
         self.act(pointer.command, actor, sample)

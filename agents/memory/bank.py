@@ -104,7 +104,9 @@ class MemoryBank:
             for entry, similarity in advice
             if entry.scope == plan.advice_scope and gist(entry.key).strip(" ?") == gist(text).strip(" ?")
         )
-        best = next(repeats, None) or best_answer(text, advice, self.embedder)
+        sizes = self.entries.scopes()
+        stored = sum(sizes.get(scope, 0) for scope in scopes if scope != plan.lesson_scope)
+        best = next(repeats, None) or best_answer(text, advice, self.embedder, stored)
         lesson = [self._latest_word(text, each, lessons) for each in lessons[:1]]
         for pair in (each for each in advice if best and each[0].id == best.id):
             if (latest := self._latest_word(text, pair, [each for each in lessons if is_typed(each[0])])) != pair:

@@ -23,6 +23,8 @@ _LARGEST_LEAD = 0.4
 _SAME_QUESTION = 0.995
 WEIGHTS = (7.1, 1.0, 0.1, 10.0, -6.1)
 """A logistic regression on `Candidate.features`. `python -m benchmarks.matching` fits it."""
+_SHIFT_WHEN_EMPTY, _SHIFT_WHEN_FULL, _FULL = -0.9, 0.4, 300
+"""Added to the logit. In a small memory a near miss has no rival to expose it, and asking teaches more."""
 
 
 @dataclass(frozen=True)
@@ -56,8 +58,10 @@ def _score(similarities: Sequence[float], answer_fit: float) -> float:
     return nearest + _ANSWER_WEIGHT * answer_fit + _AGREEMENT_WEIGHT * agreement
 
 
-def best_answer(question: str, near: Sequence[tuple[Entry, float]], embedder: Embedder) -> Recalled | None:
+def best_answer(question: str, near: Sequence[tuple[Entry, float]], embedder: Embedder, stored: int) -> Recalled | None:
+    """`stored` is the number of pieces of advice that were searched."""
     if not (found := best_candidate(question, near, embedder)):
         return None
     logit = sum(weight * value for weight, value in zip(WEIGHTS, found.features, strict=True))
+    logit += _SHIFT_WHEN_EMPTY + (_SHIFT_WHEN_FULL - _SHIFT_WHEN_EMPTY) * min(1, stored / _FULL)
     return found.entry.recalled(found.features[0], match=1 / (1 + math.exp(-logit)))

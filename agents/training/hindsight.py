@@ -71,7 +71,8 @@ class PastQuestions(Snapshot):
             self._nearest(text, plan.advice_scope, plan.general_scope),
             self._nearest(text, plan.lesson_scope),
         )
-        advice = best_answer(text, near, self._embedder) if near and self._is_shown(*near[0]) else None
+        stored = sum(entry.scope in (plan.advice_scope, plan.general_scope) for entry in self._stored)
+        advice = best_answer(text, near, self._embedder, stored) if near and self._is_shown(*near[0]) else None
         lesson = [entry.recalled(similarity) for entry, similarity in lessons[:1] if self._is_shown(entry, similarity)]
         return (*filter(None, [advice]), *lesson), 0
 

@@ -151,6 +151,9 @@ class Evidence(Protocol):
     def commands(self) -> list[str]:
         """The valid ones, with the pointers."""
 
+    def respelt(self, command: str) -> str:
+        """A command that is no pointer, with its slips mended."""
+
     def confidence(self, command: str, probability: Callable[[int, int], float]) -> float | None:
         """The chance that a command is right, from the `probability` of a span of it. None for the usual measure."""
 

@@ -20,6 +20,7 @@ from agents.worlds.questions.answers import LETTERS, own_verdict
 from agents.worlds.questions.cells import Cell, names_value, nearest_cell
 from agents.worlds.questions.documents import Passage
 from agents.worlds.questions.products import NOTHING
+from agents.worlds.questions.spelling import Respelling
 from agents.worlds.questions.stream import Question, Stream
 
 USE = "use:"
@@ -31,8 +32,8 @@ _NEARLY_THE_SAME = 0.85
 """Advice on a question so close may be a correction, so no other source is trusted over it."""
 _SHOWN_COLUMNS = 14
 _NAMED_PRODUCTS = 3
-_SQL_POWER = 0.3
-"""Many queries find the same rows, so the chance that one is right is well above the probability of its exact words."""
+_LEAST_FOR_A_CUSTOMER = 0.45
+"""The cosine under which a passage or a lesson is not sent."""
 _RULES = f"""You answer a shop's customers. Use only what is shown with the question. Write one of these commands:
 {USE} memory (or passage, or lesson): it already answers this very question, and is sent word for word
 {USE} COLUMN: the answer is that value of the product
@@ -130,20 +131,34 @@ class QuestionEvidence:
         searches = self._tools and (self._briefed or self._stream.products)
         return [*self.pointers, *([ANSWER] if self._briefed else []), *([SEARCH] if searches else [])]
 
+    def respelt(self, command: str) -> str:
+        return query.text if (query := self._query(command)) else command
+
+    def _query(self, command: str) -> Respelling | None:
+        table = self._stream.products
+        is_query = not self._briefed and command.startswith(SEARCH)
+        return Respelling(command, table, self._question.text) if table and is_query else None
+
     def confidence(self, command: str, probability: Callable[[int, int], float]) -> float | None:
-        if self._briefed:
-            return None
-        whole = probability(0, len(command))
-        if command.startswith(SEARCH):
-            return float(whole**_SQL_POWER)
-        if not (pointer := self.pointers.get(command)):
+        if (query := self._query(command)) and (table := self._stream.products):
+            return (
+                0.0 if table.search(query.text.removeprefix(SEARCH)).startswith("Error") else query.chance(probability)
+            )
+        if self._briefed or not (pointer := self.pointers.get(command)):
             return None
         if self._stream.needs_sources:
-            overruled = (
-                self.memory and self.memory.similarity >= _NEARLY_THE_SAME and pointer != self.pointers[f"{USE} memory"]
-            )
-            return 0.0 if overruled or not pointer.sources else whole
+            return min(probability(0, len(command)), self._trust(pointer))
         return probability(0, len(command.partition(" from ")[0]))
+
+    def _trust(self, pointer: Pointer) -> float:
+        """How far the search bears a source out. The model has its own view, and the lower of the two counts."""
+        kind, memory = next((source.kind for source in pointer.sources), None), self.memory
+        if memory and kind == "advice":
+            return memory.match or 0.0
+        if kind is None or (memory and memory.similarity >= _NEARLY_THE_SAME):
+            return 0.0
+        cosines = {"passage": self._passage_similarity, "lesson": self.lesson.similarity if self.lesson else 0.0}
+        return float(cosines.get(kind, 1.0) >= _LEAST_FOR_A_CUSTOMER)
 
     @property
     def columns(self) -> dict[str, str]:

@@ -82,6 +82,11 @@ class ProductTable:
         shares = {pair: len(own & words) / len(own) for pair, own in self._value_words.items()}
         return sorted((pair for pair, share in shares.items() if share > 0.5), key=lambda pair: -shares[pair])[:5]
 
+    def has_value(self, column: str, value: str) -> bool:
+        """Both are in lower case."""
+        cells = (pair for _, row in self._variants for pair in row.items())
+        return any(name.casefold() == column and cell.casefold() == value for name, cell in cells)
+
     @cached_property
     def _value_words(self) -> dict[tuple[str, str], set[str]]:
         pairs = [(column, value) for column, values in self._choices.items() for value in values]
