@@ -220,3 +220,18 @@ def test_a_run_trains_on_a_banks_advice_and_is_tested_on_another_part(cli, tiny,
     run = cli(*train, "--json")
     assert run["state"] == "finished" and 0 < run["after"]["episodes"] < 15
     assert list(run["after"]["by_stream"]) == ["test"]
+
+
+def test_a_search_that_finds_another_kind_of_thing_becomes_a_request(tmp_path):
+    world = own(tmp_path, ["a stool under 50,,[B8]"]).open("questions/1")
+    loose, right = Executor.start(world.copy(), POINTING), Executor.start(world, POINTING)
+    take(loose, "search: SELECT product_id FROM products WHERE price < 50", 0.9)
+    take(right, "search: SELECT product_id FROM products WHERE title LIKE '%stool%' AND price < 50", 0.9)
+    assert (loose.phase, right.phase) == ("wait for advice", "act")
+
+
+def test_advice_that_names_one_product_is_not_shown_for_another(tmp_path, bank):
+    source = own(tmp_path, ["Will the oak stool last outdoors?,,yes", "Will the camp chair last outdoors?,,no"])
+    bank.store_advice("own/questions/answers", "t", "Does the oak stool last outdoors?", "Yes, for years.", "person")
+    prompts = [Executor.start(source.open(id), POINTING, memory=bank).need().prompt for id in source.task_ids("all")]
+    assert ["for years" in prompt for prompt in prompts] == [True, False]

@@ -6,7 +6,7 @@ from typing import Any
 from benchmarks.evidence.notebook import Notebook
 from benchmarks.evidence.starter import minutes, wins
 
-_ABLATION = ("", "--no-reflection", "--no-memory", "--no-tools")
+_ABLATION = ("", "--no-memory", "--no-memory --no-tools")
 _BESIDE_THE_RULE = ("", "--policy nearest")
 
 
@@ -36,7 +36,7 @@ def productqa(book: Notebook) -> Iterator[str]:
 
 
 def support(book: Notebook) -> Iterator[str]:
-    return _each(book, "support", "", "")
+    return _each(book, "support", "", "", "--no-reflection", "--no-memory")
 
 
 def helpdesk(book: Notebook) -> Iterator[str]:

@@ -30,6 +30,9 @@ VERDICTS = ("yes", "no")
 LEAST_SIMILARITY = 0.3
 _NEARLY_THE_SAME = 0.85
 """Advice on a question so close may be a correction, so no other source is trusted over it."""
+_GOOD_MATCH = 0.7
+_GUESS = 0.63
+"""How often a yes or no with no source is right on ProductQA's `valid`, whatever its probability."""
 _SHOWN_COLUMNS = 14
 _NAMED_PRODUCTS = 3
 _LEAST_FOR_A_CUSTOMER = 0.45
@@ -58,9 +61,9 @@ class QuestionEvidence:
         near = [each for each in episode.recalled if each.similarity >= LEAST_SIMILARITY]
         self.memory = next((each for each in near if each.match is not None), None)
         self.lesson = next((each for each in reversed(near) if each.match is None), None)
+        if stream.needs_sources:
+            self._drop_what_is_about_other_products()
         if self.lesson and self.memory and self.lesson.text.lower() in self.memory.answer.lower():
-            self.lesson = None
-        if self.lesson and stream.needs_sources and self._is_about_other_products(self.lesson.text):
             self.lesson = None
         self._passage_similarity = passage[1] if passage else 0.0
         self.passage = passage[0] if passage and passage[1] >= LEAST_SIMILARITY else None
@@ -68,10 +71,22 @@ class QuestionEvidence:
         is_repeat = stream.needs_sources and self.memory and self.memory.match == 1
         self.settled = self.pointers.get(f"{USE} memory") if is_repeat else None
 
-    def _is_about_other_products(self, lesson: str) -> bool:
-        """As "Cast iron rusts" is, for a question on a glass jug."""
-        table, own = self._stream.products, self._whole_row.values()
-        return bool(table and own and table.values_in(lesson)) and not any(names_value(lesson, each) for each in own)
+    def _drop_what_is_about_other_products(self) -> None:
+        """As "Cast iron rusts" and "Does the skillet rust?" are, for a question on a glass jug."""
+        if not (table := self._stream.products):
+            return
+        if self.memory and table.mentioned_in(self.memory.question) not in (None, self.product):
+            self.memory = None
+        own, lesson = self._whole_row.values(), self.lesson.text if self.lesson else ""
+        if own and table.values_in(lesson) and not any(names_value(lesson, each) for each in own):
+            self.lesson = None
+
+    @property
+    def _is_a_rewording(self) -> bool:
+        """Whether advice fits better than any cell. The row is then left out, since it only distracts an adapter."""
+        memory, cell = self.memory, self.cell
+        fits = memory and cell and (memory.match or 0) >= _GOOD_MATCH and cell.similarity < _LEAST_FOR_A_CUSTOMER
+        return bool(fits and self._stream.needs_sources)
 
     @property
     def briefing(self) -> str:
@@ -85,10 +100,10 @@ class QuestionEvidence:
 
     @property
     def text(self) -> str:
-        question, table, lines = self._question, self._stream.products, []
+        question, table, lines = self._question, None if self._is_a_rewording else self._stream.products, []
         if table and self._briefed and self._tools:
             lines.append(f"Table: {table.schema()}")
-        if self.product:
+        if self.product and not self._is_a_rewording:
             lines.append(f"Product: {self._described(self.row) if table else self.product}")
         elif table and self._tools and not self._briefed:
             lines.append(f"Example row: {self._described(_relevant(next(iter(table.rows.values())), question.text))}")
@@ -97,7 +112,7 @@ class QuestionEvidence:
         values = table.values_in(question.text) if table and self._tools else []
         if named := [f"{column}: {value}" for column, value in values if self.row.get(column) != value]:
             lines.append(f"Named: {'; '.join(named)}")
-        if cell := self.cell:
+        if table and (cell := self.cell):
             lines.append(f"Cell (similarity {_percent(cell.similarity)}): {self._cell(cell, 20)}")
         if memory := self.memory:
             figures = f"match {_percent(memory.match or 0)}, similarity {_percent(memory.similarity)}"
@@ -108,7 +123,7 @@ class QuestionEvidence:
             text = f"{self._cut(passage.heading, 30)} => {self._cut(passage.text, 70)}"
             lines.append(f"Passage (similarity {_percent(self._passage_similarity)}): {text}")
         if lesson := self.lesson:
-            about = self.cell and nearest_cell(self._whole_row, lesson.text)
+            about = table and self.cell and nearest_cell(self._whole_row, lesson.text)
             text = self._cut(lesson.text, 32) + (f" [{self._cell(about, 9)}]" if about else "")
             lines.append(f"Lesson (similarity {_percent(lesson.similarity)}): {text}")
         return "\n".join(" ".join(line.split()) for line in lines)
@@ -140,25 +155,23 @@ class QuestionEvidence:
         return Respelling(command, table, self._question.text) if table and is_query else None
 
     def confidence(self, command: str, probability: Callable[[int, int], float]) -> float | None:
-        if (query := self._query(command)) and (table := self._stream.products):
-            return (
-                0.0 if table.search(query.text.removeprefix(SEARCH)).startswith("Error") else query.chance(probability)
-            )
+        if query := self._query(command):
+            return 0.0 if self._stream.needs_sources and query.finds_other_things() else query.chance(probability)
         if self._briefed or not (pointer := self.pointers.get(command)):
             return None
         if self._stream.needs_sources:
-            return min(probability(0, len(command)), self._trust(pointer))
-        return probability(0, len(command.partition(" from ")[0]))
+            return self._trust(pointer, probability(0, len(command)))
+        return min(probability(0, len(command.partition(" from ")[0])), 1.0 if pointer.sources else _GUESS)
 
-    def _trust(self, pointer: Pointer) -> float:
-        """How far the search bears a source out. The model has its own view, and the lower of the two counts."""
+    def _trust(self, pointer: Pointer, probability: float) -> float:
+        """The chance that a source serves. For advice, its match is a better guide than the model."""
         kind, memory = next((source.kind for source in pointer.sources), None), self.memory
         if memory and kind == "advice":
             return memory.match or 0.0
         if kind is None or (memory and memory.similarity >= _NEARLY_THE_SAME):
             return 0.0
         cosines = {"passage": self._passage_similarity, "lesson": self.lesson.similarity if self.lesson else 0.0}
-        return float(cosines.get(kind, 1.0) >= _LEAST_FOR_A_CUSTOMER)
+        return probability if cosines.get(kind, 1.0) >= _LEAST_FOR_A_CUSTOMER else 0.0
 
     @property
     def columns(self) -> dict[str, str]:

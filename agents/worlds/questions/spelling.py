@@ -4,7 +4,10 @@ import difflib
 import math
 import re
 from collections.abc import Callable
+from functools import cached_property
 
+from agents.words import content_words
+from agents.worlds.protocol import SEARCH
 from agents.worlds.questions.products import ProductTable, quoted
 
 _TEST = re.compile(r"(`[^`]+`|\w+) = '((?:[^']|'')*)'")
@@ -20,7 +23,19 @@ class Respelling:
 
     def __init__(self, written: str, table: ProductTable, question: str) -> None:
         self._written, self._table, self._named = written, table, table.values_in(question)
+        self._asked = set(content_words(question))
         self.text = _TEST.sub(self._mended, written)
+
+    @cached_property
+    def _result(self) -> str:
+        return self._table.search(self.text.removeprefix(SEARCH))
+
+    def finds_other_things(self) -> bool:
+        """Whether the question names a kind of thing that ends some title, and a product found is not one."""
+        titles = {id: content_words(row.get("title", "")) for id, row in self._table.rows.items()}
+        wanted = self._asked & {words[-1] for words in titles.values() if words and words[-1].isalpha()}
+        found = self._table.ids_in(self._result.removeprefix("Found: ").removesuffix(" and more"))
+        return bool(wanted) and any(wanted.isdisjoint(titles[id]) for id in found)
 
     def _mended(self, test: re.Match[str]) -> str:
         column, value = test[1].strip("`").casefold(), test[2].replace("''", "'").strip().casefold()
@@ -39,6 +54,8 @@ class Respelling:
 
         A query that leaves out a value which the question names is seldom right.
         """
+        if self._result.startswith("Error"):
+            return 0.0
         used = {column for column, value in self._named if _uses(self.text, value)}
         if any(column not in used and value.casefold() not in self.text.casefold() for column, value in self._named):
             return 0.0
