@@ -30,7 +30,6 @@ VERDICTS = ("yes", "no")
 LEAST_SIMILARITY = 0.3
 _NEARLY_THE_SAME = 0.85
 """Advice on a question so close may be a correction, so no other source is trusted over it."""
-_GOOD_MATCH = 0.7
 _GUESS = 0.63
 """How often a yes or no with no source is right on ProductQA's `valid`, whatever its probability."""
 _SHOWN_COLUMNS = 14
@@ -82,13 +81,6 @@ class QuestionEvidence:
             self.lesson = None
 
     @property
-    def _is_a_rewording(self) -> bool:
-        """Whether advice fits better than any cell. The row is then left out, since it only distracts an adapter."""
-        memory, cell = self.memory, self.cell
-        fits = memory and cell and (memory.match or 0) >= _GOOD_MATCH and cell.similarity < _LEAST_FOR_A_CUSTOMER
-        return bool(fits and self._stream.needs_sources)
-
-    @property
     def briefing(self) -> str:
         if self._question.choices:
             return f'Answer the question with "{ANSWER}" and the letter of the right option.'
@@ -100,10 +92,10 @@ class QuestionEvidence:
 
     @property
     def text(self) -> str:
-        question, table, lines = self._question, None if self._is_a_rewording else self._stream.products, []
+        question, table, lines = self._question, self._stream.products, []
         if table and self._briefed and self._tools:
             lines.append(f"Table: {table.schema()}")
-        if self.product and not self._is_a_rewording:
+        if self.product:
             lines.append(f"Product: {self._described(self.row) if table else self.product}")
         elif table and self._tools and not self._briefed:
             lines.append(f"Example row: {self._described(_relevant(next(iter(table.rows.values())), question.text))}")
@@ -112,7 +104,7 @@ class QuestionEvidence:
         values = table.values_in(question.text) if table and self._tools else []
         if named := [f"{column}: {value}" for column, value in values if self.row.get(column) != value]:
             lines.append(f"Named: {'; '.join(named)}")
-        if table and (cell := self.cell):
+        if cell := self.cell:
             lines.append(f"Cell (similarity {_percent(cell.similarity)}): {self._cell(cell, 20)}")
         if memory := self.memory:
             figures = f"match {_percent(memory.match or 0)}, similarity {_percent(memory.similarity)}"
@@ -123,7 +115,7 @@ class QuestionEvidence:
             text = f"{self._cut(passage.heading, 30)} => {self._cut(passage.text, 70)}"
             lines.append(f"Passage (similarity {_percent(self._passage_similarity)}): {text}")
         if lesson := self.lesson:
-            about = table and self.cell and nearest_cell(self._whole_row, lesson.text)
+            about = self.cell and nearest_cell(self._whole_row, lesson.text)
             text = self._cut(lesson.text, 32) + (f" [{self._cell(about, 9)}]" if about else "")
             lines.append(f"Lesson (similarity {_percent(lesson.similarity)}): {text}")
         return "\n".join(" ".join(line.split()) for line in lines)
