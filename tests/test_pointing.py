@@ -43,8 +43,9 @@ def test_the_exact_prompt_that_the_starter_was_trained_on(tmp_path, bank):
     about, search = (Executor.start(source.open(id), POINTING, memory=bank) for id in source.task_ids("all"))
     assert about.need().prompt == (
         "Product: Camp Chair; price: 19.90; frame: steel tube\nQuestion: Will it rust outside?\n"
-        "Memory (match 98, similarity 82): Will it rust? => No, it is painted.\n"
-        "Lesson (similarity 71): Painted steel will not rust outside.\n>"
+        "Cell (similarity 13): frame: steel tube\n"
+        "Memory (match 95, similarity 82): Will it rust? => No, it is painted.\n"
+        "Lesson (similarity 71): Painted steel will not rust outside. [frame: steel tube]\n>"
     )
     assert search.need().prompt == (
         "Example row: Camp Chair; price: 19.90; frame: steel tube\nQuestion: any in solid oak?\n"

@@ -86,7 +86,7 @@ def briefing(world: World, episode: Episode) -> str:
     settings = episode.settings
     form = "one block, between lines of three backticks" if world.takes_blocks else "one command on one line"
     evidence = evidence_of(world, episode)
-    rules = [(evidence or world).briefing, f'After "{ACTION_CUE}", write {form}.']
+    rules = [(evidence and evidence.briefing) or world.briefing, f'After "{ACTION_CUE}", write {form}.']
     if settings.advice_limit:
         rules.append(_ASKING)
     rules.append(_REFLECTING if settings.style == "agile" else _THINKING)

@@ -17,6 +17,7 @@ from agents.words import content_words
 from agents.worlds.abilities import Pointer
 from agents.worlds.protocol import SEARCH
 from agents.worlds.questions.answers import LETTERS, own_verdict
+from agents.worlds.questions.briefing import pointing_briefing
 from agents.worlds.questions.cells import Cell, names_value, nearest_cell
 from agents.worlds.questions.documents import Passage
 from agents.worlds.questions.products import NOTHING
@@ -36,14 +37,6 @@ _SHOWN_COLUMNS = 14
 _NAMED_PRODUCTS = 3
 _LEAST_FOR_A_CUSTOMER = 0.45
 """The cosine under which a passage or a lesson is not sent."""
-_RULES = f"""You answer a shop's customers. Use only what is shown with the question. Write one of these commands:
-{USE} memory (or passage, or lesson): it already answers this very question, and is sent word for word
-{USE} COLUMN: the answer is that value of the product
-{ANSWER} yes from COLUMN (or no; or from passage, or lesson): it shows that the answer is yes or no
-{ANSWER} your own words | the short answer"""
-_SQL_RULE = f"""{SEARCH} SELECT product_id FROM products WHERE ...: the customer wants to find a product
-{USE} results: send what the search has found"""
-_WORD_SEARCH_RULE = f"{SEARCH} WORDS: read another passage"
 
 
 class QuestionEvidence:
@@ -82,13 +75,14 @@ class QuestionEvidence:
 
     @property
     def briefing(self) -> str:
-        if self._question.choices:
-            return f'Answer the question with "{ANSWER}" and the letter of the right option.'
-        searches = {
-            _SQL_RULE: self._stream.products,
-            _WORD_SEARCH_RULE: self._stream.documents or self._question.paragraphs,
-        }
-        return "\n".join([_RULES, *(rule for rule, possible in searches.items() if possible and self._tools)])
+        """Empty for an exam, where the world's own serves."""
+        is_exam = self._question.choices or self._question.paragraphs
+        return "" if is_exam else pointing_briefing(self._stream, self._tools, self._own_words)
+
+    @property
+    def _own_words(self) -> bool:
+        """A model that is held to the valid commands is likely small, and would make things up for a customer."""
+        return self._briefed and not (self._stream.needs_sources and self._episode.settings.mode == "choose")
 
     @property
     def text(self) -> str:
@@ -136,7 +130,8 @@ class QuestionEvidence:
         if self._question.choices:
             return [f"{ANSWER} {letter}" for letter in LETTERS]
         searches = self._tools and (self._briefed or self._stream.products)
-        return [*self.pointers, *([ANSWER] if self._briefed else []), *([SEARCH] if searches else [])]
+        pointers = [each for each in self.pointers if self._own_words or not self._briefed or each.startswith(USE)]
+        return [*pointers, *([ANSWER] if self._own_words else []), *([SEARCH] if searches else [])]
 
     def respelt(self, command: str) -> str:
         return query.text if (query := self._query(command)) else command

@@ -33,7 +33,7 @@ def _move(step: Step, episode: Episode, relayed: bool) -> list[Call]:
         pointed = f"{step.sample.text.strip()}\n" if step.reply and step.sample else ""
         return [submitted] if relayed else [Call("PredictAnswer", pointed + text.strip()), submitted]
     if name.lower() + colon == SEARCH:
-        tool = "SearchProduct" if is_sql(text.strip()) else "Search"
+        tool = "SearchProduct" if text.strip().upper().startswith("SELECT") or is_sql(text.strip()) else "Search"
         return [Call(tool, f"{text.strip()}\n{step.observation}")]
     return [Call("Invalid", f"{step.action}\n{step.observation}")]
 
