@@ -1,13 +1,15 @@
-"""Asking and teaching, with a stand-in server as the model. test_question_starter.py has the real one."""
+"""Asking and teaching, with a stand-in server as the model. test_browser_ask.py has the starter."""
 
 import datetime
 import json
+from pathlib import Path
 
 import httpx
 import pytest
 
 from agents.errors import UserError
 from playground import api
+from playground.workspace import Workspace
 from tests.browsing import App
 from tests.chat_server import says
 
@@ -113,6 +115,44 @@ def test_correcting_a_wrong_match_keeps_the_answer_for_its_own_question(desk, te
     desk.correct(wrong.id, "Only our own gift cards can be spent here.")
     assert ask("Do you take cheques?", "ask:").answer == "Yes, with a passport."
     assert ask("Do you take vouchers?", "ask:").answer == "Only our own gift cards can be spent here."
+
+
+def test_a_correction_never_brings_an_older_answer_back(desk, teach, ask):
+    desk.correct(teach("How long does delivery take?", "It takes 3 days.").id, "It takes 4 days.")
+    desk.correct(ask("how long will my delivery be", "use: memory").id, "It takes 5 days.")
+    assert ask("How long does delivery take?", "use: memory").answer == "It takes 5 days."
+
+
+def test_a_correction_holds_with_or_without_the_question_mark(desk, teach, ask):
+    teach("Do you deliver to Spain?", "Yes, in 5 days.")
+    desk.correct(ask("do you deliver to spain", "ask:").id, "Mainland UK only.")
+    assert ask("Do you deliver to Spain?", "ask:").answer == "Mainland UK only."
+
+
+def test_correcting_one_yes_leaves_the_others(desk, teach, ask):
+    teach("Do you take Visa?", "Yes.")
+    teach("Is the shop heated?", "Yes.")
+    desk.correct(ask("is your shop heated in winter", "use: memory").id, "Yes!")
+    assert ask("Do you take Visa?", "ask:").answer == "Yes."
+
+
+def test_a_product_is_the_same_whether_it_is_picked_or_named(desk, teach, ask, mock):
+    assert teach("What warranty has the oak stool?", "It has five years.", lesson="It has five years.").lesson is None
+    assert ask("What warranty has it?", "use: memory", product="B8").answer == "It has five years."
+    assert ask("What warranty has it?", "ask:", product="B7").request and "five years" not in last_prompt(mock)
+    teach("Is it taller than the oak stool?", "By 5 cm.", product="B7")
+    assert ask("Is it taller than the oak stool?", "ask:", product="B7").answer == "By 5 cm."
+
+
+def test_documents_are_kept_apart_whatever_their_paths(tmp_path, monkeypatch):
+    for folder in ("returns", "postage"):
+        (tmp_path / "site" / folder).mkdir(parents=True)
+        (tmp_path / "site" / folder / "index.md").write_text(f"About {folder}.")
+    monkeypatch.chdir(tmp_path / "site" / "returns")
+    with pytest.raises(UserError, match=r"Two documents are called index\.md"):
+        api.Helpdesk(home=tmp_path / "home", documents=["index.md", "../postage/index.md"])
+    copy = Workspace(tmp_path / "home").keep_upload(Path(".."))
+    assert (copy.name, sorted(each.name for each in copy.iterdir())) == ("site", ["postage", "returns"])
 
 
 def test_a_correction_overrules_a_document(desk, ask):

@@ -18,6 +18,7 @@ from agents.specs import AgentSpec
 from agents.training.hindsight import PastQuestions, demonstrate_in_hindsight
 from agents.training.presets import load_settings
 from agents.worlds import task_source
+from agents.worlds.questions.products import ProductTable
 from tests.helpers import WordEmbedder
 
 pytestmark = pytest.mark.model
@@ -236,3 +237,17 @@ def test_advice_that_names_one_product_is_not_shown_for_another(tmp_path, bank):
     bank.store_advice("own/questions/answers", "t", "Does the oak stool last outdoors?", "Yes, for years.", "person")
     prompts = [Executor.start(source.open(id), POINTING, memory=bank).need().prompt for id in source.task_ids("all")]
     assert ["for years" in prompt for prompt in prompts] == [True, False]
+
+
+def test_the_longest_title_in_a_question_names_its_product():
+    table = ProductTable("products", {"L1": {"title": "Desk lamp"}, "L2": {"title": "Desk lamp XL"}})
+    asked = ("Is the desk lamp dimmable?", "And the Desk lamp XL?", "Is L1 as tall as L2?")
+    assert [table.mentioned_in(text) for text in asked] == ["L1", "L2", None]
+
+
+def test_a_briefed_model_that_chooses_can_give_a_customer_only_a_sources_words(tmp_path):
+    world = own(tmp_path, ["How much?,B7,19.9"]).open("questions/1")
+    chooses, writes = (
+        Executor.start(world, replace(POINTING, briefing=True, mode=mode)) for mode in ("choose", "write")
+    )
+    assert chooses.commands == ["use: price", "use: frame", "search:"] and "answer:" in writes.commands

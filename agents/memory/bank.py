@@ -61,17 +61,19 @@ class MemoryBank:
     def retire_if_outdated(self, entry: int, correction: str) -> None:
         """An answer far from its correction was only a wrong match, and still holds for its own question.
 
-        Otherwise it is switched off, for every question that got it. At worst the agent then asks once more.
+        Otherwise it is switched off, for every similar question that got it. At worst the agent then asks once more.
         """
         for old in self.entries.get(entry).values():
             vectors = unit_vectors(self.embedder, [old.current_answer if old.question else old.text, correction])
             if vectors[0] @ vectors[1] < SAME_MATTER:
                 return
             same = [each for each in self.entries.newest(old.scope) if each.question and each.answer == old.answer]
+            keys = unit_vectors(self.embedder, [old.key, *(each.key for each in same)])
+            same = [each for each, key in zip(same, keys[1:], strict=True) if key @ keys[0] > SIMILAR]
             sources = [source.advice for source in self.entries.sources(old.id) if source.advice]
             with self.entries.writing() as writer:
                 for id in (*sources, *(each.id for each in same)):
-                    writer.mark(id, False)
+                    writer.mark(id, False, reinstate=False)
                 writer.set_state(old.id, "off")
 
     def recall(self, text: str, plan: MemoryPlan) -> tuple[tuple[Recalled, ...], int]:
@@ -106,7 +108,9 @@ class MemoryBank:
         )
         sizes = self.entries.scopes()
         stored = sum(sizes.get(scope, 0) for scope in scopes if scope != plan.lesson_scope)
-        best = next(repeats, None) or best_answer(text, advice, self.embedder, stored)
+        best = max(repeats, key=lambda each: each.given, default=None) or best_answer(
+            text, advice, self.embedder, stored
+        )
         lesson = [self._latest_word(text, each, lessons) for each in lessons[:1]]
         for pair in (each for each in advice if best and each[0].id == best.id):
             if (latest := self._latest_word(text, pair, [each for each in lessons if is_typed(each[0])])) != pair:

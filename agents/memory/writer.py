@@ -77,10 +77,10 @@ class Writer:
         self._log(self._get(id).id)
         self._sql("UPDATE entries SET state = ? WHERE id = ?", (state, id))
 
-    def mark(self, id: int, right: bool) -> None:
+    def mark(self, id: int, right: bool, reinstate: bool = True) -> None:
         """Switch an answer off with the lessons that rest on it alone, or on again. The newest one left then holds.
 
-        That covers each time that the question was given this answer.
+        That covers each time that the question was given this answer. Without `reinstate`, none holds.
         """
         for advice in self._select("id = ? AND (state = 'off') = ?", id, right):
             repeats = [each for each in self._same(advice) if gist(each.answer) == gist(advice.answer)]
@@ -91,7 +91,7 @@ class Writer:
                     self.set_state(lesson.id, "replaced")
                 elif not right and not self._has_live_source(lesson.id):
                     self.set_state(lesson.id, "off")
-            self._reinstate([each for each in self._same(advice) if each.state != "off"])
+            self._reinstate([each for each in self._same(advice) if reinstate and each.state != "off"])
 
     def _reinstate(self, answers: Sequence[Entry]) -> None:
         """Switch on the newest of the answers to one question, and the lessons drawn from that answer."""

@@ -4,6 +4,7 @@ Each question is an episode, so one that waits is in the Inbox, and all can be l
 """
 
 import os
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -63,6 +64,8 @@ class Assistant:
 
     def with_files(self, known: Knowledge, products: Path | None, documents: Sequence[Path]) -> Knowledge:
         """With copies of these files, which have been read without fault. A document replaces one of its name."""
+        for name, count in Counter(Path(os.path.abspath(each)).name for each in dict.fromkeys(documents)).items():
+            require(count == 1, f"Two documents are called {name}. Rename one, or give the folder that holds both.")
         named = Knowledge(str(products or ""), os.pathsep.join(map(str, documents))).filters()
         products_of(named), documents_of(named)
         kept = [

@@ -67,7 +67,8 @@ class QuestionEvidence:
         """As "Cast iron rusts" and "Does the skillet rust?" are, for a question on a glass jug."""
         if not (table := self._stream.products):
             return
-        if self.memory and table.mentioned_in(self.memory.question) not in (None, self.product):
+        usual = (None, self.product, table.mentioned_in(self._question.text))
+        if self.memory and table.mentioned_in(self.memory.question) not in usual:
             self.memory = None
         own, lesson = self._whole_row.values(), self.lesson.text if self.lesson else ""
         if own and table.values_in(lesson) and not any(names_value(lesson, each) for each in own):

@@ -80,8 +80,8 @@ class OwnQuestions(QuestionSource):
 
 def _typed_question(where: Mapping[str, str]) -> Stream:
     table, product = products_of(where), where.get("product")
-    if table and product:
-        product = _product_id(product, "The question", table)
+    if table:
+        product = _product_id(product, "The question", table) if product else table.mentioned_in(where["question"])
     question = Question("1", where["question"], "question", None, product=product)
     return Stream(WORLD, WHOLE_LIST, [question], table, documents=documents_of(where), needs_sources=True)
 
@@ -128,7 +128,8 @@ def _question(number: str, row: Row, table: ProductTable | None) -> Question:
         raise UserError(f"{row.place} is about the product {id!r}, but no table of products was given.")
     product, gold = row.get(*_PRODUCT_ID, *_PRODUCT_NAME) if table else row.get(*_PRODUCT_NAME), _gold(row, table)
     if table:
-        product = product and _product_id(product, row.place, table)
+        named = None if product else table.mentioned_in(row.need(*QUESTION_COLUMNS))
+        product = _product_id(product, row.place, table) if product else named or ""
         gold = tuple(_product_id(name, row.place, table) for name in gold) if isinstance(gold, tuple) else gold
     kind = row.get("type", "kind") or ("search" if isinstance(gold, tuple) else "question")
     long = row.get("long_answer", "explanation") or (row.get(*_SHORT) if isinstance(gold, str) else "")

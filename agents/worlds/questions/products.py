@@ -64,10 +64,11 @@ class ProductTable:
         return names
 
     def mentioned_in(self, text: str) -> str | None:
-        """The one product whose id, or every word of whose title, is in a text."""
+        """The one product whose id, or every word of whose title, is in a text. "Lamp XL" outranks "Lamp"."""
         words = set(content_words(text))
-        found = [id for id, names in self._name_words.items() if any(name <= words for name in names)]
-        return found[0] if len(found) == 1 else None
+        found = [(id, name) for id, names in self._name_words.items() for name in names if name <= words]
+        ids = {id for id, name in found if not any(name < other for _, other in found)}
+        return ids.pop() if len(ids) == 1 else None
 
     @cached_property
     def _name_words(self) -> dict[str, list[set[str]]]:
