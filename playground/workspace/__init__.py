@@ -93,7 +93,7 @@ class Workspace:
 
     def keep_upload(self, path: Path) -> Path:
         """Copy a file or a folder's documents in, under a hash of the content, so that no edit breaks an episode."""
-        path = Path(os.path.abspath(path.expanduser()))
+        path = Path(os.path.normpath(path.expanduser().absolute()))
         files = {file.relative_to(path.parent): file for file in (document_files(path) if path.is_dir() else [path])}
         try:
             digest = hashlib.sha256()

@@ -64,7 +64,9 @@ class Assistant:
 
     def with_files(self, known: Knowledge, products: Path | None, documents: Sequence[Path]) -> Knowledge:
         """With copies of these files, which have been read without fault. A document replaces one of its name."""
-        for name, count in Counter(Path(os.path.abspath(each)).name for each in dict.fromkeys(documents)).items():
+        for name, count in Counter(
+            Path(os.path.normpath(each.absolute())).name for each in dict.fromkeys(documents)
+        ).items():
             require(count == 1, f"Two documents are called {name}. Rename one, or give the folder that holds both.")
         named = Knowledge(str(products or ""), os.pathsep.join(map(str, documents))).filters()
         products_of(named), documents_of(named)
