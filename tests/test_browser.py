@@ -182,6 +182,7 @@ def test_the_model_answers_a_stream_and_its_request_waits_in_the_inbox_across_a_
         button(page, "Let the expert answer").click()
         expect(request.filter(has_text=asked)).to_have_count(0)
     wait_for_points(page, "stream-chart", "never ask", 8)
+    wait_for_points(page, "stream-chart", "nearest-neighbour rule", 8)
     total = traces(page, "stream-chart")["total score"][-1]
     assert float(page.locator(".scores b").last.text_content()) == pytest.approx(total, abs=1e-3)
 

@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.browsing import App, button, choose, field, open_tab, submit
+from tests.browsing import App, button, choose, open_tab, submit
 
 pytestmark = [pytest.mark.browser, pytest.mark.model]
 
@@ -21,8 +21,7 @@ def last(page):
 
 def ask(page, question):
     said = page.locator("#chat .follow-up").count()
-    field(page, "Question").fill(question)
-    field(page, "Question").press("Enter")
+    submit(page, "Question", question)
     expect(page.locator("#chat .follow-up")).to_have_count(said + 1)
     return last(page)
 
@@ -58,6 +57,6 @@ def test_it_asks_is_taught_and_corrected_and_answers_from_files(open_page, tmp_p
     choose(page, "About", "Camp Chair (B7)")
     expect(ask(page, "What does it cost?").locator(".reply")).to_have_text("The price of Camp Chair is $19.90.")
 
-    button(page, "Train it ▼").click()
+    page.get_by_role("button", name="Train it").click()
     button(page, "Train on what I have taught").click()
     expect(page.locator(".toast-body")).to_contain_text("Training needs 30")

@@ -44,6 +44,7 @@ def read(tmp_path, name, content):
         ("RULES.MD", MARKDOWN.replace("\n", "\r\n").encode("utf-8-sig")),
         ("rules.html", HTML),
         ("rules.txt", TEXT),
+        ("rules.txt", TEXT.replace("\r\n", "\r")),
         ("rules.txt", TEXT.encode("utf-16")),
     ],
 )

@@ -92,7 +92,17 @@ _ADVICE = {
 }
 Tasks = Annotated[TaskSpec, Group(task_spec)]
 AdvisedAgent = Annotated[AgentSpec, Group(AgentSpec, _PLAYER | _ADVICE)]
-_FOR_A_QUESTION = ("policy", "model", "adapter", "quantization", "endpoint", "max_tokens", "reflection", "ask_below")
+_FOR_A_QUESTION = (
+    "policy",
+    "model",
+    "adapter",
+    "quantization",
+    "endpoint",
+    "mode",
+    "max_tokens",
+    "reflection",
+    "ask_below",
+)
 AskingAgent = Annotated[
     AgentSpec,
     Group(

@@ -100,7 +100,7 @@ def _read_file(file: Path, name: str, in_folder: bool = False) -> list[Passage]:
         blocks = [(f"{name}, page {number}", *block) for number, page in pages for block in _text_blocks(page)]
         require(bool(blocks), f"{name} has no text in it. If it is a scan, run it through text recognition first.")
     else:
-        text = read_text(file)
+        text = read_text(file).replace("\0", "")
         found = _text_blocks(text) if suffix == ".txt" else _html_blocks(text if suffix in _HTML else _as_html(text))
         blocks = [(name, *block) for block in found]
         require(bool(blocks) or in_folder, f"{name} has no text in it.")
@@ -165,12 +165,12 @@ def _html_blocks(html: str) -> Iterator[tuple[str, str]]:
 def _text_blocks(text: str) -> Iterator[tuple[str, str]]:
     """Paragraphs end at blank lines. A short first line that is a question, or has no punctuation, is a heading."""
     heading, unused = "", False
-    for paragraph in filter(str.strip, re.split(r"\n\s*\n", text.replace("\r\n", "\n"))):
+    for paragraph in filter(str.strip, re.split(r"\n\s*\n", "\n".join(text.splitlines()))):
         first, _, rest = paragraph.strip().partition("\n")
         is_title = len(first.split()) <= 5 and not re.search(r"[\d.,;!]", first) and not rest.strip()[:1].islower()
         if is_title or first.rstrip().endswith("?"):
             yield from [("", heading)] * unused
-            heading, paragraph, unused = first.strip(" :\r"), rest, True
+            heading, paragraph, unused = first.strip(" :"), rest, True
         if paragraph.strip():
             unused = False
             yield heading, " ".join(paragraph.split())
