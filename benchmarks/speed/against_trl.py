@@ -21,7 +21,7 @@ NEEDS_TRL = "skipped: it needs `pip install trl`"
 
 
 def question_settings(*changes: str) -> Settings:
-    single_turn = ["world=support", "where.tools=off", "agent.mode=write", "agent.max_steps=1"]
+    single_turn = ["world=support", "adapter=starter", "where.tools=off", "agent.mode=write", "agent.max_steps=1"]
     return load_settings(None, None, [*SAME_WORK, *single_turn, *changes])
 
 

@@ -31,7 +31,7 @@ VERDICTS = ("yes", "no")
 LEAST_SIMILARITY = 0.3
 _NEARLY_THE_SAME = 0.85
 """Advice on a question so close may be a correction, so no other source is trusted over it."""
-_GUESS = 0.63
+_GUESS = 0.62
 """How often a yes or no with no source is right on ProductQA's `valid`, whatever its probability."""
 _SHOWN_COLUMNS = 14
 _NAMED_PRODUCTS = 3
