@@ -118,7 +118,7 @@ class AgentSpec:
             advice_cost=self.costs(world)["expert"],
             reflection=self.reflection,
             ask_below=self._threshold(world, trained) if self.ask_below is None else self.ask_below,
-            pointing=trained.pointing and questions,
+            pointing=trained.pointing,
             briefing=trained.briefing if self.briefing is None else self.briefing,
             window=trained.window if self.window is None else self.window,
             max_context=self.max_context,

@@ -46,8 +46,6 @@ def test_it_asks_is_taught_and_corrected_and_answers_from_files(open_page, tmp_p
     expect(last(page)).to_contain_text("It holds from now on")
 
     page.reload()
-    page.locator(".opening").wait_for()
-    open_tab(page, "Ask")
     expect(page.locator("#chat .follow-up")).to_have_count(2)
     expect(ask(page, "is there a car park").locator(".reply")).to_have_text("Yes, in front of the shop.")
 

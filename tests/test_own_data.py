@@ -58,7 +58,7 @@ def test_every_format_gives_the_same_stream(tmp_path, suffix, write):
     stream = task_source("own", tmp_path).stream("questions")
     assert stream.products.search("SELECT title, price + 0 FROM products") == "Found: Café mug, tall, 9.5; Jug, None"
     found = [(question.text, question.product, question.short) for question in stream.questions]
-    assert found == [("Is it tall?", "007", "yes"), ("A jug?", None, ("12",)), ("Why?", None, None)]
+    assert found == [("Is it tall?", "007", "yes"), ("A jug?", "12", ("12",)), ("Why?", None, None)]
 
 
 @pytest.mark.parametrize(

@@ -267,6 +267,17 @@ def test_every_preset_is_in_the_manual_and_makes_a_run_whose_tasks_the_expert_ca
     settings = load_settings(name)
     if settings.world == "alfworld":
         settings = replace(settings, data=str(request.getfixturevalue("games")["put_in_on"]))
+    if settings.world == "productqa":
+        (tmp_path / "train.csv").write_text("text,category\n" + "".join(f"Q{n}?,kind_{n % 8}\n" for n in range(1020)))
+        others = [
+            replace(each, data=str(tmp_path)) if each.world == "banking77" else each for each in settings.rehearse
+        ]
+        folder = str(request.getfixturevalue("question_files")["productqa"])
+        others = [replace(each, data=folder) if each.world == "productqa" else each for each in others]
+        settings = replace(settings, data=folder, rehearse=tuple(others))
+    if settings.world == "own":
+        (tmp_path / "mine.csv").write_text("question,answer\n" + "".join(f"Is {n} odd?,no\n" for n in range(0, 80, 2)))
+        settings = replace(settings, data=str(tmp_path / "mine.csv"))
     assert f"`{name}`" in (ROOT / "docs" / "training.md").read_text(encoding="utf-8") and about_preset(name)
     if not settings.tasks:  # It imitates a person's episodes alone.
         with pytest.raises(UserError, match="nothing to imitate"):

@@ -14,7 +14,7 @@ from typing import Any
 from agents.credit.advantages import STEP_LEVEL, STEP_LEVEL_GAMMA
 from agents.errors import UserError, unknown
 from agents.files import ASSETS, read_options, read_text, within_limits
-from agents.models.spec import usual_settings
+from agents.models.spec import DEFAULT_MODEL, STARTERS, usual_settings
 from agents.training.settings import Settings
 from agents.validation import parse
 from agents.worlds import listing_of
@@ -51,12 +51,15 @@ def load_settings(
     presets = preset_files()
     if preset is not None and preset not in presets:
         raise unknown("preset", preset, presets)
-    for path in filter(None, (presets.get(preset or ""), file)):
-        _merge(data, read_options(path))
+    _merge(data, read_options(presets[preset]) if preset else {})
+    starter = data.pop("adapter") if data.get("adapter") in STARTERS else None
+    _merge(data, read_options(file) if file else {})
     for override in overrides:
         _merge(data, _parse_override(override))
     for key, value in (changes or {}).items():
         _merge(data, _nested(key, copy.deepcopy(value)))
+    if starter and data.get("model") in (None, DEFAULT_MODEL):  # A preset's starter fits no other model.
+        data.setdefault("adapter", starter)
     try:
         settings = parse(Settings, data)
     except UserError as error:
