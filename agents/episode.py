@@ -153,7 +153,7 @@ class Recalled:
     question: str = ""
     answer: str = ""
     """With `question`, the two parts of a piece of advice."""
-    given: float = 0.0
+    given: float = field(default=0.0, compare=False)
     """When that was said or last edited."""
     match: float | None = None
     """For the remembered answer that fits best, the estimated chance that it is right. 1 for this very question."""

@@ -205,7 +205,7 @@ def test_the_example_runs():
     done = subprocess.run([sys.executable, "examples/microscope.py"], capture_output=True, text=True, cwd=ROOT)
     assert "The expert wins +" in done.stdout, done.stderr
     untuned = SimpleNamespace(spec=resolve(adapter="none"))
-    assert settings_for(untuned, max_steps=3) == AgentSettings(briefing=True, max_steps=3)
+    assert settings_for(untuned, max_steps=3) == AgentSettings(briefing=True, pointing=True, max_steps=3)
     with pytest.raises(UserError, match="max_steps"):
         settings_for(untuned, max_step=3)
     with pytest.raises(UserError, match="noisy-expert"):
