@@ -251,3 +251,9 @@ def test_a_briefed_model_that_chooses_can_give_a_customer_only_a_sources_words(t
         Executor.start(world, replace(POINTING, briefing=True, mode=mode)) for mode in ("choose", "write")
     )
     assert chooses.commands == ["use: price", "use: frame", "search:"] and "answer:" in writes.commands
+
+
+def test_a_garbled_lesson_is_not_kept_for_a_customer(tmp_path):
+    world, advice = own(tmp_path, ["Do you deliver to Spain?,,yes"]).open("questions/1"), "Yes, in 5 to 7 days."
+    lessons = ("We deliver to Spain in 5 to 7 days.", "In 5 to 7 days, passage must be in 5 to 7.")
+    assert [world.supports(each, world.task.goal, advice) for each in lessons] == [True, False]

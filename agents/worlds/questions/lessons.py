@@ -10,6 +10,8 @@ _RULE = re.compile(r"For (.+), (.+?) must be (.+)\.")
 _CLAUSE_END = re.compile(r"[.,;!?|](?!\d)|\b(?:but|so|because|and)\b")
 _DENIALS = frozenset({"no", "not", "never", "cannot", "without"})
 _GROUNDED = 0.6
+_GROUNDED_FOR_A_CUSTOMER = 0.85
+"""Such a lesson may be sent as an answer."""
 
 
 def rule(use: str, column: str, value: str) -> str:
@@ -17,7 +19,9 @@ def rule(use: str, column: str, value: str) -> str:
     return f"For {use}, {column} must be {value}."
 
 
-def keeps_the_fact(lesson: str, question: str, advice: str, row: Mapping[str, str]) -> bool:
+def keeps_the_fact(
+    lesson: str, question: str, advice: str, row: Mapping[str, str], for_customers: bool = False
+) -> bool:
     """A lesson must take something from the advice, invent little and no number, and not say the opposite."""
     words, asked, told = (set(content_words(text)) for text in (lesson, question, advice))
     known = asked | told | set(content_words(" ".join(f"{column} {value}" for column, value in row.items())))
@@ -32,7 +36,7 @@ def keeps_the_fact(lesson: str, question: str, advice: str, row: Mapping[str, st
         )
     return (
         bool(words & (told - asked - {"yes", "no", "not"}))
-        and len(words & known) >= max(2, _GROUNDED * len(words))
+        and len(words & known) >= max(2, (_GROUNDED_FOR_A_CUSTOMER if for_customers else _GROUNDED) * len(words))
         and not any(word[0].isdigit() for word in words - known)
         and not _reverses(words, advice)
     )

@@ -201,7 +201,8 @@ class QuestionWorld(World):
             table = self.stream.products
             if not (table and any(self._row.get(column) == value for column, value in table.values_in(lesson))):
                 return False
-        return lessons.keeps_the_fact(lesson, " ".join((question, *self.question.choices)), answer, self._row)
+        asked = " ".join((question, *self.question.choices))
+        return lessons.keeps_the_fact(lesson, asked, answer, self._row, self.stream.needs_sources)
 
     def lesson_key(self, lesson: str) -> str:
         return lesson
