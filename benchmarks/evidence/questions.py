@@ -36,7 +36,7 @@ def productqa(book: Notebook) -> Iterator[str]:
 
 
 def support(book: Notebook) -> Iterator[str]:
-    return _each(book, "support", "", "", "--no-reflection", "--no-memory")
+    return _each(book, "support", "", "")
 
 
 def helpdesk(book: Notebook) -> Iterator[str]:

@@ -38,7 +38,7 @@ def run_on_bank(workspace: Workspace, settings: Settings, bank: str, knowledge: 
     require(
         len(rows) >= _LEAST_QUESTIONS,
         f"The bank “{bank}” has {len(rows)} questions that you have answered or marked right. Training needs "
-        f"{_LEAST_QUESTIONS}, and gains little under a few hundred.",
+        f"{_LEAST_QUESTIONS} or more.",
     )
     with tempfile.TemporaryDirectory() as scratch:
         (file := Path(scratch) / "questions.jsonl").write_text("\n".join(map(json.dumps, rows)), encoding="utf-8")
