@@ -320,7 +320,7 @@ class Executor:
         _check_length(text, "person")
         self.mark(False)
         for entry in (source.entry for source in self.episode.steps[-1].sources):
-            if self.memory and entry is not None:
+            if entry is not None:
                 self.memory.retire_if_outdated(entry, text)
         self._store(self.world.usual_question, text, "person")
         self.episode.correction = text

@@ -1,7 +1,6 @@
 """A memory bank as the agent uses it: RetrieveMemory and UpdateMemory."""
 
 import contextlib
-import math
 import tempfile
 import threading
 from collections.abc import Iterator, Sequence
@@ -142,8 +141,8 @@ class MemoryBank:
         """The candidates that may correct an entry, each with the cosine between its key and the entry's."""
         if not (newer := [each for each in candidates if may_correct(each[0], old, text)]):
             return []
-        own, *vectors = self.embedder.embed([old.key, *(entry.key for entry, _ in newer)])
-        return [(each, _cosine(own, vector)) for each, vector in zip(newer, vectors, strict=True)]
+        vectors = unit_vectors(self.embedder, [old.key, *(entry.key for entry, _ in newer)])
+        return list(zip(newer, (vectors[1:] @ vectors[0]).tolist(), strict=True))
 
     def forget_index(self) -> None:
         with self._index_lock:
@@ -186,10 +185,6 @@ class MemoryBank:
 
 def _rank(found: Found) -> tuple[float, float, int]:
     return round(found[1], 4), found[0].updated, found[0].id
-
-
-def _cosine(first: Sequence[float], second: Sequence[float]) -> float:
-    return sum(a * b for a, b in zip(first, second, strict=True)) / (math.hypot(*first) * math.hypot(*second) or 1)
 
 
 @contextlib.contextmanager

@@ -158,7 +158,7 @@ class AskTab:
 
     def _remove_file(self, values: Values, event: gr.EventData) -> Values:
         known = self._knowledge(values)
-        rest = [path for path in known.documents.split(os.pathsep) if Path(path).name != event.pick]
+        rest = [path for path in known.document_paths() if Path(path).name != event.pick]
         products = "" if Path(known.products).name == event.pick else known.products
         self._assistant.keep_knowledge(self._name(values), Knowledge(products, os.pathsep.join(rest)))
         return {self._product: self._products(values) | ({} if products else {"value": ""})}

@@ -1,10 +1,10 @@
 """The questions put to a bank, as a chat."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 
 from agents.markup import escape
+from agents.worlds.filters import named_files
 from agents.worlds.questions.trace import question_trace
 from playground.workspace.assistant import Knowledge, Reply, reply_of
 from playground.workspace.citations import describe_source
@@ -66,7 +66,7 @@ def _actions(reply: Reply) -> str:
 
 
 def knowledge_list(knowledge: Knowledge) -> str:
-    files = [*filter(None, [knowledge.products]), *filter(None, knowledge.documents.split(os.pathsep))]
+    files = named_files(knowledge.filters())
     items = "".join(
         f'<li>{escape(Path(file).name)} <button class="link" data-pick="{escape(Path(file).name)}">Remove</button></li>'
         for file in files

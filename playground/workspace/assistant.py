@@ -13,6 +13,7 @@ from agents.episode import Citation, Episode
 from agents.errors import require
 from agents.specs import AgentSpec, TaskSpec
 from agents.worlds import OWN_QUESTIONS
+from agents.worlds.filters import paths
 from agents.worlds.questions.evidence import reply_in
 from agents.worlds.questions.own import documents_of, products_of
 from playground.workspace.episodes import Stored
@@ -29,6 +30,9 @@ class Knowledge:
     products: str = ""
     documents: str = ""
     """Files and folders, separated as in PATH."""
+
+    def document_paths(self) -> list[str]:
+        return paths(self.filters(), "documents")
 
     def filters(self) -> dict[str, str]:
         return {name: value for name, value in vars(self).items() if value}
@@ -71,7 +75,7 @@ class Assistant:
         named = Knowledge(str(products or ""), os.pathsep.join(map(str, documents))).filters()
         products_of(named), documents_of(named)
         kept = [
-            *map(Path, filter(None, known.documents.split(os.pathsep))),
+            *map(Path, known.document_paths()),
             *map(self._workspace.keep_upload, documents),
         ]
         by_name = {path.name: str(path) for path in kept}

@@ -20,7 +20,7 @@ from agents.worlds.questions.answers import LETTERS, own_verdict
 from agents.worlds.questions.briefing import pointing_briefing
 from agents.worlds.questions.cells import Cell, names_value, nearest_cell
 from agents.worlds.questions.documents import Passage
-from agents.worlds.questions.products import NOTHING
+from agents.worlds.questions.products import NOTHING, rows_of
 from agents.worlds.questions.spelling import Respelling
 from agents.worlds.questions.stream import Question, Stream
 
@@ -197,7 +197,7 @@ class QuestionEvidence:
             reply, short = "Sorry, we have nothing that fits.", "[]"
         elif not result.startswith("Found: "):
             return {}
-        elif ids := table.ids_in(short := result.removeprefix("Found: ").removesuffix(" and more")):
+        elif ids := table.ids_in(short := rows_of(result)):
             names = [f"{table.rows[id]['title']} ({id})" if "title" in table.rows[id] else id for id in ids]
             more = ", among others" * (len(ids) > _NAMED_PRODUCTS)
             reply, short = f"We have {' and '.join(names[:_NAMED_PRODUCTS])}{more}.", f"[{', '.join(ids)}]"

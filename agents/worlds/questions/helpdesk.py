@@ -16,7 +16,7 @@ from agents.validation import parse
 from agents.worlds.filters import whole_number
 from agents.worlds.questions.answers import own_verdict
 from agents.worlds.questions.documents import Documents, Passage
-from agents.worlds.questions.products import ProductTable
+from agents.worlds.questions.products import ProductTable, rows_of
 from agents.worlds.questions.source import QuestionSource
 from agents.worlds.questions.stream import Question, Stream
 
@@ -216,7 +216,7 @@ class _Business:
         )
         sql = f"SELECT product_id FROM products WHERE {' AND '.join(tests)}"
         assert self.table
-        found = self.table.ids_in(self.table.search(sql).removeprefix("Found: "))
+        found = self.table.ids_in(rows_of(self.table.search(sql)))
         return Question(id, self._typed(text), "search", tuple(found), sql=sql)
 
 

@@ -190,6 +190,11 @@ def _joined(variants: Sequence[Mapping[str, str]]) -> dict[str, str]:
     return {name: " / ".join(dict.fromkeys(row[name] for row in variants if name in row)) for name in columns}
 
 
+def rows_of(result: str) -> str:
+    """The rows in a search's result, without the words around them."""
+    return result.removeprefix("Found: ").removesuffix(" and more")
+
+
 def quoted(column: str) -> str:
     return column if re.fullmatch(r"[A-Za-z_]\w*", column) else _escaped(column)
 

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from agents.words import content_words
 from agents.worlds.protocol import SEARCH
-from agents.worlds.questions.products import ProductTable, quoted
+from agents.worlds.questions.products import ProductTable, quoted, rows_of
 
 _TEST = re.compile(r"(`[^`]+`|\w+) = '((?:[^']|'')*)'")
 _POWER = 0.3
@@ -34,7 +34,7 @@ class Respelling:
         """Whether the question names a kind of thing that ends some title, and a product found is not one."""
         titles = {id: content_words(row.get("title", "")) for id, row in self._table.rows.items()}
         wanted = self._asked & {words[-1] for words in titles.values() if words and words[-1].isalpha()}
-        found = self._table.ids_in(self._result.removeprefix("Found: ").removesuffix(" and more"))
+        found = self._table.ids_in(rows_of(self._result))
         return bool(wanted) and any(wanted.isdisjoint(titles[id]) for id in found)
 
     def _mended(self, test: re.Match[str]) -> str:
