@@ -13,6 +13,8 @@ EPISODE_FORMAT = 2
 """Of an episode that is exported as JSON."""
 ANSWER = "answer:"
 """The command that ends a question. A valid command that ends in ":", as this does, or "[" is followed by free text."""
+CUT_OFF = "(cut off)"
+"""What is played in place of an unfinished command, since half of one could be taken for another."""
 STAYS_OFF = "This lesson is in memory already. It was switched off there, and stays off."
 Actor = Literal["model", "person", "expert", "random", "nearest", "endpoint", "other"]
 """`endpoint` is a model that advises. A model that plays is `model`, wherever it runs. `other` played an

@@ -10,10 +10,12 @@ from typing import Literal, Protocol, Self
 
 from agents.agile import prompts
 from agents.episode import (
+    CUT_OFF,
     Actor,
     Advice,
     AgentSettings,
     Consultation,
+    Ending,
     Episode,
     ModelSpec,
     Recalled,
@@ -221,7 +223,7 @@ class Executor:
         if self.phase == "reflect":
             self._reflect(sample or Sample("", ""))
         elif sample is None and (clearing or not episode.steps):
-            episode.ending = "context full"
+            self._stop("context full")
         elif sample is None:
             episode.thought, self._full = None, True
         elif self.phase == "think":
@@ -240,7 +242,7 @@ class Executor:
             words = "" if world.relays or sample.cut_off else action.removeprefix(prompts.ASK).strip()
             self._add_advice(actor, action, Advice(words or world.usual_question, sure), sample)
         elif sample.cut_off:
-            self.act(prompts.CUT_OFF, actor, sample)
+            self.act(CUT_OFF, actor, sample)
         elif self.may_ask and sure is not None and sure < self.episode.settings.ask_below:
             asking = self.request_line(world.usual_question)
             self._add_advice(
@@ -264,9 +266,21 @@ class Executor:
         step.feedback, step.thought, episode.thought = outcome.feedback, episode.thought, None
         episode.steps.append(step)
         episode.measures |= outcome.measures
-        episode.ending = outcome.ending or ("step limit" if len(episode.moves) >= episode.settings.max_steps else None)
+        episode.ending = outcome.ending
+        if not episode.ending and len(episode.moves) >= episode.settings.max_steps:
+            self._stop("step limit")
         if self.phase == "done":
             self._cache.prefix = None  # ClearContext
+
+    def _stop(self, limit: Ending) -> None:
+        """End the game at a limit. Its last move gets whatever the world's state has earned."""
+        episode = self.episode
+        episode.ending = limit
+        if episode.moves and (outcome := self.world.out_of_turns()):
+            last = max(index for index, step in enumerate(episode.steps) if step.advice is None)
+            episode.steps[last] = replace(episode.steps[last], reward=episode.steps[last].reward + outcome.reward)
+            episode.measures |= outcome.measures
+            episode.ending = "won" if outcome.ending == "won" else limit
 
     def answer(self, text: str, adviser: Actor, cost: float | None = None) -> None:
         """Take the answer to NeedAdvice. It is stored before any model has touched it.

@@ -32,8 +32,6 @@ DEBRIEF_CUE = f"Done.\n{LESSON_CUE}"
 NOTE_CUE = "That attempt failed. What went wrong, and what will you do differently?\nNote:"
 ASK = "ask:"
 NO_LESSON = "none"
-CUT_OFF = "(cut off)"
-"""What is played in place of an unfinished command, since half of one could be taken for another."""
 _ACTION_TAG = re.compile(r"<action>(.*?)(?:</action>|\Z)", re.IGNORECASE | re.DOTALL)
 _ACTION_LABEL = re.compile(
     r"(?:^[ *#>]*|(?<=[.!?]) +\**)(?:next )?action(?: \d+)?\**:\**", re.IGNORECASE | re.MULTILINE

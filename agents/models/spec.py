@@ -15,7 +15,8 @@ DEFAULT_REVISION = "12fd25f77366fa6b3b4b768ec3050bf629380bac"
 STARTER = "starter"
 """The one for games."""
 QUESTION_STARTER = "starter-questions"
-STARTERS = (STARTER, QUESTION_STARTER)
+APPS_STARTER = "starter-apps"
+STARTERS = (STARTER, QUESTION_STARTER, APPS_STARTER)
 ADAPTER_WEIGHTS = "adapter_model.safetensors"
 ADAPTER_CONFIG = "adapter_config.json"
 ADAPTER_NOTE = "playground.json"

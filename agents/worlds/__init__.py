@@ -8,6 +8,7 @@ from agents.credit.efca import Patterns
 from agents.episode import Task
 from agents.errors import unknown
 from agents.registry import installed
+from agents.worlds.apps.listings import LISTINGS as APPS
 from agents.worlds.household.listings import LISTINGS as HOUSEHOLDS
 from agents.worlds.listing import Listing
 from agents.worlds.plugins.base import BaseWorld
@@ -21,7 +22,7 @@ from agents.worlds.shop.listings import LISTINGS as SHOPS
 
 __all__ = ["BaseWorld", "GymWorld", "Outcome", "Patterns", "Task", "check_world", "task_source"]
 
-WORLDS: dict[str, Listing] = HOUSEHOLDS | SHOPS | QUESTIONS
+WORLDS: dict[str, Listing] = HOUSEHOLDS | SHOPS | QUESTIONS | APPS
 DEFAULT_WORLD = "household"
 
 

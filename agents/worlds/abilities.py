@@ -8,9 +8,12 @@ from typing import Literal, Protocol, Self
 
 from agents.episode import Citation, Episode, Task
 from agents.errors import UserError
+from agents.models.tool_calls import Schema
 from agents.words import content_words
 
 ActionFormat = Literal["line", "block"]
+DONE = "done"
+"""The call that ends a task in a world with tools."""
 
 
 class Commands:
@@ -34,6 +37,14 @@ class Commands:
     def deciding_span(self, command: str) -> tuple[int, int]:
         """Where the part of a command begins and ends whose probability is the model's confidence in it."""
         return 0, len(command)
+
+
+class Calling:
+    """What the agent may call, from code or by native tool calls."""
+
+    tools: Sequence[Schema] = ()
+    tool_docs = ""
+    """What a model that writes code is told of them. Empty where it must look them up."""
 
 
 class Branching:

@@ -10,7 +10,7 @@ from typing import Self
 from agents.credit.efca import Patterns
 from agents.episode import Ending, Episode, Task
 from agents.errors import UserError
-from agents.worlds.abilities import Advising, Branching, Drawing, Pointing, Remembering, Teaching, Wording
+from agents.worlds.abilities import Advising, Branching, Calling, Drawing, Pointing, Remembering, Teaching, Wording
 
 SEARCH = "search:"
 GENERATED_TASKS = 50
@@ -48,7 +48,7 @@ class Outcome:
         return replace(self, reward=reward, measures=measures)
 
 
-class World(Branching, Wording, Advising, Remembering, Pointing, Teaching, Drawing, ABC):
+class World(Branching, Calling, Wording, Advising, Remembering, Pointing, Teaching, Drawing, ABC):
     """One game in progress. The same task and actions must give the same game.
 
     A world sets `task` and `opening`, and writes `step`. All that it inherits is optional.
@@ -63,6 +63,10 @@ class World(Branching, Wording, Advising, Remembering, Pointing, Teaching, Drawi
     @abstractmethod
     def step(self, action: str) -> Outcome:
         """Play one action. It may be any text at all, so an invalid one gets an observation, not an exception."""
+
+    def out_of_turns(self) -> Outcome | None:
+        """The reward and the measures of a game that a limit has stopped, where the state so far earns any."""
+        return None
 
 
 class TaskSource(ABC):

@@ -1,0 +1,147 @@
+"""The game, its checks and its tasks."""
+
+import itertools
+import re
+from collections import Counter
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from pathlib import Path
+from random import Random
+from typing import Any
+
+from agents.episode import Episode, Task
+from agents.errors import UserError, unknown
+from agents.worlds.abilities import DONE, MemoryPlan, TeachingPlan
+from agents.worlds.apps import view
+from agents.worlds.apps.expert import QUESTION, TIPS, AppsExpert, Habit, habits_in
+from agents.worlds.apps.generator import COUNT, PAIRS, generate
+from agents.worlds.apps.phone import ACTIONS, APPS, PAGE
+from agents.worlds.filters import check_keys, selected
+from agents.worlds.protocol import Outcome, TaskSource
+from agents.worlds.tools.world import BRIEFING, CallMade, ToolWorld
+
+WORLD = "apps"
+_APPS = f"Apps: {', '.join(APPS)}"
+_HELP = (
+    "docs(app) returns an app's functions. login(app, password(app)) logs in. A search returns one page of the rows "
+    "that contain the query. Change nothing that the task does not ask for."
+)
+_HABITS = ("read_docs", "assumed", "read_on", "met_error", "recovered", "gave_up")
+
+
+class AppsWorld(ToolWorld):
+    briefing = f"{BRIEFING} {_HELP}"
+    usual_question = QUESTION
+    advice_tip = "The starter knows four tips: read the docs, fetch all pages, keep exact matches, fix the error."
+    memory_plan = MemoryPlan(WORLD, WORLD, 2)
+    teaching_plan = TeachingPlan(with_advice=0.2, with_memory=0.15)
+
+    def __init__(self, split: str, number: int, hasty_expert: bool = False) -> None:
+        self.errand, self.phone = generate(split, number)
+        self.tools = self.phone.schemas()
+        self.task = Task(WORLD, f"{split}{number}", self.errand.goal, f"{self.errand.action}-{self.errand.field}", WORLD)
+        self.opening = f"{_APPS}\n{_HELP}\nTask: {self.task.goal}"
+        self._hasty_expert = hasty_expert
+        self._habits = dict.fromkeys(_HABITS, False)
+        self._documented: set[str] = set()
+        self._failed = False
+
+    def call(self, name: str, /, *arguments: Any, **named: Any) -> Any:
+        return self.phone.call(name, *arguments, **named)
+
+    def checks(self) -> list[tuple[str, bool]]:
+        """What must hold at the end, in words. The last is that nothing else has changed."""
+        errand, made = self.errand, Counter(self.phone.changes)
+        if errand.action == COUNT:
+            numbers = re.findall(r"-?\d+(?:\.\d+)?", str(self.answer))
+            found = [(f"The answer is {len(errand.targets)}", [*map(float, numbers)] == [len(errand.targets)])]
+        else:
+            rows = zip(errand.targets, errand.changes, strict=True)
+            found = [(view.describe(change, row), change in made) for row, change in rows]
+        return [*found, ("Nothing else has changed", not made - Counter(errand.changes))]
+
+    def finish(self) -> Outcome:
+        """The reward is the share of the task's checks that pass, and 0 after any collateral damage."""
+        *wanted, harmless = (passed for _, passed in self.checks())
+        reward = harmless * sum(wanted) / len(wanted)
+        measures = {name: float(shown) for name, shown in (self._habits | {"damage": not harmless}).items()}
+        said = f"Checks passed: {sum(wanted)} of {len(wanted)}." + ("" if harmless else " Something else has changed.")
+        return Outcome(said, reward, "won" if reward == 1 else "lost", measures=measures)
+
+    def out_of_turns(self) -> Outcome:
+        return self.finish()
+
+    def note_step(self, action: str, calls: Sequence[CallMade], failed: bool) -> None:
+        """`assumed`: it tried a function before it had read that app's docs. `read_on`: it fetched a second page."""
+        habits, names = self._habits, [call.name for call in calls]
+        habits["assumed"] |= not set(re.findall(rf"\b({'|'.join(APPS)})[_.]\w", action)) <= self._documented
+        for call in (each for each in calls if not each.error):
+            first, *rest = (*call.arguments, *call.named.values(), None)
+            if call.name == "docs":
+                self._documented.add(first)
+            elif call.name.partition("_")[0] in APPS:
+                habits["read_on"] |= call.name == self.phone.search_name(self.errand.table) and rest[0] not in (1, None)
+                habits["recovered"] |= habits["met_error"]
+        habits["read_docs"] = bool(self._documented)
+        habits["gave_up"] |= self._failed and names == [DONE]
+        habits["met_error"] |= failed
+        self._failed = failed
+
+    def state_key(self) -> Hashable:
+        """The calls that worked stand for what the agent has learnt and for its variables."""
+        return frozenset(str(call) for call in self.calls if not call.error), tuple(self.phone.changes)
+
+    def compact(self, observation: str) -> str:
+        return observation.replace(f"{_APPS}\n{_HELP}\n", "")
+
+    def expert(self) -> AppsExpert:
+        return AppsExpert(self.errand, self.phone, self._hasty_expert)
+
+    def advise(self, question: str, rng: Random) -> str:
+        """Tips on the traps that this task has."""
+        errand = self.errand
+        found = self.phone.matches(errand.table, errand.value)
+        in_cents = self.phone.in_cents and errand.action != COUNT and ACTIONS[errand.action].argument == "dollars"
+        traps: dict[Habit, bool] = {
+            "errors": self._failed,
+            "docs": in_cents,
+            "pages": any(row in errand.targets for row in found[PAGE:]),
+            "exact": len(found) > len(errand.targets),
+        }
+        habits: list[Habit] = [habit for habit, present in traps.items() if present] or ["docs"]
+        return " ".join(rng.choice(TIPS[habit]) for habit in habits)
+
+    def supports(self, lesson: str, question: str, answer: str) -> bool:
+        return set(habits_in(lesson)) <= set(habits_in(answer)) and super().supports(lesson, question, answer)
+
+    def lesson_key(self, lesson: str) -> str:
+        return lesson
+
+    def sample_memories(self, rng: Random) -> list[str]:
+        return [rng.choice(tips) for tips in rng.sample(list(TIPS.values()), rng.randint(1, 2))]
+
+    def sample_mistake(self, intended: str, earlier: Sequence[str], rng: Random) -> str:
+        return intended.replace("_", ".", 1)
+
+    def as_html(self, episode: Episode) -> str:
+        return view.as_html(self.phone, self.checks())
+
+
+class AppsTasks(TaskSource):
+    """A task's id is its split and a number, as in `test17`."""
+
+    def __init__(self, data: Path | None, where: Mapping[str, str]) -> None:
+        check_keys(where, ("expert",))
+        self._hasty = selected(where, "expert", ("careful", "hasty"), "careful") == ["hasty"]
+
+    def task_ids(self, split: str, seed: int = 0) -> Iterator[str]:
+        if split not in PAIRS:
+            raise unknown("split", split, PAIRS)
+        return (f"{split}{number}" for number in itertools.count(seed * 1_000_000))
+
+    def size(self, split: str) -> None:
+        return None
+
+    def open(self, task_id: str) -> AppsWorld:
+        if not (found := re.fullmatch(rf"({'|'.join(PAIRS)})(\d{{1,18}})", task_id)):
+            raise UserError(f"{task_id!r} is not a task of {WORLD}. One is named like test17.")
+        return AppsWorld(found[1], int(found[2]), self._hasty)

@@ -1,0 +1,1 @@
+"""Worlds in which the agent calls tools, from Python code in a sandbox or by native tool calls."""

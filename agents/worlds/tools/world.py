@@ -1,0 +1,151 @@
+"""What all worlds with tools share: an action is a block of Python or a list of native calls, and `done()` ends it."""
+
+import copy
+import difflib
+import functools
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from agents.credit.efca import Patterns
+from agents.episode import CUT_OFF, Episode
+from agents.errors import UserError
+from agents.models.tool_calls import CALL, ToolCall, read_calls, write_results
+from agents.worlds.abilities import DONE
+from agents.worlds.protocol import Outcome, World
+from agents.worlds.tools.sandbox import plain_data, run_code, shortened
+
+PATTERNS = Patterns(positive=("^Worked",), negative=("^Error",))
+NO_OUTPUT = "ok"
+BRIEFING = (
+    "Do the task by writing Python that calls the tools. Variables are kept between turns, and you see what you "
+    f"print. When the task is complete, call {DONE}(), or {DONE}(answer) if it asks a question."
+)
+_UNFINISHED = "SyntaxError: your reply was cut off at the limit on tokens, so none of it was run."
+
+
+@dataclass(frozen=True)
+class CallMade:
+    name: str
+    arguments: tuple[Any, ...]
+    named: dict[str, Any]
+    error: str
+    """Empty if it worked."""
+
+    def __str__(self) -> str:
+        shown = [*map(repr, self.arguments), *(f"{name}={value!r}" for name, value in self.named.items())]
+        return f"{self.name}({', '.join(shown)})"
+
+
+class ToolWorld(World):
+    """A subclass sets `tools`, and writes `call` and `finish`. Its own state must have a deep copy."""
+
+    action_format = "block"
+    patterns = PATTERNS
+    briefing = BRIEFING
+    unchanged_text = "same output"
+    advice_format = "Reply in one or two sentences, and name the call that it should make."
+
+    session = b""
+    """The sandbox's variables."""
+    calls: tuple[CallMade, ...] = ()
+    """All so far, in order."""
+    answer: Any = None
+    """What was last given to `done`."""
+    _finishing = False
+
+    @abstractmethod
+    def call(self, name: str, /, *arguments: Any, **named: Any) -> Any:
+        """Run one of `tools`. The agent reads what it raises, unless that is a UserError, which stops the game."""
+
+    @abstractmethod
+    def finish(self) -> Outcome:
+        """Score the game after `done()`. With no ending, it goes on. The observation follows the block's own."""
+
+    def failure_in(self, result: Any) -> str:
+        """The error in a result, for tools that return theirs and do not raise it."""
+        return ""
+
+    def step(self, action: str) -> Outcome:
+        first, self._finishing = len(self.calls), False
+        self._fatal: UserError | None = None
+        native = action.startswith(CALL)
+        observation, error = self._run_calls(read_calls(action)[1]) if native else self._run_code(action)
+        if self._fatal:
+            raise self._fatal
+        made = self.calls[first:]
+        feedback = _feedback(made, error)
+        self.note_step(action, made, failed=feedback.startswith("Error"))
+        if not self._finishing:
+            return Outcome(observation or NO_OUTPUT, feedback=feedback)
+        outcome = self.finish()
+        only_done = native and [each.name for each in made] == [DONE] and not error
+        parts = filter(None, ("" if only_done else observation, outcome.observation))
+        return replace(outcome, observation="\n".join(parts) or NO_OUTPUT, feedback=feedback)
+
+    def note_step(self, action: str, calls: Sequence[CallMade], failed: bool) -> None:
+        """Called after each action, for a world that keeps count of how the agent behaves."""
+
+    def _run_code(self, code: str) -> tuple[str, str]:
+        """The observation, and the error that ended the block."""
+        if code == CUT_OFF or not code.strip():
+            return (problem := _UNFINISHED if code.strip() else "SyntaxError: there is no code."), problem
+        names = [*(tool["name"] for tool in self.tools), DONE]
+        ran = run_code(code, {name: functools.partial(self._recorded, name) for name in names}, self.session)
+        self.session = ran.session
+        return "\n".join(filter(None, (ran.output, ran.error))), ran.error
+
+    def _run_calls(self, calls: Sequence[ToolCall]) -> tuple[str, str]:
+        """As on an endpoint, each call is made and answered, whatever became of the one before it."""
+        results, errors = [], []
+        for call in calls:
+            try:
+                self._check(call)
+                result = self._recorded(call.name, **call.arguments)
+                results.append(shortened(NO_OUTPUT if result is None else str(plain_data(result))))
+            except Exception as error:
+                errors.append(shortened(_describe(error)))
+                results.append(errors[-1])
+        return write_results(results), "".join(errors[:1])
+
+    def _check(self, call: ToolCall) -> None:
+        names = [tool["name"] for tool in self.tools]
+        if not (call.name and isinstance(call.arguments, dict)):
+            raise ValueError("a call needs a name, and its arguments as a JSON object.")
+        if call.name not in (*names, DONE):
+            near = "".join(f" Did you mean {name}?" for name in difflib.get_close_matches(call.name, names, 1))
+            raise NameError(f"there is no tool {call.name!r}.{near}")
+
+    def _recorded(self, name: str, /, *arguments: Any, **named: Any) -> Any:
+        made = CallMade(name, *copy.deepcopy((arguments, named)), "")
+        try:
+            if name == DONE and all(tool["name"] != DONE for tool in self.tools):
+                result = self.done(*arguments, **named)
+            else:
+                result = self.call(name, *arguments, **named)
+        except Exception as error:
+            self._fatal = self._fatal or (error if isinstance(error, UserError) else None)
+            self.calls += (replace(made, error=_describe(error)),)
+            raise
+        self._finishing |= name == DONE
+        self.calls += (replace(made, error=self.failure_in(result)),)
+        return result
+
+    def done(self, answer: Any = None) -> None:
+        self.answer = answer
+
+    done.__qualname__ = DONE  # A message about its arguments then names it as the agent knows it.
+
+    def copy(self) -> Self:
+        return copy.deepcopy(self, {id(self.tools): self.tools, id(self.calls): self.calls})
+
+
+def _feedback(calls: Sequence[CallMade], error: str) -> str:
+    if error := error or next((call.error for call in calls if call.error), ""):
+        return f"Error: {error}"[:200]
+    return f"Worked: {', '.join(map(str, calls))}"[:200] if calls else "No tool was called."
+
+
+def _describe(error: Exception) -> str:
+    return f"{type(error).__name__}: {error}"
