@@ -73,6 +73,8 @@ class AgentSettings:
     """If above 0, each step has a new context with this many earlier steps and the valid commands, as in the papers."""
     pointing: bool = False
     """On questions, show the best evidence, and let the model name it while the executor supplies its words."""
+    tool_calls: bool = False
+    """In a world with tools, act by the model's native tool calls in place of code. It needs the briefing."""
     max_context: int = 0
     """A growing context is cleared once it has more tokens than this. 0 is the model's own limit."""
     max_tokens: int = 0
@@ -86,6 +88,7 @@ class AgentSettings:
         require(self.advice_limit >= 0, "advice_limit cannot be negative.")
         require(self.window >= 0 and self.max_context >= 0, "window and max_context cannot be negative.")
         require(self.max_tokens >= 0, "max_tokens cannot be negative.")
+        require(self.briefing or not self.tool_calls, "Native tool calls need the briefing, which lists the tools.")
         require(self.advice_cost >= 0, "advice_cost cannot be negative.")
         require(0 <= self.ask_below <= 1, "ask_below must be between 0 and 1.")
         require(self.style == "agile" or not self.advice_limit, "ReAct and Reflexion take no advice. Switch it off.")
@@ -287,6 +290,8 @@ class Episode:
     """The answer that a person gave in place of the submitted one."""
     bonus: float = 0.0
     """In training, the proxy reward for what the episode leaves in memory. It is no part of any score."""
+    notebook: bool = False
+    """Whether its actions are code or tool calls, and its observations their output."""
 
     @property
     def moves(self) -> list[Step]:

@@ -64,6 +64,8 @@ class AgentSpec:
     mode: Mode | None = None
     temperature: float = 0.0
     briefing: bool | None = None
+    tool_calls: bool | None = None
+    """None is native calls for an endpoint, except in a world that is made for code."""
     window: int | None = None
     max_steps: int | None = None
     max_tokens: int = AgentSettings.max_tokens
@@ -100,7 +102,7 @@ class AgentSpec:
     def _model(self, world: str) -> ModelSpec:
         if self.endpoint:
             return resolve(self.model, endpoint=self.endpoint)
-        weights = resolve(self.model, self.adapter, self.quantization, starter=listing_of(world).starter)
+        weights = resolve(self.model, self.adapter, self.quantization, starter=listing_of(world).starter())
         return replace(weights, revision=self.revision or weights.revision)
 
     def settings(self, world: str) -> AgentSettings:
@@ -110,6 +112,7 @@ class AgentSpec:
         require(self.style == "agile" or not questions, "ReAct and Reflexion play games. AGILE answers questions.")
         require(self.policy != NEAREST or questions, "The nearest-neighbour rule answers questions, and plays no game.")
         limit = (1 if questions else REQUESTS_IN_A_GAME) if self.advice_limit is None else self.advice_limit
+        tool_calls = self._calls_natively(world, trained)
         return AgentSettings(
             mode="write" if weights and weights.endpoint else self.mode or AgentSettings.mode,
             temperature=self.temperature,
@@ -119,12 +122,19 @@ class AgentSpec:
             reflection=self.reflection,
             ask_below=self._threshold(world, trained) if self.ask_below is None else self.ask_below,
             pointing=trained.pointing,
-            briefing=trained.briefing if self.briefing is None else self.briefing,
+            briefing=trained.briefing or tool_calls if self.briefing is None else self.briefing,
+            tool_calls=tool_calls,
             window=trained.window if self.window is None else self.window,
             max_context=self.max_context,
             max_tokens=self.max_tokens,
             style=self.style,
         )
+
+    def _calls_natively(self, world: str, trained: AgentSettings) -> bool:
+        if self.tool_calls is not None:
+            return self.tool_calls
+        served = bool(self.endpoint) and self.policy == "model" and not listing_of(world).prefers_code
+        return (served or trained.tool_calls) and self.briefing is not False
 
     def _threshold(self, world: str, trained: AgentSettings) -> float:
         first = self._adviser_names(world).partition(",")[0].strip()

@@ -22,7 +22,7 @@ def parse_block(text: str) -> str:
 
     These all give "x = 1": "x = 1", "Let me see.\\n```python\\nx = 1\\n```" and "Thought: Hm.\\nAction: x = 1".
     """
-    text = _after_thinking(text)
+    text = after_thinking(text)
     if block := _first_fenced(text):
         return textwrap.dedent(block[0]).strip("\n").rstrip()
     if (found := _TAGGED.match(text.lstrip())) or (_THOUGHT.match(text) and (found := _TAGGED.search(text))):
@@ -37,13 +37,13 @@ def parse_block(text: str) -> str:
 
 
 def has_closed_fence(text: str) -> bool:
-    found = _first_fenced(_after_thinking(text))
+    found = _first_fenced(after_thinking(text))
     return bool(found and found[1])
 
 
 def is_whole_block(text: str, in_chat: bool) -> bool:
     """A fenced block ends with its closing line. A bare one ends with the turn in a chat, and else at a blank line."""
-    text = _after_thinking(text)
+    text = after_thinking(text)
     if found := _first_fenced(text):
         return found[1].endswith("\n")
     if _THOUGHT.match(text):
@@ -64,6 +64,6 @@ def _first_fenced(text: str) -> tuple[str, str] | None:
     return re.split(rf"(?<=\S){fence}[ \t]*$", rest, flags=re.MULTILINE)[0], ""
 
 
-def _after_thinking(text: str) -> str:
+def after_thinking(text: str) -> str:
     """Empty while a thought in tags is still open. Its draft of a block is no action."""
     return _THINKING.sub("", text.replace("\r\n", "\n"), count=1)

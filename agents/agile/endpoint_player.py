@@ -55,14 +55,15 @@ class EndpointPlayer:
         whole = blocks.has_closed_fence if executor.world.takes_blocks else prompts.has_whole_action
         stop: StopReason = "end_token"
         if reply.cut_off:
-            stop = "complete" if whole(reply.text) and executor.phase != "reflect" else "length"
+            usable = whole(reply.text) and executor.phase != "reflect" and not executor.calls_natively
+            stop = "complete" if usable else "length"
         return Sample(need.prompt, reply.text, choices=reply.choices, stop_reason=stop)
 
 
 def _messages(executor: Executor, need: NeedTokens) -> list[Message]:
     """The rules and the task are the system message: Ollama makes room by dropping the oldest of the others."""
     episode, prompt = executor.episode, need.prompt
-    if executor.phase == "act" and not episode.settings.window:
+    if executor.phase == "act" and not episode.settings.window and not executor.world.tool_schemas:
         commands = need.options or (*([prompts.ASK] if executor.may_ask else []), *executor.commands)
         prompt = prompt.removesuffix(prompts.ACTION_CUE) + prompts.listing(commands) + prompts.ACTION_CUE
     messages: list[Message] = []
@@ -71,5 +72,8 @@ def _messages(executor: Executor, need: NeedTokens) -> list[Message]:
             messages += [("user", turn.prompt), ("assistant", turn.text.strip() or "(nothing)")]
     messages.append(("user", prompt))
     (_, first), *rest = messages
+    if executor.world.tool_schemas and (rules := prompts.rules(executor.world, episode)):
+        # A later request of the user's may replace the first, so that one is no rule.
+        return [("system", rules.strip()), ("user", first.removeprefix(rules)), *rest]
     opening = prompts.opening(executor.world, episode)
     return [("system", opening.strip()), ("user", f"Task: {episode.task.goal}\n{first.removeprefix(opening)}"), *rest]

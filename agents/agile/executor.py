@@ -8,7 +8,7 @@ import copy
 from dataclasses import dataclass, replace
 from typing import Literal, Protocol, Self
 
-from agents.agile import prompts
+from agents.agile import native_calls, prompts
 from agents.episode import (
     CUT_OFF,
     Actor,
@@ -108,6 +108,7 @@ class Executor:
     ) -> Self:
         """GetQuestion and RetrieveMemory, in an empty context."""
         episode = Episode(world.task, world.opening, world.admissible(), settings, seed, model)
+        episode.notebook = world.shown_as_notebook
         if memory and world.memory_plan and settings.style == "agile":
             plan = replace(world.memory_plan, best_answer=prompts.evidence_of(world, episode) is not None)
             episode.recalled, episode.similar = memory.recall(world.task.goal, plan)
@@ -156,6 +157,10 @@ class Executor:
         return len(self.episode.requests) < self.episode.settings.advice_limit
 
     @property
+    def calls_natively(self) -> bool:
+        return native_calls.in_use(self.world, self.episode.settings)
+
+    @property
     def commands(self) -> list[str]:
         """The valid commands, as the policy writes them."""
         if evidence := prompts.evidence_of(self.world, self.episode):
@@ -196,11 +201,15 @@ class Executor:
             need = replace(need, is_complete=prompts.ends_thought, stop_before=prompts.AFTER_THOUGHT)
             return replace(need, prompt=text + prompts.THOUGHT_CUE, seed=f"{seed}/t", max_tokens=sentence)
         options, limit = self._options(must_ask), LINE_TOKENS
-        if options is None and self.world.takes_blocks:
+        if options is None and self.calls_natively:
+            need = replace(need, is_complete=prompts.ends_calls, stop_before=native_calls.AFTER_CALLS)
+            limit = BLOCK_TOKENS
+        elif options is None and self.world.takes_blocks:
             need, limit = replace(need, is_complete=prompts.ends_block), BLOCK_TOKENS
         elif options is None:
             need = replace(need, is_complete=prompts.ends_command)
-        return replace(need, prompt=text + prompts.ACTION_CUE, options=options, max_tokens=settings.max_tokens or limit)
+        text += prompts.action_cue(self.world, episode)
+        return replace(need, prompt=text, options=options, max_tokens=settings.max_tokens or limit)
 
     def _options(self, must_ask: bool) -> tuple[str, ...] | None:
         if must_ask and self.may_ask:
@@ -232,7 +241,10 @@ class Executor:
             self._take_turn(sample, actor)
 
     def _take_turn(self, sample: Sample, actor: Actor) -> None:
-        world, (action, asks) = self.world, prompts.parse_turn(self.world, sample.text, self.may_ask)
+        world, (action, asks) = (
+            self.world,
+            prompts.parse_turn(self.world, sample.text, self.may_ask, self.calls_natively),
+        )
         evidence = prompts.evidence_of(world, self.episode)
         sure = prompts.confidence(world, sample, asks, evidence)
         pointer = evidence.pointers.get(action) if evidence else None

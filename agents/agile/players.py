@@ -92,6 +92,8 @@ class RandomPlayer:
         return [Sample(need.prompt, prompts.line(self._line(executor, need))) for executor, need in turns]
 
     def _line(self, executor: Executor, need: NeedTokens) -> str:
+        if action := executor.world.random_action(Random(need.seed)):
+            return prompts.fenced_if_block(executor.world, action)
         command = Random(need.seed).choice(executor.world.admissible() or ("",))
         return f"{command}{executor.episode.task.goal}]" if command.endswith("[") else command
 
@@ -183,7 +185,7 @@ def play_out(
         if enough():
             return
         turns = []
-        for executor, need in needs:
+        for executor, need in needs[: 1 if needs[0][0].world.one_game_at_a_time else None]:
             if isinstance(need, NeedAdvice):
                 consult(executor, advisers or [ExpertAdviser(executor.episode.settings.advice_cost)])
             else:

@@ -17,9 +17,10 @@ import math
 import re
 from collections.abc import Sequence
 
-from agents.agile import blocks
+from agents.agile import blocks, native_calls
 from agents.episode import ANSWER, Episode, Sample, Step
 from agents.models.request import is_whole_line
+from agents.models.tool_calls import CALL, write_tools
 from agents.worlds.abilities import Evidence
 from agents.worlds.protocol import SEARCH, World
 
@@ -84,11 +85,28 @@ def briefing(world: World, episode: Episode) -> str:
     settings = episode.settings
     form = "one block, between lines of three backticks" if world.takes_blocks else "one command on one line"
     evidence = evidence_of(world, episode)
-    rules = [(evidence and evidence.briefing) or world.briefing, f'After "{ACTION_CUE}", write {form}.']
+    lines = [(evidence and evidence.briefing) or world.briefing, f'After "{ACTION_CUE}", write {form}.']
+    if native_calls.in_use(world, settings):
+        lines = [native_calls.BRIEFING]
     if settings.advice_limit:
-        rules.append(_ASKING)
-    rules.append(_REFLECTING if settings.style == "agile" else _THINKING)
-    return "\n".join(rules) + "\n\n"
+        lines.append(_ASKING)
+    if settings.style != "agile":
+        lines.append(_THINKING)
+    elif settings.advice_limit or not world.tool_schemas:
+        lines.append(_REFLECTING)
+    return "\n".join(lines) + "\n\n"
+
+
+def rules(world: World, episode: Episode) -> str:
+    """What comes before the task: the briefing, and what the model is told of the tools."""
+    text = briefing(world, episode) if episode.settings.briefing else ""
+    if native_calls.in_use(world, episode.settings):
+        return write_tools(world.tool_schemas) + text
+    return f"{text}Tools:\n{world.tool_docs}\n\n" if world.tool_docs else text
+
+
+def action_cue(world: World, episode: Episode) -> str:
+    return "" if native_calls.in_use(world, episode.settings) else ACTION_CUE
 
 
 def unread_text(world: World, episode: Episode) -> str:
@@ -138,7 +156,7 @@ def listing(commands: Sequence[str]) -> str:
 
 def _command(world: World, step: Step) -> str:
     command = world.compact_command(step.action)
-    return blocks.fenced(command) if world.takes_blocks and not step.advice else flat(command)
+    return fenced_if_block(world, command) if world.takes_blocks and not step.advice else flat(command)
 
 
 def written(world: World, command: str) -> str:
@@ -147,12 +165,13 @@ def written(world: World, command: str) -> str:
 
 
 def fenced_if_block(world: World, command: str) -> str:
-    return blocks.fenced(command) if world.takes_blocks else command
+    is_code = world.takes_blocks and not (world.tool_schemas and command.startswith(CALL))
+    return blocks.fenced(command) if is_code else command
 
 
 def opening(world: World, episode: Episode) -> str:
     """What every context of an episode begins with: the rules, the task and what was recalled."""
-    text = briefing(world, episode) if episode.settings.briefing else ""
+    text = rules(world, episode)
     if evidence := evidence_of(world, episode):
         return f"{text}{evidence.text}\n"
     text += _shown(world, episode, episode.observation)
@@ -180,10 +199,12 @@ def parse_action(text: str, world: World | None = None) -> str:
     return re.sub(r"\A(`+|\*\*)(.+)\1\Z", r"\2", command).removeprefix(ACTION_CUE).strip()
 
 
-def parse_turn(world: World, text: str, may_ask: bool) -> tuple[str, bool]:
+def parse_turn(world: World, text: str, may_ask: bool, native: bool = False) -> tuple[str, bool]:
     """The action in a turn, and whether it is a request for advice. That is one line in any world, and never fenced."""
     command = parse_action(text, world)
     asks = may_ask and command.startswith(ASK) and not (world.takes_blocks and "```" in text)
+    if world.tool_schemas and not asks:
+        return native_calls.parse_reply(world, text, native), False
     return (blocks.parse_block(text) if world.takes_blocks and not asks else command), asks
 
 
@@ -194,6 +215,11 @@ def ends_command(text: str, in_chat: bool) -> bool:
 
 def ends_block(text: str, in_chat: bool) -> bool:
     return is_whole_line(text) if text.lstrip().startswith(ASK) else blocks.is_whole_block(text, in_chat)
+
+
+def ends_calls(text: str, in_chat: bool) -> bool:
+    """A model may make any number of calls, so in a chat it ends the turn itself."""
+    return is_whole_line(text) if text.lstrip().startswith(ASK) else not in_chat and "\n\n" in text.lstrip()
 
 
 def ends_thought(text: str, in_chat: bool) -> bool:

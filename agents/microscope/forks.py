@@ -10,7 +10,7 @@ from agents.agile.players import Player, play_out
 from agents.episode import AgentSettings, Episode, ModelSpec, Recalled, Sample
 from agents.errors import UserError, require
 from agents.models.request import NeedTokens
-from agents.models.spec import usual_settings
+from agents.models.spec import context_form, usual_settings
 from agents.worlds.protocol import World
 
 
@@ -34,9 +34,8 @@ def rewind(
     start.settings = settings or episode.settings
     if model and model != episode.model:
         usual, mode = usual_settings(model), "write" if model.endpoint else start.settings.mode
-        start.settings = replace(
-            start.settings, briefing=usual.briefing, window=usual.window, pointing=usual.pointing, mode=mode
-        )
+        usual = usual if model.adapter else replace(usual, tool_calls=start.settings.tool_calls)
+        start.settings = replace(start.settings, mode=mode, **context_form(usual))
     if memory is not None:
         known = {entry.text: entry for entry in episode.recalled}
         start.recalled = tuple(known.get(text, Recalled(0, text, 1.0)) for text in memory)
@@ -70,14 +69,7 @@ def rewind(
 def _reading(episode: Episode) -> tuple[object, ...]:
     """Everything that decides what a turn read, and how."""
     settings = episode.settings
-    return (
-        episode.model,
-        episode.recalled,
-        settings.briefing,
-        settings.window,
-        settings.pointing,
-        bool(settings.advice_limit),
-    )
+    return episode.model, episode.recalled, context_form(settings), bool(settings.advice_limit)
 
 
 def fork(

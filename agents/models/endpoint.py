@@ -15,6 +15,8 @@ from urllib.parse import urlsplit
 
 from agents.errors import UserError
 from agents.models.replies import Reply, failure_in, read_reply, server_words
+from agents.models.tool_calls import split_tools
+from agents.models.tool_messages import request_fields
 from agents.waiting import stop_if_abandoned, wait_for
 
 KEY_VARIABLE = "AGILE_API_KEY"
@@ -125,6 +127,8 @@ class Endpoint:
             else:
                 raise EndpointError(self._describe(result))
         self._refused |= refused  # Only now is it known that these were at fault.
+        if "tool" in refused:
+            self._warn("takes no `tools` on this server, so it reads them in its prompt.")
         if "temperature" in refused:
             self._warn("takes no temperature, so it samples at its own.")
         return result
@@ -169,12 +173,13 @@ def _request(
     if limit:  # More servers know the older name.
         fields["max_completion_tokens" if "max_tokens" in refused else "max_tokens"] = limit
     sent = {name: value for name, value in fields.items() if name not in refused}
-    return sent | {"messages": [{"role": role, "content": text} for role, text in messages]}
+    return sent | request_fields(messages, native="tool" not in refused)
 
 
 def _next_to_drop(failure: _Failure, refused: frozenset[str], messages: Sequence[Message]) -> str | None:
     """The part of the request that the server's words name, or else the next optional one."""
     parts = [*_OPTIONAL, "max_tokens", *(["system"] if messages[0][0] == "system" else [])]
+    parts += ["tool"] if split_tools(messages[0][1])[0] else []
     words = re.sub("roles must alternate|developer instruction", "system", failure.words.lower())
     named = [part for part in parts if part in words] if failure.status in (*_REFUSALS, 500) else []
     unnamed = _OPTIONAL if failure.status in _REFUSALS else ()

@@ -14,8 +14,9 @@ from torch.utils.checkpoint import checkpoint
 from transformers.modeling_layers import GradientCheckpointingLayer
 
 from agents.episode import ModelSpec, Sample
-from agents.models.chat import ChatFormat, chat_format
+from agents.models.chat import ChatFormat, ResultsFormat, chat_format, results_format
 from agents.models.request import Draw, TokenQuery
+from agents.models.tool_calls import split_results, split_tools
 
 Place = tuple[int, int]
 """The number of a sequence, and a position in it."""
@@ -91,14 +92,24 @@ class LanguageModel(ABC):
     def chat_format(self) -> ChatFormat | None:
         return chat_format(self._tokenizer)
 
+    @functools.cached_property
+    def _results_format(self) -> ResultsFormat | None:
+        return results_format(self._tokenizer)
+
     def encode_prompt(self, text: str, reply: Sequence[int] | None, chat: bool) -> tuple[int, ...]:
         """What is added to a context before a turn. `reply` is the turn before it, if there is one."""
         if not (chat and (form := self.chat_format)):
             return self.encode(text, reply is None)
-        before = form.opening if reply is None else form.between
+        before, body, cue = form.opening if reply is None else form.between, self.encode(text), form.cue
+        (tools, task), (results, rest) = split_tools(text), split_results(text)
+        if reply is None and tools and self._results_format:
+            before, body = (chat_format(self._tokenizer, tools) or form).opening, self.encode(task)
+        elif reply is not None and results and (shown := self._results_format):
+            first, *others = map(self.encode, (*results[:-1], f"{results[-1]}\n{rest}".rstrip()))
+            before, body, cue = shown.before, sum((shown.between + each for each in others), first), shown.cue
         if reply and before[:1] == (reply[-1],) and reply[-1] in self.end_ids:  # It ended its turn by itself.
             before = before[1:]
-        return (*before, *self.encode(text), *form.cue)
+        return (*before, *body, *cue)
 
     def encode_line(self, text: str, chat: bool) -> tuple[int, ...]:
         """A line of the policy's. In a chat it follows no cue, and so begins with no space."""

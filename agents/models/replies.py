@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from agents.episode import Choice
+from agents.models.tool_calls import make_call, write_calls
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,9 @@ class Reply:
 def read_reply(choice: Any) -> Reply:
     """A token may be part of a character, and the tokens may begin before the text, with a space or a thought."""
     text, tokens = _text(choice.message.content), getattr(choice.logprobs, "content", None) or []
+    if made := getattr(choice.message, "tool_calls", None):
+        calls = [make_call(each.function.name, each.function.arguments) for each in made]
+        text, tokens = f"{text}\n{write_calls(calls)}".lstrip(), []
     tokens = [] if any(token.logprob is None for token in tokens) else tokens
     data = text.encode(errors="replace")
     pieces = [bytes(token.bytes) if token.bytes else token.token.encode(errors="replace") for token in tokens]

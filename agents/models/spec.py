@@ -16,11 +16,14 @@ STARTER = "starter"
 """The one for games."""
 QUESTION_STARTER = "starter-questions"
 APPS_STARTER = "starter-apps"
+NO_ADAPTER = "none"
 STARTERS = (STARTER, QUESTION_STARTER, APPS_STARTER)
 ADAPTER_WEIGHTS = "adapter_model.safetensors"
 ADAPTER_CONFIG = "adapter_config.json"
 ADAPTER_NOTE = "playground.json"
 ADAPTER_FORMAT = 1
+CONTEXT_FORM = ("briefing", "window", "pointing", "tool_calls")
+"""The settings that decide what a model reads. An adapter brings those that it was trained with."""
 
 
 def adapter_folder(adapter: str) -> Path:
@@ -71,7 +74,11 @@ def usual_settings(spec: ModelSpec | None) -> AgentSettings:
     if not (spec and spec.adapter):
         return AgentSettings(briefing=spec is not None, pointing=spec is not None)
     _, note = _read_adapter(adapter_folder(spec.adapter))
-    return parse(AgentSettings, {name: note[name] for name in ("briefing", "window", "pointing") if name in note})
+    return parse(AgentSettings, {name: note[name] for name in CONTEXT_FORM if name in note})
+
+
+def context_form(settings: AgentSettings) -> dict[str, Any]:
+    return {name: getattr(settings, name) for name in CONTEXT_FORM}
 
 
 def break_even(settings: AgentSettings, cost: float) -> float:

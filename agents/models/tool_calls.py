@@ -106,7 +106,7 @@ def make_call(name: object, arguments: object) -> ToolCall:
 def _after_marker(text: str, start: int, schemas: Iterable[Schema]) -> tuple[list[ToolCall], int]:
     """The calls that follow a marker, and where they end."""
     if xml := _XML_CALL.match(text, start):
-        wanted = next((each["parameters"]["properties"] for each in schemas if each["name"] == xml[1]), {})
+        wanted: Schema = next((each["parameters"]["properties"] for each in schemas if each["name"] == xml[1]), {})
         arguments = {name: _typed(value, wanted.get(name, {})) for name, value in _XML_ARGUMENT.findall(xml[2])}
         return [ToolCall(xml[1], arguments)], xml.end()
     named = _NAME_THEN_JSON.match(text, start)

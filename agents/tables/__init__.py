@@ -27,7 +27,8 @@ def read_table(path: Path, known: tuple[str, ...], foreign: tuple[str, ...] = ()
     else:
         grids = read_sheets(path) if suffix == ".xlsx" else [read_delimited(path, known)]
         if not (grids := [grid for grid in grids if column_names(grid, known)]):
-            raise UserError(f"{path} has no header with a column named {' or '.join(known)}.")
+            wanted = f"header with a column named {' or '.join(known)}" if known else "rows"
+            raise UserError(f"{path} has no {wanted}.")
         grids = [grid for grid in grids if not column_names(grid, foreign)] or grids
         first = column_names(grids[0], known)
         grids = [grid for grid in grids if not alike or _are_alike(first, column_names(grid, known))]

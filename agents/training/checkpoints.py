@@ -14,7 +14,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load, save_file
 
 from agents.errors import UserError
-from agents.models.spec import ADAPTER_CONFIG, ADAPTER_FORMAT, ADAPTER_NOTE, ADAPTER_WEIGHTS
+from agents.models.spec import ADAPTER_CONFIG, ADAPTER_FORMAT, ADAPTER_NOTE, ADAPTER_WEIGHTS, context_form
 from agents.training.learner import Learner
 
 _VALUE_HEAD = "value_head.safetensors"
@@ -54,7 +54,7 @@ def export_adapter(learner: Learner, folder: Path) -> None:
     config = learner.model.network.peft_config["default"].to_dict()
     config |= {"base_model_name_or_path": spec.model, "revision": spec.revision, "inference_mode": True}
     note = {"format": ADAPTER_FORMAT, "quantization": settings.quantization}
-    note |= {"briefing": settings.agent.briefing, "window": settings.agent.window, "pointing": settings.agent.pointing}
+    note |= context_form(settings.agent)
     with _whole(folder) as scratch:
         _save_weights(learner, scratch, adapter_dtype(learner))
         (scratch / ADAPTER_CONFIG).write_text(json.dumps(config, indent=2, default=sorted) + "\n")

@@ -7,12 +7,14 @@ from typing import Any
 
 import torch
 
+from agents.credit.efca import feedback_credit
 from agents.episode import Episode
 from agents.training import loss
 from agents.training.credit import ScoredGroup
 from agents.training.objective import SegmentStats
 from agents.training.run import GroupRecord
 from agents.training.segments import RolloutIndex
+from agents.worlds.tools.world import PATTERNS
 
 
 def rollout_metrics(groups: Sequence[ScoredGroup]) -> dict[str, Any]:
@@ -44,7 +46,12 @@ def _trained_scores(group: ScoredGroup) -> list[float]:
 
 
 def _valid_moves(episode: Episode) -> list[bool]:
-    """Whether each of the model's moves was among the valid commands. A world that lists none is left out."""
+    """Whether each of the model's moves was among the valid commands. A world that lists none is left out.
+
+    Code is valid if it ran without an error.
+    """
+    if episode.notebook:
+        return [feedback_credit(step.feedback or "", PATTERNS)[0] >= 0 for step in episode.moves if step.sample]
     found, commands = [], episode.admissible
     for step in episode.moves:
         if step.sample and commands:

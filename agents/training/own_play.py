@@ -9,6 +9,7 @@ from agents.credit.efca import feedback_credit
 from agents.episode import AgentSettings, Episode, Sample
 from agents.errors import UserError
 from agents.models.request import NeedTokens
+from agents.models.spec import context_form
 from agents.tables.records import read_records
 from agents.training.demonstrations import Demonstration
 from agents.validation import parse
@@ -20,9 +21,7 @@ def own_play(world: World, episode: Episode, form: AgentSettings) -> Demonstrati
 
     `world` is a new game of its task.
     """
-    settings = replace(
-        episode.settings, briefing=form.briefing, window=form.window, pointing=False, style="agile", ask_below=0.0
-    )
+    settings = replace(episode.settings, style="agile", ask_below=0.0, **context_form(replace(form, pointing=False)))
     Executor(world.copy(), episode)  # It refuses a task that has changed.
     executor = Executor.start(world, settings)
     executor.episode.recalled = episode.recalled

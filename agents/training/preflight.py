@@ -39,7 +39,8 @@ class Preflight:
         if self.warm_start:
             return "perhaps", "These are the untuned model's figures. Watch the signal once its warm start has ended."
         if self.valid_actions < _FEW_VALID:
-            return "perhaps" if self.signal else "no", f"Most actions are invalid. Use choose mode. {_WARM_START}"
+            remedy = f"Use choose mode where the world lists its commands, or a larger model. {_WARM_START}"
+            return "perhaps" if self.signal else "no", f"Most actions are invalid. {remedy}"
         if not self.signal:
             return "no", f"The outcomes of a task's rollouts never differed. {no_signal_remedy(self.success)}"
         if self.signal < _WEAK_SIGNAL:

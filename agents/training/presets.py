@@ -7,14 +7,14 @@ import itertools
 import re
 import shutil
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from agents.credit.advantages import STEP_LEVEL, STEP_LEVEL_GAMMA
 from agents.errors import UserError, unknown
 from agents.files import ASSETS, read_options, read_text, within_limits
-from agents.models.spec import DEFAULT_MODEL, STARTERS, usual_settings
+from agents.models.spec import DEFAULT_MODEL, NO_ADAPTER, STARTERS, context_form, usual_settings
 from agents.training.settings import Settings
 from agents.validation import parse
 from agents.worlds import listing_of
@@ -42,10 +42,12 @@ def load_settings(
     overrides: Sequence[str] = (),
     method: str = "loop",
     changes: Mapping[str, object] | None = None,
+    check: Callable[[Settings], object] = lambda settings: None,
 ) -> Settings:
     """A preset, then a TOML file, then KEY=VALUE overrides, then `changes` by dotted name, each on top of the last.
 
-    An empty table empties a table, and `null` gives a setting its default back.
+    An empty table empties a table, and `null` gives a setting its default back. `check` may refuse the settings
+    before any file or plug-in that they name is opened.
     """
     data: dict[str, Any] = {"method": method}
     presets = preset_files()
@@ -60,10 +62,13 @@ def load_settings(
         _merge(data, _nested(key, copy.deepcopy(value)))
     if starter and data.get("model") in (None, DEFAULT_MODEL):  # A preset's starter fits no other model.
         data.setdefault("adapter", starter)
+    if isinstance(agent := data.get("agent"), dict) and agent.get("tool_calls"):
+        agent.setdefault("briefing", True)
     try:
         settings = parse(Settings, data)
     except UserError as error:
         raise UserError(f"{_place(file, overrides, error) if file else ''}{error}") from error
+    check(settings)
     for name, usual in _usual_values(settings).items():
         data[name] = usual | data.get(name, {}) if isinstance(usual, dict) else data.get(name, usual)
     return parse(Settings, data)
@@ -77,9 +82,10 @@ def _usual_values(settings: Settings) -> dict[str, Any]:
         usual["efca"] = {"gamma": STEP_LEVEL_GAMMA}
     with contextlib.suppress(UserError):  # A wrong adapter is reported when the run is made.
         if (spec := settings.weights()).adapter:
-            trained = usual_settings(spec)
-            agent |= {"briefing": trained.briefing, "window": trained.window, "pointing": trained.pointing}
+            agent |= context_form(usual_settings(spec))
             usual |= {"quantization": spec.quantization} if spec.quantization != "none" else {}
+        elif listing_of(settings.world).starter() == NO_ADAPTER:  # No expert may teach it, so it needs the rules.
+            agent["briefing"] = True
     return usual
 
 

@@ -30,6 +30,10 @@ class Commands:
         """The valid commands. One that ends in ":" or "[" is followed by free text. With none, any text is valid."""
         return ()
 
+    def random_action(self, rng: Random) -> str | None:
+        """What the random script plays in a world that lists no valid commands."""
+        return None
+
     def join_command(self, first: str, rest: Sequence[str]) -> str:
         """The command that begins on the line `first`, with those of the following lines that belong to it."""
         return first
@@ -42,7 +46,7 @@ class Commands:
 class Calling:
     """What the agent may call, from code or by native tool calls."""
 
-    tools: Sequence[Schema] = ()
+    tool_schemas: Sequence[Schema] = ()
     tool_docs = ""
     """What a model that writes code is told of them. Empty where it must look them up."""
 
@@ -52,6 +56,8 @@ class Branching:
 
     steps_slowly = False
     """Whether a step takes long enough to be worth taking beside those of other games."""
+    one_game_at_a_time = False
+    """Whether going from one game to another is so slow that each should be played to its end first."""
 
     def copy(self) -> Self:
         """An independent game in the same state."""
@@ -267,6 +273,9 @@ class Call:
 
 class Drawing:
     """How the game is shown to a person."""
+
+    shown_as_notebook = False
+    """Whether actions and observations are drawn as cells of code and their output, with the picture beside them."""
 
     def as_html(self, episode: Episode) -> str:
         """A picture of the game so far. A click on an element with a `data-pick` attribute plays that command."""

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator
 from dataclasses import KW_ONLY, dataclass, field, replace
@@ -9,10 +10,11 @@ from typing import Self
 
 from agents.credit.efca import Patterns
 from agents.episode import Ending, Episode, Task
-from agents.errors import UserError
+from agents.errors import UserError, unknown
 from agents.worlds.abilities import Advising, Branching, Calling, Drawing, Pointing, Remembering, Teaching, Wording
 
 SEARCH = "search:"
+SPLITS = ("train", "valid", "test")
 GENERATED_TASKS = 50
 """How many an evaluation plays when they are endless."""
 
@@ -115,6 +117,29 @@ class TaskSource(ABC):
     def conditions(self) -> dict[str, str]:
         """What its scores depend on besides the agent and the filters. An evaluation reports them."""
         return {}
+
+
+class NumberedTasks(TaskSource):
+    """Endless tasks, each made from a seed. A task's id is its split and a number, as in `test17`."""
+
+    def task_ids(self, split: str, seed: int = 0) -> Iterator[str]:
+        if split not in SPLITS:
+            raise unknown("split", split, SPLITS)
+        return (f"{split}{number}" for number in itertools.count(seed * 1_000_000))
+
+    def size(self, split: str) -> None:
+        return None
+
+    @staticmethod
+    def split_and_number(task_id: str, world: str) -> tuple[str, int]:
+        if not (found := re.fullmatch(rf"({'|'.join(SPLITS)})(\d{{1,18}})", task_id)):
+            raise UserError(f"{task_id!r} is not a task of {world}. One is named like test17.")
+        return found[1], int(found[2])
+
+    def split_and_seed(self, task_id: str, world: str) -> tuple[str, int]:
+        """No two tasks share a seed."""
+        split, number = self.split_and_number(task_id, world)
+        return split, number * len(SPLITS) + SPLITS.index(split)
 
 
 def state_keys(world: World, episode: Episode) -> list[Hashable]:

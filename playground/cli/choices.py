@@ -64,6 +64,7 @@ _PLAYER = {
     "mode": Option(help="Default: choose; write on an endpoint."),
     "temperature": Option(min=0, help="0 takes the likeliest token."),
     "briefing": Option(help="Give instructions. Default: to a model with no adapter."),
+    "tool_calls": Option(help="Native tool calls in place of code. Default: on an endpoint."),
     "window": Option(min=0, help="Earlier steps in a fresh prompt; 0 lets the context grow."),
     "memory": Option(help="A new memory for each stream. Default: for a model."),
     "reflection": Option(help="Whether it draws lessons from advice."),

@@ -26,6 +26,7 @@ _PLAYERS = [
 _STYLES = [("AGILE", "agile"), ("ReAct", "react"), ("Reflexion", "reflexion")]
 _WEIGHTS = [("As trained", ""), ("Plain", "none"), ("8-bit", "int8"), ("4-bit (NF4)", "nf4")]
 _MODES = [("Choose a valid command", "choose"), ("Write freely", "write")]
+_TOOL_USE = [("As usual", ""), ("By writing code", "code"), ("By native tool calls", "calls")]
 _CHAINS = [
     ("You", "person"),
     ("The world's expert", "expert"),
@@ -46,11 +47,12 @@ _CONTROLS: dict[str, tuple[str, Callable[..., Any]]] = {
     "quantization": ("Weights", partial(gr.Radio, _WEIGHTS)),
     "endpoint": ("Endpoint", partial(_line, placeholder="http://…/v1", info=_ENDPOINT_NOTE)),
     "mode": ("Acting", partial(gr.Radio, _MODES)),
+    "tool_calls": ("Using tools", partial(gr.Radio, _TOOL_USE)),
     "temperature": ("Temperature", partial(gr.Slider, 0, 2, step=0.1)),
     "max_steps": ("Step limit", partial(gr.Slider, 1, 100, step=1)),
     "max_tokens": (
         "Reply limit, tokens",
-        partial(_count, info="0 is 96 for a local model, and 1,024 for an endpoint."),
+        partial(_count, info="0 is 96 for a line, 512 for code, and 1,024 for an endpoint."),
     ),
     "max_context": ("Context limit, tokens", partial(_count, info="Beyond it, a new context begins. 0: when full.")),
     "memory": ("Use memory", gr.Checkbox),
@@ -104,6 +106,7 @@ class AgentForm:
         given = {name: values[control] for name, control in self.fields.items()}
         given = {name: typed(value) or None if isinstance(value, str) else value for name, value in given.items()}
         given |= {name: _read_number(name, given[name]) for name in _OPTIONAL_NUMBERS if given.get(name) is not None}
+        given |= {"tool_calls": given["tool_calls"] == "calls"} if given.get("tool_calls") else {}
         chosen = (
             asdict(self._first)
             | given
@@ -128,6 +131,8 @@ class AgentForm:
 def _shown(spec: AgentSpec, name: str) -> object:
     if (value := getattr(spec, name)) is None:
         return _UNSET.get(name, "")
+    if name == "tool_calls":
+        return "calls" if value else "code"
     return str(value) if name in _OPTIONAL_NUMBERS else value
 
 

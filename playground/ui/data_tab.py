@@ -33,7 +33,9 @@ class DataTab:
                 with gr.Column(scale=4):
                     state = self._states[world] = gr.HTML(self._state(world), padding=False)
                     fault = gr.HTML(padding=False)  # Apart, or a late refresh of the state would wipe it.
-                download = gr.Button("Download", variant="primary", interactive=bool(dataset.url), min_width=110)
+                download = gr.Button(
+                    "Download", variant="primary", interactive=bool(dataset.url or dataset.package), min_width=110
+                )
                 path = gr.Textbox(
                     label=f"{dataset.title}'s folder or archive",
                     placeholder="Or a folder or archive on this computer",

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from agents.agile.players import NOISY, PlayerName
 from agents.episode import AgentSettings
-from agents.models.spec import QUESTION_STARTER, STARTER
+from agents.models.spec import APPS_STARTER, QUESTION_STARTER, STARTER
 from playground.workspace import Workspace
 
 ACTORS = {
@@ -46,6 +46,7 @@ def adapters(workspace: Workspace) -> list[tuple[str, str]]:
     return [
         ("Starter for games", STARTER),
         ("Starter for questions", QUESTION_STARTER),
+        ("Starter for apps", APPS_STARTER),
         ("None (untuned)", "none"),
         *((adapter_label(path), path) for path in trained),
     ]

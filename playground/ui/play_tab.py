@@ -47,6 +47,7 @@ class PlayTab:
             with gr.Column(scale=5, min_width=480):
                 self._lay_out_episode()
             with gr.Column(scale=3, min_width=400):
+                self._beside = gr.HTML(padding=False)
                 self._chart = gr.Plot(show_label=False, elem_id="credit-chart")
                 gr.HTML(f'<p class="note">{transcript.ABOUT_EFCA}</p>', padding=False)
                 self.inspect = gr.Button("Under the microscope", size="md")
@@ -54,7 +55,7 @@ class PlayTab:
         self._buttons = [self._step, self._run, self._pause, self._ask]
         self._credit_views = [self._transcript, self._chart]
         self._views = [self._heading, self._commands, self._context, self._scene, *self._box.views, *self._credit_views]
-        self._views.append(self._drawn)
+        self._views += [self._beside, self._drawn]
         self.inputs = {self._name, *self._form.inputs}
         self.outputs = [*self._views, *self._buttons, *self._form.outputs, self._action, self._tip]
 
@@ -319,7 +320,8 @@ class PlayTab:
             self._chart: figures.credit(episode, credit),
             self._commands: "" if question or executor.unreflected else transcript.commands(episode, picture),
             self._context: transcript.context(executor.world, episode),
-            self._scene: picture,
+            self._scene: "" if episode.notebook else picture,
+            self._beside: picture if episode.notebook else "",
             self._step: gr.update(
                 interactive=idle or (executor.phase == "reflect" and bool(episode.ending) and not session.running)
             ),

@@ -65,7 +65,7 @@ class SetupForm:
         with gr.Accordion("Model and sampling", open=False):
             agent.add("style")
             agent.add_model()
-            agent.add("max_steps")
+            agent.add("tool_calls", "max_steps")
             self._seed = gr.Textbox(label="Seed", max_lines=1, placeholder="A new one for each episode")
 
     def _worlds(self, shown: str) -> list[tuple[str, str]]:

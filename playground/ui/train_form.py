@@ -107,7 +107,9 @@ class TrainForm:
         return overrides + [line.strip() for line in (values[self._more] or "").splitlines() if line.strip()]
 
     def _settings(self, values: Values) -> Settings:
-        return self._workspace.allowed.settings(load_settings(values[self._preset], None, self._overrides(values)))
+        return load_settings(
+            values[self._preset], None, self._overrides(values), check=self._workspace.allowed.settings
+        )
 
     def _show_preset(self, preset: str) -> Values:
         updates = {self._fields[key]: value for key, value in _preset_values(preset).items()}

@@ -10,6 +10,7 @@ from agents.credit.efca import Credit, Overlay
 from agents.episode import STAYS_OFF, Advice, Episode, Reflection, Sample, Step, Style, segments
 from agents.markup import escape
 from agents.worlds.protocol import World
+from playground.ui import notebook
 from playground.ui.labels import ACTORS, player_label
 
 ABOUT_EFCA = (
@@ -47,7 +48,9 @@ def transcript(episode: Episode, credit: Overlay, first: int = 0, pickable: bool
         else:
             graded = episode.ending not in (None, "ungraded")
             returns = (credit.returns[index], credit.reweighted[index]) if graded else None
-            card = _move(index + 1, step, valid, credit.credits[index], returns)
+            own = credit.credits[index]
+            body = notebook.cell(index + 1, step) if episode.notebook else _command(index + 1, step, valid, own)
+            card = _move(body, own, returns)
             index, valid = index + 1, step.admissible
         if at >= first:
             parts += [_thought(step.thought), f'<div data-pick="{at}" tabindex="0">{card}</div>' if pickable else card]
@@ -98,16 +101,15 @@ def context(world: World, episode: Episode) -> str:
     return f'<p class="note">The exact text that the model reads</p><div class="transcript seen">{text}</div>'
 
 
-def _move(number: int, step: Step, valid: tuple[str, ...], credit: Credit, returns: tuple[float, float] | None) -> str:
+def _command(number: int, step: Step, valid: tuple[str, ...], credit: Credit) -> str:
     feedback = step.feedback or step.observation
-    text, matched = escape(feedback), "no pattern matches"
+    text = escape(feedback)
     if match := credit.match:
         before, words, after = (
             escape(feedback[part])
             for part in (slice(match.start), slice(match.start, match.end), slice(match.end, None))
         )
         text = f'{before}<mark class="{_SIGNS[credit.feedback][0]}">{words}</mark>{after}'
-        matched = f"pattern: {escape(match.pattern)}"
     hint = ""
     if step.feedback:
         text += f'<details class="peek"><summary>The page</summary>{escape(step.observation)}</details>'
@@ -117,6 +119,14 @@ def _move(number: int, step: Step, valid: tuple[str, ...], credit: Credit, retur
         and (nearest := process.extractOne(step.action, valid, scorer=fuzz.ratio, processor=str.lower))
     ):
         hint = f'<div class="hint">Not a valid command here. The nearest is <code>{escape(nearest[0])}</code></div>'
+    return (
+        f'<div><small>{number}</small> <code class="action">{escape(step.action)}</code> '
+        f'<small class="actor">{ACTORS[step.actor]}</small></div><div class="observation">{text}</div>{hint}'
+    )
+
+
+def _move(body: str, credit: Credit, returns: tuple[float, float] | None) -> str:
+    matched = f"pattern: {escape(credit.match.pattern)}" if credit.match else "no pattern matches"
     window = "".join(f'<i class="{_SIGNS[value][0]}">{_SIGNS[value][1]}</i>' for value in credit.window)
     figures = [
         f'<span title="{matched}">feedback <b>{_signed(credit.feedback)}</b></span>',
@@ -130,9 +140,7 @@ def _move(number: int, step: Step, valid: tuple[str, ...], credit: Credit, retur
     colour, strength = "var(--up)" if credit.weight >= 1 else "var(--down)", min(abs(credit.weight - 1), 1)
     return (
         f'<div class="card step" style="background:color-mix(in srgb, {colour} {strength * 45:.0f}%, transparent)">'
-        f'<div><small>{number}</small> <code class="action">{escape(step.action)}</code> '
-        f'<small class="actor">{ACTORS[step.actor]}</small></div>'
-        f'<div class="observation">{text}</div>{hint}<div class="credit">{"".join(figures)}</div></div>'
+        f'{body}<div class="credit">{"".join(figures)}</div></div>'
     )
 
 

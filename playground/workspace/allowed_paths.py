@@ -11,6 +11,7 @@ from agents.errors import UserError
 from agents.models.spec import STARTERS
 from agents.registry import absolute_name
 from agents.training.settings import OWN_FILES, Settings
+from agents.worlds import listing_of
 from agents.worlds.filters import named_files
 from agents.worlds.plugins.loading import plugin_class
 from playground.workspace.setup import Setup
@@ -47,6 +48,8 @@ class AllowedPaths:
     def worlds(self, names: Iterable[str]) -> None:
         for name in names:
             _check_named_at_start(name, self.plugins, "--world")
+            if self.confined_to and listing_of(name).leaves_sandbox:
+                raise UserError(f"{_WHY} cannot play {listing_of(name).title}, whose code runs outside the sandbox.")
 
     def setup(self, setup: Setup) -> Setup:
         self.paths(setup.tasks.data, *named_files(setup.tasks.where))

@@ -1,12 +1,11 @@
 """Makes a task and its phone. A template is an action, the field that picks its rows, and where its value is told."""
 
 import functools
-import tomllib
 from dataclasses import dataclass
 from random import Random
 from typing import Any
 
-from agents.files import ASSETS, read_text
+from agents.files import ASSETS, read_toml
 from agents.worlds.apps.phone import ACTIONS, APPS, FIELDS, SEARCH_VERBS, Change, Phone, Row
 
 COUNT = "count"
@@ -73,7 +72,7 @@ class Errand:
 
 @functools.cache
 def _words() -> dict[str, Any]:
-    return tomllib.loads(read_text(ASSETS / "apps.toml"))
+    return read_toml(ASSETS / "apps.toml")
 
 
 def generate(split: str, number: int) -> tuple[Errand, Phone]:

@@ -1,22 +1,20 @@
 """The game, its checks and its tasks."""
 
-import itertools
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from random import Random
 from typing import Any
 
 from agents.episode import Episode, Task
-from agents.errors import UserError, unknown
 from agents.worlds.abilities import DONE, MemoryPlan, TeachingPlan
 from agents.worlds.apps import view
 from agents.worlds.apps.expert import QUESTION, TIPS, AppsExpert, Habit, habits_in
-from agents.worlds.apps.generator import COUNT, PAIRS, generate
+from agents.worlds.apps.generator import COUNT, generate
 from agents.worlds.apps.phone import ACTIONS, APPS, PAGE
 from agents.worlds.filters import check_keys, selected
-from agents.worlds.protocol import Outcome, TaskSource
+from agents.worlds.protocol import NumberedTasks, Outcome
 from agents.worlds.tools.world import BRIEFING, CallMade, ToolWorld
 
 WORLD = "apps"
@@ -37,9 +35,12 @@ class AppsWorld(ToolWorld):
 
     def __init__(self, split: str, number: int, hasty_expert: bool = False) -> None:
         self.errand, self.phone = generate(split, number)
-        self.tools = self.phone.schemas()
-        self.task = Task(WORLD, f"{split}{number}", self.errand.goal, f"{self.errand.action}-{self.errand.field}", WORLD)
+        self.tool_schemas = self.phone.schemas()
+        self.task = Task(
+            WORLD, f"{split}{number}", self.errand.goal, f"{self.errand.action}-{self.errand.field}", WORLD
+        )
         self.opening = f"{_APPS}\n{_HELP}\nTask: {self.task.goal}"
+        self._first_rows = {app: list(rows) for app, rows in self.phone.rows.items()}
         self._hasty_expert = hasty_expert
         self._habits = dict.fromkeys(_HABITS, False)
         self._documented: set[str] = set()
@@ -86,10 +87,6 @@ class AppsWorld(ToolWorld):
         habits["met_error"] |= failed
         self._failed = failed
 
-    def state_key(self) -> Hashable:
-        """The calls that worked stand for what the agent has learnt and for its variables."""
-        return frozenset(str(call) for call in self.calls if not call.error), tuple(self.phone.changes)
-
     def compact(self, observation: str) -> str:
         return observation.replace(f"{_APPS}\n{_HELP}\n", "")
 
@@ -123,25 +120,13 @@ class AppsWorld(ToolWorld):
         return intended.replace("_", ".", 1)
 
     def as_html(self, episode: Episode) -> str:
-        return view.as_html(self.phone, self.checks())
+        return view.as_html(self.phone, self.checks(), self._first_rows, self.errand.table)
 
 
-class AppsTasks(TaskSource):
-    """A task's id is its split and a number, as in `test17`."""
-
+class AppsTasks(NumberedTasks):
     def __init__(self, data: Path | None, where: Mapping[str, str]) -> None:
         check_keys(where, ("expert",))
         self._hasty = selected(where, "expert", ("careful", "hasty"), "careful") == ["hasty"]
 
-    def task_ids(self, split: str, seed: int = 0) -> Iterator[str]:
-        if split not in PAIRS:
-            raise unknown("split", split, PAIRS)
-        return (f"{split}{number}" for number in itertools.count(seed * 1_000_000))
-
-    def size(self, split: str) -> None:
-        return None
-
     def open(self, task_id: str) -> AppsWorld:
-        if not (found := re.fullmatch(rf"({'|'.join(PAIRS)})(\d{{1,18}})", task_id)):
-            raise UserError(f"{task_id!r} is not a task of {WORLD}. One is named like test17.")
-        return AppsWorld(found[1], int(found[2]), self._hasty)
+        return AppsWorld(*self.split_and_number(task_id, WORLD), self._hasty)

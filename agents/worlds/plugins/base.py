@@ -2,7 +2,7 @@
 
 import inspect
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from random import Random
 from typing import ClassVar
@@ -13,7 +13,7 @@ from agents.errors import UserError
 from agents.worlds.abilities import Expert, MemoryPlan
 from agents.worlds.protocol import World
 
-_SAME_TASK = 0.8
+SAME_TASK = 0.8
 
 
 class BaseWorld(World):
@@ -62,24 +62,24 @@ class BaseWorld(World):
                 raise UserError(f"{name}'s `{member}` must be a {kind.__name__}, not {value!r}.")
         self.opening = opening
         self.task = Task(name, task_id, self.goal or opening.strip().splitlines()[-1], name, name)
-        self.memory_plan = MemoryPlan(name, name, 1, _SAME_TASK)
+        self.memory_plan = MemoryPlan(name, name, 1, SAME_TASK)
 
     def _check_unset(self, name: str, *members: str) -> None:
         for member in set(members) & vars(self).keys():
             raise UserError(f"{name} sets `{member}`, which BaseWorld keeps for itself. Give yours another name.")
 
     def expert(self) -> Expert:
-        return _Hints(self)
+        return HintFollower(self.task.world, self.hint)
 
     def advise(self, question: str, rng: Random) -> str:
         return f"Try: {hint}" if (hint := self.hint()) else ""
 
 
-class _Hints:
+class HintFollower:
     """An expert that follows the world's own hints, and so has nothing to ask."""
 
-    def __init__(self, world: BaseWorld) -> None:
-        self._world = world
+    def __init__(self, world: str, hint: Callable[[], object], method: str = "hint") -> None:
+        self._world, self._hint, self._method = world, hint, method
 
     def observe(self, action: str, observation: str) -> None:
         pass
@@ -88,11 +88,11 @@ class _Hints:
         pass
 
     def options(self, admissible: Sequence[str]) -> dict[str, float]:
-        if hint := self._world.hint():
+        if hint := self._hint():
             if not isinstance(hint, str):
-                raise UserError(f"{self._world.task.world}'s hint must return one command or None, not {hint!r}.")
+                raise UserError(f"{self._world}'s {self._method} must return one command or None, not {hint!r}.")
             return {hint: 1.0}
-        raise UserError(f"{self._world.task.world} gives no hint here, so it has no expert. Write its `hint` method.")
+        raise UserError(f"{self._world} gives no hint here, so it has no expert. Write its `{self._method}` method.")
 
     def question(self) -> None:
         return None

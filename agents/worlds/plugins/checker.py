@@ -71,6 +71,8 @@ def _pick(world: World, rng: Random) -> str:
         raise UserError(f"hint must return one command or None, not {hint!r}.")
     if hint and rng.random() < 0.5:
         return hint
+    if action := world.random_action(rng):
+        return action
     if not world.admissible() or rng.random() < 0.15:
         return rng.choice(_NONSENSE)
     command = rng.choice(world.admissible())

@@ -137,9 +137,10 @@ def has_close(world: Any) -> bool:
     return True
 
 
-def close_world(name: str, world: Any) -> None:
+def close_world(name: str, world: Any, finish: Callable[[Any], object] = asyncio.run) -> None:
+    """`finish` runs a `close` that is a coroutine."""
     try:
         if inspect.iscoroutine(closing := call_plugin(f"{name}'s close", world.close)):
-            call_plugin(f"{name}'s close", asyncio.run, closing)
+            call_plugin(f"{name}'s close", finish, closing)
     except UserError as error:  # Nobody is waiting for it.
         logging.getLogger(__name__).warning("%s", error)

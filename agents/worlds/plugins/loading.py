@@ -1,22 +1,23 @@
 """Makes a source of tasks from a plug-in's class."""
 
+import contextlib
 import functools
 import itertools
-import re
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from types import ModuleType
 from typing import Any, cast
 
-from agents.errors import UserError, unknown
+from agents.errors import UserError
+from agents.models.spec import NO_ADAPTER, STARTER
 from agents.registry import import_module, split_name
 from agents.worlds.filters import check_keys
+from agents.worlds.listing import Listing
 from agents.worlds.plugins.base import BaseWorld
 from agents.worlds.plugins.guard import Plugin, close_world, has_close
 from agents.worlds.plugins.thread import PluginThread
-from agents.worlds.protocol import TaskSource, World
-
-_SPLITS = ("train", "valid", "test")
+from agents.worlds.protocol import NumberedTasks, TaskSource, World
+from agents.worlds.tools.own_tasks import tool_class_tasks
 
 
 def plugin_class(world: str) -> type:
@@ -27,13 +28,35 @@ def plugin_class(world: str) -> type:
     return found
 
 
+def plugin_listing(world: str) -> Listing:
+    """A tool class lists its tools in a briefing, which no starter was trained to read."""
+
+    def starter() -> str:
+        with contextlib.suppress(UserError):  # It is reported when the world is opened.
+            if is_tool_class(plugin_class(world)):
+                return NO_ADAPTER
+        return STARTER
+
+    title, source = world.rpartition(":")[2], functools.partial(load_plugin, world)
+    return Listing(title, source, starter=starter)
+
+
+def is_tool_class(found: type) -> bool:
+    return not issubclass(found, BaseWorld) and hasattr(found, "reset") and not hasattr(found, "task_ids")
+
+
 def load_plugin(world: str, data: Path | None, where: Mapping[str, str]) -> TaskSource:
     found = plugin_class(world)
     label = found.__name__ if ":" in world else world
     if issubclass(found, BaseWorld):
         return _GuardedSource(label, functools.partial(_SeededTasks, label, found, data, where))
+    if is_tool_class(found):
+        return tool_class_tasks(label, found, data, where)
     if not all(hasattr(found, member) for member in ("task_ids", "size", "open")):
-        raise UserError(f"{label} is neither a subclass of BaseWorld nor a task source with task_ids, size and open.")
+        raise UserError(
+            f"{label} is neither a subclass of BaseWorld nor a task source with task_ids, size and open, "
+            "nor a class of tools with reset and get_reward."
+        )
     return _GuardedSource(label, lambda: cast(Any, found)(data, where))
 
 
@@ -43,29 +66,17 @@ def _import_once(module: str) -> ModuleType:
     return PluginThread().call(f"Importing {module}", import_module, module)
 
 
-class _SeededTasks(TaskSource):
-    """A task's id is its split and a number, as in `test17`."""
-
+class _SeededTasks(NumberedTasks):
     def __init__(self, name: str, kind: type[BaseWorld], data: Path | None, where: Mapping[str, str]) -> None:
         check_keys(where, ())
         if kind.needs_data and not (data and data.exists()):
             raise UserError(f"{data} does not exist." if data else f"{name} needs its files. Name them with --data.")
         self._name, self._kind, self._data = name, kind, data
 
-    def task_ids(self, split: str, seed: int = 0) -> Iterator[str]:
-        if split not in _SPLITS:
-            raise unknown("split", split, _SPLITS)
-        return (f"{split}{number}" for number in itertools.count(seed * 1_000_000))
-
-    def size(self, split: str) -> None:
-        return None
-
     def open(self, task_id: str) -> World:
-        if not (found := re.fullmatch(rf"({'|'.join(_SPLITS)})(\d{{1,18}})", task_id)):
-            raise UserError(f"{task_id!r} is not a task of {self._name}. One is named like test17.")
-        world, seed = self._kind(), int(found[2]) * len(_SPLITS) + _SPLITS.index(found[1])
+        world, (split, seed) = self._kind(), self.split_and_seed(task_id, self._name)
         try:
-            world.begin(name=self._name, task_id=task_id, split=found[1], seed=seed, data=self._data)
+            world.begin(name=self._name, task_id=task_id, split=split, seed=seed, data=self._data)
         except BaseException:
             if has_close(world):  # It may have opened something before it failed.
                 close_world(self._name, world)

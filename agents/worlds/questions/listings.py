@@ -14,7 +14,7 @@ from agents.worlds.questions.world import PATTERNS
 OWN_QUESTIONS = WORLD
 _HUB_FILES = ("train-*.parquet", "validation-*.parquet")
 _listing = functools.partial(
-    Listing, patterns=PATTERNS, streaming=Streaming(), slow_to_load=True, starter=QUESTION_STARTER
+    Listing, patterns=PATTERNS, streaming=Streaming(), slow_to_load=True, starter=lambda: QUESTION_STARTER
 )
 
 LISTINGS = {

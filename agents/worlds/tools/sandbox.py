@@ -52,7 +52,9 @@ def run_code(code: str, functions: Mapping[str, Callable[..., Any]], session: by
             if session:
                 worker.load_session(session)
             try:
-                value = worker.feed_run(_encodable(code), inputs=inputs, external_lookup=lookup, print_callback=printed.add)
+                value = worker.feed_run(
+                    _encodable(code), inputs=inputs, external_lookup=lookup, print_callback=printed.add
+                )
             except (monty.MontyRuntimeError, monty.MontySyntaxError) as error:
                 message = error.display("type-msg")
                 if message.startswith("TimeoutError") and "time limit" in message:

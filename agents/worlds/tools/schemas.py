@@ -22,7 +22,7 @@ def tool_schema(name: str, function: Callable[..., Any]) -> Schema:
     named = {key: each for key, each in parameters.items() if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)}
     pieces = re.split(rf"(?m)^\s+({'|'.join(named)})(?: \(.*?\))?:", section[1]) if section and named else []
     described = {key: " ".join(about.split()) for key, about in zip(pieces[1::2], pieces[2::2], strict=True)}
-    properties, definitions = {}, {}
+    properties, definitions = Schema(), Schema()
     for key, parameter in named.items():
         properties[key] = _type_schema(function, parameter)
         definitions |= properties[key].pop("$defs", {})

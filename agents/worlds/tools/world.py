@@ -4,14 +4,15 @@ import copy
 import difflib
 import functools
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
+from random import Random
 from typing import Any, Self
 
 from agents.credit.efca import Patterns
-from agents.episode import CUT_OFF, Episode
+from agents.episode import CUT_OFF
 from agents.errors import UserError
-from agents.models.tool_calls import CALL, ToolCall, read_calls, write_results
+from agents.models.tool_calls import CALL, Schema, ToolCall, read_calls, write_results
 from agents.worlds.abilities import DONE
 from agents.worlds.protocol import Outcome, World
 from agents.worlds.tools.sandbox import plain_data, run_code, shortened
@@ -22,7 +23,7 @@ BRIEFING = (
     "Do the task by writing Python that calls the tools. Variables are kept between turns, and you see what you "
     f"print. When the task is complete, call {DONE}(), or {DONE}(answer) if it asks a question."
 )
-_UNFINISHED = "SyntaxError: your reply was cut off at the limit on tokens, so none of it was run."
+UNFINISHED = "SyntaxError: your reply was cut off at the limit on tokens, so none of it was run."
 
 
 @dataclass(frozen=True)
@@ -39,9 +40,10 @@ class CallMade:
 
 
 class ToolWorld(World):
-    """A subclass sets `tools`, and writes `call` and `finish`. Its own state must have a deep copy."""
+    """A subclass sets `tool_schemas`, and writes `call` and `finish`. Its own state must have a deep copy."""
 
     action_format = "block"
+    shown_as_notebook = True
     patterns = PATTERNS
     briefing = BRIEFING
     unchanged_text = "same output"
@@ -57,7 +59,7 @@ class ToolWorld(World):
 
     @abstractmethod
     def call(self, name: str, /, *arguments: Any, **named: Any) -> Any:
-        """Run one of `tools`. The agent reads what it raises, unless that is a UserError, which stops the game."""
+        """Run one of the tools. The agent reads what it raises, unless that is a UserError, which stops the game."""
 
     @abstractmethod
     def finish(self) -> Outcome:
@@ -90,8 +92,8 @@ class ToolWorld(World):
     def _run_code(self, code: str) -> tuple[str, str]:
         """The observation, and the error that ended the block."""
         if code == CUT_OFF or not code.strip():
-            return (problem := _UNFINISHED if code.strip() else "SyntaxError: there is no code."), problem
-        names = [*(tool["name"] for tool in self.tools), DONE]
+            return (problem := UNFINISHED if code.strip() else "SyntaxError: there is no code."), problem
+        names = [*(tool["name"] for tool in self.tool_schemas), DONE]
         ran = run_code(code, {name: functools.partial(self._recorded, name) for name in names}, self.session)
         self.session = ran.session
         return "\n".join(filter(None, (ran.output, ran.error))), ran.error
@@ -110,7 +112,7 @@ class ToolWorld(World):
         return write_results(results), "".join(errors[:1])
 
     def _check(self, call: ToolCall) -> None:
-        names = [tool["name"] for tool in self.tools]
+        names = [tool["name"] for tool in self.tool_schemas]
         if not (call.name and isinstance(call.arguments, dict)):
             raise ValueError("a call needs a name, and its arguments as a JSON object.")
         if call.name not in (*names, DONE):
@@ -120,8 +122,8 @@ class ToolWorld(World):
     def _recorded(self, name: str, /, *arguments: Any, **named: Any) -> Any:
         made = CallMade(name, *copy.deepcopy((arguments, named)), "")
         try:
-            if name == DONE and all(tool["name"] != DONE for tool in self.tools):
-                result = self.done(*arguments, **named)
+            if name == DONE and all(tool["name"] != DONE for tool in self.tool_schemas):
+                result, self.answer = None, done(*arguments, **named)
             else:
                 result = self.call(name, *arguments, **named)
         except Exception as error:
@@ -132,13 +134,30 @@ class ToolWorld(World):
         self.calls += (replace(made, error=self.failure_in(result)),)
         return result
 
-    def done(self, answer: Any = None) -> None:
-        self.answer = answer
+    def random_action(self, rng: Random) -> str:
+        """Any tool, with made-up values for the arguments that it needs; or `done()`."""
+        if not (tool := rng.choice([*self.tool_schemas, None])):
+            return f"{DONE}()"
+        wanted = tool["parameters"]
+        arguments = {name: _any_value(wanted["properties"][name], rng) for name in wanted.get("required", ())}
+        return ToolCall(tool["name"], arguments).as_python()
 
-    done.__qualname__ = DONE  # A message about its arguments then names it as the agent knows it.
+    def state_key(self) -> Hashable:
+        """The calls that worked stand for the state that they left, and for what the agent has learnt."""
+        return tuple(str(call) for call in self.calls if not call.error)
 
     def copy(self) -> Self:
-        return copy.deepcopy(self, {id(self.tools): self.tools, id(self.calls): self.calls})
+        return copy.deepcopy(self, {id(self.tool_schemas): self.tool_schemas, id(self.calls): self.calls})
+
+
+def done(answer: Any = None) -> Any:
+    """Takes the arguments of the agent's `done`, so that a wrong one is refused under that name."""
+    return answer
+
+
+def _any_value(schema: Schema, rng: Random) -> Any:
+    kinds: dict[str, list[Any]] = {"string": ["a", "b"], "boolean": [False, True], "array": [[]], "object": [{}]}
+    return rng.choice(schema.get("enum") or kinds.get(str(schema.get("type")), range(10)))
 
 
 def _feedback(calls: Sequence[CallMade], error: str) -> str:

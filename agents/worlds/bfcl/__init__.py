@@ -1,0 +1,1 @@
+"""The multi-turn base tasks of the Berkeley Function Calling Leaderboard, played in its own simulators."""
