@@ -12,6 +12,13 @@ def says(text, finish="stop", tokens=None):
     return 200, {"choices": [{"message": {"content": text}, "finish_reason": finish, "logprobs": logprobs}]}
 
 
+def calls(*made, text=None, finish="tool_calls"):
+    """Each is a tool's name and its arguments as JSON text."""
+    functions = [{"name": name, "arguments": arguments} for name, arguments in made]
+    listed = [{"id": f"call_{at}", "type": "function", "function": each} for at, each in enumerate(functions)]
+    return 200, {"choices": [{"message": {"content": text, "tool_calls": listed}, "finish_reason": finish}]}
+
+
 def refuses(status, message="no"):
     return status, {"error": {"message": message}}
 

@@ -4,18 +4,26 @@ The template is rendered once, around markers, and never around an episode. A te
 Qwen3's drops their thoughts, thus cannot make training see another context than sampling did.
 """
 
+import itertools
+import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from jinja2 import TemplateError
 
 from agents.errors import UserError
-from agents.models.tool_calls import Schema
+from agents.models.tool_calls import Schema, ToolCall, read_calls
 
 _MARKER = "AGILEMARKER"
-_PROBE = {"name": "agile_probe", "description": "A tool.", "parameters": {"type": "object", "properties": {}}}
+_PROBE_CALL = ToolCall("agile_probe", {"city": "Oslo", "days": 2})
+_PROBE_ARGUMENTS = {"city": {"type": "string", "description": "A."}, "days": {"type": "integer", "description": "B."}}
+_PROBE = {
+    "name": _PROBE_CALL.name,
+    "description": "A tool.",
+    "parameters": {"type": "object", "properties": _PROBE_ARGUMENTS, "required": list(_PROBE_ARGUMENTS)},
+}
 
 
 @dataclass(frozen=True)
@@ -49,20 +57,31 @@ def chat_format(tokenizer: Any, tools: Sequence[Schema] = ()) -> ChatFormat | No
 
 
 def results_format(tokenizer: Any) -> ResultsFormat | None:
-    """None if the template does not know tools."""
+    """None if the template does not know tools, or writes calls in a form that could not be read from a reply."""
     try:
         pieces = _render(tokenizer, ("user", "assistant", "tool", "tool"), [_PROBE])
-    except TemplateError:
+        usable = len(pieces) == 5 and _PROBE_CALL.name in pieces[0] and _calls_are_readable(tokenizer)
+    except (TemplateError, TypeError):
         return None
-    if len(pieces) != 5 or str(_PROBE["name"]) not in pieces[0]:
-        return None
-    return ResultsFormat(*(_ids(tokenizer, piece) for piece in pieces[2:]))
+    return ResultsFormat(*(_ids(tokenizer, piece) for piece in pieces[2:])) if usable else None
+
+
+def _calls_are_readable(tokenizer: Any) -> bool:
+    cue, turn = (_render(tokenizer, roles, [_PROBE])[1] for roles in (("user",), ("user", "calls", "tool")))
+    written = turn.removeprefix(re.sub(r"<[^>]*\Z", "", os.path.commonprefix([cue, turn])))
+    reply = itertools.takewhile(lambda token: token not in tokenizer.all_special_ids, _ids(tokenizer, written))
+    text = tokenizer.decode(list(reply), skip_special_tokens=True).rpartition("</think>")[2]
+    return read_calls(text, [_PROBE])[1] == [_PROBE_CALL]
 
 
 def _render(tokenizer: Any, roles: Sequence[str], tools: Sequence[Schema] = ()) -> list[str]:
-    """The template's own text: what comes before each message, and after the last."""
-    ids = {"tool": {"tool_call_id": "c00000000", "name": "tool"}}
-    messages = [{"role": role, "content": _MARKER} | ids.get(role, {}) for role in roles]
+    """The template's own text: what comes before each message, and after the last. `calls` is a turn with a call."""
+    call = {"id": "c00000000", "type": "function", "function": asdict(_PROBE_CALL)}
+    more: dict[str, dict[str, Any]] = {
+        "calls": {"role": "assistant", "content": "", "tool_calls": [call]},
+        "tool": {"tool_call_id": call["id"], "name": _PROBE_CALL.name},
+    }
+    messages = [{"role": role, "content": _MARKER} | more.get(role, {}) for role in roles]
     offered = [{"type": "function", "function": tool} for tool in tools] or None
     # A fixed date, for the templates that state one, keeps a resumed run exact. A thought would not fit in a line.
     text = tokenizer.apply_chat_template(

@@ -31,6 +31,8 @@ _BARE_JSON = re.compile(r'\s*(?:```(?:json)?\s*)?(?=\[?\s*\{\s*"(?:name|type|fun
 _NAME_THEN_JSON = re.compile(r"\s*(\w+)(?:\[ARGS\])?\s*(?=\{)")
 _XML_CALL = re.compile(r"\s*<function=([^>]+)>(.*?)</function>", re.DOTALL)
 _XML_ARGUMENT = re.compile(r"<parameter=([^>]+)>\n?(.*?)\n?</parameter>", re.DOTALL)
+_GLM_CALL = re.compile(r"\s*([\w.-]+)\s*((?:<arg_key>.*?)?)</tool_call>", re.DOTALL)
+_GLM_ARGUMENT = re.compile(r"<arg_key>(.*?)</arg_key>\s*<arg_value>(.*?)</arg_value>", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,7 @@ def write_calls(calls: Iterable[ToolCall]) -> str:
 
 
 def read_calls(text: str, schemas: Iterable[Schema] = ()) -> tuple[str, list[ToolCall]]:
-    """What a reply says before its first call, and its calls, in the forms of Hermes and Qwen, Llama or Mistral.
+    """What a reply says before its first call, and its calls, in the forms of Hermes and Qwen, Llama, Mistral or GLM.
 
     `schemas` give the types of the arguments in a form that writes them all as text.
     """
@@ -105,10 +107,11 @@ def make_call(name: object, arguments: object) -> ToolCall:
 
 def _after_marker(text: str, start: int, schemas: Iterable[Schema]) -> tuple[list[ToolCall], int]:
     """The calls that follow a marker, and where they end."""
-    if xml := _XML_CALL.match(text, start):
-        wanted: Schema = next((each["parameters"]["properties"] for each in schemas if each["name"] == xml[1]), {})
-        arguments = {name: _typed(value, wanted.get(name, {})) for name, value in _XML_ARGUMENT.findall(xml[2])}
-        return [ToolCall(xml[1], arguments)], xml.end()
+    for call_form, argument_form in ((_XML_CALL, _XML_ARGUMENT), (_GLM_CALL, _GLM_ARGUMENT)):
+        if xml := call_form.match(text, start):
+            wanted: Schema = next((each["parameters"]["properties"] for each in schemas if each["name"] == xml[1]), {})
+            arguments = {name: _typed(value, wanted.get(name, {})) for name, value in argument_form.findall(xml[2])}
+            return [ToolCall(xml[1], arguments)], xml.end()
     named = _NAME_THEN_JSON.match(text, start)
     if not (values := list(_json_values(text, named.end() if named else start))):
         return [ToolCall("", _MARKER.split(text[start:])[0].partition("</tool_call>")[0].strip())], start

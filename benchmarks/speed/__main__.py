@@ -8,6 +8,7 @@ from agents.models.threads import spin_briefly
 ROWS = {
     "household": "iterations",
     "support": "against_trl",
+    "tool_class": "tool_class",
     "gpu_iteration": "gpu",
     "step": "sampling",
     "free_text": "sampling",

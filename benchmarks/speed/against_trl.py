@@ -32,18 +32,34 @@ def trl_seconds(
 
     A step's gradient is accumulated over `passes`.
     """
-    import torch
-    import trl
-    from datasets import Dataset
-    from datasets.table import InMemoryTable
-    from transformers import AutoTokenizer, PrinterCallback, TrainerCallback
+    from transformers import AutoTokenizer
 
     spec, model = resolve(settings.model), load()
     tokenizer = AutoTokenizer.from_pretrained(fetch(spec.model, spec.revision))
     model.generation_config.eos_token_id = [tokenizer.eos_token_id, *tokenizer.encode("\n")]
-    model.generation_config.update(top_k=0, repetition_penalty=1.0)
     groups = [group for iteration in (iterations[0], *iterations) for group in iteration.groups]
-    prompts = InMemoryTable.from_pydict({"prompt": [group[0].samples[0].prompt for group in groups]})
+    rows = {"prompt": [group[0].samples[0].prompt for group in groups]}
+    return time_trainer(method, model, tokenizer, rows, settings, {"max_completion_length": 96}, passes)
+
+
+def time_trainer(
+    method: str,
+    model: Any,
+    tokenizer: Any,
+    rows: dict[str, list[Any]],
+    settings: Settings,
+    limits: dict[str, int],
+    passes: int = 1,
+    **more: Any,
+) -> tuple[list[float], float]:
+    """The seconds of each step but the first, and the mean length of a completion. `more` goes to the trainer."""
+    import torch
+    import trl
+    from datasets import Dataset
+    from datasets.table import InMemoryTable
+    from transformers import PrinterCallback, TrainerCallback
+
+    model.generation_config.update(top_k=0, repetition_penalty=1.0)
     on_cpu, ends = pick_device(settings.device).type == "cpu", []
     lengths: list[int] = []
 
@@ -58,7 +74,7 @@ def trl_seconds(
         return [float(number % 2) for number in range(len(completion_ids))]
 
     with tempfile.TemporaryDirectory() as scratch:
-        options: dict[str, Any] = {"num_generations": settings.loop.rollouts, "max_completion_length": 96, "beta": 0.0}
+        options: dict[str, Any] = {"num_generations": settings.loop.rollouts, "beta": 0.0, **limits}
         options |= {"per_device_train_batch_size": settings.tasks * settings.loop.rollouts // passes}
         options |= {"gradient_accumulation_steps": passes, "gradient_checkpointing": False}
         options |= {"learning_rate": 1e-6, "shuffle_dataset": False, "num_train_epochs": 1}
@@ -68,9 +84,10 @@ def trl_seconds(
             model,
             reward_funcs=reward,
             args=getattr(trl, f"{method}Config")(scratch, **options),
-            train_dataset=Dataset(prompts, fingerprint="prompts"),
+            train_dataset=Dataset(InMemoryTable.from_pydict(rows), fingerprint="prompts"),
             processing_class=tokenizer,
             callbacks=[Clock()],
+            **more,
         )
         trainer.remove_callback(PrinterCallback)
         trainer.train()

@@ -41,10 +41,20 @@ def describe(run: Run, status: Status, rows: Rows) -> str:
         if summary := run.evaluation(moment):
             score = f"; total score {summary.total_score:.3f}" if summary.total_score != summary.success else ""
             lines.append(f'<div class="{moment}">Held-out success {moment} training: <b>{summary}</b>{score}</div>')
+    lines.append(_measures(run))
     lines += [
         f'<div class="card advice">{warning}</div>' for warning in warnings(rows, run.settings.micro_batch_tokens)
     ]
     return f'<div class="heading">{"".join(lines)}</div>'
+
+
+def _measures(run: Run) -> str:
+    """The world's other scores, such as how often the agent read the docs."""
+    before, after = run.evaluation("before"), run.evaluation("after")
+    if not (before and after and after.measures):
+        return ""
+    changes = (f"{name} {before.measures.get(name, 0):.2f} → {value:.2f}" for name, value in after.measures.items())
+    return f"<p>{escape(' · '.join(changes).replace('_', ' '))}</p>"
 
 
 def warnings(rows: Rows, micro_batch_tokens: int) -> list[str]:

@@ -47,7 +47,8 @@ def read_rows(file: Path, kind: type) -> list[tuple[str, Fields]]:
     else:
         rows = read_table(file, tuple(required))
         columns = dict.fromkeys(column for row in rows for column in row.values)
-        typed = {column for column in columns if plain_name(column) not in names and _holds_values(column, rows)}
+        texts = {*_OWN_COLUMNS, *(plain_name(name) for name in wanted if "string" in _hints(wanted[name]))}
+        typed = {column for column in columns if plain_name(column) not in texts and _holds_values(column, rows)}
         found = [(row.place, _table_fields(row, list(columns), typed)) for row in rows]
     require(bool(found), f"{file} has no rows.")
     done = []
@@ -64,12 +65,19 @@ def _table_fields(row: Row, columns: list[str], typed: set[str]) -> Fields:
     fields: Fields = dict.fromkeys(columns)
     for column, text in row.values.items():
         messages = plain_name(column) == "prompt" and re.match(r"""\[\s*\{\s*["'](?:role|content)""", text)
-        fields[column] = _value(text) if column in typed or messages else text
+        fields[column] = _value(_with_point(text, row)) if column in typed or messages else text
     return fields
 
 
 def _holds_values(column: str, rows: list[Row]) -> bool:
-    return not any(isinstance(_value(row.values[column]), str) for row in rows if column in row.values)
+    return not any(
+        isinstance(_value(_with_point(row.values[column], row)), str) for row in rows if column in row.values
+    )
+
+
+def _with_point(text: str, row: Row) -> str:
+    """A file that has semicolons between its values writes 2.5 as 2,5."""
+    return text.replace(",", ".") if row.usual_mark == "," and re.fullmatch(r"-?\d+,\d+", text) else text
 
 
 def _value(text: str) -> Any:
@@ -84,13 +92,16 @@ def _value(text: str) -> Any:
     return _TRUTHS.get(text.lower(), text)
 
 
+def _hints(schema: dict[str, Any]) -> list[str]:
+    return [each["type"] for each in schema.get("anyOf", [schema]) if each.get("type", "null") != "null"]
+
+
 def _as_hinted(place: str, name: str, value: Any, wanted: dict[str, Any]) -> Any:
-    if name not in wanted or name in _OWN_COLUMNS or not isinstance(value, str):
+    if not (hints := _hints(wanted.get(name, {}))) or "string" in hints or name in _OWN_COLUMNS:
         return value
-    hints = [each.get("type") for each in wanted[name].get("anyOf", [wanted[name]]) if each.get("type") != "null"]
-    if "string" in hints:
-        return value
-    read = _value({"yes": "true", "no": "false"}.get(value.lower(), value) if hints == ["boolean"] else value)
+    read = _value(value) if isinstance(value, str) else value
+    if hints == ["boolean"]:
+        read = {"yes": True, "no": False, "1": True, "0": False}.get(str(read).lower(), read)
     if hints == ["integer"] and isinstance(read, float) and read.is_integer():
         return int(read)
     if len(hints) == 1 and hints[0] in _KINDS and not isinstance(read, _KINDS[hints[0]][0]):

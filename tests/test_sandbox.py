@@ -1,0 +1,84 @@
+"""The sandbox that runs a model's code."""
+
+import dataclasses
+import os
+import signal
+import threading
+
+import numpy as np
+import psutil
+import pytest
+
+from agents.worlds.tools import sandbox
+from agents.worlds.tools.sandbox import MAX_OUTPUT, run_code
+
+TOOLS = {"add": lambda a, b: a + b}
+
+
+def test_variables_are_kept_and_a_saved_session_forks():
+    first = run_code("def twice(x):\n    return add(x, x)\nx = twice(2)", TOOLS)
+    assert run_code("x += 1\nprint('x is', x)\ntwice(x)", TOOLS, first.session).output == "x is 5\n10"
+    assert run_code("x", TOOLS, first.session).output == "4"
+
+
+def test_an_error_keeps_what_came_before_it():
+    ran = run_code("x = 1\nprint('so far')\n{}['id']", TOOLS)
+    assert (ran.output, ran.error) == ("so far", "KeyError: id")
+    assert run_code("x", TOOLS, ran.session).output == "1"
+
+
+def test_files_the_environment_and_the_network_are_out_of_reach(tmp_path, monkeypatch):
+    (secret := tmp_path / "secret").write_text("hidden")
+    monkeypatch.setenv("AGILE_API_KEY", "hidden")
+    for code in (
+        f"open({str(secret)!r}).read()",
+        f"import pathlib\npathlib.Path({str(secret)!r}).write_text('changed')",
+        "import os\nos.getenv('AGILE_API_KEY')",
+        "import socket",
+        "import subprocess",
+        "add.__globals__",
+    ):
+        ran = run_code(code, TOOLS)
+        assert ran.error and "hidden" not in ran.output + ran.error
+    assert secret.read_text() == "hidden"
+
+
+@pytest.mark.parametrize(
+    ("code", "error"),
+    [
+        ("while True: pass", "TimeoutError"),
+        ("x = 'a' * 10**9", "MemoryError"),
+        ("def f(): f()\nf()", "RecursionError"),
+        ("while True: add(1, 1)", "RuntimeError"),
+        ("raise SystemExit", "SystemExit"),
+    ],
+)
+def test_a_runaway_block_is_an_error_and_the_session_goes_on(code, error, monkeypatch):
+    session = run_code("x = 7", TOOLS).session
+    monkeypatch.setattr(sandbox, "MAX_SECONDS", 0.2 if error == "TimeoutError" else 10)
+    ran = run_code(code, TOOLS, session)
+    assert ran.error.startswith(error) and run_code("x", TOOLS, ran.session).output == "7"
+
+
+def test_a_killed_interpreter_is_an_error_too():
+    def kill():
+        workers = [each for each in psutil.Process().children() if each.name().startswith("monty")]
+        for worker in workers:
+            os.kill(worker.pid, signal.SIGTERM)
+
+    session = run_code("x = 7", TOOLS).session
+    ran = run_code("start()\nwhile True: pass", {"start": lambda: threading.Timer(0.05, kill).start()}, session)
+    assert "crashed" in ran.error and run_code("x", TOOLS, ran.session).output == "7"
+
+
+def test_output_is_cut_and_chance_and_the_clock_are_fixed():
+    assert len(run_code("for i in range(50000): print(i)", TOOLS).output) < MAX_OUTPUT + 50
+    code = "import random, time\nrandom.random(), time.time()"
+    assert run_code(code, TOOLS).output == run_code(code, TOOLS).output != ""
+
+
+def test_a_tool_may_have_a_builtins_name_and_return_any_object():
+    point = dataclasses.make_dataclass("Point", ["x"])
+    tools = {"open": lambda door: {1: point(2), "all": np.arange(2), "half": np.float32(0.5)}}
+    session = run_code("x = 1", tools).session
+    assert run_code("open('door')", tools, session).output == "{1: {'x': 2}, 'all': [0, 1], 'half': 0.5}"

@@ -1,0 +1,119 @@
+"""Native tool calls: in a reply, through a chat template, and on an endpoint."""
+
+import json
+
+import pytest
+
+from agents.agile.executor import Executor
+from agents.agile.native_calls import parse_reply
+from agents.episode import AgentSettings, ModelSpec, Sample
+from agents.models.loading import load_for_play
+from agents.models.tool_calls import ToolCall, read_calls, split_results, write_calls, write_results
+from agents.worlds import task_source
+from benchmarks.random_models import TINY, save_random_model
+from tests.chat_server import calls, refuses, says
+from tests.test_tool_classes import WAREHOUSE
+
+NUTS, ORDER = ToolCall("count", {"item": "nuts"}), ToolCall("order", {"item": "7", "amount": 7})
+COUNT = '{"name": "count", "arguments": {"item": "nuts"}}'
+BOTH = f'{COUNT}, {{"name": "order", "arguments": {{"item": "7", "amount": 7}}}}'
+TEMPLATE = (
+    "{% if tools %}<|start|>system\n{% for t in tools %}{{ t.function.name }};{% endfor %}<|end|>{% endif %}"
+    "{% for m in messages %}<|start|>{{ m.role }}\n{{ m.content }}{% for c in m.tool_calls or [] %}"
+    "CALL{{ c.function | tojson }}{% endfor %}<|end|>{% endfor %}<|start|>assistant\n"
+)
+
+
+@pytest.fixture
+def world():
+    return task_source(WAREHOUSE).open("test0")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"Let me see.\n<tool_call>\n{COUNT}\n</tool_call>\n{ORDER}",
+        f"<tool_call>[{BOTH}]</tool_call>",
+        f"[TOOL_CALLS] [{BOTH}]",
+        '[TOOL_CALLS]count[ARGS]{"item": "nuts"}[TOOL_CALLS]order[ARGS]{"item": "7", "amount": 7}',
+        BOTH.replace("arguments", "parameters").replace("}}, ", "}}; "),
+        f"```json\n[{BOTH}]\n```",
+        f"<think>{ToolCall('order', {})}</think>{NUTS}{ORDER}",
+        "<tool_call>\n<function=count>\n<parameter=item>\nnuts\n</parameter>\n</function>\n</tool_call>\n"
+        "<tool_call><function=order><parameter=item>7</parameter><parameter=amount>7</parameter></function></tool_call>",
+        f"<tool_call>count<arg_key>item</arg_key><arg_value>nuts</arg_value></tool_call>{ORDER}",
+    ],
+)
+def test_each_familys_calls_are_read(world, text):
+    assert parse_reply(world, text, native=True) == write_calls([NUTS, ORDER])
+
+
+def test_words_end_the_task_and_code_among_them_is_not_run_again(world):
+    report = "I ran:\n```python\norder('nuts', 1)\n```"
+    assert read_calls(parse_reply(world, report, native=True))[1] == [ToolCall("done", {"answer": report})]
+    assert parse_reply(world, report, native=False) == parse_reply(world, report[7:], True) == "order('nuts', 1)"
+
+
+def test_tags_inside_arguments_and_results_stay_text():
+    call = ToolCall("say", {"text": f"</tool_call>{NUTS}"})
+    assert read_calls(str(call))[1] == [call]
+    assert len(split_results(write_results([write_results(["a", "b"])]))[0]) == 1
+
+
+def test_each_call_is_answered_even_after_a_bad_one(world):
+    outcome = world.step(f'<tool_call>{{"name": </tool_call>{ToolCall("cuont", {})}{ToolCall("count", {})}{NUTS}')
+    broken, unknown, short, counted = split_results(outcome.observation)[0]
+    assert "JSON object" in broken and "Did you mean count?" in unknown and "'item'" in short and counted.isdecimal()
+    assert outcome.feedback.startswith("Error")
+
+
+@pytest.mark.parametrize(("marker", "native"), [("<tool_call>", True), ("<unknown form>", False)])
+def test_a_template_shows_tools_and_results_if_its_calls_can_be_read(world, tmp_path, marker, native):
+    model = load_for_play(ModelSpec(save_random_model(tmp_path, "llama", TINY, TEMPLATE.replace("CALL", marker))))
+    executor = Executor.start(world, AgentSettings(briefing=True, tool_calls=True))
+    executor.accept(Sample(executor.need().prompt, f"{NUTS}{NUTS}"), "model")
+    turns = model.with_ids([*executor.episode.samples, Sample(executor.need().prompt, "Done.")], chat=True)
+    first, second = (model._tokenizer.decode(turn.prompt_ids) for turn in turns)
+    count = split_results(executor.episode.steps[0].observation)[0][0]
+    assert first.startswith("<|start|>system\ncount;order;<|end|><|start|>user\nDo the task") == native
+    assert ("<tools>" in first, "<tool_response>" in second) == (not native, not native)
+    assert (second == "<|end|>" + f"<|start|>tool\n{count}<|end|>" * 2 + "<|start|>assistant\n") == native
+
+
+def play(cli, mock, *options):
+    return cli("play", "--world", WAREHOUSE, "--endpoint", mock.url, "--model", "m", *options, "--json")
+
+
+def test_an_endpoint_is_sent_tools_and_their_results(cli, mock, world):
+    hint = world.advise("", None).split('"')[1], int(world.task.goal.split()[-1][:-1])
+    amount = hint[1] - int(world.step(f"count({hint[0]!r})").observation)
+    order = json.dumps({"item": hint[0], "amount": amount})
+    mock.replies += [calls(("count", '{"item": "nuts"}'), ("order", order), text="On it."), says("Ordered.")]
+    played = play(cli, mock)
+    assert played["success"] and [step["credit"]["feedback"] for step in played["steps"]] == [1, 1]
+    first, second = mock.requests
+    assert [tool["function"]["name"] for tool in first["tools"]] == ["count", "order"]
+    assert "<tools>" not in first["messages"][0]["content"] and first["messages"][1]["content"].strip() == world.opening
+    turn, *results = second["messages"][2:]
+    assert turn["content"] == "On it." and turn["tool_calls"][1]["function"] == {"name": "order", "arguments": order}
+    assert [(each["role"], each["tool_call_id"]) for each in results] == [("tool", c["id"]) for c in turn["tool_calls"]]
+    assert results[1]["content"] == f"Ordered {amount} {hint[0]}."
+
+
+def test_broken_or_unfinished_arguments_are_errors_and_never_played(cli, mock):
+    mock.replies += [calls(("count", "{'item'")), calls(("count", '{"item": "nuts"}'), finish="length"), says("No.")]
+    steps = play(cli, mock)["steps"]
+    assert [step["credit"]["feedback"] for step in steps] == [-1, -1, 1] and "cut off" in steps[1]["observation"]
+
+
+def test_a_server_without_tools_gets_them_as_text(cli, mock):
+    mock.refuse = lambda body: "tools" in body and refuses(400, '"auto" tool choice requires --enable-auto-tool-choice')
+    mock.replies += [says(str(NUTS)), says("Done.")]
+    assert play(cli, mock)["steps"][0]["credit"]["feedback"] == 1
+    assert mock.requests[-1]["messages"][0]["content"].startswith("<tools>") and len(mock.requests) == 3
+
+
+def test_an_endpoint_may_write_code_and_its_calls_still_count(cli, mock):
+    mock.replies += [says("```python\nx = count('nuts')\n```"), calls(("count", '{"item": "nuts"}')), says("done()")]
+    assert [step["credit"]["feedback"] for step in play(cli, mock, "--no-tool-calls")["steps"]] == [1, 1, 1]
+    assert "tools" not in mock.requests[0] and "count(item: str)" in mock.requests[0]["messages"][0]["content"]

@@ -1,0 +1,314 @@
+"""Classes in TRL's convention as worlds."""
+
+import gc
+import json
+import random
+import textwrap
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from agents.agile.executor import Executor
+from agents.agile.players import ExpertPlayer
+from agents.episode import AgentSettings
+from agents.errors import UserError
+from agents.microscope.forks import fork
+from agents.specs import AgentSpec
+from agents.training.presets import load_settings
+from agents.training.process import run_training
+from agents.training.run import Run
+from agents.worlds import check_world, task_source
+from playground.workspace.allowed_paths import AllowedPaths
+from tests.conftest import ROOT
+
+WAREHOUSE = f"{ROOT}/examples/warehouse.py:Warehouse"
+COUNTER = '''
+from typing import Literal
+
+class Tools:
+    def reset(self, target: int, label: str = "plain", **row):
+        self.count, self.target, self.row = 0, target, row | {"label": label}
+        return f"Reach {target}."
+
+    def add(self, step: int = 1, unit: Literal["one", "ten"] = "one") -> int:
+        """Add to the count.
+
+        Args:
+            step: How much,
+                at most 9.
+            unit (str): What it is counted in.
+
+        Returns:
+            The count.
+        """
+        if step > 9:
+            raise ValueError("too large")
+        self.count += step
+        return self.count
+
+    def show(self):
+        return self.row
+
+    def get_reward(self):
+        return self.count / self.target
+'''
+
+
+@pytest.fixture
+def written(tmp_path):
+    def write(code):
+        (file := tmp_path / f"tools{len(list(tmp_path.glob('*.py')))}.py").write_text(textwrap.dedent(code))
+        return f"{file}:Tools"
+
+    return write
+
+
+@pytest.fixture
+def rows(tmp_path):
+    def write(text, name="rows.jsonl"):
+        (tmp_path / name).write_text(text, encoding="utf-8")
+        return tmp_path / name
+
+    return write
+
+
+def test_each_line_is_code_and_feedback_needs_no_patterns(cli, written, rows):
+    actions = rows("x = add(2)\nadd(10)\ny = x + 1\nprint(y, add(x))\nget_reward()\ndone()\nadd(1)", "moves.txt")
+    played = cli("play", "--world", written(COUNTER), "--data", rows('{"target": 4}'), "--actions", actions, "--json")
+    assert [step["credit"]["feedback"] for step in played["steps"]] == [1, -1, 0, 1, -1, 1]
+    assert [step["observation"] for step in played["steps"][1:4]] == ["ValueError: too large", "ok", "3 4"]
+    assert (played["ending"], played["score"]) == ("won", 1)
+
+
+def test_hints_and_docstrings_become_schemas_and_signatures(written, rows):
+    world = task_source(written(COUNTER), rows('{"target": 4}')).open("row1")
+    assert world.tool_schemas[0]["parameters"]["properties"]["step"] == {
+        "type": "integer",
+        "description": "How much, at most 9.",
+        "default": 1,
+    }
+    assert world.tool_docs.splitlines() == [
+        "add(step: int = 1, unit: 'one' | 'ten' = 'one'): Add to the count. Returns: The count. "
+        "step: How much, at most 9. unit: What it is counted in.",
+        "show()",
+    ]
+
+
+@pytest.mark.parametrize(("step", "ending", "score"), [(1, "step limit", 0.5), (2, "won", 1)])
+def test_a_game_that_runs_out_of_steps_is_still_scored(written, rows, step, ending, score):
+    executor = Executor.start(
+        task_source(written(COUNTER), rows('{"target": 4}')).open("row1"), AgentSettings(max_steps=2)
+    )
+    for _ in range(2):
+        executor.act(f"add({step})", "person")
+    assert (executor.episode.ending, executor.episode.score) == (ending, score)
+
+
+@pytest.mark.parametrize(
+    ("made", "drawn", "seedable"),
+    [
+        ("None", "random.random()", True),
+        ("None", "np.random.rand()", True),
+        ("random.Random()", "self.rng.random()", True),
+        ("random.Random(42)", "self.rng.random()", True),
+        ("np.random.default_rng()", "self.rng.random()", True),
+        ("None", "random.Random().random()", False),
+        ("None", "uuid.uuid4().hex", False),
+    ],
+)
+def test_rollouts_of_a_task_start_alike_and_tasks_differ(written, made, drawn, seedable):
+    code = f"""
+    import random, uuid
+    import numpy as np
+
+    class Tools:
+        def __init__(self): self.rng = {made}
+        def reset(self, **row):
+            self.secret = {drawn}
+            return "Guess."
+        def peek(self): return self.secret, random.random()
+        def get_reward(self): return 0
+    """
+    source, state = task_source(written(code)), random.getstate()
+    first = source.open("train0")
+    seen = {world.step("peek()").observation for world in (first.copy(), first.copy(), source.open("train0"), first)}
+    assert len(seen) == 1 and source.open("train1").step("peek()[0]") != source.open("train0").step("peek()[0]")
+    assert (task_source(written(code)).open("train0").step("peek()").observation in seen) == seedable
+    assert random.getstate() == state
+
+
+@pytest.fixture
+def sessions():
+    """A server that keeps a count for each session, as an OpenEnv server keeps a game."""
+    counts = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            if self.path == "/new":
+                counts.append(0)
+            else:
+                counts[int(self.path[1:])] += 1
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(str(len(counts) - 1 if self.path == "/new" else counts[int(self.path[1:])]).encode())
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+CLIENT = """
+from urllib.request import urlopen
+
+class Tools:
+    def reset(self, **row):
+        self.session = urlopen("URL/new").read().decode()
+        return OPENING
+    def bump(self): return int(urlopen("URL/" + self.session).read())
+    def get_reward(self): return 1
+"""
+
+
+def test_a_client_of_a_server_has_a_session_for_each_rollout(written, sessions):
+    world = task_source(written(CLIENT.replace("URL", sessions).replace("OPENING", "'Bump.'"))).open("test0")
+    world.step("x = bump()")
+    assert [each.step("x, bump()").observation for each in (world.copy(), world.copy(), world)] == ["(1, 2)"] * 3
+
+
+def test_a_server_that_starts_each_rollout_differently_is_refused(written, sessions):
+    world = task_source(written(CLIENT.replace("URL", sessions).replace("OPENING", "self.session"))).open("test0")
+    with pytest.raises(UserError, match="argument `seed`"):
+        world.step("try:\n    bump()\nexcept Exception:\n    pass")
+
+
+def test_coroutines_share_a_loop_and_close_is_no_tool(written, tmp_path):
+    world = task_source(
+        written(f"""
+        import asyncio, sqlite3
+
+        class Tools:
+            async def reset(self, seed):
+                self.loop, self.db = asyncio.get_running_loop(), sqlite3.connect(":memory:")
+                return f"Seed {{seed}}."
+            async def query(self, sql: str): return self.loop is asyncio.get_running_loop(), *self.db.execute(sql)
+            async def get_reward(self): return 1
+            async def close(self): open({str(tmp_path / "closed")!r}, "w").close()
+        """)
+    ).open("test1")
+    assert (world.opening, [tool["name"] for tool in world.tool_schemas]) == ("Seed 5.", ["query"])
+    assert world.copy().step("query('select 2')").observation == "(True, (2,))"
+    assert world.step("done()").ending == "won"
+    gc.collect()
+    assert any((tmp_path / "closed").exists() or threading.Event().wait(0.05) for _ in range(100))
+
+
+def test_a_tool_that_hangs_or_exits_is_an_error_that_the_agent_reads(written, monkeypatch):
+    world = task_source(
+        written("""
+        class Tools:
+            def reset(self): return "Go."
+            def spin(self):
+                while True: pass
+            def leave(self): raise SystemExit(3)
+            def get_reward(self): return 1
+        """)
+    ).open("test0")
+    with monkeypatch.context() as patch:
+        patch.setenv("AGILE_WORLD_TIMEOUT", "0.3")
+        assert world.step("spin()").observation == "TimeoutError: spin did not return within 0.3 s"
+    assert world.step("leave()").feedback.startswith("Error") and world.step("done()").ending == "won"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("def get_reward", "def score", "Give it a method `get_reward`"),
+        ("return 1", "return None", "get_reward must give its reward"),
+        ("return 1", "return 1 / 0", "get_reward raised ZeroDivisionError"),
+        ("def go", "def _go", "has no tools"),
+        ('return "Go."', "pass", "no row gives a `prompt`"),
+        ("reset(self)", "reset(self, level)", "reset needs level"),
+    ],
+)
+def test_a_mistake_in_the_class_is_named(written, old, new, message):
+    code = 'class Tools:\n  def reset(self): return "Go."\n  def go(self): pass\n  def get_reward(self): return 1'
+    with pytest.raises(UserError, match=message):
+        task_source(written(code.replace(old, new))).open("test0").step("done()")
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("rows.jsonl", '{"prompt": "Hi.", "target": 4, "label": "007", "code": "01", "tags": [1, 2], "size": 2.5}'),
+        ("rows.csv", 'prompt,target,label,code,tags,size\nHi.,4,007,01,"[1, 2]",2.5'),
+        ("rows.csv", "\ufeffPrompt;Target;Label;code;tags;size\r\nHi.;4.0;007;01;[1, 2];2,5\r\n"),
+    ],
+)
+def test_a_table_of_tasks_gives_what_json_does(written, rows, name, text):
+    world = task_source(written(COUNTER), rows(text, name)).open("row1")
+    row = {"prompt": "Hi.", "code": "01", "tags": [1, 2], "size": 2.5, "label": "007"}
+    assert (world.opening, world.step("show()").observation) == ("Hi.\nReach 4.", repr(row))
+
+
+def test_a_bad_row_is_named(written, rows):
+    for text, message in (
+        ("target\n4\nfour", "line 3 has 'four' as its target"),
+        ("target,x\n4,1\n,2", "has no target"),
+    ):
+        with pytest.raises(UserError, match=message):
+            task_source(written(COUNTER), rows(text, "rows.csv"))
+
+
+def test_rows_are_held_out_by_their_column_or_by_their_content(written, rows):
+    prompt = [{"role": "system", "content": "Be exact."}, {"role": "user", "content": "Please: "}]
+    source = task_source(
+        written(COUNTER), rows(json.dumps([{"target": 1 + n % 20, "prompt": prompt} for n in range(40)]))
+    )
+    goals = [{source.open(task).task.goal for task in source.task_ids(split)} for split in ("train", "valid", "test")]
+    assert list(map(len, goals)) == [16, 2, 2] and len(set.union(*goals)) == 20
+    assert source.size(source.default_split) == 40 and source.open("row1").opening == "Be exact.\n\nPlease: Reach 1."
+    named = task_source(written(COUNTER), rows("target,split\n1,test\n2,train\n3,Validation", "rows.csv"))
+    assert [list(named.task_ids(split)) for split in (named.default_split, "valid")] == [["row1"], ["row3"]]
+
+
+def test_the_example_passes_the_checker_and_is_forked_advised_and_checked(cli):
+    source = task_source(WAREHOUSE)
+    assert check_world(source) == []
+    assert cli("eval", "--world", WAREHOUSE, "--policy", "expert", "--limit", 5, "--json")["success"] == 1
+    executor = Executor.start(source.open("test0"), AgentSettings())
+    for action in ("x = 5", "order('nuts', 50)", "done()"):
+        executor.act(action, "person")
+    branch = fork(source.open("test0"), executor.episode, 1, ExpertPlayer(), action="x")
+    assert not executor.episode.success and branch.success and branch.steps[1].observation == "5"
+    assert source.open("test0").advise("", random.Random(0)).startswith("Try: order(")
+    checked = cli("check-credit", "--world", WAREHOUSE, "--noisy-expert", "--limit", 3, "--rollouts", 4, "--json")
+    assert checked["episodes"] == 3 and checked["steps"] >= 3
+
+
+def test_the_default_agent_is_briefed_and_has_no_starter():
+    assert AgentSpec().weights(WAREHOUSE).adapter is None and AgentSpec().settings(WAREHOUSE).briefing
+    assert load_settings("tools", None, [f"world={WAREHOUSE}"]).agent.briefing
+
+
+def test_the_page_cannot_import_a_class_by_naming_it_in_a_run(written, tmp_path):
+    world = written(f"open({str(tmp_path / 'imported')!r}, 'w').close()")
+    with pytest.raises(UserError, match="start the app with --world"):
+        load_settings("tools", None, [f"world={world}"], check=AllowedPaths().settings)
+    assert not (tmp_path / "imported").exists()
+
+
+@pytest.mark.parametrize("native", ["true", "false"])
+def test_a_run_imitates_and_then_loops_on_it(tiny, tmp_path, native):
+    changes = [f"world={WAREHOUSE}", f"model={tiny}", f"agent.tool_calls={native}", "iterations=1", "tasks=1"]
+    changes += ["warm_start={iterations = 1, tasks = 2}", "agent.max_steps=2", "agent.max_tokens=8", "eval.episodes=1"]
+    changes += ["loop.rollouts=2", "loop.min_advantage=0", "quantization=none"]
+    run_training(run := Run.create(tmp_path / "run", load_settings("tools", None, changes)))
+    assert run.status().state == "finished" and run.metrics()[1]["first_ratio_error"] < 1e-3
+    first, second = run.rollouts(2)[0]
+    assert first.samples[0].prompt_ids == second.samples[0].prompt_ids
+    assert AgentSpec(adapter=str(run.adapter())).settings(WAREHOUSE).tool_calls == (native == "true")
