@@ -8,7 +8,7 @@ from agents.agile.executor import Executor
 from agents.agile.players import ExpertPlayer, informed_expert, play_out
 from agents.episode import AgentSettings
 from agents.worlds import check_world, task_source
-from agents.worlds.apps.generator import PAIRS
+from agents.worlds.apps.generator import PAIRS, generate
 from agents.worlds.apps.phone import PAGE
 
 SOURCE = task_source("apps")
@@ -33,6 +33,12 @@ def test_the_expert_wins_and_reads_the_docs_first(split):
     executors = [Executor.start(SOURCE.open(task), AgentSettings(max_steps=14)) for task in SOURCE.pick(split, 1, 60)]
     play_out(executors, ExpertPlayer())
     assert all(each.episode.success and not each.episode.measures["assumed"] for each in executors)
+
+
+def test_every_task_can_be_made_and_its_value_is_on_the_first_page_where_it_is_told():
+    for number in range(3000):
+        errand, phone = generate("train", number)
+        assert errand.source == "task" or errand.value in str(phone.matches(errand.source, errand.key)[:PAGE])
 
 
 def test_it_keeps_the_protocol():

@@ -68,7 +68,7 @@ def results_format(tokenizer: Any) -> ResultsFormat | None:
 
 def _calls_are_readable(tokenizer: Any) -> bool:
     cue, turn = (_render(tokenizer, roles, [_PROBE])[1] for roles in (("user",), ("user", "calls", "tool")))
-    written = turn.removeprefix(re.sub(r"<[^>]*\Z", "", os.path.commonprefix([cue, turn])))
+    written = turn.removeprefix(re.sub(r"<[^>]*\Z", "", os.path.commonprefix([cue, turn])))  # noqa: RUF071
     reply = itertools.takewhile(lambda token: token not in tokenizer.all_special_ids, _ids(tokenizer, written))
     text = tokenizer.decode(list(reply), skip_special_tokens=True).rpartition("</think>")[2]
     return read_calls(text, [_PROBE])[1] == [_PROBE_CALL]

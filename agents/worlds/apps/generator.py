@@ -86,12 +86,12 @@ def generate(split: str, number: int) -> tuple[Errand, Phone]:
     key = {"notes": titles.pop(), "messages": f"{first_names.pop()} {rng.choice(list(words['last_names']))}"}
 
     def row(app: str, **given: str) -> Row:
-        """A field that is not given never holds the task's value, so that only the planned rows are found."""
+        """A word that is drawn does not hold the task's value, so that a search finds only the planned rows."""
         person = f"{rng.choice(first_names)} {rng.choice(list(words['last_names']))}"
         pools = words | {"name": [person], "sender": [person], "text": words["texts"]}
         pools["title"] = words["songs"] if app == "music" else titles
         unlike = {name: [each for each in pools[name] if value.lower() not in each.lower()] for name in FIELDS[app]}
-        return {name: given.get(name) or rng.choice(unlike[name]) for name in FIELDS[app]}
+        return {name: given.get(name) or rng.choice(unlike[name] or pools[name]) for name in FIELDS[app]}
 
     rows = {app: [row(app) for _ in range(rng.randint(2, 4))] for app in FIELDS}
     table, wanted = TABLES[field], 1 if field == "name" else rng.randint(2, 5)
