@@ -9,6 +9,7 @@ from agents.agile.native_calls import parse_reply
 from agents.episode import AgentSettings, ModelSpec, Sample
 from agents.models.loading import load_for_play
 from agents.models.tool_calls import ToolCall, read_calls, split_results, write_calls, write_results
+from agents.training.own_play import own_play
 from agents.worlds import task_source
 from benchmarks.random_models import TINY, save_random_model
 from tests.chat_server import calls, refuses, says
@@ -77,7 +78,7 @@ def test_a_template_shows_tools_and_results_if_its_calls_can_be_read(world, tmp_
     count = split_results(executor.episode.steps[0].observation)[0][0]
     assert first.startswith("<|start|>system\ncount;order;<|end|><|start|>user\nDo the task") == native
     assert ("<tools>" in first, "<tool_response>" in second) == (not native, not native)
-    assert (second == "<|end|>" + f"<|start|>tool\n{count}<|end|>" * 2 + "<|start|>assistant\n") == native
+    assert (second == "<|end|>" + f"<|start|>tool\n{count}<|end|>" * 2 + "<|start|>assistant") == native
 
 
 def play(cli, mock, *options):
@@ -117,3 +118,22 @@ def test_an_endpoint_may_write_code_and_its_calls_still_count(cli, mock):
     mock.replies += [says("```python\nx = count('nuts')\n```"), calls(("count", '{"item": "nuts"}')), says("done()")]
     assert [step["credit"]["feedback"] for step in play(cli, mock, "--no-tool-calls")["steps"]] == [1, 1, 1]
     assert "tools" not in mock.requests[0] and "count(item: str)" in mock.requests[0]["messages"][0]["content"]
+
+
+def test_the_turn_after_a_lesson_is_still_a_native_call(cli, mock):
+    mock.replies += [says("ask: how?"), says("Order them."), calls(("count", '{"item": "nuts"}')), says("Done.")]
+    play(cli, mock, "--advice", "expert")
+    messages = mock.requests[-1]["messages"]
+    assert [each["role"] for each in messages[-3:]] == ["user", "assistant", "tool"] and messages[-3]["content"]
+
+
+def test_a_persons_code_is_taught_as_native_calls_where_it_can_be(world):
+    executor = Executor.start(world.copy(), AgentSettings())
+    for action in ("x = 5", "count('nuts')", "order('nuts', x)", "done()"):
+        executor.act(action, "person")
+    taught = own_play(world, executor.episode, AgentSettings(briefing=True, tool_calls=True))
+    assert [turn.text.strip() for turn in taught.turns] == [str(NUTS), "```\norder('nuts', x)\n```", "Done."]
+
+
+def test_an_answer_in_json_is_no_call(world):
+    assert read_calls(parse_reply(world, '{"name": "Nuts", "left": 3}', native=True))[1][0].name == "done"

@@ -5,11 +5,13 @@ import json
 import random
 import textwrap
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 from agents.agile.executor import Executor
+from agents.agile.native_calls import parse_reply
 from agents.agile.players import ExpertPlayer
 from agents.episode import AgentSettings
 from agents.errors import UserError
@@ -18,7 +20,7 @@ from agents.specs import AgentSpec
 from agents.training.presets import load_settings
 from agents.training.process import run_training
 from agents.training.run import Run
-from agents.worlds import check_world, task_source
+from agents.worlds import Outcome, check_world, task_source
 from playground.workspace.allowed_paths import AllowedPaths
 from tests.conftest import ROOT
 
@@ -113,6 +115,10 @@ def test_a_game_that_runs_out_of_steps_is_still_scored(written, rows, step, endi
         ("random.Random()", "self.rng.random()", True),
         ("random.Random(42)", "self.rng.random()", True),
         ("np.random.default_rng()", "self.rng.random()", True),
+        ("random.seed(42)", "random.random()", True),
+        ("[{'deep': random.Random(42)}]", "self.rng[0]['deep'].random()", True),
+        ("None", "SHARED.random()", True),
+        ("random.SystemRandom()", "self.rng.random()", False),
         ("None", "random.Random().random()", False),
         ("None", "uuid.uuid4().hex", False),
     ],
@@ -121,6 +127,7 @@ def test_rollouts_of_a_task_start_alike_and_tasks_differ(written, made, drawn, s
     code = f"""
     import random, uuid
     import numpy as np
+    SHARED = random.Random()
 
     class Tools:
         def __init__(self): self.rng = {made}
@@ -136,6 +143,84 @@ def test_rollouts_of_a_task_start_alike_and_tasks_differ(written, made, drawn, s
     assert len(seen) == 1 and source.open("train1").step("peek()[0]") != source.open("train0").step("peek()[0]")
     assert (task_source(written(code)).open("train0").step("peek()").observation in seen) == seedable
     assert random.getstate() == state
+
+
+@pytest.mark.parametrize(
+    ("made", "used"),
+    [
+        ("lambda x: self.items.append(x)", "self.held(1)"),
+        ("self.items.append", "self.held(1)"),
+        ("EMPTY", "self.held is EMPTY and self.items.append(1)"),
+    ],
+)
+def test_what_a_deep_copy_would_share_or_break_is_replayed(written, made, used):
+    source = task_source(
+        written(f"""
+        EMPTY = object()
+
+        class Tools:
+            def reset(self):
+                self.items = []
+                self.held = {made}
+                return "Go."
+            def use(self):
+                {used}
+                return len(self.items)
+            def get_reward(self): return 0
+        """)
+    )
+    assert [source.open("test0").step("use()").observation for _ in range(2)] == ["1", "1"]
+
+
+def test_tasks_that_are_all_alike_are_pointed_out(written, caplog):
+    code = 'class Tools:\n  def reset(self): return "Go."\n  def go(self): pass\n  def get_reward(self): return 1'
+    for world, warned in ((WAREHOUSE, False), (written(code), True)):
+        source = task_source(world)
+        list(map(source.open, source.pick("test", 0, 8)))
+        assert ("all the same" in caplog.text) == warned
+
+
+def test_own_tools_named_done_and_close_and_arguments_of_rich_types(written):
+    world = task_source(
+        written('''
+        from __future__ import annotations
+        import datetime
+
+        class Tools:
+            def reset(self): return "Go."
+            def done(self, day: datetime.date, other: OnlyForMypy = None) -> AlsoUnknown: return {day.weekday(), 9}
+            def close(self):
+                """Close the door."""
+                return "Closed."
+            def get_reward(self): return 1
+        ''')
+    ).open("test0")
+    assert world.tool_docs.startswith("done(day: str, other = None)")
+    assert world.step("x = done('2025-01-01'), close()\ndone = False\nx") == Outcome(
+        "([2, 9], 'Closed.')", feedback="Worked: done('2025-01-01'), close()"
+    )
+    assert "ValueError" in world.step("close(10**5000)").observation
+    assert world.copy().step("done()").ending == world.step(parse_reply(world, "Finished.", True)).ending == "won"
+
+
+def test_slow_tools_run_side_by_side(written):
+    world = task_source(
+        written("""
+        import threading, time
+        BOTH = threading.Barrier(2, timeout=5)
+
+        class Tools:
+            def reset(self): return "Go."
+            def wait(self, meet):
+                time.sleep(0.01)
+                return meet and BOTH.wait()
+            def get_reward(self): return 1
+        """)
+    ).open("test0")
+    world.step("wait(False), wait(False)")
+    with ThreadPoolExecutor(2) as pool:
+        outcomes = pool.map(lambda game: game.step("wait(True)"), (world.copy(), world.copy()))
+    assert world.steps_slowly and sorted(each.observation for each in outcomes) == ["0", "1"]
 
 
 @pytest.fixture

@@ -76,7 +76,8 @@ def check_replayed(world: World, episode: Episode, move: Step, observation: str)
 
 
 def _changed(episode: Episode) -> UserError:
-    return UserError(f"The task {episode.task.id} has changed since this episode was played.")
+    other = ", or its tools answer differently each time, as with a clock or a uuid" * episode.notebook
+    return UserError(f"The task {episode.task.id} has changed since this episode was played{other}.")
 
 
 class Executor:
@@ -208,7 +209,7 @@ class Executor:
             need, limit = replace(need, is_complete=prompts.ends_block), BLOCK_TOKENS
         elif options is None:
             need = replace(need, is_complete=prompts.ends_command)
-        text += prompts.action_cue(self.world, episode)
+        text = prompts.with_action_cue(text, self.calls_natively)
         return replace(need, prompt=text, options=options, max_tokens=settings.max_tokens or limit)
 
     def _options(self, must_ask: bool) -> tuple[str, ...] | None:

@@ -105,8 +105,9 @@ def rules(world: World, episode: Episode) -> str:
     return f"{text}Tools:\n{world.tool_docs}\n\n" if world.tool_docs else text
 
 
-def action_cue(world: World, episode: Episode) -> str:
-    return "" if native_calls.in_use(world, episode.settings) else ACTION_CUE
+def with_action_cue(text: str, native: bool) -> str:
+    """Native calls follow no cue, but a turn after a thought or a lesson still needs a prompt."""
+    return text or "Go on.\n" if native else text + ACTION_CUE
 
 
 def unread_text(world: World, episode: Episode) -> str:
@@ -159,9 +160,9 @@ def _command(world: World, step: Step) -> str:
     return fenced_if_block(world, command) if world.takes_blocks and not step.advice else flat(command)
 
 
-def written(world: World, command: str) -> str:
+def written(world: World, command: str, native: bool = False) -> str:
     """A command as the policy would write it."""
-    return fenced_if_block(world, world.compact_command(command))
+    return (native and native_calls.as_reply(world, command)) or fenced_if_block(world, world.compact_command(command))
 
 
 def fenced_if_block(world: World, command: str) -> str:

@@ -87,7 +87,7 @@ def read_calls(text: str, schemas: Iterable[Schema] = ()) -> tuple[str, list[Too
 
     `schemas` give the types of the arguments in a form that writes them all as text.
     """
-    if start := _BARE_JSON.match(text):
+    if (start := _BARE_JSON.match(text)) and re.search(r'"(?:arguments|parameters)"\s*:', text):
         text = CALL + text[start.end() :]
     said, position = _MARKER.split(text, maxsplit=1)[0].strip(), 0
     calls: list[ToolCall] = []

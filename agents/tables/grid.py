@@ -33,11 +33,10 @@ class Grid:
 def find_header(cells: Sequence[Sequence[str]], known: Sequence[str]) -> int | None:
     """Of the first lines that name a known column, the widest: a title may be just such a name.
 
-    With no `known` names, it is the first line that has several values, or else the first that has any.
+    With no `known` names, it is the first line that is not blank.
     """
     if not (names := set(map(plain_name, known))):
-        filled_lines = [index for index, row in enumerate(cells[:HEADER_LINES]) if _has_words(row)]
-        return min(filled_lines, key=lambda index: sum(map(bool, cells[index])) < 2, default=None)
+        return next((index for index, row in enumerate(cells[:HEADER_LINES]) if _has_words(row)), None)
     lines = [index for index, row in enumerate(cells[:HEADER_LINES]) if names & set(map(plain_name, row))]
     widths = {index: sum(map(bool, cells[index])) for index in lines}
     if lines[1:] and max(widths.values()) == 1 and not any("".join(row) for row in cells[lines[0] + 1 : lines[1]]):

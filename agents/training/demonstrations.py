@@ -5,6 +5,7 @@ stays undecided where the expert cannot know better, which is what LOOP later ne
 can be a slip, which shows how to recover.
 """
 
+import functools
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -96,7 +97,8 @@ def _turn(executor: Executor, rng: Random, ask_at_random: float | None = None) -
     played = rng.choices(list(label), list(label.values()))[0]
     if rng.random() < _SLIP:
         played = world.sample_mistake(played, [move.action for move in executor.episode.moves], rng)
-    played, label = prompts.written(world, played), {prompts.written(world, each): p for each, p in label.items()}
+    written = functools.partial(prompts.written, world, native=executor.calls_natively)
+    played, label = written(played), {written(each): p for each, p in label.items()}
     question, rate, shown = expert.question(), world.teaching_plan.ask_rate, _ASK_PLAYED
     if ask_at_random is not None:
         question, rate, shown = "" if executor.episode.steps else world.usual_question, ask_at_random, ask_at_random

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from agents.agile import prompts
+from agents.agile import native_calls, prompts
 from agents.agile.executor import Executor
 from agents.credit.efca import feedback_credit
 from agents.episode import AgentSettings, Episode, Sample
@@ -38,9 +38,12 @@ def own_play(world: World, episode: Episode, form: AgentSettings) -> Demonstrati
             break
         if step.advice is None and step.action.strip().startswith(prompts.ASK):
             executor.act(step.action, step.actor)  # From the policy, it would be a request.
+        elif step.advice is None and executor.calls_natively and not native_calls.as_reply(world, step.action):
+            executor.act(step.action, step.actor)  # From the policy, it would be its last words.
         elif step.advice is None:
             failed = feedback_credit(step.feedback or step.observation, world.patterns)[0] < 0
-            take(prompts.written(world, step.action), step.actor == "person" and not failed, world.takes_blocks)
+            text = prompts.written(world, step.action, executor.calls_natively)
+            take(text, step.actor == "person" and not failed, world.takes_blocks)
         elif step.advice.answer is not None:
             if step.advice.question:
                 take(step.action)

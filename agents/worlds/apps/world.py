@@ -76,11 +76,11 @@ class AppsWorld(ToolWorld):
         habits, names = self._habits, [call.name for call in calls]
         habits["assumed"] |= not set(re.findall(rf"\b({'|'.join(APPS)})[_.]\w", action)) <= self._documented
         for call in (each for each in calls if not each.error):
-            first, *rest = (*call.arguments, *call.named.values(), None)
             if call.name == "docs":
-                self._documented.add(first)
+                self._documented.update(call.arguments, call.named.values())
             elif call.name.partition("_")[0] in APPS:
-                habits["read_on"] |= call.name == self.phone.search_name(self.errand.table) and rest[0] not in (1, None)
+                page = call.named.get("page", [*call.arguments[1:], 1][0])
+                habits["read_on"] |= call.name == self.phone.search_name(self.errand.table) and page > 1
                 habits["recovered"] |= habits["met_error"]
         habits["read_docs"] = bool(self._documented)
         habits["gave_up"] |= self._failed and names == [DONE]

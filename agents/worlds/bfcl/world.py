@@ -77,9 +77,10 @@ class BfclWorld(ToolWorld):
 
     def _hint(self) -> str:
         """The next call of the reference solution."""
-        left = (
-            self._solution[self._turn][len(self.calls) - self._first_call :] if self._turn < len(self._solution) else []
-        )
+        left = list(self._solution[self._turn]) if self._turn < len(self._solution) else []
+        for call in self.calls[self._first_call :]:
+            if left and _values(*parse_call(left[0])) == _values(call.name, call.arguments, call.named):
+                del left[0]
         return left[0] if left else f"{DONE}()"
 
     def expert(self) -> Expert:
@@ -92,6 +93,10 @@ class BfclWorld(ToolWorld):
         twin = copy.copy(self)
         twin._own, twin._reference = copy.deepcopy(self._own), copy.deepcopy(self._reference)
         return twin
+
+
+def _values(name: str, arguments: tuple[Any, ...], named: Mapping[str, Any]) -> list[str]:
+    return [name, *sorted(map(repr, (*arguments, *named.values())))]
 
 
 class BfclTasks(TaskSource):

@@ -1,12 +1,15 @@
 """The tasks of a user's tool class: those that its `reset` draws, or one for each row of a file."""
 
 import functools
+import inspect
 import json
+import logging
 import re
 import zlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from random import Random
+from typing import Any
 
 from agents.errors import UserError, require, unknown
 from agents.worlds.filters import check_keys
@@ -17,6 +20,8 @@ from agents.worlds.tools.rows import Fields, read_rows, required_fields
 
 _SPLIT_NAMES = {"validation": "valid", "val": "valid", "dev": "valid", "eval": "test", "training": "train"}
 _HELD_OUT = 0.1
+_ALIKE = 8
+_NEW_INSTANCE = "Each task has a new instance: draw it at random in `reset`, or from an argument `seed`."
 
 
 def tool_class_tasks(name: str, kind: type, data: Path | None, where: Mapping[str, str]) -> TaskSource:
@@ -37,7 +42,19 @@ def _tool_class(name: str, kind: type) -> ToolClass:
 @functools.lru_cache(maxsize=64)
 def _first_game(name: str, kind: type, task_id: str, seed: int, row: "_Row") -> ToolClassWorld:
     """A task that is opened again is a copy of this, so it starts alike even if its `reset` cannot be seeded."""
-    return ToolClassWorld(_tool_class(name, kind), class_schemas(name, kind), task_id, seed, row.fields)
+    game = ToolClassWorld(tools := _tool_class(name, kind), class_schemas(name, kind), task_id, seed, row.fields)
+    if tools.holds_outside_state and not _takes_seed(kind):
+        _warn(f"{name} is reset anew for each rollout. If a server draws its task at random, give `reset` a `seed`.")
+    return game
+
+
+def _takes_seed(kind: Any) -> bool:
+    return "seed" in inspect.signature(kind.reset).parameters
+
+
+@functools.cache
+def _warn(text: str) -> None:
+    logging.getLogger(__name__).warning("%s", text)
 
 
 class _Row:
@@ -56,10 +73,17 @@ class _Row:
 class _DrawnTasks(NumberedTasks):
     def __init__(self, name: str, kind: type) -> None:
         self._name, self._kind = name, kind
+        self._openings: dict[str, str] = {}
 
     def open(self, task_id: str) -> World:
         _, seed = self.split_and_seed(task_id, self._name)
-        return _first_game(self._name, self._kind, task_id, seed, _Row({})).copy()
+        game = _first_game(self._name, self._kind, task_id, seed, _Row({}))
+        if len(self._openings) < _ALIKE:
+            self._openings[task_id] = game.opening
+            alike = len(self._openings) == _ALIKE and len(set(self._openings.values())) == 1
+            if alike and not (_takes_seed(self._kind) or _tool_class(self._name, self._kind).reset_draws):
+                _warn(f"{self._name}'s tasks seem to be all the same, so none is held out. {_NEW_INSTANCE}")
+        return game.copy()
 
 
 class _RowTasks(TaskSource):
@@ -103,7 +127,7 @@ class _RowTasks(TaskSource):
 def _named_split(place: str, fields: Fields) -> str:
     written = str(fields.get("split") or "").strip().lower()
     if (split := _SPLIT_NAMES.get(written, written)) not in SPLITS:
-        raise UserError(f"{place} has the split {written!r}. It can be {', '.join(SPLITS)}.")
+        raise UserError(f"{place} has the split {written!r}. It can be {', '.join(SPLITS)}. Or rename the column.")
     return split
 
 

@@ -22,16 +22,19 @@ _GOAL_CHARACTERS = 300
 
 
 def class_schemas(name: str, kind: type) -> list[Schema]:
-    """In the order in which they were written. A `close` without arguments frees the instance, and is no tool."""
+    """In the order of their code. A `close` with no argument and no docstring frees the instance, and is no tool."""
     if not callable(getattr(kind, "get_reward", None)):
         raise UserError(f"{name} has `reset`, so it is taken for a class of tools. Give it a method `get_reward`.")
     schemas = []
     for member in dict.fromkeys(each for parent in reversed(kind.__mro__) for each in vars(parent)):
         method = getattr(kind, member, None)
-        if inspect.isfunction(method) and not member.startswith("_") and member not in ("reset", "get_reward"):
+        public = not member.startswith("_") and member not in ("reset", "get_reward")
+        if public and inspect.isfunction(method) and not method.__module__.startswith("pydantic"):
             is_static = isinstance(inspect.getattr_static(kind, member), staticmethod)
             schema = tool_schema(member, method if is_static else method.__get__(kind))
-            schemas += [schema] if member != "close" or schema["parameters"]["required"] else []
+            schemas += (
+                [schema] if member != "close" or schema["description"] or schema["parameters"]["required"] else []
+            )
     if not schemas:
         raise UserError(f"{name} has no tools. Each public method besides `reset` and `get_reward` is one.")
     return schemas
@@ -73,7 +76,7 @@ class ToolClassWorld(ToolWorld):
                 _attempt(instance, name, arguments, named)[1] != seen for name, arguments, named, seen in self._made
             ):
                 raise UserError(
-                    f"{self._tools.name} holds a connection, a process or files, so each rollout resets it anew, and "
+                    f"{self._tools.name} cannot be copied, so each rollout resets it anew and replays its calls, and "
                     "the same task began or answered differently. Give `reset` an argument `seed`, and pass that on."
                 )
             self._instance = instance
@@ -120,9 +123,9 @@ def _attempt(instance: Instance, name: str, arguments: tuple[Any, ...], named: d
     """A tool's result or error, and the same in words."""
     try:
         result = plain_data(instance.call_tool(name, *copy.deepcopy((arguments, named))))
+        return result, repr(result)
     except Exception as error:
         return _Raised(error), repr(error)
-    return result, repr(result)
 
 
 def _reset_arguments(kind: Any, row: Mapping[str, Any], seed: int) -> dict[str, Any]:

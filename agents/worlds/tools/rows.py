@@ -45,7 +45,7 @@ def read_rows(file: Path, kind: type) -> list[tuple[str, Fields]]:
     if file.suffix.lower() in (".json", ".jsonl", ".parquet"):
         found = read_records(file)
     else:
-        rows = read_table(file, tuple(required))
+        rows = _table(file, tuple(names))
         columns = dict.fromkeys(column for row in rows for column in row.values)
         texts = {*_OWN_COLUMNS, *(plain_name(name) for name in wanted if "string" in _hints(wanted[name]))}
         typed = {column for column in columns if plain_name(column) not in texts and _holds_values(column, rows)}
@@ -59,6 +59,14 @@ def read_rows(file: Path, kind: type) -> list[tuple[str, Fields]]:
             raise UserError(f"{place} has no {name}, which reset needs. It has: {', '.join(fields)}.")
         done.append((place, {name: _as_hinted(place, name, value, wanted) for name, value in fields.items()}))
     return done
+
+
+def _table(file: Path, known: tuple[str, ...]) -> list[Row]:
+    """A `reset` that takes any keywords may know none of the columns by name."""
+    try:
+        return read_table(file, known)
+    except UserError:
+        return read_table(file, ())
 
 
 def _table_fields(row: Row, columns: list[str], typed: set[str]) -> Fields:

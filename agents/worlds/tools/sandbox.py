@@ -4,11 +4,14 @@ import atexit
 import builtins
 import datetime
 import functools
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from pydantic_core import to_jsonable_python
+
+from agents.worlds.abilities import DONE
 
 MAX_SECONDS = 2
 MAX_MEGABYTES = 64
@@ -41,7 +44,9 @@ def run_code(code: str, functions: Mapping[str, Callable[..., Any]], session: by
     printed = _Printed()
     lookup = {name: _for_sandbox(name, function) for name, function in functions.items()}
     # Only a name that is not defined is looked up, so a tool such as `open` is bound before the first block.
-    inputs = {} if session else {name: each for name, each in lookup.items() if hasattr(builtins, name)}
+    # `done` is bound before each, or a variable of that name would leave no way to finish.
+    bound = [name for name in lookup if name == DONE or (not session and hasattr(builtins, name))]
+    inputs = {name: lookup[name] for name in bound}
     limits = monty.ResourceLimits(
         max_feed_duration_secs=MAX_SECONDS, max_memory=MAX_MEGABYTES << 20, max_suspensions=MAX_CALLS
     )
@@ -81,13 +86,20 @@ def plain_data(value: Any) -> Any:
         return value
     if isinstance(value, Mapping):
         return {plain_data(key): plain_data(item) for key, item in value.items()}
-    if type(value) in (list, tuple, set):
+    if type(value) in (list, tuple):
         return type(value)(map(plain_data, value))
-    return to_jsonable_python(value, fallback=lambda other: other.tolist() if hasattr(other, "tolist") else str(other))
+    if isinstance(value, set | frozenset):  # Its order would differ from one process to the next.
+        return sorted(map(plain_data, value), key=repr)
+    return to_jsonable_python(value, fallback=_unknown_object)
+
+
+def _unknown_object(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else re.sub(r" at 0x\w+>", ">", str(value))
 
 
 def _for_sandbox(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
     def call(*arguments: Any, **named: Any) -> Any:
+        repr((arguments, named))  # A number too long to show is refused here, where the agent reads why.
         return plain_data(function(*arguments, **named))
 
     call.__name__ = name  # A saved session finds the function by it.

@@ -1,9 +1,12 @@
 """A tool's JSON schema, from its type hints and its docstring; and the same as a Python signature."""
 
+import contextlib
+import functools
 import inspect
 import re
+import types
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from pydantic import PydanticUserError, TypeAdapter
@@ -12,6 +15,7 @@ from agents.models.tool_calls import Schema
 from agents.worlds.tools.sandbox import plain_data
 
 _ARGS = re.compile(r"^(?:Args|Arguments|Parameters):\n((?:[ \t]+.*(?:\n|\Z)|\n(?=[ \t]))*)", re.MULTILINE)
+_VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 _TYPES = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "object": "dict", "null": "None"}
 
 
@@ -19,7 +23,7 @@ def tool_schema(name: str, function: Callable[..., Any]) -> Schema:
     """The arguments are described in a section `Args:`, as TRL wants. One without a usable hint takes any value."""
     text = inspect.getdoc(function) or ""
     section, parameters = _ARGS.search(text), inspect.signature(function).parameters
-    named = {key: each for key, each in parameters.items() if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)}
+    named = {key: each for key, each in parameters.items() if each.kind not in _VARIADIC}
     pieces = re.split(rf"(?m)^\s+({'|'.join(named)})(?: \(.*?\))?:", section[1]) if section and named else []
     described = {key: " ".join(about.split()) for key, about in zip(pieces[1::2], pieces[2::2], strict=True)}
     properties, definitions = Schema(), Schema()
@@ -38,12 +42,43 @@ def tool_schema(name: str, function: Callable[..., Any]) -> Schema:
     }
 
 
+def _hint(function: Callable[..., Any], parameter: inspect.Parameter) -> Any:
+    """Each is resolved alone, so that one name which exists only for a type checker spoils no other."""
+    alone = types.SimpleNamespace(__annotations__={"hint": parameter.annotation})
+    try:
+        hint = typing.get_type_hints(alone, getattr(inspect.unwrap(function), "__globals__", {}), include_extras=True)
+    except (NameError, SyntaxError, TypeError):
+        return Any
+    return Any if parameter.annotation is parameter.empty else hint["hint"]
+
+
 def _type_schema(function: Callable[..., Any], parameter: inspect.Parameter) -> Schema:
     try:
-        hint = typing.get_type_hints(function, include_extras=True).get(parameter.name, Any)
-        return TypeAdapter(hint).json_schema()
-    except (NameError, PydanticUserError):
+        return TypeAdapter(_hint(function, parameter)).json_schema()
+    except PydanticUserError:
         return {}
+
+
+def with_hinted_types(
+    tool: Callable[..., Any], arguments: tuple[Any, ...], named: Mapping[str, Any]
+) -> Callable[[], Any]:
+    """The call, ready to make. JSON becomes the date, the enum or the record that a hint asks for."""
+    try:
+        bound = inspect.signature(tool).bind(*arguments, **named)
+    except TypeError:  # Python's own message names the tool.
+        return functools.partial(tool, *arguments, **named)
+    for name, value in bound.arguments.items():
+        parameter = bound.signature.parameters[name]
+        if parameter.kind not in _VARIADIC and _is_rich(hint := _hint(tool, parameter)):
+            with contextlib.suppress(PydanticUserError):
+                bound.arguments[name] = TypeAdapter(hint).validate_python(value)
+    return functools.partial(tool, *bound.args, **bound.kwargs)
+
+
+def _is_rich(hint: Any) -> bool:
+    if parts := typing.get_args(hint):
+        return any(map(_is_rich, parts))
+    return isinstance(hint, type) and hint.__module__ not in ("builtins", "typing")
 
 
 def signature(schema: Schema) -> str:

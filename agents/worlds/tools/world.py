@@ -121,16 +121,19 @@ class ToolWorld(World):
 
     def _recorded(self, name: str, /, *arguments: Any, **named: Any) -> Any:
         made = CallMade(name, *copy.deepcopy((arguments, named)), "")
+        # A world's own tool `done` is like any other, except that a call without arguments also finishes.
+        own = next((tool for tool in self.tool_schemas if tool["name"] == name), None)
+        finishes = name == DONE and not (own and (arguments or named))
         try:
-            if name == DONE and all(tool["name"] != DONE for tool in self.tool_schemas):
-                result, self.answer = None, done(*arguments, **named)
-            else:
+            if own and not (finishes and own["parameters"].get("required")):
                 result = self.call(name, *arguments, **named)
+            else:
+                result, self.answer = None, done(*arguments, **named)
         except Exception as error:
             self._fatal = self._fatal or (error if isinstance(error, UserError) else None)
             self.calls += (replace(made, error=_describe(error)),)
             raise
-        self._finishing |= name == DONE
+        self._finishing |= finishes
         self.calls += (replace(made, error=self.failure_in(result)),)
         return result
 
