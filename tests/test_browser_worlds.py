@@ -58,3 +58,14 @@ def test_a_refresh_of_the_data_tab_keeps_its_messages(app, open_page):
     open_tab(page, "Data")
     expect(page.locator("#data-productqa")).to_contain_text("Ready, in")
     assert message.is_visible()
+
+
+def test_the_apps_are_a_notebook_with_their_checks_beside_it(open_page):
+    page = open_page()
+    page.get_by_label("Generated apps").click()
+    expect(page.locator(".apps .checks .open").first).to_be_visible()
+    type_action(page, "print('<b>bold</b>')\n{}['id']")
+    expect(page.locator(".cell .output")).to_have_text("<b>bold</b>\nKeyError: id")
+    expect(page.locator(".credit")).to_contain_text("feedback −1")
+    button(page, "Step").click()
+    expect(page.locator(".cell .actor").last).to_have_text("model")

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from agents.errors import UserError
-from agents.models.spec import QUESTION_STARTER, STARTER
+from agents.models.spec import APPS_STARTER, QUESTION_STARTER, STARTER
 from benchmarks.evidence import credit, learning, questions, starter
 from benchmarks.evidence.notebook import Notebook
 
@@ -25,10 +25,12 @@ STUDIES = ON_QUESTIONS | {
     "recording": learning.recording,
     "shopping": learning.shopping,
     "long": learning.long,
+    "tools": learning.tools,
     "cost": learning.cost,
     "efca": credit.efca,
     "agreement": credit.agreement,
 }
+_STARTERS = dict.fromkeys(ON_QUESTIONS, QUESTION_STARTER) | {"tools": APPS_STARTER}
 
 
 def main() -> None:
@@ -40,7 +42,7 @@ def main() -> None:
     arguments = parser.parse_args()
     try:
         for name in arguments.studies:
-            adapter = arguments.adapter or (QUESTION_STARTER if name in ON_QUESTIONS else STARTER)
+            adapter = arguments.adapter or _STARTERS.get(name, STARTER)
             for line in STUDIES[name](Notebook(arguments.folder / name, adapter, arguments.home)):
                 print(f"{name}: {line}", flush=True)
     except UserError as error:

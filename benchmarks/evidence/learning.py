@@ -90,3 +90,13 @@ def cost(book: Notebook) -> Iterator[str]:
 def _share(share: float, count: int) -> str:
     low, high = wilson(round(share * count), count)
     return f"{share:.0%} of {count} ({low:.0%} to {high:.0%})"
+
+
+def tools(book: Notebook) -> Iterator[str]:
+    run = book.train("run", "tools")
+    yield f"{_success(run)}; {_score(run)}"
+    before, after = ends(run)
+    for name in after.measures:
+        counts = [(round(each.measures[name] * each.episodes), each.episodes) for each in (after, before)]
+        low, high = difference_of_shares(*counts)
+        yield f"{name}: {before.measures[name]:.0%} to {after.measures[name]:.0%} ({low:+.0%} to {high:+.0%})"
