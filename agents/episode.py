@@ -290,6 +290,8 @@ class Episode:
     """The answer that a person gave in place of the submitted one."""
     bonus: float = 0.0
     """In training, the proxy reward for what the episode leaves in memory. It is no part of any score."""
+    inherited_steps: int = 0
+    """For a rollout of measured credit, how many of its first steps are those of the rollout that it branched from."""
     notebook: bool = False
     """Whether its actions are code or tool calls, and its observations their output."""
 

@@ -9,7 +9,8 @@ from playwright.sync_api import expect
 from agents.training.process import run_training
 from playground.workspace import Workspace
 from playground.workspace.jobs import launch_run
-from tests.browsing import App, button, choose, field, open_tab, traces, type_action, wait_for_points
+from tests.browsing import App, button, choose, field, open_tab, slide, traces, type_action, wait_for_points
+from tests.test_sweeps import SMALL
 
 pytestmark = [pytest.mark.browser, pytest.mark.model]
 
@@ -114,3 +115,21 @@ def test_a_check_gives_a_verdict_and_your_own_play_is_offered(open_page, taught)
     choose(page, "Preset", "own-play")
     page.get_by_label(re.compile("1 of 1 moves")).check()
     expect(page.locator(".command")).to_contain_text(re.compile(r"warm-start --preset own-play.* --episodes \d"))
+
+
+def test_a_sweep_is_started_read_exported_and_deleted(open_page, tiny):
+    page = open_page()
+    open_tab(page, "Sweeps")
+    field(page, "What to vary").fill("credit=loop,measured")
+    slide(page, "Seeds", 1)
+    field(page, "Settings for all").fill("\n".join([f"model={tiny}", *SMALL]))
+    button(page, "Start the sweep").click()
+    expect(page.locator("#sweep-progress .state")).to_have_text("Finished", timeout=240_000)
+    expect(page.locator("#sweep-table")).to_contain_text("measured against loop, after training: cannot tell")
+    assert {"loop", "measured"} <= traces(page, "sweep-chart").keys()
+    page.get_by_role("button", name="Export the results").click()
+    button(page, "Export the sweep").click()
+    expect(page.locator("#exported-sweep")).to_contain_text(".csv")
+    page.on("dialog", lambda dialog: dialog.accept())
+    button(page, "Delete").click()
+    expect(page.locator("#sweep-progress")).to_contain_text("A sweep trains each variant")

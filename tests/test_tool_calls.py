@@ -1,6 +1,7 @@
 """Native tool calls: in a reply, through a chat template, and on an endpoint."""
 
 import json
+from random import Random
 
 import pytest
 
@@ -9,6 +10,8 @@ from agents.agile.native_calls import parse_reply
 from agents.episode import AgentSettings, ModelSpec, Sample
 from agents.models.loading import load_for_play
 from agents.models.tool_calls import ToolCall, read_calls, split_results, write_calls, write_results
+from agents.training.demonstrations import demonstrate
+from agents.training.imitation import encode
 from agents.training.own_play import own_play
 from agents.worlds import task_source
 from benchmarks.random_models import TINY, save_random_model
@@ -137,3 +140,11 @@ def test_a_persons_code_is_taught_as_native_calls_where_it_can_be(world):
 
 def test_an_answer_in_json_is_no_call(world):
     assert read_calls(parse_reply(world, '{"name": "Nuts", "left": 3}', native=True))[1][0].name == "done"
+
+
+def test_imitation_teaches_a_native_turn_to_end(world, tiny):
+    model = load_for_play(ModelSpec(tiny))
+    shown = demonstrate(world, AgentSettings(briefing=True, tool_calls=True), Random(3))
+    (example,) = encode(model, shown, chat=True, ends_turn=True)
+    ends = [target for target in example.targets.values() if set(target) <= model.end_ids]
+    assert len(ends) == len(shown.turns) > 1

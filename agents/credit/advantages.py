@@ -10,10 +10,12 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean, stdev
 
+from agents.credit import tree
 from agents.credit.rollout import WON, Rollout
 from agents.errors import require
 
 STEP_LEVEL = ("gigpo", "hgpo", "graphgpo")
+MEASURED = "measured"
 STEP_LEVEL_GAMMA = 0.95
 Table = list[list[float]]
 """A number for each step of each rollout of one task."""
@@ -31,11 +33,14 @@ class AdvantageSettings:
     """The most earlier observations that HGPO compares."""
     decay: float = 0.1
     """GraphGPO's g."""
+    branches: float = 0.5
+    """In measured credit, the share of a task's rollouts that branch off the others, and do not begin anew."""
     options: dict[str, float] = field(default_factory=dict)
     """Numbers for a function of your own."""
 
     def __post_init__(self) -> None:
         require(self.omega >= 0 and self.depth >= 0, "advantage.omega and advantage.depth cannot be negative.")
+        require(0 <= self.branches < 1, "advantage.branches must be at least 0, and under 1.")
         require(0 < self.decay < 1, "advantage.decay must be between 0 and 1.")
 
 
@@ -58,6 +63,8 @@ class Advantages:
     """For each rollout, the number that is compared with its baseline. Both are for the group view."""
     baselines: list[float]
     """Empty for a method that has none."""
+    tree_values: Table = field(default_factory=list)
+    """For measured credit, the value of each step."""
 
 
 Estimator = Callable[[Group], Advantages]
@@ -137,6 +144,11 @@ def graphgpo(group: Group) -> Advantages:
     return _with_outcomes(group, [[value or 0.0 for value in row] for row in compared], True)
 
 
+def measured(group: Group) -> Advantages:
+    found = tree.measure(group)
+    return Advantages(found.advantages, [rollout.outcome for rollout in group], found.baselines, found.values)
+
+
 ESTIMATORS: dict[str, Estimator] = {
     "loo": leave_one_out,
     "grpo": grpo,
@@ -144,6 +156,7 @@ ESTIMATORS: dict[str, Estimator] = {
     "hgpo": hgpo,
     "graphgpo": graphgpo,
     "ppo": ppo,
+    MEASURED: measured,
 }
 
 

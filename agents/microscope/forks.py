@@ -31,7 +31,7 @@ def rewind(
     start = replace(
         episode, steps=[], thought=None, ending=None, debrief=None, measures={}, bonus=0.0, correction=None, model=model
     )
-    start.settings = settings or episode.settings
+    start.settings, start.inherited_steps = settings or episode.settings, 0
     if model and model != episode.model:
         usual, mode = usual_settings(model), "write" if model.endpoint else start.settings.mode
         usual = usual if model.adapter else replace(usual, tool_calls=start.settings.tool_calls)

@@ -1,7 +1,7 @@
 """The trainer's process: `python -m agents.training RUN_FOLDER`.
 
 With `--probe`, it prints the result of a preflight check instead. With `--launch`, it starts as many
-trainers as the run's settings say.
+trainers as the run's settings say. A sweep gives `--in-sweep` to a run, and `--start` to a start that runs share.
 """
 
 import json
@@ -20,18 +20,18 @@ from agents.training.run import Run
 def main(arguments: list[str]) -> int:
     spin_briefly()
     try:
-        if not arguments or arguments[1:] not in ([], ["--probe"], ["--launch"]):
+        if not arguments or arguments[1:] not in ([], ["--probe"], ["--launch"], ["--in-sweep"], ["--start"]):
             raise UserError("Usage: python -m agents.training RUN_FOLDER")
         run = Run(Path(arguments[0]).resolve())
         if arguments[1:] == ["--launch"]:
             return launch_processes(run)
-        if arguments[1:]:
+        if arguments[1:] == ["--probe"]:
             with libraries.loading():
                 from agents.training.probe import probe
 
             print(json.dumps(asdict(probe(run.settings))))
         else:
-            run_training(run)
+            run_training(run, queue=not arguments[1:], only_start="--start" in arguments[1:])
     except UserError as error:
         print(f"Error: {error}", file=sys.stderr)
         return 2

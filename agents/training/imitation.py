@@ -58,8 +58,10 @@ class Example:
     targets: dict[int, dict[int, float]]
 
 
-def encode(model: LanguageModel, demonstration: Demonstration, chat: bool) -> list[Example]:
-    """One for each of its contexts that teaches something."""
+def encode(model: LanguageModel, demonstration: Demonstration, chat: bool, ends_turn: bool = False) -> list[Example]:
+    """One for each of its contexts that teaches something. Only `ends_turn` teaches native calls where to stop."""
+    between = model.chat_format.between if chat and ends_turn and model.chat_format else ()
+    end = tuple(token for token in between[:1] if token in model.end_ids)
     examples, labels = [], iter(demonstration.labels)
     for turns in segments(demonstration.turns):
         ids: list[int] = []
@@ -67,8 +69,8 @@ def encode(model: LanguageModel, demonstration: Demonstration, chat: bool) -> li
         reply = None
         for turn, label in zip(turns, labels, strict=False):
             ids += model.encode_prompt(turn.prompt, reply, chat)
-            reply = model.encode_line(turn.text, chat)
-            if lines := {model.encode_line(text, chat): probability for text, probability in label.items()}:
+            reply = model.encode_line(turn.text, chat) + end
+            if lines := {model.encode_line(text, chat) + end: share for text, share in label.items()}:
                 targets |= dict(enumerate(token_targets(reply, lines), len(ids) - 1))
             ids += reply
         if targets:
@@ -131,7 +133,8 @@ class Imitation:
         minibatches = list(batches(demonstrations, settings.minibatch))
         loss, tokens, norms = 0.0, 0, []
         for index, minibatch in enumerate(minibatches):
-            examples = [each for shown in minibatch for each in encode(learner.model, shown, settings.agent.briefing)]
+            form = settings.agent.briefing, settings.agent.tool_calls
+            examples = [each for shown in minibatch for each in encode(learner.model, shown, *form)]
             work = functools.partial(self._accumulate, rng.choice(learner.variants), examples, _taught(minibatch))
             loss += sum(learner.processes.gather(functools.partial(learner.learning, work)))
             tokens += sum(len(example.ids) for example in examples)

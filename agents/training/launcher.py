@@ -3,19 +3,52 @@
 They meet through a file. The launchers of PyTorch and Accelerate open a port on every network interface for that.
 """
 
+import contextlib
 import os
 import signal
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import IO, Any
 
+import psutil
+
+from agents.files import writing
 from agents.training.run import Run
 
 MEETING_FILE = "AGILE_MEETING_FILE"
+ENVIRONMENT = {"PYTHONSAFEPATH": "1"}
+_NICENESS = 10
 _POLL_SECONDS = 0.2
 _GRACE_SECONDS = 3
+
+
+def apart_from_us(log: IO[bytes], environment: Mapping[str, str]) -> dict[str, Any]:
+    """The arguments of Popen for a process that outlives this one, and takes no Ctrl-C that is meant for this one."""
+    return {
+        "stdin": subprocess.DEVNULL,
+        "stdout": log,
+        "stderr": log,
+        "env": ENVIRONMENT | dict(os.environ) | dict(environment),
+        "start_new_session": True,
+        "creationflags": getattr(subprocess, "CREATE_NO_WINDOW", 0),
+    }
+
+
+def start_trainer(run: Run, options: Sequence[str], environment: Mapping[str, str]) -> "subprocess.Popen[bytes]":
+    """In the background, with its output in the run's log."""
+    if run.log.exists():  # So that an old error is not taken for the cause of a new crash.
+        with writing(run.log), run.log.with_name("earlier-log.txt").open("ab") as earlier:
+            earlier.write(run.log.read_bytes())
+    with writing(run.log), run.log.open("wb") as log:
+        command = [sys.executable, "-m", "agents.training", str(run.folder), *options]
+        process = subprocess.Popen(command, **apart_from_us(log, environment))
+    with contextlib.suppress(psutil.Error):  # A person who is stepping through an episode comes first.
+        psutil.Process(process.pid).nice(getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", _NICENESS))
+    return process
 
 
 def launch_processes(run: Run) -> int:

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from agents.credit.efca import feedback_credit
-from agents.episode import Episode
+from agents.episode import Episode, segments
 from agents.training import loss
 from agents.training.credit import ScoredGroup
 from agents.training.objective import SegmentStats
@@ -22,12 +22,13 @@ def rollout_metrics(groups: Sequence[ScoredGroup]) -> dict[str, Any]:
     overlays = [each for group in groups for each in group.credit]
     turns = [turn for episode in episodes for turn in episode.samples]
     acted = [step.sample for episode in episodes for step in episode.steps if step.sample]
+    whole = [episode for episode in episodes if not episode.inherited_steps]  # Branches are no fair sample.
     own = [score for group in groups for score in group.training_scores or ()]
     return {
-        "success": fmean(episode.success for episode in episodes),
-        "reward": fmean(episode.total_score for episode in episodes),
-        "steps": fmean(len(episode.moves) for episode in episodes),
-        "advice_rate": fmean(bool(episode.requests) for episode in episodes),
+        "success": fmean(episode.success for episode in whole),
+        "reward": fmean(episode.total_score for episode in whole),
+        "steps": fmean(len(episode.moves) for episode in whole),
+        "advice_rate": fmean(bool(episode.requests) for episode in whole),
         "valid_actions": fmean([valid for episode in episodes for valid in _valid_moves(episode)] or [1.0]),
         "signal": fmean(len({round(score, 9) for score in _trained_scores(group)}) > 1 for group in groups),
         "entropy": fmean([choice.entropy for turn in acted for choice in turn.choices] or [0.0]),
@@ -36,9 +37,22 @@ def rollout_metrics(groups: Sequence[ScoredGroup]) -> dict[str, Any]:
         "reweighted_spread": pstdev([value for each in overlays for value in each.reweighted] or [0.0]),
         "rollouts": len(episodes),
         "tokens": sum(len(turn.prompt_ids) + len(turn.ids) for turn in turns),
+        "distinct_tokens": sum(_distinct_tokens(group.episodes) for group in groups),
         "advantages": [round(fmean(steps or [0.0]), 4) for group in groups for steps in group.advantages.steps],
         "wins": [episode.success for episode in episodes],
     } | ({"training_reward": fmean(own)} if own else {})
+
+
+def _distinct_tokens(episodes: Sequence[Episode]) -> int:
+    """A turn that several rollouts reach by the same turns counts once."""
+    numbers: dict[object, int] = {}
+    count = 0
+    for turns in (part for episode in episodes for part in segments(episode.samples)):
+        context = -1
+        for ids in (ids for turn in turns for ids in (turn.prompt_ids, turn.ids)):
+            count += 0 if (context, ids) in numbers else len(ids)
+            context = numbers.setdefault((context, ids), len(numbers))
+    return count
 
 
 def _trained_scores(group: ScoredGroup) -> list[float]:
@@ -88,6 +102,7 @@ def group_records(groups: Sequence[ScoredGroup], ratios: Mapping[RolloutIndex, l
             scores=[episode.total_score for episode in group.episodes],
             returns=group.advantages.returns,
             baselines=group.advantages.baselines,
+            tree_values=group.advantages.tree_values,
             advantages=group.advantages.steps,
             actions=[[step.action for step in episode.steps] for episode in group.episodes],
             ratios=[

@@ -12,12 +12,15 @@ from pathlib import Path
 from typing import Any
 
 from agents.credit.advantages import STEP_LEVEL, STEP_LEVEL_GAMMA
+from agents.credit.efca import Efca
 from agents.errors import UserError, unknown
 from agents.files import ASSETS, read_options, read_text, within_limits
 from agents.models.spec import DEFAULT_MODEL, NO_ADAPTER, STARTERS, context_form, usual_settings
 from agents.training.settings import Settings
 from agents.validation import parse
 from agents.worlds import listing_of
+
+CREDIT = "credit"
 
 
 def preset_files() -> dict[str, Path]:
@@ -55,11 +58,11 @@ def load_settings(
         raise unknown("preset", preset, presets)
     _merge(data, read_options(presets[preset]) if preset else {})
     starter = data.pop("adapter") if data.get("adapter") in STARTERS else None
-    _merge(data, read_options(file) if file else {})
+    _apply(data, read_options(file) if file else {})
     for override in overrides:
-        _merge(data, _parse_override(override))
+        _apply(data, _parse_override(override))
     for key, value in (changes or {}).items():
-        _merge(data, _nested(key, copy.deepcopy(value)))
+        _apply(data, _nested(key, copy.deepcopy(value)))
     if starter and data.get("model") in (None, DEFAULT_MODEL):  # A preset's starter fits no other model.
         data.setdefault("adapter", starter)
     if isinstance(agent := data.get("agent"), dict) and agent.get("tool_calls"):
@@ -103,13 +106,27 @@ def _parse_override(override: str) -> dict[str, Any]:
     key, equals, text = override.partition("=")
     if not (equals and key.strip()):
         raise UserError(f"A setting is written KEY=VALUE, as in loop.rollouts=4, not {override!r}.")
-    value: Any
+    return _nested(key, parse_value(key, text))
+
+
+def parse_value(key: str, text: str) -> Any:
     try:
         with within_limits(key):
-            value = tomllib.loads(f"value = {text}")["value"]
+            return tomllib.loads(f"value = {text}")["value"]
     except tomllib.TOMLDecodeError:
-        value = None if text.strip() == "null" else text.strip()  # Words need no quotes.
-    return _nested(key, value)
+        return None if text.strip() == "null" else text.strip()  # Words need no quotes.
+
+
+def _apply(data: dict[str, Any], changes: dict[str, Any]) -> None:
+    """`credit` stands for the estimator and for whether EFCA is on, as in "gigpo" or "gigpo+efca"."""
+    if (credit := changes.pop(CREDIT, None)) is not None:
+        estimator = re.sub(r"(?i)\s*\+\s*efca$", "", credit := str(credit).strip())
+        own = data["efca"].get("strength") if isinstance(data.get("efca"), dict) else None
+        strength = 0 if estimator == credit else own or Efca.strength
+        _merge(
+            data, {"advantage": {"method": "loo" if estimator == "loop" else estimator}, "efca": {"strength": strength}}
+        )
+    _merge(data, changes)
 
 
 def _nested(key: str, value: Any) -> dict[str, Any]:

@@ -23,8 +23,8 @@ def device_lock(folder: Path) -> FileLock:
     return FileLock(folder / "device.lock")
 
 
-def run_training(run: Run) -> None:
-    """Train, and leave in the run's status how that ended."""
+def run_training(run: Run, queue: bool = True, only_start: bool = False) -> None:
+    """Train, and leave in the run's status how that ended. A sweep's runs do not `queue`, as it holds their turn."""
     if int(os.environ.get("RANK", "0")):
         while run.status().state != "running":  # NCCL would not hold this process back while the first one queues.
             time.sleep(_POLL_SECONDS)
@@ -41,9 +41,9 @@ def run_training(run: Run) -> None:
         waiting = True
         try:
             _download(run)
-            turn.enter_context(_turn(run))
+            turn.enter_context(_turn(run) if queue else contextlib.nullcontext())
             waiting = False
-            _train(run, report)
+            _train(run, report, only_start)
             run.set_status("finished")
         except (StopRequested, KeyboardInterrupt) as stop:
             checkpoint = max(run.checkpoints.glob("[0-9]*"), default=None)
@@ -92,14 +92,14 @@ def _download(run: Run) -> None:
     run.pin_revision(fetched.result().name)
 
 
-def _train(run: Run, report: Callable[[str], None]) -> None:
+def _train(run: Run, report: Callable[[str], None], only_start: bool = False) -> None:
     report("Loading the model")
     from agents.models import libraries
 
     with libraries.loading():
         from agents.training.trainer import Trainer
 
-    Trainer(run, report).train()
+    Trainer(run, report, only_start).train()
 
 
 @contextlib.contextmanager
@@ -119,7 +119,7 @@ def _turn(run: Run) -> Iterator[None]:
     """Wait for the device, behind the runs that began to wait earlier."""
     lock, since = device_lock(run.folder.parent), float("inf")
     while True:
-        others = (other.status() for other in runs_in(run.folder.parent) if other.name != run.name)
+        others = (other.status() for other in runs_in(run.folder.parent) if other.folder != run.folder)
         if not any(status.state == "queued" and status.time < since for status in others):
             with contextlib.suppress(Timeout):
                 lock.acquire(timeout=0)

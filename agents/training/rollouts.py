@@ -7,9 +7,11 @@ import torch
 
 from agents.agile.executor import Executor
 from agents.agile.players import ModelPlayer, play_out
+from agents.credit.advantages import MEASURED
 from agents.episode import Episode
 from agents.evaluation.harness import with_spare_steps
 from agents.models.scoring import score_together
+from agents.training.branches import branch, branch_points
 from agents.training.learner import Learner, batches
 from agents.training.memory import RunMemory
 from agents.training.segments import training_segments
@@ -31,16 +33,26 @@ class TaskToPlay:
 
 def play_groups(learner: Learner, tasks: Sequence[TaskToPlay], memory: RunMemory | None) -> list[list[Episode]]:
     """The finished episodes of each task."""
-    settings, groups = learner.settings, []
-    for task in tasks:
-        snapshot = memory.snapshot(task.restarted) if memory else None
-        agent = with_spare_steps(settings.agent, task.world, settings.spare_steps)
-        groups.append(
-            [Executor.start(task.world.copy(), agent, seed, learner.model.spec, snapshot) for seed in task.seeds]
-        )
-    player = ModelPlayer(learner.model, learner.check_stop)
-    for executors in batches([executor for group in groups for executor in group], learner.limits.side_by_side):
-        play_out(executors, player, enough=lambda: settings.loop.cut_slow and most_are_done(groups))
+    settings, player = learner.settings, ModelPlayer(learner.model, learner.check_stop)
+    branches = int(settings.loop.rollouts * settings.advantage.branches) if settings.advantage.method == MEASURED else 0
+    trunks = settings.loop.rollouts - branches
+    groups: list[list[Executor]] = []
+
+    def play() -> None:
+        going = [executor for group in groups for executor in group if not _done(executor)]
+        for executors in batches(going, learner.limits.side_by_side):
+            play_out(executors, player, enough=lambda: settings.loop.cut_slow and most_are_done(groups))
+
+    snapshots = [memory.snapshot(task.restarted) if memory else None for task in tasks]
+    for task, snapshot in zip(tasks, snapshots, strict=True):
+        agent, spec = with_spare_steps(settings.agent, task.world, settings.spare_steps), learner.model.spec
+        groups.append([Executor.start(task.world.copy(), agent, seed, spec, snapshot) for seed in task.seeds[:trunks]])
+    play()
+    if branches:
+        for task, group, snapshot in zip(tasks, groups, snapshots, strict=True):
+            points = zip(branch_points([each.episode for each in group], branches), task.seeds[trunks:], strict=True)
+            group += [branch(task.world.copy(), *point, seed, snapshot) for point, seed in points]
+        play()
     finished = [[executor.episode for executor in group if _done(executor)] for group in groups]
     for task, episodes in zip(tasks, finished, strict=True):
         for episode in episodes:

@@ -7,7 +7,7 @@ import re
 import shutil
 import time
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -30,7 +30,8 @@ from agents.validation import parse
 
 RUN_FORMAT = 2
 State = Literal["starting", "queued", "running", "finished", "stopped", "crashed"]
-Moment = Literal["before", "after"]
+Moment = Literal["before", "start", "after"]
+"""Only a sweep has `start`: the validation tasks, after any warm start."""
 _FIRST_ADAPTER = "files/adapter"
 _START_SECONDS = 60
 _RESERVE_BYTES = 64 * 1024
@@ -55,6 +56,8 @@ class GroupRecord:
     """Of each chosen token, in the last step that used the rollout. Empty if none did."""
     training_scores: list[float] | None = None
     """`scores` by the run's own reward function, if it has one."""
+    tree_values: list[list[float]] = field(default_factory=list)
+    """With measured credit, the value of each step."""
 
 
 @dataclass(frozen=True)
@@ -99,7 +102,6 @@ def validate(settings: Settings) -> Settings:
 class Run:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.name = folder.name
         self.checkpoints = folder / "checkpoints"
         self.adapters = folder / "adapters"
         self.log = folder / "log.txt"
@@ -121,6 +123,16 @@ class Run:
                 shutil.rmtree(folder, ignore_errors=True)
                 raise
         return cls(folder)
+
+    @property
+    def name(self) -> str:
+        """Its folder's, until it is renamed. The folder never moves, since episodes name the adapters in it."""
+        file = self.folder / "name"
+        return file.read_text(encoding="utf-8") if file.is_file() else self.folder.name
+
+    def rename(self, name: str) -> None:
+        with writing(self.folder):
+            write_atomically(self.folder / "name", name)
 
     @cached_property
     def settings(self) -> Settings:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self, cast
 
-from agents.credit.advantages import ESTIMATORS, AdvantageSettings
+from agents.credit.advantages import ESTIMATORS, MEASURED, AdvantageSettings
 from agents.credit.efca import Efca
 from agents.episode import AgentSettings, Device, ModelSpec, Quantization
 from agents.errors import require
@@ -180,6 +180,8 @@ class Settings:
         )
         if self.method == "loop":
             require(not (self.rehearse or self.demonstrations), "rehearse and demonstrations are for imitation.")
+            branching = self.advantage.method == MEASURED and self.loop.cut_slow
+            require(not branching, "Measured credit branches off whole rollouts, so loop.cut_slow must be off.")
             require(self.agent.temperature > 0, "agent.temperature must be above 0, or all rollouts are the same.")
             require(
                 self.quantization != "both", "quantization 'both' is for imitation; LOOP needs one form of weights."

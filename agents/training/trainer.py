@@ -24,8 +24,9 @@ _FITTED = ("micro_batch_tokens", "side_by_side")
 
 
 class Trainer:
-    def __init__(self, run: Run, report: Callable[[str], None]) -> None:
-        self._run = run
+    def __init__(self, run: Run, report: Callable[[str], None], only_start: bool = False) -> None:
+        """With `only_start`, it does what a sweep's variants share: the first evaluations, and any warm start."""
+        self._run, self._only_start = run, only_start
         self._settings = settings = run.pinned_settings()
         self._report = report
         self._processes = ProcessGroup(settings.device)
@@ -63,12 +64,17 @@ class Trainer:
         for iteration in range(self._imitated + 1, done + 1) if self._memory else ():
             self._remember(iteration)
         self._evaluate("before")
-        for iteration in range(done + 1, total + 1):
+        last = self._settings.warm_start.iterations if self._only_start else total
+        for iteration in range(done + 1, last + 1):
             row = self._iterate(iteration)
             if self._processes.is_main:
                 run.add_metrics(row)
                 checkpoints.save_checkpoint(run.checkpoints, iteration, learner)
                 self._keep_if_best(iteration)
+        if self._only_start:
+            if self._settings.eval.every:
+                self._evaluate("start")
+            return
         if self._processes.is_main:
             self._export(total)
         for parameter in learner.parameters:  # What is evaluated is what was saved.
@@ -115,8 +121,10 @@ class Trainer:
     def _evaluate(self, moment: Moment) -> None:
         if self._run.evaluation(moment):
             return
-        self._report(f"Playing held-out tasks {moment} training")
-        summary = evaluate(self._learner, self._settings.eval.split, self._settings.eval.episodes, self._embedder)
+        check = self._settings.eval
+        self._report("Playing validation tasks" if moment == "start" else f"Playing held-out tasks {moment} training")
+        tasks = (check.during_split, check.during_episodes) if moment == "start" else (check.split, check.episodes)
+        summary = evaluate(self._learner, *tasks, self._embedder)
         if self._processes.is_main:
             self._run.save_evaluation(moment, summary)
 

@@ -1,6 +1,7 @@
 """What the rows share."""
 
 import multiprocessing
+import os
 import sys
 import time
 from collections.abc import Callable, Sequence
@@ -22,6 +23,7 @@ def dtypes() -> list[str]:
 
 def apart(work: Callable[..., T], *arguments: Any) -> T:
     """In a new process, so that its memory and its caches are its own."""
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # TRL's trainers report their use.
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(work, *arguments).result()
 

@@ -28,7 +28,7 @@ from benchmarks.speed.measuring import against, apart, dtypes
 from examples.warehouse import Warehouse
 
 _STEPS, _REPEATS = 4, 3
-_LESSON = ["iterations=4", "tasks=36", "minibatch=3", "learning_rate=1e-3", "eval.episodes=1", "quantization=none"]
+_LESSON = ["iterations=3", "tasks=36", "minibatch=3", "learning_rate=1e-3", "eval.episodes=1", "quantization=none"]
 
 
 class CountFirst(Warehouse):

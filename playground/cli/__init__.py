@@ -15,7 +15,7 @@ from agents.errors import UserError
 from agents.files import file_errors
 from agents.models.threads import spin_briefly
 from agents.waiting import watched
-from playground.cli import ask, check, credit, data, doctor, evaluate, memory, play, runs, training
+from playground.cli import ask, check, credit, data, doctor, evaluate, memory, play, runs, sweeps, training
 from playground.cli.options import Chroma, Home, PlayDevice, progress
 
 _PATIENCE_SECONDS = 5
@@ -27,6 +27,8 @@ app.command("play")(play.play)
 app.command("eval")(evaluate.evaluate)
 app.command("warm-start")(training.warm_start)
 app.command("train")(training.train)
+app.command("sweep")(sweeps.sweep)
+app.add_typer(sweeps.app, name="sweeps")
 app.command("check-world")(check.check)
 app.command("check-credit")(credit.check)
 app.command("doctor")(doctor.doctor)

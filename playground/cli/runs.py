@@ -3,17 +3,18 @@
 import time
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from agents.errors import UserError
 from agents.training import exports
+from agents.training.names import method_name
 from agents.training.run import Run
 from playground.cli.options import Place, finish, grouped, subcommands
 from playground.workspace.own_play import played_episodes
 
-app = subcommands("List and stop training runs.")
+app = subcommands("List, stop, rename and delete training runs.")
 RunName = Annotated[str, typer.Argument(metavar="RUN", help="A run's name or folder.")]
 _STOP_SECONDS = 120
 
@@ -26,11 +27,14 @@ def run_document(run: Run) -> dict[str, object]:
     status, before, after = run.status(), run.evaluation("before"), run.evaluation("after")
     document: dict[str, object] = {"name": run.name, "run": run.folder, "state": status.state, "detail": status.detail}
     document |= {"iterations": len(run.metrics()), "adapter": run.adapter(), "best_adapter": run.best_adapter()}
+    document |= {"method": method_name(run.settings), "seed": run.settings.seed}
     return document | {"before": before and asdict(before), "after": after and asdict(after)}
 
 
-def _line(document: dict[str, object]) -> str:
-    return "{name}  {state:8}  {iterations:3} iterations  {detail}".format(**document).rstrip()
+def _line(document: dict[str, Any]) -> str:
+    about = "{method}, seed {seed}  ".format(**document) if document["method"] else ""
+    scores = " to ".join(f"{each['success']:.0%}" for each in (document["before"], document["after"]) if each)
+    return "{name}  {state:8}  {0}{iterations} iterations  {1}  {detail}".format(about, scores, **document).rstrip()
 
 
 @app.command("list")
@@ -43,7 +47,7 @@ def list_runs(place: Place) -> None:
             documents.append(run_document(run))
         except UserError as error:  # One damaged run must not hide the others.
             known = {"name": run.name, "run": run.folder, "state": "damaged", "detail": str(error), "iterations": 0}
-            documents.append(known | dict.fromkeys(("adapter", "best_adapter", "before", "after")))
+            documents.append(known | dict.fromkeys(("adapter", "best_adapter", "method", "seed", "before", "after")))
     finish(place.as_json, documents, "\n".join(map(_line, documents)) or "No runs.")
 
 
@@ -59,6 +63,22 @@ def stop(name: RunName, place: Place) -> None:
         time.sleep(0.2)
     document = run_document(run)
     finish(place.as_json, document, _line(document))
+
+
+@app.command()
+@grouped
+def rename(name: RunName, new_name: str, place: Place) -> None:
+    """Give a run another name. Its folder stays where it is."""
+    place.workspace().jobs.rename(run := find_run(place, name), new_name)
+    finish(place.as_json, document := run_document(run), _line(document))
+
+
+@app.command()
+@grouped
+def delete(name: RunName, place: Place) -> None:
+    """Delete a run, with its adapters."""
+    place.workspace().jobs.delete(find_run(place, name))
+    finish(place.as_json, {"name": name}, f"Deleted {name}")
 
 
 @app.command()

@@ -116,7 +116,11 @@ def _train(place: Place, run: Run, only_prepare: bool) -> None:
     status, before, after = run.status(), run.evaluation("before"), run.evaluation("after")
     if status.state not in ("finished", "stopped"):
         raise UserError(status.detail or f"The trainer could not start. See {run.log}.")
-    text = f"Held-out success: {before} before, {after} after." if after else f"Stopped. Go on with --resume {run.name}"
+    text = (
+        f"Held-out success: {before} before, {after} after."
+        if after
+        else f"Stopped. Go on with --resume {run.folder.name}"
+    )
     best = f"\nBest during training: {run.best_adapter()}" if run.best_adapter() else ""
     finish(place.as_json, run_document(run), f"{text}\nAdapter: {run.adapter() or 'none yet'}{best}")
     if status.state != "finished":

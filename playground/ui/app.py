@@ -27,6 +27,7 @@ from playground.ui.microscope.tab import MicroscopeTab
 from playground.ui.page import TABS_KEPT, Page
 from playground.ui.play_tab import PlayTab
 from playground.ui.stream_tab import StreamTab
+from playground.ui.sweep_tab import SweepTab
 from playground.ui.train_tab import TrainTab
 from playground.workspace import Workspace
 from playground.workspace.assistant import Assistant
@@ -71,6 +72,8 @@ def build_page(sessions: Sessions, streams: Streams, plugins: Sequence[str], ope
                 memory = MemoryTab(workspace)
             with gr.Tab("Train", id="train") as train_tab:
                 train = TrainTab(workspace)
+            with gr.Tab("Sweeps", id="sweeps") as sweep_tab:
+                sweeps = SweepTab(workspace)
             with gr.Tab("Data", id="data") as data_tab:
                 data = DataTab(workspace)
         ask.connect(ask_tab)
@@ -88,6 +91,7 @@ def build_page(sessions: Sessions, streams: Streams, plugins: Sequence[str], ope
         inbox.connect([inbox_tab.select, _while_shown(tabs, inbox_tab).tick], play)
         memory.connect(memory_tab)
         train.connect(tabs, train_tab, play, _while_shown(tabs, train_tab))
+        sweeps.connect(sweep_tab, _while_shown(tabs, sweep_tab))
     return page
 
 

@@ -2,10 +2,11 @@
 
 import contextlib
 import functools
+import json
 import os
 import tempfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -62,6 +63,17 @@ def waiting_note(note: str) -> str:
 def clickable(elem_id: str | None = None) -> Any:
     """HTML whose `click` event carries, as `pick`, the `data-pick` attribute of what was clicked."""
     return gr.HTML(padding=False, js_on_load=_PICK, elem_id=elem_id)
+
+
+def confirmed_click(button: gr.Button, question: str, work: Callable[[str], Any], chosen: gr.Dropdown) -> None:
+    """The browser asks first. `work` is given the value of `chosen`, and returns its update."""
+
+    def if_confirmed(name: str | None) -> Any:
+        with friendly_errors():
+            return work(name) if name else gr.skip()
+        return gr.skip()
+
+    button.click(if_confirmed, chosen, chosen, js=f"name => confirm({json.dumps(question)}) ? name : null", **EVENT)
 
 
 def page_value(first: str = "") -> gr.Textbox:

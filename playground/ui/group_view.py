@@ -14,6 +14,7 @@ from agents.training.run import GroupRecord, Run
 from playground.ui.common import EVENT, Values, chart_clicks, clickable, friendly_errors
 from playground.ui.figures import BLUE, DOWN, GREY, UP, VIOLET, Rows, styled
 from playground.ui.microscope.tab import MicroscopeTab
+from playground.ui.tree_figure import tree
 from playground.workspace import Workspace
 
 _LABELLED_STEPS = 12
@@ -34,6 +35,7 @@ class GroupView:
         with gr.Row():
             self.iteration = gr.Dropdown([], label="Iteration", allow_custom_value=True, min_width=110)
             self._group = gr.Dropdown([], label="Group", allow_custom_value=True, scale=4)
+        self._tree = gr.Plot(show_label=False, elem_id="tree-chart", visible=False)
         self._chart = gr.Plot(show_label=False, elem_id="group-chart")
         self._rollouts = clickable(elem_id="rollouts")
         self._clicks = chart_clicks()
@@ -42,7 +44,7 @@ class GroupView:
         self._clicks.click(self._go_to_point, None, self.iteration, **EVENT)
         microscope.opens([self._rollouts.click, self._clicks.click], self._keep_rollout, self._group)
         self.iteration.change(self._list_groups, self.iteration, self._group, **EVENT)
-        self._group.change(self._draw, self._group, [self._chart, self._rollouts], **EVENT)
+        self._group.change(self._draw, self._group, [self._tree, self._chart, self._rollouts], **EVENT)
 
     def _go_to_point(self, event: gr.EventData) -> Any:
         with friendly_errors():
@@ -52,7 +54,7 @@ class GroupView:
                 numbers = [row["iteration"] for row in kept]
                 others = f" These have: {', '.join(map(str, numbers))}." * (0 < len(numbers) < 10)
                 require(iteration in numbers, f"That point has no groups.{others}")
-                return self.offer(run.name, kept, None, iteration)
+                return self.offer(run.folder.name, kept, None, iteration)
         return gr.skip()
 
     def _keep_rollout(self, values: Values, event: gr.EventData) -> int | None:
@@ -89,14 +91,15 @@ class GroupView:
                 return gr.update(choices=choices, value=choices[groups.index(max(groups, key=_differ))][1])
         return gr.update(choices=[], value=None)
 
-    def _draw(self, choice: str | None) -> tuple[go.Figure | None, str]:
+    def _draw(self, choice: str | None) -> tuple[Any, go.Figure | None, str]:
         with friendly_errors():
             if found := self._open(choice, 2):
                 run, (iteration, number) = found
                 for group in run.groups(iteration)[number:][:1]:
                     chart = figure(group, run.settings.loop.clip, run.settings.advantage.method)
-                    return chart, _functions(run) + _buttons(group)
-        return None, ""
+                    drawn = gr.update(visible=bool(group.tree_values), value=tree(group) if group.tree_values else None)
+                    return drawn, chart, _functions(run) + _buttons(group)
+        return gr.update(visible=False), None, ""
 
 
 def with_groups(run: Run, rows: Rows) -> Rows:
@@ -136,7 +139,9 @@ def figure(group: GroupRecord, clip: float, method: str) -> go.Figure:
         name="return", x=group.returns, y=rollouts, orientation="h", marker_color=BLUE, opacity=0.7, row=1, col=1
     )
     chart.add_scatter(
-        name={"loo": "leave-one-out baseline", "ppo": "value head's mean"}.get(method, baseline),
+        name={"loo": "leave-one-out baseline", "ppo": "value head's mean", "measured": "first own step's baseline"}.get(
+            method, baseline
+        ),
         x=group.baselines,
         y=rollouts,
         mode="markers",

@@ -4,7 +4,10 @@ from pathlib import Path
 
 from agents.agile.players import NOISY, PlayerName
 from agents.episode import AgentSettings
+from agents.errors import UserError
 from agents.models.spec import APPS_STARTER, QUESTION_STARTER, STARTER
+from agents.training.names import method_name
+from agents.training.run import Run
 from playground.workspace import Workspace
 
 ACTORS = {
@@ -38,15 +41,34 @@ def player_label(spec: PlayerName, settings: AgentSettings) -> str:
 
 def adapter_label(adapter: str) -> str:
     path = Path(adapter)
-    return f"{path.parent.parent.name}/{path.name}" if path.parent.name == "adapters" else path.name
+    if path.parent.name != "adapters":
+        return path.name
+    folder = path.parent.parent
+    return f"{Run(folder).name if (folder / 'settings.json').is_file() else folder.name}/{path.name}"
+
+
+def run_label(run: Run) -> str:
+    """Its name and its held-out success, and its method and seed unless the name says them."""
+    try:
+        method, seed, after = method_name(run.settings), run.settings.seed, run.evaluation("after")
+    except UserError:
+        return run.name
+    about = "" if method in run.name and f"seed{seed}" in run.name else f"{method}, seed {seed}"
+    return " · ".join(filter(None, (run.name, about, f"{after.success:.0%}" if after else "")))
 
 
 def adapters(workspace: Workspace) -> list[tuple[str, str]]:
-    trained = [str(folder) for run in workspace.jobs.runs() for folder in sorted(run.adapters.glob("[0-9]*"))]
+    trained = [(run, folder) for run in workspace.jobs.runs() for folder in sorted(run.adapters.glob("[0-9]*"))]
     return [
         ("Starter for games", STARTER),
         ("Starter for questions", QUESTION_STARTER),
         ("Starter for apps", APPS_STARTER),
         ("None (untuned)", "none"),
-        *((adapter_label(path), path) for path in trained),
+        *(
+            (
+                adapter_label(str(folder)) + run_label(run).removeprefix(run.name) * (folder == run.adapter()),
+                str(folder),
+            )
+            for run, folder in trained
+        ),
     ]

@@ -31,7 +31,7 @@ _NUMBERS = {
     "efca.strength": "EFCA λ (0 is off)",
     "loop.kl": "KL penalty",
 }
-_METHODS = {"loo": "Leave-one-out", "gigpo": "GiGPO", "graphgpo": "GraphGPO"}
+_METHODS = {"loo": "Leave-one-out", "gigpo": "GiGPO", "graphgpo": "GraphGPO", "measured": "Measured credit"}
 _LISTS: dict[str, tuple[str, list[Any]]] = {
     "advantage.method": ("Advantage", [(_METHODS.get(name, name.upper()), name) for name in ESTIMATORS]),
     "reward": ("Reward", [("The world's", "null")]),

@@ -11,8 +11,9 @@ from agents.errors import UserError
 from agents.training.exports import chosen_adapter
 from agents.training.run import Run
 from playground.ui import run_figures, run_view
-from playground.ui.common import EVENT, Values, download_folder, friendly_errors, page_value, problem
+from playground.ui.common import EVENT, Values, confirmed_click, download_folder, friendly_errors, page_value, problem
 from playground.ui.group_view import GroupView, with_groups
+from playground.ui.labels import run_label
 from playground.ui.play_tab import PlayTab
 from playground.ui.train_form import TrainForm
 from playground.workspace import Workspace
@@ -40,6 +41,9 @@ class TrainTab:
                     self._kind = gr.Dropdown(kinds, value="adapter", label="What to export")
                     self._export = gr.Button("Export the run", size="md")
                     self._file = gr.File(label="Exported", interactive=False, elem_id="exported", height=90)
+                with gr.Accordion("Rename or delete", open=False):
+                    self._new_name = gr.Textbox(label="A new name for the run", max_lines=1, submit_btn="Rename")
+                    self._delete = gr.Button("Delete the run", size="md")
             with gr.Column(scale=3):
                 self._lay_out_run()
 
@@ -70,6 +74,8 @@ class TrainTab:
         self._form.start.click(self._start_run, self._form.inputs, self._run, **EVENT)
         self._stop.click(self._stop_run, self._run, **EVENT)
         self._resume.click(self._resume_run, self._run, **EVENT)
+        self._new_name.submit(self._rename_run, [self._run, self._new_name], self._new_name, **EVENT)
+        confirmed_click(self._delete, "Delete this run, with its adapters?", self._delete_run, self._run)
         self._export.click(self._export_run, [self._run, self._kind, self._best], self._file, **EVENT)
         self._run.change(lambda: None, None, self._file, **EVENT)  # An export is on offer only under its own run.
         triggers = [tab.select, timer.tick, self._run.change, self._others.change]
@@ -87,7 +93,7 @@ class TrainTab:
     def _start_run(self, values: Values) -> Any:
         with friendly_errors():
             launch_run(run := self._form.create(values))
-            return gr.update(choices=self._names(), value=run.name)
+            return gr.update(choices=self._names(), value=run.folder.name)
         return gr.skip()
 
     def _stop_run(self, name: str) -> None:
@@ -100,25 +106,36 @@ class TrainTab:
             self._jobs.reopen(run)
             launch_run(run)
 
+    def _rename_run(self, name: str | None, new_name: str | None) -> Any:
+        with friendly_errors():
+            self._jobs.rename(self._jobs.get(name or ""), new_name or "")
+            return ""
+        return gr.skip()
+
+    def _delete_run(self, name: str) -> Any:
+        self._jobs.delete(self._jobs.get(name))
+        return gr.update(choices=self._names(), value=self._names()[0][1])
+
     def _export_run(self, name: str | None, kind: str, best: bool) -> Any:
         with friendly_errors():
             run = self._jobs.get(name or "")
-            path = self._jobs.export(run, kind, download_folder() / f"{run.name}-{_EXPORTS[kind][1]}", best)
+            path = self._jobs.export(run, kind, download_folder() / f"{run.folder.name}-{_EXPORTS[kind][1]}", best)
             return shutil.make_archive(str(path), "zip", path) if path.is_dir() else str(path)
         return None
 
-    def _names(self) -> list[str]:
-        return [*(run.name for run in self._jobs.runs()), RECORDING]
+    def _names(self) -> list[tuple[str, str]]:
+        """Each run's label, and the name of its folder, which a renaming leaves alone."""
+        return [*((run_label(run), run.folder.name) for run in self._jobs.runs()), (RECORDING, RECORDING)]
 
     def _refresh(self, values: Values) -> Any:
         """Redraw each part only when it has changed, which keeps a zoom and the focus."""
         names, drawn = self._names(), json.loads(values[self._drawn])
-        now: dict[str, object] = {"names": names}
+        now: dict[str, object] = {"names": list(map(list, names))}
         updates: Values = {}
-        if names != drawn.get("names"):
+        if now["names"] != drawn.get("names"):
             updates = {control: gr.update(choices=names) for control in (self._run, self._others)}
         if not (name := values[self._run]):
-            name, updates[self._run] = names[0], gr.update(choices=names, value=names[0])
+            name, updates[self._run] = names[0][1], gr.update(choices=names, value=names[0][1])
         try:
             updates |= self._draw(self._jobs.get(name), values, drawn, now)
         except UserError as error:
@@ -127,7 +144,8 @@ class TrainTab:
 
     def _draw(self, run: Run, values: Values, drawn: dict[str, object], now: dict[str, object]) -> Values:
         """Notes in `now` what it has drawn from."""
-        others = [self._jobs.get(name) for name in values[self._others] or () if name != run.name]
+        kept = {folder for _, folder in self._names()} - {run.folder.name}
+        others = [self._jobs.get(name) for name in values[self._others] or () if name in kept]
         curves, status = list(map(run_figures.Curve.of, (run, *others))), run.status()
         rows = curves[0].rows
         now["words"] = run_view.describe(run, status, rows)
@@ -148,5 +166,5 @@ class TrainTab:
             updates |= {self._charts: gr.update(visible=True), self._of_loop: gr.update(visible=bool(played))}
             updates |= {self._reward: run_figures.learning(curves), self._health: run_figures.health(curves)}
             updates[self._advantages] = run_figures.advantages(curves[0])
-            updates[self.groups.iteration] = self.groups.offer(run.name, played, values[self.groups.iteration])
+            updates[self.groups.iteration] = self.groups.offer(run.folder.name, played, values[self.groups.iteration])
         return updates

@@ -24,6 +24,7 @@ from playground.workspace.jobs import Jobs
 from playground.workspace.library import Library
 from playground.workspace.patterns import PatternFiles
 from playground.workspace.setup import DEFAULT_BANK
+from playground.workspace.sweeps import Sweeps
 
 _OPEN_BANKS = 4
 
@@ -54,6 +55,7 @@ class Workspace:
             self.patterns = PatternFiles(self.home / "patterns")
             self.experiments = Experiments(self.episodes)
             self.jobs = Jobs(self.home / "runs", self.datasets)
+            self.sweeps = Sweeps(self.home / "sweeps", self.jobs)
         except OSError as error:
             raise UserError(f"Cannot use {self.home} as the workspace: {error.strerror}.") from error
 

@@ -4,6 +4,8 @@ import contextlib
 import itertools
 import json
 import os
+import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -13,14 +15,15 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-import psutil
 from filelock import FileLock, Timeout
 
 from agents.credit.plugins import source_file
-from agents.errors import UserError, unknown
+from agents.errors import UserError, require, unknown
 from agents.files import writing
 from agents.registry import Kind
 from agents.training.exports import export
+from agents.training.launcher import ENVIRONMENT, start_trainer
+from agents.training.names import run_name
 from agents.training.preflight import Preflight
 from agents.training.process import device_lock
 from agents.training.run import Run, runs_in, validate
@@ -30,8 +33,6 @@ from playground.workspace.datasets import Datasets
 from playground.workspace.recording import RECORDING, recording
 
 _TRAINER = ("-m", "agents.training")
-_NICENESS = 10
-_ENVIRONMENT = {"PYTHONSAFEPATH": "1"}
 
 
 class Jobs:
@@ -49,6 +50,8 @@ class Jobs:
         if name == RECORDING:
             return recording()
         runs = {run.name: run for run in self.runs()}
+        if found := next((run for run in runs.values() if run.folder.name == name), None):
+            return found
         if name not in runs:
             raise unknown("run", name, runs) if runs else UserError(f"There are no runs in {self._folder}.")
         return runs[name]
@@ -67,11 +70,36 @@ class Jobs:
             for run in self.active():
                 if _identity(run.settings, run.saved_functions()) == _identity(settings, sources):
                     raise UserError(f"The run {run.name} has these settings, and is still going.")
-            stem = f"{time.strftime('%Y%m%d-%H%M%S')}-{settings.method}"
-            names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
-            return Run.create(
-                next(self._folder / name for name in names if not (self._folder / name).exists()), settings
-            )
+            return Run.create(new_folder(self._folder, run_name(settings)), settings)
+
+    def prepare(self, settings: Settings, detail: str) -> Run:
+        """A run that a sweep will start. `detail` goes into its name."""
+        with self._turn():
+            run = Run.create(new_folder(self._folder, run_name(settings, detail)), self._with_data(settings))
+            run.set_status("stopped", "Its sweep has not started it")
+            return run
+
+    def rename(self, run: Run, name: str) -> None:
+        name = " ".join(name.split())
+        fits = re.fullmatch(r"[^/\\]{1,80}", name) and name.isprintable()
+        require(bool(fits), "A run's name has 1 to 80 characters, and no slash.")
+        with self._turn():
+            self._check_own(run)
+            others = [each for each in self.runs() if each.folder != run.folder]
+            taken = {RECORDING, *(each.name for each in others), *(each.folder.name for each in others)}
+            require(name not in taken, f"Another run is called {name}.")
+            run.rename(name)
+
+    def delete(self, run: Run) -> None:
+        """With its adapters. A run that began from one of them has a copy of its own."""
+        with self._turn(), writing(run.folder):
+            self._check_own(run)
+            require(not run.status().active, f"The run {run.name} is still going. Stop it first.")
+            (run.folder / "settings.json").unlink()  # From here on it is no run, even if the rest cannot be removed.
+            shutil.rmtree(run.folder)
+
+    def _check_own(self, run: Run) -> None:
+        require(run.folder.parent == self._folder, f"{run.name} is not one of the workspace's own runs.")
 
     def reopen(self, run: Run) -> None:
         with self._turn():
@@ -110,24 +138,16 @@ class Jobs:
         return FileLock(self._folder / "lock")
 
 
+def new_folder(parent: Path, about: str) -> Path:
+    """Its name begins with the time, so that names sort by age."""
+    stem = f"{time.strftime('%Y%m%d-%H%M%S')}-{about}"
+    names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+    return next(parent / name for name in names if not (parent / name).exists())
+
+
 def launch_run(run: Run) -> "subprocess.Popen[bytes]":
     """Carry out a run in a process of its own, which outlives the app and waits for its turn."""
-    several = ["--launch"] if run.settings.processes > 1 else []
-    if run.log.exists():  # So that an old error is not taken for the cause of a new crash.
-        with writing(run.log), run.log.with_name("earlier-log.txt").open("ab") as earlier:
-            earlier.write(run.log.read_bytes())
-    with writing(run.log), run.log.open("wb") as log:
-        process = subprocess.Popen(
-            [sys.executable, *_TRAINER, str(run.folder), *several],
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
-            env=_ENVIRONMENT | dict(os.environ),
-            start_new_session=True,
-            creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
-        )
-    with contextlib.suppress(psutil.Error):  # A person who is stepping through an episode comes first.
-        psutil.Process(process.pid).nice(getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", _NICENESS))
+    process = start_trainer(run, ["--launch"] if run.settings.processes > 1 else [], {})
     threading.Thread(target=process.wait, daemon=True).start()
     return process
 
@@ -135,7 +155,7 @@ def launch_run(run: Run) -> "subprocess.Popen[bytes]":
 def _apart(*arguments: str) -> str:
     """What Python prints with these arguments."""
     done = subprocess.run(
-        [sys.executable, *arguments], capture_output=True, text=True, env=_ENVIRONMENT | dict(os.environ)
+        [sys.executable, *arguments], capture_output=True, text=True, env=ENVIRONMENT | dict(os.environ)
     )
     if done.returncode:
         cause = done.stderr.strip().rpartition("\n")[2].removeprefix("Error: ")

@@ -57,4 +57,8 @@ def seeded(seed: int | str, generators: Iterable[object] = ()) -> Iterator[Usage
 
 def _positions() -> object:
     torch = getattr(sys.modules.get("torch"), "default_generator", None)
-    return random.getstate(), np.random.get_state()[2], torch and torch.get_state().numpy().tobytes()
+    return (
+        random.getstate(),
+        np.random.get_state(legacy=False)["state"]["pos"],
+        torch and torch.get_state().numpy().tobytes(),
+    )

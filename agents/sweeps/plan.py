@@ -1,0 +1,84 @@
+"""From `--vary` to the settings of each run."""
+
+import itertools
+import math
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from agents.errors import UserError, require
+from agents.training.names import method_name
+from agents.training.presets import CREDIT, parse_value
+from agents.training.settings import Settings
+
+MAX_RUNS = 500
+_AFTER_THE_START = (
+    "efca",
+    "advantage",
+    "loop",
+    "reward",
+    "patterns",
+    "iterations",
+    "tasks",
+    "minibatch",
+    "learning_rate",
+)
+_METHOD_KEYS = (CREDIT, "advantage.method")
+_PIECE = re.compile(r"""(?:"[^"]*"|'[^']*'|\[[^\]]*\]|\{[^}]*\}|[^,])+""")
+
+
+@dataclass(frozen=True)
+class Variant:
+    name: str
+    changes: dict[str, Any]
+    """The values that it gives the varied settings."""
+    runs: list[Settings]
+    """One for each seed."""
+
+    @property
+    def detail(self) -> str:
+        """What sets it apart, besides its method."""
+        return _detail(self.changes)
+
+
+def parse_vary(items: Sequence[str]) -> dict[str, list[Any]]:
+    """Commas separate the values, except inside quotes or brackets: 'where.kind="heat,cool",place' has two."""
+    varied: dict[str, list[Any]] = {}
+    for item in items:
+        key, equals, text = item.partition("=")
+        if not (equals and (key := key.strip().lower()) and text.strip(", ")):
+            raise UserError(f"What to vary is written KEY=A,B, as in credit=loop,loop+efca, not {item!r}.")
+        require(key not in varied, f"{key} is varied twice. Give all its values at once, with commas between.")
+        varied[key] = [parse_value(key, piece.strip()) for piece in _PIECE.findall(text) if piece.strip()]
+    return varied
+
+
+def plan_variants(
+    load: Callable[[dict[str, Any]], Settings], varied: Mapping[str, Sequence[Any]], seeds: int
+) -> list[Variant]:
+    """Every combination of the values. `load` gives the settings with some changes. Seeds count up from theirs."""
+    require(seeds >= 1, "A sweep needs at least 1 seed.")
+    require("seed" not in varied, "Give the number of seeds, and do not vary `seed`. Setting it chooses the first.")
+    require(all(varied.values()), "Each varied setting needs at least one value.")
+    count = seeds * math.prod(map(len, varied.values()))
+    require(count <= MAX_RUNS, f"That is {count:,} runs, and a sweep can have {MAX_RUNS}.")
+    variants: list[Variant] = []
+    for values in itertools.product(*varied.values()):
+        first = load(changes := dict(zip(varied, values, strict=True)))
+        name = ", ".join(filter(None, (method_name(first), _detail(changes))))
+        for other in variants:
+            require(other.runs[0] != first, f"Two variants have the same settings: {other.changes} and {changes}.")
+        name = f"{name} ({len(variants) + 1})" if any(other.name == name for other in variants) else name
+        variants.append(Variant(name, changes, [replace(first, seed=first.seed + each) for each in range(seeds)]))
+    return variants
+
+
+def start_of(settings: Settings) -> dict[str, Any]:
+    """Equal for runs that are alike until their own training begins: the first evaluation, and any warm start."""
+    kept = {name: value for name, value in asdict(settings).items() if name not in _AFTER_THE_START}
+    return kept | {"value_head": settings.advantage.method == "ppo"}
+
+
+def _detail(changes: Mapping[str, Any]) -> str:
+    return ", ".join(f"{key}={value}" for key, value in changes.items() if key not in _METHOD_KEYS)

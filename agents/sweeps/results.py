@@ -1,0 +1,146 @@
+"""A sweep's table and curves, from its finished runs."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any, Literal, get_args
+
+import numpy as np
+
+from agents.errors import unknown
+from agents.sweeps.statistics import Difference, OverSeeds, over_seeds, paired
+from agents.sweeps.sweep import StoredVariant, Sweep
+from agents.training.run import Run
+
+Axis = Literal["rollouts", "tokens", "minutes"]
+Measure = Literal["success", "score"]
+_POINTS = 61
+_HELD_OUT, _IN_TRAINING = {"success": "success", "score": "total_score"}, {"success": "success", "score": "reward"}
+
+
+@dataclass(frozen=True)
+class Band:
+    """A variant's mean curve, with Student's 95% interval over its seeds."""
+
+    x: list[float]
+    mean: list[float]
+    low: list[float]
+    high: list[float]
+
+
+@dataclass(frozen=True)
+class VariantResult:
+    name: str
+    seeds: int
+    """How many of its runs have finished. With none, it has no figures."""
+    before: OverSeeds | None = None
+    after: OverSeeds | None = None
+    """Both are on the held-out tasks."""
+    area: OverSeeds | None = None
+    """The mean height of its curve, as far along the axis as all runs go."""
+    after_difference: Difference | None = None
+    area_difference: Difference | None = None
+    spent: float = 0.0
+    """The mean length of its runs, along the axis."""
+    curve: Band | None = None
+
+
+@dataclass(frozen=True)
+class Results:
+    baseline: str
+    measure: Measure
+    against: Axis
+    curve_tasks: Literal["validation", "training"]
+    variants: list[VariantResult]
+
+
+@dataclass(frozen=True)
+class _Finished:
+    before: float
+    after: float
+    episodes: int
+    spent: float
+    x: list[float]
+    y: list[float]
+
+    def area(self, end: float) -> float:
+        x = [*(each for each in self.x if each < end), end]
+        return float(np.trapezoid(np.interp(x, self.x, self.y), x)) / end
+
+
+def summarise(
+    sweep: Sweep, baseline: str | None = None, measure: Measure = "success", against: Axis = "rollouts"
+) -> Results:
+    """The curves are of the validation tasks if all runs play those, and else of the training rollouts."""
+    variants, baseline = sweep.record.variants, baseline or sweep.record.baseline
+    for what, value, known in (
+        ("variant", baseline, [variant.name for variant in variants]),
+        ("measure", measure, get_args(Measure)),
+        ("axis", against, get_args(Axis)),
+    ):
+        if value not in known:
+            raise unknown(what, value, known)
+    validated = all(run.settings.eval.every for _, run in sweep.runs())
+
+    def finished(variant: StoredVariant) -> dict[int, _Finished]:
+        runs = ((member, run) for member in variant.members if (run := sweep.run(member)) and run.evaluation("after"))
+        return {member.seed: _read(run, sweep.start(member), measure, against, validated) for member, run in runs}
+
+    found = {variant.name: finished(variant) for variant in variants}
+    end = min((max(run.x, default=0.0) for runs in found.values() for run in runs.values()), default=0.0)
+    rows = [_variant(name, runs, {} if name == baseline else found[baseline], end) for name, runs in found.items()]
+    return Results(baseline, measure, against, "validation" if validated else "training", rows)
+
+
+def _read(run: Run, start: Run, measure: Measure, against: Axis, validated: bool) -> _Finished:
+    rows = run.metrics()[run.settings.warm_start.iterations :]
+    spent = [0.0, *itertools.accumulate(_cost(row, against) for row in rows)]
+    if validated:
+        points = [
+            (x, row["held_out"][_HELD_OUT[measure]])
+            for x, row in zip(spent[1:], rows, strict=True)
+            if "held_out" in row
+        ]
+        first = start.evaluation("start")
+        points = ([(0.0, getattr(first, _HELD_OUT[measure]))] if first else []) + points
+    else:  # An iteration's rollouts show the policy as it was before that iteration.
+        points = [(x, row[_IN_TRAINING[measure]]) for x, row in zip(spent, rows, strict=False) if "success" in row]
+    before, after = run.evaluation("before"), run.evaluation("after")
+    assert after
+    ends = (getattr(each, _HELD_OUT[measure]) for each in (before, after))
+    return _Finished(next(ends), next(ends), after.episodes, spent[-1], [x for x, _ in points], [y for _, y in points])
+
+
+def _cost(row: Mapping[str, Any], against: Axis) -> float:
+    """Of one iteration, without any evaluation."""
+    if against == "minutes":
+        return float(row["tokens"] / row["tokens_per_second"] / 60 if row["tokens_per_second"] else 0.0)
+    return float(row.get("rollouts", 0) if against == "rollouts" else row.get("distinct_tokens", row["tokens"]))
+
+
+def _variant(name: str, runs: Mapping[int, _Finished], baseline: Mapping[int, _Finished], end: float) -> VariantResult:
+    if not runs:
+        return VariantResult(name, 0)
+    pairs = [(runs[seed], baseline[seed]) for seed in runs if seed in baseline]
+    resolution = 1 / min(run.episodes for run in runs.values())
+    areas = [run.area(end) - other.area(end) for run, other in pairs] if end else []
+    return VariantResult(
+        name,
+        len(runs),
+        before=over_seeds([run.before for run in runs.values()]),
+        after=over_seeds([run.after for run in runs.values()]),
+        area=over_seeds([run.area(end) for run in runs.values()]) if end else None,
+        after_difference=paired([run.after - other.after for run, other in pairs], resolution) if pairs else None,
+        area_difference=paired(areas, resolution) if areas else None,
+        spent=fmean(run.spent for run in runs.values()),
+        curve=_band(list(runs.values())) if end else None,
+    )
+
+
+def _band(runs: Sequence[_Finished]) -> Band:
+    """Each run is read off between its own points, as far as the shortest goes."""
+    x = np.linspace(0, min(run.x[-1] for run in runs), _POINTS)
+    points = [over_seeds(column.tolist()) for column in np.array([np.interp(x, run.x, run.y) for run in runs]).T]
+    low, high = ([each.mean + sign * (each.margin or 0.0) for each in points] for sign in (-1, 1))
+    return Band(x.tolist(), [each.mean for each in points], low, high)

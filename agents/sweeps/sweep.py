@@ -1,0 +1,136 @@
+"""A sweep's folder. It names the sweep's runs, which lie with all others, and holds the starts that they share."""
+
+import json
+import shutil
+import time
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+from filelock import FileLock, Timeout
+
+from agents.errors import UserError
+from agents.files import check_format, read_json, write_atomically, writing
+from agents.training.run import Run, State
+from agents.validation import parse
+
+SWEEP_FORMAT = 1
+SWEEP_FILE = "sweep.json"
+_START_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Member:
+    """One run of a sweep."""
+
+    folder: str
+    seed: int
+    start: int
+    """The number of the start that it shares."""
+
+
+@dataclass(frozen=True)
+class StoredVariant:
+    name: str
+    changes: dict[str, Any]
+    members: list[Member]
+
+
+@dataclass(frozen=True)
+class _Record:
+    variants: list[StoredVariant]
+    baseline: str
+    at_once: int
+    """How many runs train side by side. 0 is one for each GPU, or else for each core."""
+
+
+class Sweep:
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.name = folder, folder.name
+        self.runs_folder = folder.parent.parent / "runs"
+        self.log, self._stop, self._launched = folder / "log.txt", folder / "stop", folder / "launched"
+        if not (folder / SWEEP_FILE).is_file():
+            raise UserError(f"{folder} is not a sweep: it has no {SWEEP_FILE}.")
+
+    @classmethod
+    def create(cls, folder: Path, variants: Sequence[StoredVariant], baseline: str, at_once: int) -> Self:
+        """Its runs have been made. Each start is a copy of the first run that has it."""
+        with writing(folder):
+            folder.mkdir(parents=True)
+            for member in (member for variant in variants for member in variant.members):
+                if not (start := folder / "starts" / str(member.start)).exists():
+                    shutil.copytree(folder.parent.parent / "runs" / member.folder, start)
+            record = {"format": SWEEP_FORMAT} | asdict(_Record(list(variants), baseline, at_once))
+            write_atomically(folder / SWEEP_FILE, json.dumps(record, indent=2, default=str))
+        return cls(folder)
+
+    @cached_property
+    def record(self) -> _Record:
+        stored = read_json(self.folder / SWEEP_FILE)
+        check_format(stored.pop("format", None), SWEEP_FORMAT, self.folder)
+        return parse(_Record, stored)
+
+    def run(self, member: Member) -> Run | None:
+        """None if it has been deleted."""
+        folder = self.runs_folder / member.folder
+        return Run(folder) if (folder / "settings.json").is_file() else None
+
+    def start(self, member: Member) -> Run:
+        return Run(self.folder / "starts" / str(member.start))
+
+    def runs(self) -> list[tuple[Member, Run]]:
+        """Seed by seed, so that a sweep which is stopped early has whole pairs."""
+        members = sorted((each for variant in self.record.variants for each in variant.members), key=lambda m: m.seed)
+        return [(member, run) for member in members if (run := self.run(member))]
+
+    def lock(self) -> FileLock:
+        """Held by the process that starts its runs."""
+        return FileLock(self.folder / "lock")
+
+    def state(self) -> State:
+        going = self._is_locked() or (
+            self._launched.exists() and time.time() < self._launched.stat().st_mtime + _START_SECONDS
+        )
+        statuses = [run.status() for _, run in self.runs()]
+        if going or any(status.active for status in statuses):
+            return "running"
+        if all(status.state == "finished" for status in statuses):
+            return "finished"
+        return "crashed" if self.problems() else "stopped"
+
+    def _is_locked(self) -> bool:
+        try:
+            with FileLock(self.folder / "lock-readers"), self.lock().acquire(timeout=0):
+                return False
+        except Timeout:
+            return True
+        except OSError:  # The folder is read-only.
+            return False
+
+    def problems(self) -> list[str]:
+        """Why runs have crashed, each cause once."""
+        statuses = [each.status() for member, run in self.runs() for each in (self.start(member), run)]
+        return list(dict.fromkeys(status.detail for status in statuses if status.state == "crashed"))
+
+    def reopen(self) -> None:
+        """Get it ready to be started. It counts as running from now on."""
+        if (state := self.state()) in ("running", "finished"):
+            raise UserError(f"The sweep {self.name} is {'still going' if state == 'running' else 'finished'}.")
+        with writing(self.folder):
+            self._stop.unlink(missing_ok=True)
+            self._launched.touch()
+
+    def note_started(self) -> None:
+        self._launched.unlink(missing_ok=True)
+
+    def request_stop(self) -> None:
+        with writing(self._stop):
+            self._stop.touch()
+        for _, run in self.runs():
+            if run.status().active:
+                run.request_stop()
+
+    def stop_requested(self) -> bool:
+        return self._stop.exists()

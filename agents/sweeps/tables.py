@@ -1,0 +1,117 @@
+"""A sweep's results in words, and as Markdown, LaTeX or CSV."""
+
+import csv
+import io
+import re
+
+from agents.sweeps.results import Results, VariantResult
+from agents.sweeps.statistics import Difference, OverSeeds
+
+_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$", "−": "$-$"}
+_LATEX |= {"<": "$<$", ">": "$>$", "|": "$|$", "[": "{[}"} | {sign: f"\\{sign}" for sign in "&%$#_{}"}
+
+
+def cells(results: Results) -> list[list[str]]:
+    """The header, and a row for each variant. Success is in percent, and its differences in points."""
+    unit = ", %" if results.measure == "success" else ""
+    header = ["Variant", "Seeds", f"Before{unit}", f"After{unit}", "Difference", f"Area{unit}", "Difference"]
+    rows = [
+        [
+            each.name,
+            str(each.seeds),
+            *(
+                _figure(figure, results)
+                for figure in (each.before, each.after, each.after_difference, each.area, each.area_difference)
+            ),
+            f"{each.spent:,.{int(results.against == 'minutes')}f}" if each.seeds else "",
+        ]
+        for each in results.variants
+    ]
+    return [[*header, results.against.capitalize()], *rows]
+
+
+def _figure(figure: OverSeeds | None, results: Results) -> str:
+    if figure is None:
+        return ""
+    scale, form = (100, ".1f") if results.measure == "success" else (1, ".3f")
+    mean = f"{scale * figure.mean:{'+z' if isinstance(figure, Difference) else 'z'}{form}}".replace("-", "−")
+    return mean if figure.margin is None else f"{mean} ± {scale * figure.margin:{form}}"
+
+
+def caption(results: Results) -> str:
+    measure = "success" if results.measure == "success" else "total score"
+    return (
+        f"Held-out {measure} before and after training, and the area under its curve on {results.curve_tasks} tasks "
+        f"against {results.against}, as a mean height. Intervals are Student's 95% over seeds. Differences are from "
+        f"{results.baseline}, paired by seed."
+    )
+
+
+def verdicts(results: Results) -> list[str]:
+    """A sentence for each comparison with the baseline."""
+    return [
+        f"{variant.name} against {results.baseline}, {what}: {_verdict(difference, results)}"
+        for variant in results.variants
+        for what, difference in (("after training", variant.after_difference), ("by area", variant.area_difference))
+        if difference
+    ]
+
+
+def _verdict(difference: Difference, results: Results) -> str:
+    said = f"{difference.verdict} ({_figure(difference, results)}{' points' * (results.measure == 'success')})."
+    if difference.verdict != "cannot tell":
+        return said
+    if difference.margin is None:
+        return f"{said} One seed gives no interval."
+    if difference.seeds_needed is None:
+        return f"{said} A difference this small would take over a thousand seeds."
+    return f"{said} About {difference.seeds_needed} seeds would show a difference of that size."
+
+
+def as_text(results: Results) -> str:
+    rows = cells(results)
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in rows]
+    return "\n".join([*lines, "", caption(results), "", *verdicts(results)]).rstrip()
+
+
+def as_markdown(results: Results) -> str:
+    def escaped(text: str) -> str:
+        return re.sub(r"([\\`*_|<>\[\]$])", r"\\\1", " ".join(text.split()))
+
+    header, *rows = (f"| {' | '.join(map(escaped, row))} |" for row in cells(results))
+    rule = "|---" * len(cells(results)[0]) + "|"
+    notes = [f"- {escaped(line)}" for line in verdicts(results)]
+    return "\n".join([header, rule, *rows, "", escaped(caption(results)), "", *notes]).rstrip() + "\n"
+
+
+def as_latex(results: Results) -> str:
+    """It needs the package booktabs."""
+
+    def escaped(text: str) -> str:
+        return "".join(_LATEX.get(sign, sign) for sign in text)
+
+    header, *rows = (" & ".join(map(escaped, row)) + r" \\" for row in cells(results))
+    columns = "l" + "r" * (len(cells(results)[0]) - 1)
+    top = [r"\begin{table}", r"\centering\small", rf"\caption{{{escaped(caption(results))}}}"]
+    body = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", header, r"\midrule", *rows, r"\bottomrule"]
+    return "\n".join([*top, *body, r"\end{tabular}", r"\end{table}", ""])
+
+
+def as_csv(results: Results) -> str:
+    """Nothing is rounded. A margin is half of the 95% interval."""
+    rows = [_csv_row(variant, results) for variant in results.variants]
+    writer = csv.DictWriter(text := io.StringIO(), list(rows[0]), lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(rows)
+    return text.getvalue()
+
+
+def _csv_row(variant: VariantResult, results: Results) -> dict[str, object]:
+    name = f"'{variant.name}" if variant.name.startswith(("=", "+", "-", "@")) else variant.name  # Or it is a formula.
+    row: dict[str, object] = {"variant": name, "seeds": variant.seeds, "measure": results.measure}
+    for column in ("before", "after", "after_difference", "area", "area_difference"):
+        figure = getattr(variant, column)
+        parts = ("margin", "verdict", "seeds_needed") if column.endswith("difference") else ("margin",)
+        row |= {column: figure and figure.mean} | {f"{column}_{part}": getattr(figure, part, None) for part in parts}
+    return row | {results.against: variant.spent}

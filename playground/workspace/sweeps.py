@@ -1,0 +1,74 @@
+"""The workspace's sweeps, and the process that carries one out."""
+
+import shutil
+import subprocess
+import sys
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+
+from agents.errors import UserError, require, unknown
+from agents.files import writing
+from agents.sweeps.plan import Variant, start_of
+from agents.sweeps.sweep import SWEEP_FILE, Member, StoredVariant, Sweep
+from agents.training.launcher import apart_from_us
+from agents.training.names import run_name
+from playground.workspace.jobs import Jobs, new_folder
+
+
+class Sweeps:
+    def __init__(self, folder: Path, jobs: Jobs) -> None:
+        self._folder, self._jobs = folder, jobs
+
+    def all(self) -> list[Sweep]:
+        """Newest first."""
+        return [Sweep(file.parent) for file in sorted(self._folder.glob(f"*/{SWEEP_FILE}"), reverse=True)]
+
+    def get(self, name: str) -> Sweep:
+        sweeps = {sweep.name: sweep for sweep in self.all()}
+        if name not in sweeps:
+            raise unknown("sweep", name, sweeps) if sweeps else UserError(f"There are no sweeps in {self._folder}.")
+        return sweeps[name]
+
+    def create(self, variants: Sequence[Variant], baseline: str | None = None, at_once: int = 0) -> Sweep:
+        """Make all of its runs now, so that an edit to a file that they name cannot reach only the later ones."""
+        names, first = [variant.name for variant in variants], variants[0].runs[0]
+        if baseline is not None and baseline not in names:
+            raise unknown("variant", baseline, names)
+        require(at_once >= 0, "The number of runs at once cannot be negative.")
+        require(all(each.runs[0].processes == 1 for each in variants), "In a sweep, each run has one process.")
+        starts: list[object] = []
+        stored: list[StoredVariant] = []
+        made: list[Path] = []
+        try:
+            for variant in variants:
+                stored.append(StoredVariant(variant.name, variant.changes, []))
+                for settings in variant.runs:
+                    made.append((run := self._jobs.prepare(settings, variant.detail)).folder)
+                    starts += [] if (start := start_of(run.settings)) in starts else [start]
+                    stored[-1].members.append(Member(run.folder.name, settings.seed, starts.index(start)))
+            about = "-".join(
+                [run_name(first).partition("-")[0], *(key.rpartition(".")[2] for key in variants[0].changes)]
+            )
+            made.append(folder := new_folder(self._folder, about[:60]))
+            return Sweep.create(folder, stored, baseline or names[0], at_once)
+        except BaseException:
+            for each in made:
+                shutil.rmtree(each, ignore_errors=True)
+            raise
+
+    def delete(self, sweep: Sweep) -> None:
+        """With all of its runs."""
+        require(sweep.state() != "running", f"The sweep {sweep.name} is still going. Stop it first.")
+        for _, run in sweep.runs():
+            self._jobs.delete(run)
+        with writing(sweep.folder):
+            shutil.rmtree(sweep.folder)
+
+
+def launch_sweep(sweep: Sweep) -> None:
+    """Start it, or go on with it, in a process that outlives this one."""
+    sweep.reopen()
+    with writing(sweep.log), sweep.log.open("ab") as log:
+        process = subprocess.Popen([sys.executable, "-m", "agents.sweeps", str(sweep.folder)], **apart_from_us(log, {}))
+    threading.Thread(target=process.wait, daemon=True).start()

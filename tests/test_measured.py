@@ -1,0 +1,71 @@
+"""Measured credit: the tree's values, where it branches, and a run."""
+
+import itertools
+from dataclasses import replace
+
+from pytest import approx
+
+from agents.credit.efca import Efca
+from agents.episode import Choice, Sample
+from agents.training.branches import branch_points
+from agents.training.process import run_training
+from agents.training.run import Run
+from playground.ui.tree_figure import tree
+from tests.test_advantages import rollout, steps
+
+
+def branch(observations, won, inherited):
+    found = rollout(observations, won)
+    found.episode.inherited_steps = inherited
+    return found
+
+
+def test_a_steps_advantage_is_its_value_less_that_of_the_other_draws():
+    group = [rollout("a b", 1), branch("a c", 0, 1), rollout("d", 0)]
+    assert steps("measured", group) == [[0.5, 1], [0, -1], [-0.5]]
+
+
+def test_a_step_that_all_took_has_none_and_a_lone_one_keeps_the_last_baseline():
+    group = [rollout("a b x", 1), rollout("a c y", 0), rollout("a c z", 1)]
+    assert steps("measured", group) == [[0, 0.5, 0.5], [0, -0.25, -1], [0, -0.25, 1]]
+
+
+def test_a_request_pays_for_its_advice_and_efca_weighs_a_value():
+    assert steps("measured", [rollout("? a", 1), rollout("b", 1)]) == [approx([-0.3, -0.3]), approx([0.3])]
+    assert steps("measured", [rollout("good", 1, Efca()), rollout("bad", 1, Efca())]) == [[1], [-1]]
+
+
+def test_the_gradient_is_unbiased_for_independent_rollouts():
+    """Two fair choices, and a win for "a x" alone. In either choice's logit, a win's chance has slope 1/8."""
+    plays, slopes = ["a x", "a y", "b x", "b y"], [0.0, 0.0]
+    for group in itertools.product(plays, repeat=3):
+        found = steps("measured", [rollout(play, play == "a x") for play in group])
+        for play, (first, second) in zip(group, found, strict=True):
+            slopes[0] += first * (0.5 if play[0] == "a" else -0.5) / 64 / 3
+            slopes[1] += second * (0.5 if play[2] == "x" else -0.5) / 64 / 3
+    assert slopes == approx([1 / 8, 1 / 8])
+
+
+def test_branches_go_where_the_policy_was_unsure_and_spread_out():
+    trunk = rollout("a b c d", 1).episode
+    for step, entropy in zip(trunk.steps, (0.0, 1.0, 0.1, 0.6), strict=True):
+        step.sample = Sample("", "", choices=(Choice(0, 0.0, entropy=entropy),))
+    assert [at for _, at in branch_points([trunk], 3)] == [1, 3, 1]
+    assert branch_points([silent := replace(trunk, steps=[])], 1) == [(silent, 0)]
+
+
+def test_a_run_branches_and_trains_each_step_once(quick, tmp_path):
+    run_training(run := Run.create(tmp_path / "run", quick("credit=measured", "iterations=1", "loop.epochs=1")))
+    (row,), inherited = run.metrics(), 0
+    assert row["first_ratio_error"] < 1e-3 and row["distinct_tokens"] < row["tokens"]
+    for episodes, group in zip(run.rollouts(1), run.groups(1), strict=True):
+        assert [each.inherited_steps for each in episodes[:3]] == [0] * 3 and len(episodes) == 6
+        for episode, advantages in zip(episodes[3:], group.advantages[3:], strict=True):
+            inherited += (count := episode.inherited_steps)
+            assert episode.steps[:count] in [each.steps[:count] for each in episodes[:3]] and not any(
+                advantages[:count]
+            )
+        nodes = {tuple(actions[: at + 1]) for actions in group.actions for at in range(len(actions))}
+        assert len(tree(group).data[1].x) == len(nodes)
+    whole = [each.success for group in run.rollouts(1) for each in group if not each.inherited_steps]
+    assert inherited and row["success"] == approx(sum(whole) / len(whole))

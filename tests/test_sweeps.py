@@ -1,0 +1,157 @@
+"""Sweeps, and the names of runs."""
+
+import csv
+import time
+from dataclasses import replace
+
+import pytest
+import torch
+from pytest import approx
+
+from agents.errors import UserError
+from agents.evaluation.scores import Summary
+from agents.sweeps import exports, tables
+from agents.sweeps.plan import parse_vary, plan_variants
+from agents.sweeps.results import summarise
+from agents.sweeps.statistics import paired
+from agents.training.names import run_name
+from agents.training.presets import load_settings
+from agents.training.process import run_training
+from agents.training.run import Run
+from benchmarks.random_models import TINY_HOME
+from playground import api
+from playground.ui.labels import run_label
+from playground.workspace import Workspace
+from tests.training import weights
+
+SMALL = [*TINY_HOME, "iterations=1", "tasks=1", "loop.rollouts=2", "eval.episodes=2", "eval.during_episodes=2"]
+SMALL += ["adapter=none", "quantization=none", "warm_start={iterations = 1, tasks = 2}", "loop.min_advantage=0"]
+
+
+def planned(*vary, seeds=1, changes=()):
+    return plan_variants(lambda more: load_settings("cpu-quick", None, changes, changes=more), parse_vary(vary), seeds)
+
+
+def test_a_name_shows_the_method_and_whether_efca_is_on():
+    for changes, name in (
+        (["advantage.method=gigpo"], "household-gigpo+efca-seed0"),
+        (["credit=gigpo", "seed=4"], "household-gigpo-seed4"),
+        (["efca.strength=0", "credit=loop+efca"], "household-loop+efca-seed0"),
+        (["credit=/some/mine.py:rule", "world=/a b/game.py:Game"], "Game-mine.py-rule-seed0"),
+    ):
+        assert run_name(load_settings("cpu-quick", None, changes)) == name
+    assert load_settings("cpu-quick", None, ["efca.strength=0.2", "credit=grpo+EFCA"]).efca.strength == 0.2
+
+
+def test_every_combination_is_a_variant():
+    variants = planned("credit=loop, gigpo+efca", 'where.kind="heat,cool",place', seeds=2, changes=["seed=7"])
+    assert [each.name for each in variants[:3]] == [
+        "loop, where.kind=heat,cool",
+        "loop, where.kind=place",
+        "gigpo+efca, where.kind=heat,cool",
+    ]
+    assert [(run.seed, run.efca.gamma) for run in variants[3].runs] == [(7, 0.95), (8, 0.95)]
+
+
+@pytest.mark.parametrize(
+    ("vary", "message"),
+    [("tasks", "KEY=A,B"), ("tasks=2,2", "same settings"), ("seed=1,2", "number of seeds"), ("taks=1,2", "tasks")],
+)
+def test_a_mistake_in_what_to_vary_is_named(vary, message):
+    with pytest.raises(UserError, match=message):
+        planned(vary)
+
+
+def test_a_variant_that_cannot_run_leaves_nothing_behind(tmp_path):
+    workspace = Workspace(tmp_path)
+    with pytest.raises(UserError, match="nowhere"):
+        workspace.sweeps.create(planned("where.room=kitchen,nowhere"))
+    assert workspace.jobs.runs() == workspace.sweeps.all() == []
+
+
+def test_a_paired_difference_says_when_it_cannot_tell():
+    found = paired([0.1, 0.2, 0.3], 0.01)
+    assert (found.margin, found.verdict, found.seeds_needed) == (approx(0.2484, abs=1e-4), "cannot tell", 5)
+    assert paired([-0.19, -0.2, -0.21], 0.01).verdict == "worse"
+    assert paired([0.05, 0.05], 0.05).verdict == paired([0.9], 0.01).verdict == "cannot tell"
+    assert paired([0.0, 0.0, 0.0], 0.01).seeds_needed is None
+
+
+@pytest.fixture
+def made_up(tmp_path, tiny):
+    """Two variants with made-up results. The second takes half the tokens, and its last seed is not done."""
+    workspace = Workspace(tmp_path / "home")
+    changes = [f"model={tiny}", "eval.every=0"]
+    sweep = workspace.sweeps.create(planned("credit=loop,measured", seeds=3, changes=changes))
+    for member, run in sweep.runs()[:-1]:
+        fast = run.settings.advantage.method == "measured"
+        for iteration, success in enumerate((0.2, 0.4, 0.6), 1):
+            row = {"iteration": iteration, "success": success, "reward": success, "rollouts": 10, "tokens": 600}
+            run.add_metrics(row | {"distinct_tokens": 50 if fast else 100, "tokens_per_second": 10})
+        summary = Summary(100, 0.2, (0, 1), 0.2, 0, 0.2, 1, "choose", 1, {})
+        run.save_evaluation("before", summary)
+        run.save_evaluation("after", replace(summary, success=0.5 + 0.1 * member.seed + 0.2 * fast))
+    return sweep
+
+
+def test_the_table_pairs_by_seed_and_takes_areas_over_a_common_range(made_up):
+    loop, measured = summarise(made_up, against="tokens").variants
+    assert (loop.seeds, loop.after.mean, loop.after_difference) == (3, approx(0.6), None)
+    assert (measured.after.mean, measured.after_difference.mean) == approx((0.75, 0.2))
+    assert (loop.area.mean, measured.area.mean, measured.spent) == approx((0.3, 0.4, 150))
+    assert (loop.curve.x[0], loop.curve.mean[0], loop.curve.x[-1]) == approx((0, 0.2, 200))
+    other = summarise(made_up, "measured", against="minutes")
+    assert other.variants[0].spent == 3 and tables.verdicts(other) == [
+        "loop against measured, after training: worse (−20.0 ± 9.0 points).",
+        "loop against measured, by area: cannot tell (+0.0 ± 9.0 points). "
+        "A difference this small would take over a thousand seeds.",
+    ]
+
+
+def test_each_export_keeps_a_name_as_text(made_up, tmp_path):
+    results = summarise(made_up)
+    results.variants[1] = replace(results.variants[1], name="=a_b|$\\x$&")
+    files = {end: exports.export(results, tmp_path / f"out{end}") for end in (*exports.TABLES, *exports.FIGURES)}
+    row = list(csv.DictReader(files[".csv"].read_text().splitlines()))[1]
+    assert row["variant"].startswith("'=") and float(row["after_difference"]) == approx(0.2)
+    assert r"| =a\_b\|\$\\x\$& | 2 | 20.0 ± 0.0 |" in files[".md"].read_text(encoding="utf-8")
+    assert r"=a\_b$|$\$\textbackslash{}x\$\& & 2 & 20.0 $\pm$ 0.0" in files[".tex"].read_text()
+    assert files[".pdf"].read_bytes().startswith(b"%PDF") and files[".png"].stat().st_size > 10_000
+    with pytest.raises(UserError, match="exists already"):
+        exports.export(results, files[".csv"])
+
+
+def test_runs_are_renamed_and_deleted(made_up, cli):
+    (_, first), (_, second) = made_up.runs()[:2]
+    assert cli("runs", "rename", first.name, "My baseline", "--json")["name"] == "My baseline"
+    assert run_label(first) == "My baseline · loop, seed 0 · 50%" and run_label(second).endswith("measured-seed0 · 70%")
+    assert "My baseline  stopped   loop, seed 0  3 iterations  20% to 50%" in cli("runs").stdout
+    assert "Another run" in cli("runs", "rename", second.name, "My baseline", code=2).stderr
+    assert "no slash" in cli("runs", "rename", second.name, "../up", code=2).stderr
+    cli("runs", "delete", "My baseline")
+    assert not first.folder.exists() and cli("sweeps", "show", made_up.name, "--json")["variants"][0]["seeds"] == 2
+    cli("sweeps", "delete", made_up.name)
+    assert cli("runs", "--json") == cli("sweeps", "--json") == []
+
+
+def test_a_sweep_stops_resumes_and_trains_as_each_run_would_alone(cli, tiny, tmp_path):
+    changes = {each.partition("=")[0]: each for each in (f"model={tiny}", *SMALL)}
+    settings = [word for each in changes.values() for word in ("--set", each)]
+    sweep = Workspace(tmp_path / "home").sweeps.create(planned("credit=loop,loop+efca", changes=[*changes.values()]))
+    job = api.load_sweep(sweep.name, home=tmp_path / "home").resume()
+    while not sweep.start(sweep.runs()[0][0]).status().active:
+        time.sleep(0.05)
+    assert (
+        job.stop().state == "stopped"
+        and "--resume alone" in cli("sweep", "--resume", job.name, *settings, code=2).stderr
+    )
+    done = cli("sweep", "--resume", job.name, "--json")
+    assert [(each["settings"], len(each["runs"])) for each in done["variants"]] == [
+        ({"credit": "loop"}, 1),
+        ({"credit": "loop+efca"}, 1),
+    ]
+    assert done["state"] == "finished" and done["variants"][1]["curve"]["x"][::60] == [0, 2]
+    runs = [run for _, run in sweep.runs()]
+    assert all("imitating" not in run.log.read_text() and len(run.metrics()) == 2 for run in runs)
+    run_training(alone := Run.create(tmp_path / "alone" / "run", runs[1].settings))
+    assert torch.allclose(weights(alone), weights(runs[1]), atol=1e-4)
