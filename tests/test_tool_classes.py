@@ -343,6 +343,7 @@ def test_a_table_of_tasks_gives_what_json_does(written, rows, name, text):
 def test_a_bad_row_is_named(written, rows):
     for text, message in (
         ("target\n4\nfour", "line 3 has 'four' as its target"),
+        ("x,target\na,4\nTotal,4", "row of totals"),
         ("target,x\n4,1\n,2", "has no target"),
     ):
         with pytest.raises(UserError, match=message):

@@ -36,7 +36,7 @@ def heading(stored: Stored) -> str:
     facts = [f"#{stored.id}", episode.task.id, *([origin.label] if origin else [])]
     if not (origin and origin.kind in ("import", "rollout")):
         script = NOISY if origin and origin.player == NOISY else stored.setup.script
-        facts.append(player_label(episode.model or script, episode.settings))
+        facts.append(player_label(episode.model or script, episode.settings, episode.notebook))
     return f'<div class="heading"><h2>{escape(episode.task.goal)}</h2><p>{escape(" · ".join(facts))}</p></div>'
 
 

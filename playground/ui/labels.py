@@ -28,15 +28,16 @@ SCRIPTS = {
 }
 
 
-def player_label(spec: PlayerName, settings: AgentSettings) -> str:
+def player_label(spec: PlayerName, settings: AgentSettings, uses_tools: bool = False) -> str:
     method = METHODS[settings.style]
+    acting = ("native tool calls" if settings.tool_calls else "code") if uses_tools else f"{settings.mode} mode"
     if isinstance(spec, str):
         return method + SCRIPTS[spec]
     if spec.endpoint:
-        return f"{method}{spec.model} at {spec.endpoint}, {settings.mode} mode"
+        return f"{method}{spec.model} at {spec.endpoint}, {acting}"
     adapter = adapter_label(spec.adapter) if spec.adapter else "no adapter"
     weights = {"nf4": "4-bit", "int8": "8-bit", "none": "plain"}[spec.quantization]
-    return f"{method}{Path(spec.model).name} with {adapter}, {weights} weights, {settings.mode} mode"
+    return f"{method}{Path(spec.model).name} with {adapter}, {weights} weights, {acting}"
 
 
 def adapter_label(adapter: str) -> str:

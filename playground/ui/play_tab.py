@@ -47,7 +47,7 @@ class PlayTab:
             with gr.Column(scale=5, min_width=480):
                 self._lay_out_episode()
             with gr.Column(scale=3, min_width=400):
-                self._beside = gr.HTML(padding=False)
+                self._beside = gr.HTML(padding=False, visible=False)
                 self._chart = gr.Plot(show_label=False, elem_id="credit-chart")
                 gr.HTML(f'<p class="note">{transcript.ABOUT_EFCA}</p>', padding=False)
                 self.inspect = gr.Button("Under the microscope", size="md")
@@ -321,7 +321,7 @@ class PlayTab:
             self._commands: "" if question or executor.unreflected else transcript.commands(episode, picture),
             self._context: transcript.context(executor.world, episode),
             self._scene: "" if episode.notebook else picture,
-            self._beside: picture if episode.notebook else "",
+            self._beside: gr.update(value=picture * episode.notebook, visible=episode.notebook and bool(picture)),
             self._step: gr.update(
                 interactive=idle or (executor.phase == "reflect" and bool(episode.ending) and not session.running)
             ),

@@ -21,7 +21,7 @@ _SIGNS = {1: ("up", "+"), 0: ("flat", "0"), -1: ("down", "−")}
 
 
 def heading(episode: Episode, script: Script) -> str:
-    who = player_label(episode.model or script, episode.settings)
+    who = player_label(episode.model or script, episode.settings, episode.notebook)
     return (
         f'<div class="heading"><h2>{escape(episode.task.goal)}</h2>'
         f"<p>{escape(episode.task.id)} · {escape(who)} · seed {episode.seed} · "

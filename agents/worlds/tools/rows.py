@@ -46,6 +46,8 @@ def read_rows(file: Path, kind: type) -> list[tuple[str, Fields]]:
         found = read_records(file)
     else:
         rows = _table(file, tuple(names))
+        if re.fullmatch(r"(?i)(?:grand )?(?:totals?|sum):?", next(iter(rows[-1].values.values()))):
+            raise UserError(f"{rows[-1].place} looks like a row of totals, and not like a task. Delete it.")
         columns = dict.fromkeys(column for row in rows for column in row.values)
         texts = {*_OWN_COLUMNS, *(plain_name(name) for name in wanted if "string" in _hints(wanted[name]))}
         typed = {column for column in columns if plain_name(column) not in texts and _holds_values(column, rows)}

@@ -10,8 +10,9 @@ from random import Random
 from typing import Any, Self
 
 from agents.credit.efca import Patterns
-from agents.episode import CUT_OFF
+from agents.episode import CUT_OFF, Episode
 from agents.errors import UserError
+from agents.markup import escape
 from agents.models.tool_calls import CALL, Schema, ToolCall, read_calls, write_results
 from agents.worlds.abilities import DONE
 from agents.worlds.protocol import Outcome, World
@@ -148,6 +149,12 @@ class ToolWorld(World):
     def state_key(self) -> Hashable:
         """The calls that worked stand for the state that they left, and for what the agent has learnt."""
         return tuple(str(call) for call in self.calls if not call.error)
+
+    def as_html(self, episode: Episode) -> str:
+        lines = [*self.tool_docs.splitlines(), f"{DONE}(): Finish."]
+        items = (line.partition("): ") for line in lines)
+        shown = "".join(f"<li><code>{escape(call + end[:1])}</code> {escape(about)}</li>" for call, end, about in items)
+        return f'<div class="apps tools"><b>Tools</b><ul>{shown}</ul></div>'
 
     def copy(self) -> Self:
         return copy.deepcopy(self, {id(self.tool_schemas): self.tool_schemas, id(self.calls): self.calls})
