@@ -95,7 +95,7 @@ def _places(at_once: int, runs: list[Run]) -> list[Environment]:
     cores = min(psutil.cpu_count(logical=False) or 1, len(getattr(psutil.Process(), "cpu_affinity", list)()) or 10**6)
     room = int(psutil.virtual_memory().available / 1e9 / _GIGABYTES_A_RUN)
     count = min(at_once or len(gpus) or max(1, min(cores, room)), len(runs))
-    threads = {"OMP_NUM_THREADS": str(max(1, cores // count))}
+    threads = {"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS") or str(max(1, cores // count))}
     return [threads | ({"CUDA_VISIBLE_DEVICES": gpus[each % len(gpus)]} if gpus else {}) for each in range(count)]
 
 

@@ -115,7 +115,7 @@ class ToolWorld(World):
     def _check(self, call: ToolCall) -> None:
         names = [tool["name"] for tool in self.tool_schemas]
         if not (call.name and isinstance(call.arguments, dict)):
-            raise ValueError("a call needs a name, and its arguments as a JSON object.")
+            raise ValueError("a call must be valid JSON, with a name and with its arguments as a JSON object.")
         if call.name not in (*names, DONE):
             near = "".join(f" Did you mean {name}?" for name in difflib.get_close_matches(call.name, names, 1))
             raise NameError(f"there is no tool {call.name!r}.{near}")
