@@ -5,11 +5,14 @@ from dataclasses import replace
 
 from pytest import approx
 
+from agents.agile.executor import Executor
 from agents.credit.efca import Efca
-from agents.episode import Choice, Sample
+from agents.episode import AgentSettings, Choice, Sample
+from agents.training import branches
 from agents.training.branches import branch_points
 from agents.training.process import run_training
 from agents.training.run import Run
+from agents.worlds import task_source
 from playground.ui.tree_figure import tree
 from tests.test_advantages import rollout, steps
 
@@ -69,3 +72,13 @@ def test_a_run_branches_and_trains_each_step_once(quick, tmp_path):
         assert len(tree(group).data[1].x) == len(nodes)
     whole = [each.success for group in run.rollouts(1) for each in group if not each.inherited_steps]
     assert inherited and row["success"] == approx(sum(whole) / len(whole))
+
+
+def test_a_branch_of_a_game_that_cannot_be_replayed_begins_anew():
+    world = task_source("apps").open("train0")
+    executor = Executor.start(world.copy(), AgentSettings())
+    for action in ("1 + 1", "done()"):
+        executor.act(action, "model")
+    assert branches.branch(world, executor.episode, 1, 0, None).episode.inherited_steps == 1
+    executor.episode.steps[0].observation = "3"
+    assert branches.branch(world, executor.episode, 1, 0, None).episode.steps == []

@@ -66,7 +66,25 @@ def test_a_variant_that_cannot_run_leaves_nothing_behind(tmp_path):
     workspace = Workspace(tmp_path)
     with pytest.raises(UserError, match="nowhere"):
         workspace.sweeps.create(planned("where.room=kitchen,nowhere"))
+    with pytest.raises(UserError, match="has no effect here"):
+        workspace.sweeps.create(planned("warm_start.iterations=0,8"))
     assert workspace.jobs.runs() == workspace.sweeps.all() == []
+
+
+def test_a_named_strength_beats_credit():
+    assert [each.name for each in planned("efca.strength=0,1", "credit=loop+efca")] == [
+        "loop, efca.strength=0",
+        "loop+efca, efca.strength=1",
+    ]
+
+
+def test_the_table_says_when_variants_are_tested_on_different_tasks(tmp_path, made_up):
+    sweep = Workspace(tmp_path / "other").sweeps.create(planned("where.kind=place,heat"))
+    for _, run in sweep.runs():
+        for moment in ("before", "after"):
+            run.save_evaluation(moment, made_up.runs()[0][1].evaluation(moment))
+    assert ["different tasks" in tables.caption(summarise(each)) for each in (sweep, made_up)] == [True, False]
+    assert summarise(sweep).curve_tasks == "training"  # Its starts were never validated.
 
 
 def test_a_paired_difference_says_when_it_cannot_tell():

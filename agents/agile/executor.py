@@ -60,6 +60,10 @@ class Memory(Protocol):
         """Switch off what an answer was taken from, if the correction is a newer form of it."""
 
 
+class ReplayDiffers(UserError):
+    """A new game of an episode's task does not go as the episode did."""
+
+
 def check_opening(world: World, episode: Episode) -> None:
     """Refuse a new game that is not the episode's task.
 
@@ -77,7 +81,7 @@ def check_replayed(world: World, episode: Episode, move: Step, observation: str)
 
 def _changed(episode: Episode) -> UserError:
     other = ", or its tools answer differently each time, as with a clock or a uuid" * episode.notebook
-    return UserError(f"The task {episode.task.id} has changed since this episode was played{other}.")
+    return ReplayDiffers(f"The task {episode.task.id} has changed since this episode was played{other}.")
 
 
 class Executor:

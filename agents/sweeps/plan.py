@@ -65,7 +65,8 @@ def plan_variants(
     require(count <= MAX_RUNS, f"That is {count:,} runs, and a sweep can have {MAX_RUNS}.")
     variants: list[Variant] = []
     for values in itertools.product(*varied.values()):
-        first = load(changes := dict(zip(varied, values, strict=True)))
+        changes = dict(zip(varied, values, strict=True))
+        first = load(dict(sorted(changes.items(), key=lambda item: item[0] != CREDIT)))  # A named strength beats it.
         name = ", ".join(filter(None, (method_name(first), _detail(changes))))
         for other in variants:
             require(other.runs[0] != first, f"Two variants have the same settings: {other.changes} and {changes}.")

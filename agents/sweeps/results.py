@@ -52,6 +52,8 @@ class Results:
     measure: Measure
     against: Axis
     curve_tasks: Literal["validation", "training"]
+    same_tasks: bool
+    """Whether, for each seed, all variants were tested on the same tasks."""
     variants: list[VariantResult]
 
 
@@ -81,7 +83,11 @@ def summarise(
     ):
         if value not in known:
             raise unknown(what, value, known)
+    # A run that was finished by hand may lack its start's validation, which is the curve's point at 0.
+    ended = [(member, run) for member, run in sweep.runs() if run.evaluation("after")]
     validated = all(run.settings.eval.every for _, run in sweep.runs())
+    validated &= all(sweep.start(member).evaluation("start") for member, _ in ended)
+    tested = {repr((run.settings.task_spec(held_out=True), run.settings.eval.episodes)) for _, run in ended}
 
     def finished(variant: StoredVariant) -> dict[int, _Finished]:
         runs = ((member, run) for member in variant.members if (run := sweep.run(member)) and run.evaluation("after"))
@@ -90,7 +96,8 @@ def summarise(
     found = {variant.name: finished(variant) for variant in variants}
     end = min((max(run.x, default=0.0) for runs in found.values() for run in runs.values()), default=0.0)
     rows = [_variant(name, runs, {} if name == baseline else found[baseline], end) for name, runs in found.items()]
-    return Results(baseline, measure, against, "validation" if validated else "training", rows)
+    same_tasks = len(tested) <= len({member.seed for member, _ in ended})
+    return Results(baseline, measure, against, "validation" if validated else "training", same_tasks, rows)
 
 
 def _read(run: Run, start: Run, measure: Measure, against: Axis, validated: bool) -> _Finished:

@@ -1,6 +1,7 @@
 """Carries out a sweep's runs, several at once, each in a process of its own with its share of the cores or a GPU."""
 
 import contextlib
+import functools
 import os
 import shutil
 import subprocess
@@ -15,7 +16,7 @@ from agents.errors import UserError
 from agents.sweeps.sweep import Sweep
 from agents.training.launcher import start_trainer
 from agents.training.process import device_lock
-from agents.training.run import Run
+from agents.training.run import Run, runs_in
 
 _POLL_SECONDS = 0.2
 _GIGABYTES_A_RUN = 3
@@ -31,10 +32,15 @@ def run_sweep(sweep: Sweep, report: Callable[[str], None]) -> None:
         raise UserError(f"Another process is working on the sweep {sweep.name}.") from error
     with held:
         sweep.note_started()
-        turn = device_lock(sweep.runs_folder)
-        while not (turn.is_locked or sweep.stop_requested()):
-            with contextlib.suppress(Timeout):
-                turn.acquire(timeout=_POLL_SECONDS)
+        turn, since, say_waiting = device_lock(sweep.runs_folder), time.time(), functools.cache(report)
+        while not sweep.stop_requested():
+            statuses = (run.status() for run in runs_in(sweep.runs_folder))
+            if not any(status.state == "queued" and status.time < since for status in statuses):
+                with contextlib.suppress(Timeout):
+                    turn.acquire(timeout=0)
+                    break
+            say_waiting("Waiting for another run to end")
+            time.sleep(_POLL_SECONDS)
         try:
             _run_all(sweep, report)
         finally:
@@ -59,7 +65,8 @@ def _run_all(sweep: Sweep, report: Callable[[str], None]) -> None:
                 going.remove((run, place, process))
                 free.append(place)
                 name = run.name if run.folder.parent == sweep.runs_folder else f"Shared start {run.name}"
-                report(f"{name}: {run.status().state} {run.status().detail}".rstrip())
+                with contextlib.suppress(OSError):  # The terminal may be gone.
+                    report(f"{name}: {run.status().state} {run.status().detail}".rstrip())
         for start, run in waiting.copy() if not sweep.stop_requested() else ():
             if not free or start.status().active:
                 continue

@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 
 from agents.errors import UserError
 from agents.files import check_format, read_json, write_atomically, writing
-from agents.training.run import Run, State
+from agents.training.run import Run, State, runs_in
 from agents.validation import parse
 
 SWEEP_FORMAT = 1
@@ -93,12 +93,14 @@ class Sweep:
         going = self._is_locked() or (
             self._launched.exists() and time.time() < self._launched.stat().st_mtime + _START_SECONDS
         )
-        statuses = [run.status() for _, run in self.runs()]
-        if going or any(status.active for status in statuses):
+        if going or any(run.status().active for run in self._runs_and_starts()):
             return "running"
-        if all(status.state == "finished" for status in statuses):
+        if all(run.status().state == "finished" for _, run in self.runs()):
             return "finished"
         return "crashed" if self.problems() else "stopped"
+
+    def _runs_and_starts(self) -> list[Run]:
+        return [*runs_in(self.folder / "starts"), *(run for _, run in self.runs())]
 
     def _is_locked(self) -> bool:
         try:
@@ -111,7 +113,7 @@ class Sweep:
 
     def problems(self) -> list[str]:
         """Why runs have crashed, each cause once."""
-        statuses = [each.status() for member, run in self.runs() for each in (self.start(member), run)]
+        statuses = [run.status() for run in self._runs_and_starts()]
         return list(dict.fromkeys(status.detail for status in statuses if status.state == "crashed"))
 
     def reopen(self) -> None:
@@ -125,10 +127,15 @@ class Sweep:
     def note_started(self) -> None:
         self._launched.unlink(missing_ok=True)
 
-    def request_stop(self) -> None:
+    def signal_stop(self) -> None:
+        """The process that starts its runs passes this on. It takes no lock, so a signal's handler may call it."""
         with writing(self._stop):
             self._stop.touch()
-        for _, run in self.runs():
+
+    def request_stop(self) -> None:
+        """Also of runs that have outlived that process."""
+        self.signal_stop()
+        for run in self._runs_and_starts():
             if run.status().active:
                 run.request_stop()
 

@@ -44,6 +44,8 @@ def caption(results: Results) -> str:
         f"Held-out {measure} before and after training, and the area under its curve on {results.curve_tasks} tasks "
         f"against {results.against}, as a mean height. Intervals are Student's 95% over seeds. Differences are from "
         f"{results.baseline}, paired by seed."
+    ) + " The variants were tested on different tasks, so a difference may be one of difficulty." * (
+        not results.same_tasks
     )
 
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
-from agents.agile.executor import Executor, Memory
+from agents.agile.executor import Executor, Memory, ReplayDiffers
 from agents.episode import Episode
 from agents.worlds.protocol import World
 
@@ -37,7 +37,17 @@ def branch_points(trunks: Sequence[Episode], count: int) -> list[tuple[Episode, 
 
 
 def branch(world: World, trunk: Episode, steps: int, seed: int, memory: Memory | None) -> Executor:
-    """A rollout that goes on after the first `steps` of `trunk`. `world` is a new game of its task."""
-    inherited = copy.deepcopy(trunk.steps[:steps])
-    start = replace(trunk, steps=inherited, inherited_steps=steps, seed=seed, ending=None, debrief=None, measures={})
-    return Executor(world, start, memory)
+    """A rollout that goes on after the first `steps` of `trunk`. `world` is a new game of its task, and is left so.
+
+    In a world that answers the same moves differently, as with a clock or a uuid, it begins anew instead.
+    """
+
+    def after(count: int) -> Executor:
+        start = replace(trunk, seed=seed, ending=None, debrief=None, measures={})
+        start.steps, start.inherited_steps = copy.deepcopy(trunk.steps[:count]), count
+        return Executor(world.copy(), start, memory)
+
+    try:
+        return after(steps)
+    except ReplayDiffers:
+        return after(0)

@@ -51,7 +51,7 @@ def play_groups(learner: Learner, tasks: Sequence[TaskToPlay], memory: RunMemory
     if branches:
         for task, group, snapshot in zip(tasks, groups, snapshots, strict=True):
             points = zip(branch_points([each.episode for each in group], branches), task.seeds[trunks:], strict=True)
-            group += [branch(task.world.copy(), *point, seed, snapshot) for point, seed in points]
+            group += [branch(task.world, *point, seed, snapshot) for point, seed in points]
         play()
     finished = [[executor.episode for executor in group if _done(executor)] for group in groups]
     for task, episodes in zip(tasks, finished, strict=True):

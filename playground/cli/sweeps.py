@@ -60,20 +60,27 @@ def sweep(
         )
         job = sweeps.create(variants, view.baseline, at_once)
 
-    def stop(*_: object) -> None:
-        progress("Stopping.")
-        job.request_stop()
-
     progress(f"Sweep: {job.name}, with {len(job.runs())} runs")
     if job.state() != "finished":
         job.reopen()
-        signal.signal(signal.SIGINT, stop)
-        run_sweep(job, progress)
+        _run_until_signalled(job)
     if (state := job.state()) == "crashed":
         raise UserError(f"{' '.join(job.problems())} Then go on with `sweep --resume {job.name}`.")
     _show(place, job, view)
     if state != "finished":
         raise typer.Exit(130)
+
+
+def _run_until_signalled(job: Sweep) -> None:
+    """Ctrl-C, a kill or a closed terminal stops its runs too."""
+    signals = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    heeded = [each for each in signals if each == signal.SIGINT or signal.getsignal(each) != signal.SIG_IGN]
+    before = {each: signal.signal(each, lambda *_: job.signal_stop()) for each in heeded}
+    try:
+        run_sweep(job, progress)
+    finally:
+        for each, handler in before.items():
+            signal.signal(each, handler)
 
 
 def _show(place: Place, job: Sweep, view: _View) -> None:

@@ -129,7 +129,8 @@ class SweepTab:
         state, results = None, None
         try:
             if name:
-                state, results = (sweep := self._sweeps.get(name)).state(), self._read(sweep, values)
+                state = (sweep := self._sweeps.get(name)).state()
+                results = self._read(sweep, values)
                 variants = [variant.name for variant in results.variants]
                 views[self._baseline] = gr.update(choices=variants, value=results.baseline)
                 views |= {self._progress: sweep_view.progress(sweep), self._table: sweep_view.table(results)}

@@ -60,7 +60,8 @@ class Jobs:
         return [run for run in self.runs() if run.status().active]
 
     def busy(self) -> bool:
-        return self._probing or bool(self.active())
+        starts = (run for folder in self._folder.parent.glob("sweeps/*/starts") for run in runs_in(folder))
+        return self._probing or bool(self.active()) or any(run.status().active for run in starts)
 
     def create(self, settings: Settings) -> Run:
         """A second run with the settings of one that is still going is refused: that is a double click."""
@@ -68,7 +69,7 @@ class Jobs:
         sources = {kind: source_file(name, kind) for kind, name in settings.functions.items()}
         with self._turn():
             for run in self.active():
-                if _identity(run.settings, run.saved_functions()) == _identity(settings, sources):
+                if identity(run.settings, run.saved_functions()) == identity(settings, sources):
                     raise UserError(f"The run {run.name} has these settings, and is still going.")
             return Run.create(new_folder(self._folder, run_name(settings)), settings)
 
@@ -163,7 +164,7 @@ def _apart(*arguments: str) -> str:
     return done.stdout
 
 
-def _identity(settings: Settings, functions: Mapping[Kind, Path | None]) -> object:
+def identity(settings: Settings, functions: Mapping[Kind, Path | None]) -> object:
     """With the contents of its files in place of their names, since each run has copies of its own."""
     code = {kind: file.read_bytes() for kind, file in functions.items() if file}
     return settings.with_each(OWN_FILES, lambda file: Path(file).read_bytes()), code

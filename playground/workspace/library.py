@@ -100,7 +100,7 @@ class Library:
 
     def keep_rollout(self, run: Run, iteration: int, group: int, number: int) -> int:
         """A copy of a training rollout, made once. Its weights are gone, so the run's adapter plays on."""
-        label = f"rollout {number + 1} of group {group + 1}, iteration {iteration} of {run.name}"
+        label = f"rollout {number + 1} of group {group + 1}, iteration {iteration} of {run.folder.name}"
         for (id,) in self._read(f"SELECT id FROM episodes WHERE origin IS NOT NULL AND {_LABEL} = ?", (label,)):
             return int(id)
         groups, settings = run.groups(iteration), run.settings

@@ -13,7 +13,7 @@ from agents.sweeps.plan import Variant, start_of
 from agents.sweeps.sweep import SWEEP_FILE, Member, StoredVariant, Sweep
 from agents.training.launcher import apart_from_us
 from agents.training.names import run_name
-from playground.workspace.jobs import Jobs, new_folder
+from playground.workspace.jobs import Jobs, identity, new_folder
 
 
 class Sweeps:
@@ -47,6 +47,7 @@ class Sweeps:
                     made.append((run := self._jobs.prepare(settings, variant.detail)).folder)
                     starts += [] if (start := start_of(run.settings)) in starts else [start]
                     stored[-1].members.append(Member(run.folder.name, settings.seed, starts.index(start)))
+            self._check_distinct(stored)
             about = "-".join(
                 [run_name(first).partition("-")[0], *(key.rpartition(".")[2] for key in variants[0].changes)]
             )
@@ -56,6 +57,16 @@ class Sweeps:
             for each in made:
                 shutil.rmtree(each, ignore_errors=True)
             raise
+
+    def _check_distinct(self, variants: Sequence[StoredVariant]) -> None:
+        """Making a run drops the settings that do not apply, such as a warm start for a run that has an adapter."""
+        seen: list[object] = []
+        for variant in variants:
+            run = self._jobs.get(variant.members[0].folder)
+            if (found := identity(run.settings, run.saved_functions())) in seen:
+                same = f"{variants[seen.index(found)].name} and {variant.name}"
+                raise UserError(f"The variants {same} would be the same run: what is varied has no effect here.")
+            seen.append(found)
 
     def delete(self, sweep: Sweep) -> None:
         """With all of its runs."""
