@@ -159,6 +159,7 @@ def test_a_sweep_stops_resumes_and_trains_as_each_run_would_alone(cli, tiny, tmp
     job = api.load_sweep(sweep.name, home=tmp_path / "home").resume()
     while not sweep.start(sweep.runs()[0][0]).status().active:
         time.sleep(0.05)
+    assert Workspace(tmp_path / "home").jobs.busy()
     assert (
         job.stop().state == "stopped"
         and "--resume alone" in cli("sweep", "--resume", job.name, *settings, code=2).stderr
@@ -168,7 +169,7 @@ def test_a_sweep_stops_resumes_and_trains_as_each_run_would_alone(cli, tiny, tmp
         ({"credit": "loop"}, 1),
         ({"credit": "loop+efca"}, 1),
     ]
-    assert done["state"] == "finished" and done["variants"][1]["curve"]["x"][::60] == [0, 2]
+    assert done["state"] == "finished" and done["variants"][1]["curve"]["x"] == [0, 2]
     runs = [run for _, run in sweep.runs()]
     assert all("imitating" not in run.log.read_text() and len(run.metrics()) == 2 for run in runs)
     run_training(alone := Run.create(tmp_path / "alone" / "run", runs[1].settings))

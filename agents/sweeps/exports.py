@@ -54,5 +54,7 @@ def _draw(results: Results, target: Path) -> None:
             axes.set_ylim(0, 1.02)
             axes.yaxis.set_major_formatter(PercentFormatter(1))
         axes.spines[["top", "right"]].set_visible(False)
-        axes.legend(frameon=False)
+        figure.legend(
+            loc="outside upper center", ncols=1 + all(len(each.name) < 16 for each, _ in drawn), frameon=False
+        )
         figure.savefig(target, dpi=300)

@@ -15,7 +15,6 @@ from agents.training.run import Run
 
 Axis = Literal["rollouts", "tokens", "minutes"]
 Measure = Literal["success", "score"]
-_POINTS = 61
 _HELD_OUT, _IN_TRAINING = {"success": "success", "score": "total_score"}, {"success": "success", "score": "reward"}
 
 
@@ -146,8 +145,8 @@ def _variant(name: str, runs: Mapping[int, _Finished], baseline: Mapping[int, _F
 
 
 def _band(runs: Sequence[_Finished]) -> Band:
-    """Each run is read off between its own points, as far as the shortest goes."""
-    x = np.linspace(0, min(run.x[-1] for run in runs), _POINTS)
+    """Its points are those of the shortest run. The others are read off between their own."""
+    x = min((run.x for run in runs), key=max)
     points = [over_seeds(column.tolist()) for column in np.array([np.interp(x, run.x, run.y) for run in runs]).T]
     low, high = ([each.mean + sign * (each.margin or 0.0) for each in points] for sign in (-1, 1))
-    return Band(x.tolist(), [each.mean for each in points], low, high)
+    return Band(x, [each.mean for each in points], low, high)

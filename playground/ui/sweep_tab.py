@@ -64,7 +64,9 @@ class SweepTab:
                 self._baseline = gr.Dropdown([], label="Baseline", allow_custom_value=True)
                 measures = [("Success", "success"), ("Total score", "score")]
                 self._measure = gr.Radio(measures, value="success", label="Measure")
-                self._against = gr.Radio(list(get_args(Axis)), value="rollouts", label="Against", min_width=300)
+                self._against = gr.Radio(
+                    list(get_args(Axis)), value="rollouts", label="Against", scale=2, min_width=340
+                )
 
     def connect(self, tab: gr.Tab, timer: gr.Timer) -> None:
         chosen: list[Any] = [self._sweep, self._baseline, self._measure, self._against]

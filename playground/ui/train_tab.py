@@ -49,7 +49,9 @@ class TrainTab:
 
     def _lay_out_run(self) -> None:
         with gr.Row(equal_height=True):
-            self._run = gr.Dropdown([], label="Training run", scale=3, container=False, allow_custom_value=True)
+            self._run = gr.Dropdown(
+                [], label="Training run", scale=7, min_width=440, container=False, allow_custom_value=True
+            )
             self._stop = gr.Button("Stop", interactive=False, size="md", min_width=70)
             self._resume = gr.Button("Resume", interactive=False, size="md", min_width=80)
             self._load = gr.Button("Load adapter into Play", variant="primary", interactive=False, size="md", scale=2)

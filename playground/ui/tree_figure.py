@@ -10,9 +10,9 @@ _LABEL_CHARACTERS = 24
 
 
 def tree(group: GroupRecord) -> go.Figure:
-    """A row for each rollout. Steps that several share are drawn once, in the row of the first."""
+    """A row for each way that was played. Steps that several share are drawn once, in the row of the first."""
     paths = [tuple(actions) for actions in group.actions]
-    order = sorted(range(len(paths)), key=paths.__getitem__)
+    order = list(map(paths.index, sorted(set(paths))))
     rows: dict[tuple[str, ...], int] = {(): 0}
     values: dict[tuple[str, ...], float] = {}
     for row, index in enumerate(order):
@@ -42,9 +42,12 @@ def tree(group: GroupRecord) -> go.Figure:
         figure.add_annotation(
             x=len(node) - 1, y=rows[node], text=text, showarrow=False, xanchor="left", yanchor="bottom", yshift=3
         )
-    styled(figure, 90 + 38 * len(order)).update_layout(
+    styled(figure, 110 + 38 * len(order)).update_layout(
         showlegend=False, title="The group's tree, with each branch's value"
     )
     figure.update_layout(title_font_size=12).update_xaxes(title="step", showgrid=False, zeroline=False, dtick=1)
-    ticks = {"tickvals": list(range(len(order))), "ticktext": [str(index + 1) for index in order]}
-    return figure.update_yaxes(title="rollout", range=[len(order) - 0.5, -0.9], showgrid=False, zeroline=False, **ticks)
+    names = [", ".join(str(n) for n, path in enumerate(paths, 1) if path == paths[index]) for index in order]
+    ticks = {"tickvals": list(range(len(order))), "ticktext": names}
+    return figure.update_yaxes(
+        title="rollouts", range=[len(order) - 0.5, -0.9], showgrid=False, zeroline=False, **ticks
+    )
