@@ -120,7 +120,7 @@ def test_a_check_gives_a_verdict_and_your_own_play_is_offered(open_page, taught)
 def test_a_sweep_is_started_read_exported_and_deleted(open_page, tiny):
     page = open_page()
     open_tab(page, "Sweeps")
-    field(page, "What to vary").fill("credit=loop,measured")
+    page.get_by_label("What to vary").fill("credit=loop,measured")
     slide(page, "Seeds", 1)
     field(page, "Settings for all").fill("\n".join([f"model={tiny}", *SMALL]))
     button(page, "Start the sweep").click()
