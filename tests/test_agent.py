@@ -9,8 +9,8 @@ import pytest
 from agents.agile import prompts
 from agents.agile.executor import Executor, NeedAdvice
 from agents.agile.players import ExpertPlayer, load, play_out
-from agents.agile.prompts import CUT_OFF, parse_action
-from agents.episode import AgentSettings, Choice, Episode, Sample
+from agents.agile.prompts import parse_action
+from agents.episode import CUT_OFF, AgentSettings, Choice, Episode, Sample
 from agents.errors import UserError
 from agents.evaluation.harness import Agent, play_tasks
 from agents.models.spec import resolve

@@ -9,8 +9,7 @@ from agents.agile.blocks import fenced, parse_block
 from agents.agile.endpoint_player import EndpointPlayer
 from agents.agile.executor import Executor
 from agents.agile.players import SCRIPTED, play_out
-from agents.agile.prompts import CUT_OFF
-from agents.episode import AgentSettings, ModelSpec
+from agents.episode import CUT_OFF, AgentSettings, ModelSpec
 from agents.models.loading import load_for_play
 from agents.models.request import Draw
 from agents.models.sampler import sample

@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from agents.training.process import run_training
+from playground.ui.labels import run_label
 from playground.workspace import Workspace
 from playground.workspace.jobs import launch_run
 from tests.browsing import App, button, choose, field, open_tab, slide, traces, type_action, wait_for_points
@@ -48,7 +49,7 @@ def test_a_run_fills_its_plots_and_its_adapter_plays(app, open_page):
     assert sum(map(len, traces(page, "advantage-chart").values())) == 2 * 2 * run.settings.loop.rollouts
 
     button(page, "Load adapter into Play").click()
-    expect(page.locator(".heading").first).to_contain_text(re.compile(f"home4.*{run.name}/00002, 4-bit"))
+    expect(page.locator(".heading").first).to_contain_text(re.compile(f"home4.*{re.escape(run.name)}/00002, 4-bit"))
     button(page, "Step").click()
     expect(page.locator(".step .actor")).to_have_text(["model"])
 
@@ -86,7 +87,7 @@ def test_a_live_run_keeps_a_zoom_and_is_overlaid_stopped_and_exported(app, open_
 
     button(page, "Stop").click()
     expect(page.locator(".state")).to_have_text("Stopped")
-    choose(page, "Overlay other runs", earlier.name)
+    choose(page, "Overlay other runs", run_label(earlier))
     wait_for_points(page, "reward-chart", earlier.name, 3)
     page.keyboard.press("Escape")
 

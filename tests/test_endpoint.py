@@ -10,8 +10,8 @@ from agents.agile.advisers import adviser_chain, consult
 from agents.agile.endpoint_player import EndpointPlayer
 from agents.agile.executor import Executor
 from agents.agile.players import ExpertPlayer
-from agents.agile.prompts import CUT_OFF, parse_action
-from agents.episode import AgentSettings
+from agents.agile.prompts import parse_action
+from agents.episode import CUT_OFF, AgentSettings
 from agents.errors import UserError
 from agents.evaluation.harness import Agent, play_tasks
 from agents.evaluation.predictions import judged
