@@ -246,10 +246,8 @@ class Executor:
             self._take_turn(sample, actor)
 
     def _take_turn(self, sample: Sample, actor: Actor) -> None:
-        world, (action, asks) = (
-            self.world,
-            prompts.parse_turn(self.world, sample.text, self.may_ask, self.calls_natively),
-        )
+        world = self.world
+        action, asks = prompts.parse_turn(world, sample.text, self.may_ask, self.calls_natively)
         evidence = prompts.evidence_of(world, self.episode)
         sure = prompts.confidence(world, sample, asks, evidence)
         pointer = evidence.pointers.get(action) if evidence else None

@@ -100,13 +100,15 @@ class LanguageModel(ABC):
         """What is added to a context before a turn. `reply` is the turn before it, if there is one."""
         if not (chat and (form := self.chat_format)):
             return self.encode(text, reply is None)
-        before, body, cue = form.opening if reply is None else form.between, self.encode(text), form.cue
+        before, cue = form.opening if reply is None else form.between, form.cue
         (tools, task), (results, rest) = split_tools(text), split_results(text)
         if reply is None and tools and self._results_format:
             before, body = (chat_format(self._tokenizer, tools) or form).opening, self.encode(task)
         elif reply is not None and results and (shown := self._results_format):
             first, *others = map(self.encode, (*results[:-1], f"{results[-1]}\n{rest}".rstrip()))
             before, body, cue = shown.before, sum((shown.between + each for each in others), first), shown.cue
+        else:
+            body = self.encode(text)
         if reply and before[:1] == (reply[-1],) and reply[-1] in self.end_ids:  # It ended its turn by itself.
             before = before[1:]
         return (*before, *body, *cue)

@@ -82,20 +82,21 @@ def summarise(
     ):
         if value not in known:
             raise unknown(what, value, known)
+    all_runs = dict(sweep.runs())
+    ended = {member: run for member, run in all_runs.items() if run.evaluation("after")}
+    validated = all(run.settings.eval.every for run in all_runs.values())
     # A run that was finished by hand may lack its start's validation, which is the curve's point at 0.
-    ended = [(member, run) for member, run in sweep.runs() if run.evaluation("after")]
-    validated = all(run.settings.eval.every for _, run in sweep.runs())
-    validated &= all(sweep.start(member).evaluation("start") for member, _ in ended)
-    tested = {repr((run.settings.task_spec(held_out=True), run.settings.eval.episodes)) for _, run in ended}
+    validated &= all(sweep.start(member).evaluation("start") for member in ended)
+    tested = {repr((run.settings.task_spec(held_out=True), run.settings.eval.episodes)) for run in ended.values()}
 
     def finished(variant: StoredVariant) -> dict[int, _Finished]:
-        runs = ((member, run) for member in variant.members if (run := sweep.run(member)) and run.evaluation("after"))
-        return {member.seed: _read(run, sweep.start(member), measure, against, validated) for member, run in runs}
+        members = filter(ended.__contains__, variant.members)
+        return {each.seed: _read(ended[each], sweep.start(each), measure, against, validated) for each in members}
 
     found = {variant.name: finished(variant) for variant in variants}
     end = min((max(run.x, default=0.0) for runs in found.values() for run in runs.values()), default=0.0)
     rows = [_variant(name, runs, {} if name == baseline else found[baseline], end) for name, runs in found.items()]
-    same_tasks = len(tested) <= len({member.seed for member, _ in ended})
+    same_tasks = len(tested) <= len({member.seed for member in ended})
     return Results(baseline, measure, against, "validation" if validated else "training", same_tasks, rows)
 
 
@@ -108,8 +109,7 @@ def _read(run: Run, start: Run, measure: Measure, against: Axis, validated: bool
             for x, row in zip(spent[1:], rows, strict=True)
             if "held_out" in row
         ]
-        first = start.evaluation("start")
-        points = ([(0.0, getattr(first, _HELD_OUT[measure]))] if first else []) + points
+        points.insert(0, (0.0, getattr(start.evaluation("start"), _HELD_OUT[measure])))
     else:  # An iteration's rollouts show the policy as it was before that iteration.
         points = [(x, row[_IN_TRAINING[measure]]) for x, row in zip(spent, rows, strict=False) if "success" in row]
     before, after = run.evaluation("before"), run.evaluation("after")

@@ -15,7 +15,7 @@ from filelock import Timeout
 from agents.errors import UserError
 from agents.sweeps.sweep import Sweep
 from agents.training.launcher import start_trainer
-from agents.training.process import device_lock
+from agents.training.process import device_lock, try_to_take_device
 from agents.training.run import Run, runs_in
 
 _POLL_SECONDS = 0.2
@@ -33,12 +33,7 @@ def run_sweep(sweep: Sweep, report: Callable[[str], None]) -> None:
     with held:
         sweep.note_started()
         turn, since, say_waiting = device_lock(sweep.runs_folder), time.time(), functools.cache(report)
-        while not sweep.stop_requested():
-            statuses = (run.status() for run in runs_in(sweep.runs_folder))
-            if not any(status.state == "queued" and status.time < since for status in statuses):
-                with contextlib.suppress(Timeout):
-                    turn.acquire(timeout=0)
-                    break
+        while not (sweep.stop_requested() or try_to_take_device(turn, runs_in(sweep.runs_folder), since)):
             say_waiting("Waiting for another run to end")
             time.sleep(_POLL_SECONDS)
         try:

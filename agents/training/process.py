@@ -5,7 +5,7 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, wait
 from pathlib import Path
 
@@ -21,6 +21,17 @@ _POLL_SECONDS = 0.3
 def device_lock(folder: Path) -> FileLock:
     """The runs of one folder take turns at this."""
     return FileLock(folder / "device.lock")
+
+
+def try_to_take_device(lock: FileLock, others: Iterable[Run], since: float) -> bool:
+    """Take the lock if it is free, and none of the other runs has been waiting for it since before `since`."""
+    if any(status.state == "queued" and status.time < since for status in map(Run.status, others)):
+        return False
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        return False
+    return True
 
 
 def run_training(run: Run, queue: bool = True, only_start: bool = False) -> None:
@@ -119,11 +130,9 @@ def _turn(run: Run) -> Iterator[None]:
     """Wait for the device, behind the runs that began to wait earlier."""
     lock, since = device_lock(run.folder.parent), float("inf")
     while True:
-        others = (other.status() for other in runs_in(run.folder.parent) if other.folder != run.folder)
-        if not any(status.state == "queued" and status.time < since for status in others):
-            with contextlib.suppress(Timeout):
-                lock.acquire(timeout=0)
-                break
+        others = (other for other in runs_in(run.folder.parent) if other.folder != run.folder)
+        if try_to_take_device(lock, others, since):
+            break
         if since == float("inf"):
             run.set_status("queued", "Waiting for another run to end")
             since = run.status().time

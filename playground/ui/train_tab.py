@@ -146,7 +146,7 @@ class TrainTab:
 
     def _draw(self, run: Run, values: Values, drawn: dict[str, object], now: dict[str, object]) -> Values:
         """Notes in `now` what it has drawn from."""
-        kept = {folder for _, folder in self._names()} - {run.folder.name}
+        kept = {RECORDING, *(each.folder.name for each in self._jobs.runs())} - {run.folder.name}
         others = [self._jobs.get(name) for name in values[self._others] or () if name in kept]
         curves, status = list(map(run_figures.Curve.of, (run, *others))), run.status()
         rows = curves[0].rows

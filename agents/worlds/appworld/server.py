@@ -47,9 +47,9 @@ class Server:
             with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=_SECONDS) as reply:
                 return json.load(reply)["output"]
         except urllib.error.HTTPError as error:
-            problem = f"answered {error.code} to /{route}. Its own log says why"
+            problem = f"answered {error.code} to /{route}. Its own log says why."
         except OSError as error:
-            problem = f"cannot be reached ({getattr(error, 'reason', error)}). Is it running"
+            problem = f"cannot be reached ({getattr(error, 'reason', error)}). Is it running?"
         except (ValueError, KeyError, TypeError):
-            problem = "is not `appworld serve environment`"
-        raise UserError(f"The AppWorld server {self.url} {problem}{'?' if problem.endswith('running') else '.'}")
+            problem = "is not `appworld serve environment`."
+        raise UserError(f"The AppWorld server {self.url} {problem}")

@@ -9,8 +9,6 @@ import threading
 from collections.abc import Mapping
 from typing import Any
 
-import mpmath
-
 from agents.worlds.bfcl.files import BfclFiles
 from agents.worlds.tools.sandbox import plain_data
 
@@ -30,6 +28,8 @@ class Simulators:
                 app._load_scenario(copy.deepcopy(task["initial_config"].get(name, {})))
 
     def call(self, name: str, arguments: tuple[Any, ...], named: Mapping[str, Any]) -> Any:
+        import mpmath
+
         method = getattr(self.apps[self._owners[name]], name)
         try:
             _check_sizes(method, arguments, named)

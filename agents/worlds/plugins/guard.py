@@ -19,7 +19,7 @@ from agents.worlds.plugins.gym import GymWorld
 from agents.worlds.plugins.thread import PluginThread
 from agents.worlds.protocol import Outcome
 
-_SLOW_SECONDS = 0.005
+SLOW_SECONDS = 0.005
 _PURE = ("compact", "compact_command", "expand_command")
 """These depend on their argument alone, and are called for every line of every prompt."""
 
@@ -40,7 +40,7 @@ class Plugin:
     def timed(self, step: Callable[[str], Any], action: str) -> Any:
         started = time.perf_counter()
         outcome = step(action)
-        self.slow_steps.append(time.perf_counter() - started > _SLOW_SECONDS)
+        self.slow_steps.append(time.perf_counter() - started > SLOW_SECONDS)
         return outcome
 
 

@@ -14,13 +14,12 @@ from types import BuiltinMethodType, FunctionType, ModuleType
 from typing import Any, Self
 
 from agents.errors import UserError
-from agents.worlds.plugins.guard import close_world, has_close
+from agents.worlds.plugins.guard import SLOW_SECONDS, close_world, has_close
 from agents.worlds.plugins.thread import PluginThread
 from agents.worlds.tools.chance import Usage, generators_among, reseed, seeded
 from agents.worlds.tools.schemas import with_hinted_types
 
 _OUTSIDE = frozenset({"socket", "subprocess", "tempfile", "http.client"})
-_SLOW_SECONDS = 0.005
 
 
 class ToolClass:
@@ -94,7 +93,7 @@ class Instance:
                     result = _finished(self._runner, tool())
             except (Exception, SystemExit) as error:
                 return None, error.with_traceback(None)
-            tools.slow_calls = tools.slow_calls + 1 if time.perf_counter() - started > _SLOW_SECONDS else 0
+            tools.slow_calls = tools.slow_calls + 1 if time.perf_counter() - started > SLOW_SECONDS else 0
             return result, None
 
         self._calls += 1
@@ -123,10 +122,8 @@ class Instance:
         """None where a deep copy cannot be made, or would not be independent of this one."""
         if self._tools.holds_outside_state or any(map(_spoils_a_copy, held := list(_reachable(self._inner)))):
             return None
-        twin, stateless = (
-            type(self)(self._tools, self._seed),
-            {id(e): e for e in held if type(e) is random.SystemRandom},
-        )
+        twin = type(self)(self._tools, self._seed)
+        stateless = {id(each): each for each in held if type(each) is random.SystemRandom}
         try:
             twin._adopt(self._thread.call("Copying", copy.deepcopy, self._inner, stateless))
         except UserError:

@@ -5,7 +5,6 @@ import inspect
 import json
 import logging
 import re
-import zlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from random import Random
@@ -64,7 +63,7 @@ class _Row:
         self.fields, self._text = fields, json.dumps(fields, sort_keys=True, default=str)
 
     def __hash__(self) -> int:
-        return zlib.crc32(self._text.encode())
+        return hash(self._text)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, _Row) and self._text == other._text

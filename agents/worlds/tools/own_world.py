@@ -1,6 +1,7 @@
 """A game of a user's class in TRL's convention: `reset`, `get_reward`, and a tool for each other public method."""
 
 import copy
+import functools
 import inspect
 from collections.abc import Mapping
 from random import Random
@@ -21,6 +22,7 @@ HINT = "_hint"
 _GOAL_CHARACTERS = 300
 
 
+@functools.cache
 def class_schemas(name: str, kind: type) -> list[Schema]:
     """In the order of their code. A `close` with no argument and no docstring frees the instance, and is no tool."""
     if not callable(getattr(kind, "get_reward", None)):
