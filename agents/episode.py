@@ -109,6 +109,15 @@ class Choice:
 
 
 @dataclass(frozen=True)
+class Alternative:
+    """Something else that the model might have written in a turn."""
+
+    text: str
+    """A whole line with its newline, or else a beginning, which stands for all that may follow it."""
+    probability: float
+
+
+@dataclass(frozen=True)
 class Sample:
     """One turn of a policy: what was added to its context, then what it wrote. Only a local model leaves ids."""
 
@@ -120,6 +129,8 @@ class Sample:
     fresh: bool = False
     """Whether the context was cleared before it, so that `prompt` is all that the policy saw."""
     stop_reason: StopReason = "complete"
+    alternatives: tuple[Alternative, ...] | None = None
+    """Likeliest first. None if they were not recorded, as they are only in Play."""
 
     @model_validator(mode="before")
     @classmethod

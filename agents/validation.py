@@ -74,6 +74,8 @@ def _explain(kind: Any, error: ErrorDetails, whole: str) -> UserError:
     if error["type"] == "missing":
         return UserError(f"{name} is missing.")
     if expected := _EXPECTED.get(error["type"].partition("_")[0]):
+        if value is None:
+            return UserError(f"{name or 'It'} is empty, and must be {expected}.")
         return UserError(f"{name or 'It'} must be {expected}, not {value!r}.")
     return UserError(f"{name}: {error['msg']}.")
 

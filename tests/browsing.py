@@ -1,5 +1,6 @@
 """Starts the app, and works its controls."""
 
+import os
 import subprocess
 import sys
 
@@ -7,7 +8,7 @@ from playwright.sync_api import expect
 
 from tests.helpers import free_port
 
-expect.set_options(timeout=120_000)
+expect.set_options(timeout=int(os.environ.get("AGILE_TEST_WAIT", 120)) * 1000)
 
 
 class App:
@@ -47,8 +48,28 @@ def choose(page, label, option):
     page.get_by_role("option", name=option, exact=True).click()
 
 
-def open_tab(page, name):
-    page.get_by_role("tab", name=name).click()
+def visit(page, name):
+    """By the bar at the top: the place, and then its page."""
+    if not (link := page.locator(f"#top-bar [data-page={name}]")).is_visible():
+        page.locator(f"#top-bar .places [data-pages~={name}]").click()
+        expect(link).to_be_visible()
+    if not link.get_attribute("aria-current"):
+        link.click()
+    expect(page.locator(f"#{name}-page")).to_be_visible()
+
+
+def link(page, name):
+    return page.get_by_role("link", name=name, exact=True)
+
+
+def unfold(page, title):
+    fold = page.locator("button.label-wrap", has_text=title).filter(visible=True)
+    if "open" not in fold.get_attribute("class").split():
+        fold.click()
+
+
+def open_tool(page, name):
+    page.get_by_role("tab", name=name, exact=True).click()
 
 
 def submit(page, label, text):

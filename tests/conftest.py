@@ -142,7 +142,7 @@ def browser(profile):
 def open_page(app, profile):
     contexts, pages, hosts, errors = [profile], [], set(), []
 
-    def open_page(new_client=False):
+    def open_page(new_client=False, settings=True):
         """The tabs of one client share its six connections to the app."""
         if new_client:
             contexts.append(profile.browser.new_context(viewport=VIEWPORT))
@@ -151,6 +151,8 @@ def open_page(app, profile):
         page.on("pageerror", lambda error: errors.append(error))
         page.goto(f"http://127.0.0.1:{app.port}")
         page.locator(".opening").wait_for(timeout=120_000)
+        if settings:
+            page.locator("#play-settings > button").click()
         return page
 
     yield open_page

@@ -18,7 +18,7 @@ from playground.workspace.allowed_paths import AllowedPaths
 from playground.workspace.comparisons import start_comparison
 from playground.workspace.microscope_jobs import MicroscopeJobs
 from playground.workspace.models import Models
-from tests.browsing import App, choose, field, open_tab, submit, type_action
+from tests.browsing import App, button, choose, field, submit, type_action, unfold, visit
 from tests.helpers import app_setup, free_port
 
 
@@ -86,20 +86,20 @@ def test_a_remote_user_logs_in_plays_and_stays_in_the_workspace(monkeypatch, tmp
             page.locator("input[type=password]").fill("pass:wörd 1")
             page.get_by_role("button", name="Login").click()
             expect(page.locator(".opening")).to_be_visible()
+            unfold(page, "Settings: ")
             choose(page, "Player", "Scripted expert")
             type_action(page, "look")
             field(page, "Official WebShop").check()
-            submit(page, "Folder of its files", str(tmp_path.parent))
+            submit(page, "Folder or archive of its files", str(tmp_path.parent))
             expect(page.locator(".toast-body", has_text="outside the workspace").first).to_be_visible()
-            open_tab(page, "Stream")
+            visit(page, "stream")
             choose(page, "Questions", "MedMCQA")
-            submit(page, "Folder or file of the benchmark", str(tmp_path.parent / "dev.json"))
+            submit(page, "Folder or archive of its files", str(tmp_path.parent / "dev.json"))
             expect(page.locator(".toast-body", has_text="dev.json, outside the workspace").first).to_be_visible()
-            open_tab(page, "Data")
-            submit(page, "ALFWorld's folder or archive", str(tmp_path.parent))
-            expect(page.locator("#data-alfworld")).to_contain_text("outside the workspace")
-            open_tab(page, "Train")
-            page.get_by_role("button", name="Details").click()
+            button(page, "Copy it in").click()
+            expect(page.locator(".benchmark").filter(visible=True)).to_contain_text("outside the workspace")
+            visit(page, "runs")
+            unfold(page, "Details")
             field(page, "Other settings").fill("world=os:system")
             expect(page.get_by_text("start the app with --world os:system")).to_be_visible()
     finally:

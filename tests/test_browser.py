@@ -7,7 +7,20 @@ import pytest
 from playwright.sync_api import expect
 
 from agents.worlds import task_source
-from tests.browsing import App, button, choose, field, open_tab, slide, submit, traces, type_action, wait_for_points
+from playground.workspace import Workspace
+from tests.browsing import (
+    App,
+    button,
+    choose,
+    field,
+    slide,
+    submit,
+    traces,
+    type_action,
+    unfold,
+    visit,
+    wait_for_points,
+)
 from tests.helpers import hiding_place, open_world
 
 pytestmark = [pytest.mark.browser, pytest.mark.model]
@@ -21,7 +34,7 @@ def app(tmp_path_factory):
 
 
 def fix_seed(page, seed):
-    button(page, re.compile("Model and sampling")).click()
+    unfold(page, "Model and sampling")
     page.get_by_placeholder("A new one for each episode").fill(str(seed))
 
 
@@ -32,7 +45,7 @@ def test_the_model_plays_a_generated_task(open_page):
     fix_seed(page, 1)
     button(page, "Step").click()
     expect(page.locator(".step .actor")).to_have_text(["model"])
-    expect(page.locator(".heading").first).to_contain_text("SmolLM2-135M-Instruct with starter")
+    expect(page.locator("#play-settings > button")).to_contain_text("SmolLM2-135M-Instruct with starter")
     page.get_by_label("Room", exact=True).click()  # Opening a list and leaving it picks no new task.
     page.locator(".opening").click()
     page.wait_for_timeout(1000)
@@ -41,6 +54,7 @@ def test_the_model_plays_a_generated_task(open_page):
     button(page, "Run").click()
     expect(page.locator(".outcome")).to_contain_text("Won")
     expect(page.locator(".step .returns").last).to_have_text("return 1.00 → reweighted 1.50")
+    unfold(page, "Credit: the chart")
     wait_for_points(page, "credit-chart", "reweighted return", page.locator(".step").count())
     chart = traces(page, "credit-chart")
     assert (chart["plain return"][-1], chart["reweighted return"][-1]) == (1, 1.5)
@@ -67,11 +81,9 @@ def test_pause_holds_an_episode_and_another_tab_is_unaffected(open_page):
 def test_the_model_plays_an_official_game(open_page, games):
     page = open_page()
     page.get_by_label("Official ALFWorld").click()
-    page.get_by_label("Folder of its files").fill("/no/such/folder")
-    button(page, "Find games").click()
+    submit(page, "Folder or archive of its files", "/no/such/folder")
     expect(page.get_by_text("/no/such/folder does not exist")).to_be_visible()
-    page.get_by_label("Folder of its files").fill(str(games["put_in_on"]))
-    button(page, "Find games").click()
+    submit(page, "Folder or archive of its files", str(games["put_in_on"]))
     expect(page.locator(".heading").first).to_contain_text("train/look_at_obj_in_light")
     page.get_by_label("Game", exact=True).fill("")
     page.keyboard.type("valid_seen/pick_heat")
@@ -80,6 +92,9 @@ def test_the_model_plays_an_official_game(open_page, games):
     slide(page, "Questions it may ask", 0)
     button(page, "Step").click()
     expect(page.locator(".step .observation")).to_contain_text("You arrive at loc")
+    page.get_by_label("Official WebShop").click()
+    expect(page.locator(".benchmark").filter(visible=True)).to_contain_text("WebShop")
+    expect(field(page, "Folder or archive of its files")).to_have_value("")  # ALFWorld's folder is not WebShop's.
 
 
 def test_a_person_shops_by_clicking(open_page):
@@ -105,7 +120,8 @@ def test_credit_shows_live_and_follows_the_sliders(open_page):
     expect(page.locator(".step mark")).to_have_text(["Nothing happens", "You open"])
     expect(page.locator(".step .weight")).to_have_text(["0.50", "1.00", "1.50"])
     expect(page.locator(".step .window").last).to_have_text("−0+")
-    expect(page.locator(".tile.here")).to_contain_text("fridge 1open")
+    expect(page.locator(".tile.here:has(svg.open) b")).to_have_text("fridge 1")
+    unfold(page, "Credit: the chart")
     colour = page.locator(".step").last.evaluate("step => getComputedStyle(step).backgroundColor")
     slide(page, "λ strength", 0.8)
     slide(page, "K window", 2)
@@ -142,7 +158,7 @@ def test_advice_becomes_a_lesson_that_outlives_the_app(app, open_page):
     expect(page.locator(".recalled")).to_contain_text(lesson)
     button(page, "Step").click()
     expect(page.locator(".step .action")).to_have_text(f"go to {place}")
-    open_tab(page, "Memory")
+    visit(page, "memory")
     page.locator(".bank tr", has_text=lesson).click()
     expect(page.locator(".entry")).to_contain_text(
         f"Came from (1)where is the {open_world().scene.goal.thing}? {advice}"
@@ -152,7 +168,7 @@ def test_advice_becomes_a_lesson_that_outlives_the_app(app, open_page):
 
 def test_the_model_answers_a_stream_and_its_request_waits_in_the_inbox_across_a_restart(app, open_page):
     page = open_page()
-    open_tab(page, "Stream")
+    visit(page, "stream")
     field(page, "At most").fill("8")
     button(page, "New stream").click()
     expect(page.locator(".stream-state")).to_have_text("Paused")
@@ -164,14 +180,14 @@ def test_the_model_answers_a_stream_and_its_request_waits_in_the_inbox_across_a_
     app.start()
     page = open_page()
     expect(page.locator("#waiting")).to_contain_text("1 waiting")
-    open_tab(page, "Inbox")
+    visit(page, "inbox")
     expect(page.locator(".why").filter(visible=True)).to_have_text(re.compile(r"Probability of asking: \d+%"))
     expect(page.locator(".seen").filter(visible=True)).to_contain_text("Product: ")
     odd = "No, <b>not</b> for $20 to $30"
     submit(page, "Your answer", odd)
     expect(page.locator("#waiting")).to_have_count(0)
 
-    open_tab(page, "Stream")
+    visit(page, "stream")
     page.locator(".questions tr", has_text="asked").click()
     expect(page.locator(".call.SeekAdvice")).to_contain_text(odd)
     expect(page.locator(".call.ClearContext")).to_contain_text("tokens dropped")
@@ -191,14 +207,15 @@ def test_own_questions_are_uploaded_marked_and_exported(open_page, tmp_path):
     (tmp_path / "q.csv").write_text("Question;SKU\nIs the colour red?;007\n")
     (tmp_path / "p.csv").write_text("SKU;Name;colour\n007;Mug;red\n")
     page = open_page()
-    open_tab(page, "Stream")
+    visit(page, "stream")
     choose(page, "Questions", "Your own questions")
     for box, name in (("own-questions", "q.csv"), ("own-products", "p.csv")):
         page.locator(f"#{box} input[type=file]").set_input_files(tmp_path / name)
         expect(page.locator(f"#{box} .filename")).to_be_visible()
+    unfold(page, "The agent for a new stream")
     field(page, "May ask").uncheck()
     button(page, "New stream").click()
-    expect(page.locator(".heading", has_text="own questions")).to_contain_text("0 of 1 answered")
+    expect(page.locator(".heading", has_text="q.csv")).to_contain_text("0 of 1 answered")
     button(page, "Step").click()
     expect(page.locator(".call.GetQuestion")).to_contain_text("Product: Mug; colour: red")
     submit(page, "Volunteer advice", "Yes, all of our mugs are red")
@@ -213,13 +230,16 @@ def test_own_questions_are_uploaded_marked_and_exported(open_page, tmp_path):
     assert json.loads(download.value.path().read_text())["short_answer"] == "yes"
 
 
-def test_a_bank_is_filled_searched_changed_and_mapped(open_page, tmp_path):
+def test_a_bank_is_made_filled_searched_changed_mapped_and_deleted(app, open_page, tmp_path):
     (tmp_path / "lessons.csv").write_text("scope,lesson\nshop,Refunds take a week.\nshop,Tents need pegs.\n")
     page = open_page()
-    open_tab(page, "Memory")
+    visit(page, "memory")
     expect(field(page, "Bank")).not_to_have_value("")
-    submit(page, "Bank", "My notes")
-    expect(page.get_by_text("Nothing here yet")).to_be_visible()
+    submit(page, "Bank", "My no")  # Typing in the list only searches it.
+    unfold(page, "Make or delete a bank")
+    submit(page, "Name of a new bank", "My notes")
+    expect(field(page, "Bank")).to_have_value("My notes")
+    assert "My no" not in Workspace(app.home).bank_names()
     with page.expect_file_chooser() as chooser:
         button(page, "Import").click()
     chooser.value.set_files(tmp_path / "lessons.csv")
@@ -245,10 +265,14 @@ def test_a_bank_is_filled_searched_changed_and_mapped(open_page, tmp_path):
     with page.expect_download() as download:
         page.locator("a[download='My notes.jsonl']").click()
     assert len(download.value.path().read_text().splitlines()) == 2
+    page.on("dialog", lambda dialog: dialog.accept())
+    button(page, "Delete this bank").click()
+    expect(field(page, "Bank")).to_have_value("default")
+    assert not (app.home / "memory" / "My notes").exists()
 
 
 def test_more_tabs_than_the_browser_has_connections(open_page):
-    pages = [open_page() for _ in range(7)]
+    pages = [open_page(settings=False) for _ in range(7)]
     for page in (pages[0], pages[-1]):
         type_action(page, "look")
     assert [page.locator(".step").count() for page in pages] == [1, 0, 0, 0, 0, 0, 1]

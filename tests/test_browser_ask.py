@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.browsing import App, button, choose, open_tab, submit
+from tests.browsing import App, button, choose, submit, visit
 
 pytestmark = [pytest.mark.browser, pytest.mark.model]
 
@@ -35,7 +35,7 @@ def upload(page, label, file, text):
 
 
 def test_it_asks_is_taught_and_corrected_and_answers_from_files(open_page, tmp_path):
-    open_tab(page := open_page(), "Ask")
+    visit(page := open_page(), "ask")
     expect(ask(page, "Do you have a car park?")).to_contain_text("I do not know this yet")
     submit(page, "Your answer to", "Yes, <b>behind</b> the shop.")
     expect(last(page)).to_contain_text("remembered word for word")

@@ -8,7 +8,19 @@ from playwright.sync_api import expect
 from agents.microscope import read_transcripts
 from agents.training.process import run_training
 from playground.workspace import Workspace
-from tests.browsing import App, button, choose, field, open_tab, slide, submit, traces, type_action, wait_for_points
+from tests.browsing import (
+    App,
+    button,
+    choose,
+    field,
+    link,
+    slide,
+    submit,
+    traces,
+    type_action,
+    visit,
+    wait_for_points,
+)
 from tests.helpers import hiding_place, open_world
 
 pytestmark = [pytest.mark.browser, pytest.mark.model]
@@ -23,7 +35,7 @@ def app(tmp_path_factory):
 
 
 def inspect(page, tool):
-    button(page, "Under the microscope").click()
+    link(page, "Under the microscope").click()
     expect(page.locator("#specimen .step").first).to_be_visible()
     page.get_by_role("tab", name=tool, exact=True).click()
 
@@ -71,7 +83,7 @@ def test_branches_stand_beside_the_original_and_outlive_a_refresh(open_page):
     choose(page, "Who plays on", NOISY)
     button(page, "Fork").click()
     expect(page.locator(".branch")).to_have_count(3)
-    page.locator(".branch .link").nth(1).click()
+    page.locator(".branch a").nth(1).click()
     expect(page.locator("#specimen .recalled")).to_contain_text("<b>thing</b>")
     expect(page.locator("#specimen .step .actor").last).to_have_text("scripted expert")
 
@@ -114,7 +126,7 @@ def test_advice_is_followed_to_its_later_use_and_weighed(open_page):
 
     inspect(page, "Advice")
     expect(page.locator(".call").filter(visible=True).nth(2)).to_contain_text("Look for the")
-    expect(page.locator(".call .link")).to_have_count(1)
+    expect(page.locator(".call a")).to_have_count(1)
     button(page, "Did it pay?").click()
     expect(page.locator("#payoff tr")).to_have_count(3)
     # Without the lesson, the script asks again, and pays what the advice cost.
@@ -151,14 +163,17 @@ def test_inside_a_step(open_page):
 def test_a_point_on_a_curve_leads_to_a_rollout(app, open_page, quick):
     run_training(run := Workspace(app.home).jobs.create(quick()))
     page = open_page()
-    open_tab(page, "Train")
+    visit(page, "runs")
     wait_for_points(page, "reward-chart", "mean reward", 3)
+    clicks = []
+    page.on("request", lambda request: '"reward-chart"' in (request.post_data or "") and clicks.append(request))
     click_point(page, "#reward-chart .trace:first-child .point:last-child")
     expect(field(page, "Iteration")).to_have_value("3")
     groups = run.groups(3)
     group = max(groups, key=lambda group: len(set(group.scores)) > 1)
     expect(field(page, "Group")).to_have_value(re.compile(f"^{groups.index(group) + 1}. {group.goal}"))
     page.wait_for_timeout(1000)
+    assert len(clicks) == 1
     click_point(page, "#group-chart .scatterlayer .point:nth-child(2)")
     expect(page.locator("#specimen .action")).to_have_text(group.actions[1])
     page.get_by_role("tab", name="Inside a step").click()
@@ -167,21 +182,32 @@ def test_a_point_on_a_curve_leads_to_a_rollout(app, open_page, quick):
     page.get_by_role("tab", name="Fork").click()
     button(page, "Fork").click()
     expect(page.locator(".branch")).to_have_count(2)
-    open_tab(page, "Train")
+    visit(page, "runs")
     button(page, re.compile("^Rollout 3")).click()
     expect(page.locator(".heading").filter(visible=True)).to_contain_text("rollout 3 of group")
 
 
 def test_two_agents_are_compared(open_page):
     page = open_page()
-    open_tab(page, "Compare")
+    visit(page, "compare")
     choose(page, "Player (B)", "Random script")
     field(page, "Filters").fill("kind=place,heat")
     field(page, "How many").fill("8")
     button(page, "Compare").click()
     expect(page.locator("#compared")).to_contain_text(re.compile(r"A wins more.*heat\d of 4.*loops", re.DOTALL))
+    expect(page.locator("#compared")).to_contain_text(
+        "Generated household · kind=place,heat · 8 test tasks · at most 30"
+    )
+    address = page.url
+    field(page, "Filters").fill("kind=nothing")
+    button(page, "Compare").click()
+    expect(page.locator("#compared .lost")).to_contain_text("nothing")
+    expect(page.locator("#compared table")).to_have_count(0)  # The earlier result does not stay under the error.
     page.reload()
-    expect(field(page, "Filters")).to_have_value("kind=place,heat")
+    expect(field(page, "Filters")).to_have_value("kind=nothing")
+
+    visit(page := open_page(new_client=True), "compare")
+    expect(page).to_have_url(address)
     expect(page.locator("#pair .branch > p > b")).to_have_text([re.compile("Won"), re.compile("Lost")])
     page.locator("#pair .link").last.click()
     expect(page.locator("#specimen .actor").first).to_have_text("random script")
@@ -191,12 +217,12 @@ def test_a_transcript_is_imported_found_and_exported(open_page, browser, tmp_pat
     log = tmp_path / "elsewhere.txt"
     log.write_text("Your task is to: <script>x</script> $20 ${a}\n> jump\nNothing happens.\n> take\nYou pick up it.")
     page = played(open_page, player="Scripted expert")
-    open_tab(page, "Episodes")
+    visit(page, "episodes")
     expect(page.locator("#library tr").nth(1)).to_contain_text("Won")
     with page.expect_file_chooser() as chooser:
         button(page, "Import a transcript").click()
     chooser.value.set_files(log)
-    expect(page.locator("#library [data-pick]")).to_have_text([re.compile(r"<script>x</script> \$20 \$\{a\}")])
+    expect(page.locator("#library [data-href]")).to_have_text([re.compile(r"<script>x</script> \$20 \$\{a\}")])
     files = {}
     for kind, suffix in (("JSON lines", "jsonl"), ("a web page", "html")):
         button(page, f"Export these as {kind}").click()
@@ -204,7 +230,7 @@ def test_a_transcript_is_imported_found_and_exported(open_page, browser, tmp_pat
             page.locator(f"#exported-episodes a[download$='{suffix}']").click()
         download.value.save_as(files.setdefault(suffix, tmp_path / f"exported.{suffix}"))
     assert read_transcripts(files["jsonl"]) == read_transcripts(log)
-    page.locator("#library [data-pick]").click()
+    page.locator("#library [data-href]").click()
     expect(page.locator("#specimen .weight")).to_have_text(["0.50", "1.50"])
     expect(button(page, "Fork")).to_be_disabled()
 

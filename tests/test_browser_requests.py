@@ -7,7 +7,7 @@ import openpyxl
 import pytest
 from playwright.sync_api import expect
 
-from tests.browsing import App, button, choose, field, open_tab, slide, submit, type_action
+from tests.browsing import App, button, choose, field, link, open_tool, slide, submit, type_action, unfold, visit
 from tests.chat_server import refuses, says
 from tests.helpers import hiding_place, open_world
 
@@ -43,15 +43,16 @@ def asking(page):
 
 def own_stream(page, file, rows):
     file.write_text("question,answer\n" + "\n".join(rows))
-    open_tab(page, "Stream")
+    visit(page, "stream")
     choose(page, "Questions", "Your own questions")
     page.locator("#own-questions input[type=file]").set_input_files(file)
     expect(page.locator("#own-questions .filename")).to_be_visible()
+    unfold(page, "The agent for a new stream")
     choose(page, "Player", "Scripted expert")
-    button(page, re.compile("Advice and memory")).filter(visible=True).click()
+    unfold(page, "Advice and memory")
     slide(page, "Hold once this many wait for you", 9)
     button(page, "New stream").click()
-    expect(page.locator(".heading", has_text="own questions")).to_contain_text(f"0 of {len(rows)} answered")
+    expect(page.locator(".heading", has_text=file.name)).to_contain_text(f"0 of {len(rows)} answered")
     button(page, "Run").click()
     expect(page.locator(".questions tr")).to_have_count(len(rows))
 
@@ -62,21 +63,21 @@ def test_a_tab_follows_an_answer_from_the_inbox_and_a_closed_tabs_episode_goes_o
         button(page, "Run").click()
         expect(asking(page)).to_be_visible()
     closed.close()
-    open_tab(inbox, "Inbox")
+    visit(inbox, "inbox")
     for left in (1, 0):
         expect(inbox.locator(".requests button")).to_have_count(left + 1)
         submit(inbox, "Your answer", f"It is at {hiding_place(open_world())}.")
         expect(inbox.locator(".requests button")).to_have_count(left)
     expect(playing.locator(".outcome")).to_contain_text("Won")
     expect(inbox.locator("#unfinished li")).to_have_count(1)
-    button(inbox, "Open in Play").click()
+    link(inbox, "Open in Play").click()
     expect(inbox.locator(".transcript .advice")).to_contain_text("It is at")
     inbox.reload()
     button(inbox, "Step").click()
     expect(inbox.locator(".step")).to_have_count(1)
 
-    open_tab(playing, "Episodes")
-    button(playing, "Open in Play").first.click()
+    visit(playing, "episodes")
+    link(playing, "Open in Play").first.click()
     expect(playing.locator(".step").filter(visible=True)).to_have_count(1)
     button(playing, "Run").click()
     expect(inbox.locator(".outcome")).to_contain_text("Won")
@@ -96,7 +97,7 @@ def test_an_action_goes_to_the_request_on_screen_and_the_export_has_every_questi
     page.locator(".questions tr", has_text="Fourth?").click()
     expect(asking(page)).to_have_count(0)
 
-    open_tab(page, "Inbox")
+    visit(page, "inbox")
     page.locator(".requests button", has_text="Second?").click()
     expect(asking(page)).to_contain_text("Second?")
     button(page, "Decline").click()
@@ -105,7 +106,7 @@ def test_an_action_goes_to_the_request_on_screen_and_the_export_has_every_questi
     page.wait_for_timeout(2000)
     expect(page.locator(".requests button")).to_have_text([re.compile("First"), re.compile("Fifth")])
 
-    open_tab(page, "Stream")
+    visit(page, "stream")
     expect(page.locator(".ungraded")).to_contain_text("of the 2 graded")
     expect(page.locator(".scores")).to_have_text("100% accuracy50% advice rate0.850 total score")
     button(page, "Export a spreadsheet").click()
@@ -130,7 +131,10 @@ def test_an_action_goes_to_the_request_on_screen_and_the_export_has_every_questi
         ("Fourth?", True),
         ("Fifth?", None),
     ]
+    page.locator(".questions tr", has_text="Third?").click()
+    expect(page.locator(".trace .verdict")).to_contain_text("You answered, which counts as right.")
     page.locator(".questions tr", has_text="Fourth?").click()
+    expect(page.locator(".trace")).to_contain_text("Fourth?")
     submit(page, "The right answer", "Yes, since May")
     expect(page.locator(".trace .verdict")).to_contain_text("Wrong")
     button(page, "New stream").click()
@@ -140,17 +144,17 @@ def test_an_action_goes_to_the_request_on_screen_and_the_export_has_every_questi
 def test_a_question_of_a_stream_is_answered_in_play(open_page, tmp_path):
     page = open_page()
     own_stream(page, tmp_path / "q.csv", ["Only one?,"])
-    open_tab(page, "Episodes")
-    page.locator(".library tr", has_text="Only one?").get_by_role("button").click()
+    visit(page, "episodes")
+    page.locator(".library tr", has_text="Only one?").get_by_role("link", name="Open in Play").click()
     submit(page, "Your advice", "Yes, just the one")
     expect(page.locator(".outcome")).to_contain_text("Won")
-    open_tab(page, "Stream")
+    visit(page, "stream")
     expect(page.locator(".stream-state")).to_have_text("Finished")
 
 
 def test_a_hanging_server_shows_as_waiting_is_cancelled_and_a_failure_stays_on_show(open_page, mock):
     page = open_page()
-    button(page, re.compile("Model and sampling")).click()
+    unfold(page, "Model and sampling")
     page.get_by_role("textbox", name=re.compile("^Base model")).fill("m")
     page.get_by_role("textbox", name=re.compile("^Endpoint")).fill(mock.url)
     mock.replies += [None, refuses(404, "no model m here"), says("Thought: Hm.\nAction: look")]
@@ -169,6 +173,7 @@ def test_a_late_reply_does_not_overwrite_what_was_typed(open_page):
     page = open_page()
     page.add_init_script(SLOW_REPLIES)
     page.reload()
+    unfold(page, "Settings: ")
     type_action(scripted(page), "look")
     page.evaluate("window.held = true")
     submit(page, "Your action", "inventory")  # Its reply empties the box.
@@ -182,9 +187,10 @@ def test_a_late_reply_does_not_overwrite_what_was_typed(open_page):
 
 def test_a_late_reply_does_not_overwrite_a_newer_one(open_page):
     page, held = open_page(), []
-    open_tab(page, "Memory")
-    submit(page, "Bank", "late")
-    expect(page.get_by_text("Nothing here yet")).to_be_visible()
+    visit(page, "memory")
+    unfold(page, "Make or delete a bank")
+    submit(page, "Name of a new bank", "late")
+    expect(field(page, "Bank")).to_have_value("late")
     field(page, "Scope").fill("home")
     field(page, "Scope").press("Enter")
     rows = page.locator(".bank tr[data-pick]")
@@ -215,20 +221,20 @@ def test_checking_one_step_keeps_the_others_and_what_was_typed(open_page):
     button(page, "Run").click()
     expect(page.locator(".outcome")).to_be_visible()
     steps = page.locator(".step").count()
-    button(page, "Under the microscope").click()
+    link(page, "Under the microscope").click()
     expect(page.locator("#specimen .step")).to_have_count(steps)  # Opening an episode fills the form.
     field(page, "Memory, an entry a line").fill("typed")
-    open_tab(page, "Credit check")
+    open_tool(page, "Credit check")
     field(page, "Win within, steps").fill("33")
     page.locator("#specimen [data-pick='1']").click()
     expect(field(page, "Step")).to_have_value(re.compile("^2"))
     choose(page, "Check", "This step")
     button(page, "Check the credit").click()
     expect(page.locator("#checked")).to_contain_text("within 33 steps")
-    open_tab(page, "Inside a step")
+    open_tool(page, "Inside a step")
     page.get_by_label("Advantage", exact=True).click()
     expect(page.locator("#tokens").get_by_text("not checked")).to_have_count(steps - 1)
-    open_tab(page, "Credit check")
+    open_tool(page, "Credit check")
     choose(page, "Check", "Every step")
     button(page, "Check the credit").click()
     expect(page.locator("#checked .verdict")).to_have_count(steps)
@@ -244,12 +250,14 @@ def test_checking_one_step_keeps_the_others_and_what_was_typed(open_page):
 
 def test_the_heat_map_is_legible_and_the_recordings_rollouts_export(open_page):
     page = open_page()
-    open_tab(page, "Train")
+    visit(page, "runs")
+    expect(page.locator(".result .verdict")).to_contain_text("It learnt.")
+    unfold(page, "Inside an update")
     labels = page.locator("#group-chart .heatmap-label text")
     expect(labels.first).to_be_attached()
     assert all(re.fullmatch(r"[-+−]\d\.\d\d", text) for text in labels.all_text_contents())
     expect(labels.first).to_have_css("font-size", "11px")
-    button(page, re.compile("^Export")).filter(visible=True).first.click()
+    unfold(page, "Export, rename or delete")
     choose(page, "What to export", "Rollouts, as JSON lines")
     button(page, "Export the run").click()
     with page.expect_download() as download:

@@ -10,7 +10,17 @@ from agents.training.process import run_training
 from playground.ui.labels import run_label
 from playground.workspace import Workspace
 from playground.workspace.jobs import launch_run
-from tests.browsing import App, button, choose, field, open_tab, slide, traces, type_action, wait_for_points
+from tests.browsing import (
+    App,
+    button,
+    choose,
+    field,
+    traces,
+    type_action,
+    unfold,
+    visit,
+    wait_for_points,
+)
 from tests.test_sweeps import SMALL
 
 pytestmark = [pytest.mark.browser, pytest.mark.model]
@@ -27,8 +37,8 @@ def app(tmp_path_factory):
 
 def test_a_run_fills_its_plots_and_its_adapter_plays(app, open_page):
     page = open_page()
-    open_tab(page, "Train")
-    button(page, re.compile("Details")).click()
+    visit(page, "runs")
+    unfold(page, "Details")
     for label, value in (("Seed (picks the home)", 4), ("Iterations", 2), ("Tasks in an iteration", 2)):
         page.get_by_label(label).fill(str(value))
     page.get_by_label("Other settings").fill("eval.episodes=4\neval.every=0")
@@ -40,16 +50,21 @@ def test_a_run_fills_its_plots_and_its_adapter_plays(app, open_page):
     app.start()
 
     page = open_page()
-    open_tab(page, "Train")
+    visit(page, "runs")
     wait_for_points(page, "reward-chart", "held-out", 2)
     expect(page.locator(".state")).to_have_text("Finished")
     (run,) = Workspace(app.home).jobs.runs()
     assert run.settings.quantization == "nf4"
     assert traces(page, "reward-chart")["mean reward of the rollouts"] == [row["reward"] for row in run.metrics()]
+    expect(page.locator("#behaviour .rollout h3")).to_have_text([re.compile("Before"), re.compile("After")])
+    assert page.evaluate("document.querySelector('#reward-chart .js-plotly-plot').data[1].x") == [0, 2]
+    unfold(page, "Inside an update")
     assert sum(map(len, traces(page, "advantage-chart").values())) == 2 * 2 * run.settings.loop.rollouts
 
     button(page, "Load adapter into Play").click()
-    expect(page.locator(".heading").first).to_contain_text(re.compile(f"home4.*{re.escape(run.name)}/00002, 4-bit"))
+    expect(page.locator("#play-settings > button")).to_contain_text(
+        re.compile(f"home 4.*{re.escape(run.name)}/00002, 4-bit")
+    )
     button(page, "Step").click()
     expect(page.locator(".step .actor")).to_have_text(["model"])
 
@@ -59,7 +74,7 @@ def test_a_live_run_keeps_a_zoom_and_is_overlaid_stopped_and_exported(app, open_
     run_training(earlier := jobs.create(quick("seed=1")))
     launch_run(run := jobs.create(quick("iterations=999")))
     page = open_page()
-    open_tab(page, "Train")
+    visit(page, "runs")
     plot = "document.querySelector('#reward-chart .js-plotly-plot')"
     page.wait_for_function(f"{plot}?.data?.[0].y.length > 0", timeout=120_000)
     button(page, "Stop").click()  # This model's chart is redrawn too often for a drag.
@@ -77,7 +92,7 @@ def test_a_live_run_keeps_a_zoom_and_is_overlaid_stopped_and_exported(app, open_
     page.mouse.up()
     page.wait_for_function(f"{plot}.layout.xaxis.range[1] < 500")
     button(page, "Resume").click()
-    button(page, re.compile("Details")).click()
+    unfold(page, "Details")
     field(page, "Other settings").press_sequentially("seed=12", delay=300)
     points = page.evaluate(f"{plot}.data[0].y.length")
     page.wait_for_function(f"{plot}?.data?.[0].y.length > {points + 3}", timeout=120_000)
@@ -87,16 +102,18 @@ def test_a_live_run_keeps_a_zoom_and_is_overlaid_stopped_and_exported(app, open_
 
     button(page, "Stop").click()
     expect(page.locator(".state")).to_have_text("Stopped")
+    unfold(page, "Diagnostics")
     choose(page, "Overlay other runs", run_label(earlier))
     wait_for_points(page, "reward-chart", earlier.name, 3)
     page.keyboard.press("Escape")
 
+    unfold(page, "Inside an update")
     choose(page, "Iteration", "2")
     heat = "document.querySelector('#group-chart .js-plotly-plot')?.data?.[2].z.map(row => row.filter(z => z !== null))"
     shown = max(run.groups(2), key=lambda group: len(set(group.scores)) > 1).advantages
     page.wait_for_function(f"shown => JSON.stringify({heat}) == JSON.stringify(shown)", arg=shown)
 
-    button(page, re.compile(r"^Export\W*$")).click()
+    unfold(page, "Export, rename or delete")
     button(page, "Export the run").click()
     with page.expect_download() as download:
         page.locator("#exported a[download]").click()
@@ -108,8 +125,8 @@ def test_a_live_run_keeps_a_zoom_and_is_overlaid_stopped_and_exported(app, open_
 def test_a_check_gives_a_verdict_and_your_own_play_is_offered(open_page, taught):
     page = open_page()
     type_action(page, "go to fridge 1")
-    open_tab(page, "Train")
-    button(page, re.compile("Details")).click()
+    visit(page, "runs")
+    unfold(page, "Details")
     field(page, "Other settings").fill(f"adapter={taught.adapter()}\nwhere.room=bedroom\nwhere.kind=light")
     button(page, "Will this learn?").click()
     expect(page.locator("#preflight")).to_contain_text(re.compile("Yes.*Groups with a signal"))
@@ -120,15 +137,14 @@ def test_a_check_gives_a_verdict_and_your_own_play_is_offered(open_page, taught)
 
 def test_a_sweep_is_started_read_exported_and_deleted(open_page, tiny):
     page = open_page()
-    open_tab(page, "Sweeps")
+    visit(page, "sweeps")
     page.get_by_label("What to vary").fill("credit=loop,measured")
-    slide(page, "Seeds", 1)
+    field(page, "Seeds").fill("1")
     field(page, "Settings for all").fill("\n".join([f"model={tiny}", *SMALL]))
     button(page, "Start the sweep").click()
     expect(page.locator("#sweep-progress .state")).to_have_text("Finished", timeout=240_000)
     expect(page.locator("#sweep-table")).to_contain_text("measured against loop, after training: cannot tell")
     assert {"loop", "measured"} <= traces(page, "sweep-chart").keys()
-    page.get_by_role("button", name="Export the results").click()
     button(page, "Export the sweep").click()
     expect(page.locator("#exported-sweep")).to_contain_text(".csv")
     page.on("dialog", lambda dialog: dialog.accept())

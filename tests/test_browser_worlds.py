@@ -1,9 +1,9 @@
-"""Plug-in worlds and the Data tab, in Chromium."""
+"""Plug-in worlds and benchmarks' files, in Chromium."""
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.browsing import App, button, open_tab, submit, type_action
+from tests.browsing import App, button, choose, field, type_action, visit
 from tests.conftest import ROOT, data_folder
 from tests.test_data import files_of, serve, zipped
 
@@ -32,32 +32,38 @@ def test_a_plug_in_is_played_with_its_credit(open_page):
     expect(page.locator(".outcome")).to_contain_text("score of 0.00")
 
 
-def test_a_benchmark_is_downloaded_or_added_and_then_played(open_page):
+def test_a_benchmark_is_downloaded_added_replaced_and_removed_where_it_is_picked(app, open_page, tmp_path):
     page = open_page()
-    open_tab(page, "Data")
-    for world, shown in (("medmcqa", "404"), ("alfworld", "Ready, in")):
-        button(page.locator(f"#data-{world}"), "Download").click()
-        expect(page.locator(f"#data-{world}")).to_contain_text(shown)
-    submit(page, "WebShop's folder or archive", str(data_folder("webshop") / "catalogue.tar.xz"))
-    expect(page.locator("#data-webshop")).to_contain_text("Ready, in")
-    open_tab(page, "Play")
+    box = page.locator(".benchmark").filter(visible=True)
     page.get_by_label("Official ALFWorld").click()
+    button(page, "Download").click()
     expect(page.locator(".opening")).to_contain_text("You are in the middle of a room")
     page.get_by_label("Official WebShop").click()
+    expect(box).to_contain_text("WebShop Yao et al., MIT · Its files are not here")
+    button(page, "Copy it in").click()
+    expect(box).to_contain_text("Type the path of a folder")
+    field(page, "Folder or archive of its files").fill(str(data_folder("webshop") / "catalogue.tar.xz"))
+    button(page, "Copy it in").click()
     expect(page.locator(".opening")).to_contain_text("WebShop [SEP]")
+    field(page, "Folder or archive of its files").fill(str(tmp_path))
+    button(page, "Replace the copy").click()
+    expect(box.locator(".lost")).to_contain_text(str(tmp_path))
+    assert any((app.home / "data" / "webshop").iterdir())  # Files that are refused replace nothing.
+    page.on("dialog", lambda dialog: dialog.accept())
+    button(page, "Remove the copy").click()
+    expect(box).to_contain_text("Its files are not here")
+    assert not (app.home / "data" / "webshop").exists()
 
-
-def test_a_refresh_of_the_data_tab_keeps_its_messages(app, open_page):
-    """On a busy computer, the refresh that opening the tab starts can arrive after a message."""
-    page = open_page()
-    open_tab(page, "Data")
-    submit(page, "HotpotQA's folder or archive", "")
-    expect(message := page.get_by_text("Type the path of a folder")).to_be_visible()
-    open_tab(page, "Play")
-    (app.home / "data" / "productqa").mkdir(parents=True)
-    open_tab(page, "Data")
-    expect(page.locator("#data-productqa")).to_contain_text("Ready, in")
-    assert message.is_visible()
+    visit(page, "stream")
+    choose(page, "Questions", "MedMCQA")
+    button(page, "Download").click()
+    expect(box).to_contain_text("404")
+    visit(page, "compare")
+    choose(page, "Tasks of", "Official ALFWorld")
+    expect(box).to_contain_text("The workspace has a copy")
+    visit(page, "runs")
+    choose(page, "Preset", "webshop")
+    expect(box).to_contain_text("WebShop")
 
 
 def test_the_apps_are_a_notebook_with_their_checks_beside_it(open_page):

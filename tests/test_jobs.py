@@ -27,7 +27,7 @@ from agents.training.preflight import Preflight
 from agents.training.process import device_lock, run_training
 from agents.training.run import Run
 from benchmarks.random_models import TINY_HOME
-from playground.ui import group_view
+from playground.ui.train import group_view
 from playground.workspace import Workspace
 from playground.workspace.jobs import launch_run
 from tests.helpers import until

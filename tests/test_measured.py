@@ -13,7 +13,7 @@ from agents.training.branches import branch_points
 from agents.training.process import run_training
 from agents.training.run import Run
 from agents.worlds import task_source
-from playground.ui.tree_figure import tree
+from playground.ui.train.tree_figure import tree
 from tests.test_advantages import rollout, steps
 
 

@@ -24,7 +24,7 @@ from agents.training.memory import RunMemory
 from agents.training.presets import load_settings
 from agents.worlds import task_source
 from agents.worlds.questions.trace import question_trace
-from playground.ui import stream_view
+from playground.ui.teach import stream_view
 from playground.workspace import Workspace
 from playground.workspace.models import Models
 from playground.workspace.session import Sessions

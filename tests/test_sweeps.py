@@ -82,7 +82,7 @@ def test_the_table_says_when_variants_are_tested_on_different_tasks(tmp_path, ma
     sweep = Workspace(tmp_path / "other").sweeps.create(planned("where.kind=place,heat"))
     for _, run in sweep.runs():
         for moment in ("before", "after"):
-            run.save_evaluation(moment, made_up.runs()[0][1].evaluation(moment))
+            run.save_evaluation(moment, made_up.runs()[0][1].evaluation(moment), ())
     assert ["different tasks" in tables.caption(summarise(each)) for each in (sweep, made_up)] == [True, False]
     assert summarise(sweep).curve_tasks == "training"  # Its starts were never validated.
 
@@ -107,8 +107,8 @@ def made_up(tmp_path, tiny):
             row = {"iteration": iteration, "success": success, "reward": success, "rollouts": 10, "tokens": 600}
             run.add_metrics(row | {"distinct_tokens": 50 if fast else 100, "tokens_per_second": 10})
         summary = Summary(100, 0.2, (0, 1), 0.2, 0, 0.2, 1, "choose", 1, {})
-        run.save_evaluation("before", summary)
-        run.save_evaluation("after", replace(summary, success=0.5 + 0.1 * member.seed + 0.2 * fast))
+        run.save_evaluation("before", summary, ())
+        run.save_evaluation("after", replace(summary, success=0.5 + 0.1 * member.seed + 0.2 * fast), ())
     return sweep
 
 

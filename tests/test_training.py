@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import tarfile
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -26,7 +27,7 @@ from agents.training.process import run_training
 from agents.training.run import Run, validate
 from agents.worlds import task_source
 from playground.workspace import Workspace
-from tests.conftest import ROOT
+from tests.conftest import ROOT, data_folder
 from tests.helpers import WordEmbedder, open_world, start
 from tests.training import cpu_only, weights
 
@@ -267,6 +268,10 @@ def test_every_preset_is_in_the_manual_and_makes_a_run_whose_tasks_the_expert_ca
     settings = load_settings(name)
     if settings.world == "alfworld":
         settings = replace(settings, data=str(request.getfixturevalue("games")["put_in_on"]))
+    if settings.world == "webshop":
+        with tarfile.open(data_folder("webshop") / "catalogue.tar.xz") as opened:
+            opened.extractall(tmp_path, filter="data")
+        settings = replace(settings, data=str(tmp_path))
     if settings.world == "productqa":
         (tmp_path / "train.csv").write_text("text,category\n" + "".join(f"Q{n}?,kind_{n % 8}\n" for n in range(1020)))
         others = [

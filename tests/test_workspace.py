@@ -16,7 +16,8 @@ from agents.models.scoring import context_ids
 from agents.training.own_play import read_demonstrations
 from agents.training.presets import load_settings
 from agents.worlds import task_source
-from playground.ui import figures, run_view, transcript
+from playground.ui import figures, transcript
+from playground.ui.train import run_view
 from playground.workspace import Workspace
 from playground.workspace.models import Models
 from playground.workspace.session import Sessions

@@ -41,6 +41,8 @@ class NeedTokens:
     """Whether a local model has written enough. It is told the text, and whether that is a turn in a chat."""
     stop_before: tuple[str, ...] = ()
     """Free text also ends where one of these begins, which is not kept."""
+    least_alternative: float | None = None
+    """With it, the turn records what else a local model might have written with at least this probability."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,7 @@ class TokenQuery:
     """The random numbers of its next token, and of as many more as may be drafted."""
     temperature: float
     cache: CacheSlot
+    least_alternative: float | None = None
 
 
 @dataclass(frozen=True)
@@ -60,3 +63,5 @@ class Draw:
     token: int
     logprob: float
     entropy: float
+    alternatives: tuple[tuple[int, float], ...] = ()
+    """If they were asked for, the other likely tokens with their probabilities."""

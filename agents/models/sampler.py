@@ -5,10 +5,11 @@ are forced: they are appended together and the model is not consulted.
 """
 
 import itertools
+import math
 from collections.abc import Callable, Generator, Sequence
 from random import Random
 
-from agents.episode import Choice, Sample, StopReason
+from agents.episode import Alternative, Choice, Sample, StopReason
 from agents.models.drafts import LONGEST_DRAFT
 from agents.models.model import LanguageModel
 from agents.models.request import Draw, NeedTokens, TokenQuery
@@ -51,17 +52,24 @@ def _write(model: LanguageModel, request: NeedTokens) -> Generator[TokenQuery, l
     drawn: list[Draw] = []
     ids: list[int] = []
     choices: list[Choice] = []
+    alternatives: list[Alternative] = []
+    live = [model.encode_line(option, request.chat) for option in request.options or ()]
 
     def choose(allowed: _Ids | None, text: str, most: int) -> Generator[TokenQuery, list[Draw], None]:
         if not drawn:
             quantiles.extend(rng.random() for _ in range(len(choices) + most - len(quantiles)))
             numbers = quantiles[len(choices) :][:most]
-            drawn.extend((yield TokenQuery(context + tuple(ids), allowed, numbers, request.temperature, request.cache)))
+            least = request.least_alternative if allowed or not request.options else None
+            query = TokenQuery(context + tuple(ids), allowed, numbers, request.temperature, request.cache, least)
+            drawn.extend((yield query))
         taken = drawn.pop(0)
+        for token, chance in taken.alternatives:
+            chance *= math.exp(sum(choice.logprob for choice in choices))
+            if chance >= (request.least_alternative or 0):
+                alternatives.append(_alternative(model, (*ids, token), live, chance))
         choices.append(Choice(len(ids), taken.logprob, allowed, len(text), taken.entropy))
         ids.append(taken.token)
 
-    live = [model.encode_line(option, request.chat) for option in request.options or ()]
     while live and tuple(ids) not in live:
         allowed = tuple(sorted({option[len(ids)] for option in live}))
         if len(allowed) == 1:
@@ -85,4 +93,13 @@ def _write(model: LanguageModel, request: NeedTokens) -> Generator[TokenQuery, l
             continue
         ids.extend(() if in_chat or (found and model.decode(ids).endswith("\n")) else model.encode("\n"))
         break
-    return Sample(request.prompt, model.decode(ids), prompt_ids, tuple(ids), tuple(choices), stop_reason=stop)
+    others = tuple(sorted(alternatives, key=lambda each: -each.probability)) if request.least_alternative else None
+    text = model.decode(ids)
+    return Sample(request.prompt, text, prompt_ids, tuple(ids), tuple(choices), stop_reason=stop, alternatives=others)
+
+
+def _alternative(model: LanguageModel, begun: _Ids, options: Sequence[_Ids], probability: float) -> Alternative:
+    """With the tokens that would then be forced: as far as all the options that begin so agree."""
+    columns = zip(*(option for option in options if option[: len(begun)] == begun), strict=False)
+    shared = [column[0] for column in itertools.takewhile(lambda column: len(set(column)) == 1, columns)]
+    return Alternative(model.decode(shared or begun), probability)

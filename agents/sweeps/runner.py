@@ -88,7 +88,7 @@ def _take_start(run: Run, start: Run) -> None:
             shutil.copytree(source, run.folder / name, dirs_exist_ok=True)
         elif source.exists():
             shutil.copyfile(source, run.folder / name)
-    run.save_evaluation("before", before)
+    run.save_evaluation("before", before, start.examples("before"))
 
 
 def _places(at_once: int, runs: list[Run]) -> list[Environment]:

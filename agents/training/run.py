@@ -6,7 +6,7 @@ import os
 import re
 import shutil
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -94,7 +94,7 @@ def validate(settings: Settings) -> Settings:
         read_demonstrations(Path(settings.demonstrations))
     elif not (settings.tasks or settings.rehearse):
         raise UserError("With tasks = 0 there is nothing to imitate. Choose episodes of your own.")
-    if spec.adapter and settings.ask_at_random is None:
+    if spec.adapter and settings.ask_at_random is None and not settings.warm_start.always:
         settings = replace(settings, warm_start=WarmStart())
     return replace(settings, model=spec.model, adapter=spec.adapter or "none", world=absolute_name(settings.world))
 
@@ -251,7 +251,7 @@ class Run:
     def save_iteration(self, iteration: int, episodes: Sequence[Episode], groups: Sequence[GroupRecord]) -> None:
         for kind, records in (("rollouts", episodes), ("groups", groups)):
             (self.folder / kind).mkdir(exist_ok=True)
-            write_atomically(self.file(kind, iteration), "".join(json.dumps(asdict(each)) + "\n" for each in records))
+            write_atomically(self.file(kind, iteration), _json_lines(records))
 
     def file(self, kind: str, iteration: int) -> Path:
         return self.folder / kind / f"{iteration:05}.jsonl"
@@ -261,16 +261,25 @@ class Run:
 
     def rollouts(self, iteration: int) -> list[list[Episode]]:
         """By group."""
-        records, home = read_records(self.file("rollouts", iteration)), workspace_of(self.folder)
-        episodes = (parse(Episode, with_moved_paths(record, home)) for _, record in records)
+        episodes = self._episodes_in(self.file("rollouts", iteration))
         return [list(itertools.islice(episodes, len(group.scores))) for group in self.groups(iteration)]
 
     def evaluation(self, moment: Moment) -> Summary | None:
         file = self.folder / f"{moment}.json"
         return parse(Summary, read_json(file)) if file.exists() else None
 
-    def save_evaluation(self, moment: Moment, summary: Summary) -> None:
+    def save_evaluation(self, moment: Moment, summary: Summary, examples: Sequence[Episode]) -> None:
+        write_atomically(self.folder / f"{moment}-episodes.jsonl", _json_lines(examples))
         write_atomically(self.folder / f"{moment}.json", json.dumps(asdict(summary), indent=2))
+
+    def examples(self, moment: Moment) -> list[Episode]:
+        """The first few episodes of an evaluation. A run of format 1 has none."""
+        file = self.folder / f"{moment}-episodes.jsonl"
+        return list(self._episodes_in(file)) if file.exists() and file.stat().st_size else []
+
+    def _episodes_in(self, file: Path) -> Iterator[Episode]:
+        home = workspace_of(self.folder)
+        return (parse(Episode, with_moved_paths(record, home)) for _, record in read_records(file))
 
     def adapter(self) -> Path | None:
         """The newest adapter. One is written whenever the run ends, stops or does its best, and never changes."""
@@ -289,6 +298,10 @@ class Run:
 def runs_in(folder: Path) -> list[Run]:
     """Newest first, if their names begin with their time."""
     return list(map(Run, sorted((file.parent for file in folder.glob("*/settings.json")), reverse=True)))
+
+
+def _json_lines(records: Sequence[Episode | GroupRecord]) -> str:
+    return "".join(json.dumps(asdict(each)) + "\n" for each in records)
 
 
 def _fill(folder: Path, settings: Settings) -> None:

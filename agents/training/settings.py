@@ -75,12 +75,13 @@ class EvalSettings:
 
 @dataclass(frozen=True)
 class WarmStart:
-    """Imitation before LOOP, in a run that begins with no adapter or sets `ask_at_random`."""
+    """Imitation before LOOP. A run that begins with an adapter skips it, unless it sets `always` or `ask_at_random`."""
 
     iterations: int = 0
     tasks: int = 36
     minibatch: int = 3
     learning_rate: float = 3e-4
+    always: bool = False
 
     def __post_init__(self) -> None:
         require(self.iterations >= 0, "warm_start.iterations cannot be negative.")
@@ -214,7 +215,8 @@ class Settings:
         """The settings by which this run's iterations of imitation go."""
         if self.method == "imitation":
             return self
-        return replace(self, method="imitation", warm_start=WarmStart(), reward=None, **vars(self.warm_start))
+        taught = {name: value for name, value in vars(self.warm_start).items() if name != "always"}
+        return replace(self, method="imitation", warm_start=WarmStart(), reward=None, **taught)
 
     def task_spec(self, held_out: bool = False) -> TaskSpec:
         """The tasks that it trains on, or those that it is evaluated on."""

@@ -94,7 +94,8 @@ class Trainer:
         row = {"iteration": iteration, **row, "tokens_per_second": round(row["tokens"] / seconds, 1)}
         if check.every and (iteration % check.every == 0 or iteration in (self._imitated, total)):
             self._report(f"{label}: playing held-out tasks")
-            row["held_out"] = asdict(evaluate(self._learner, check.during_split, check.during_episodes, self._embedder))
+            summary, _ = evaluate(self._learner, check.during_split, check.during_episodes, self._embedder)
+            row["held_out"] = asdict(summary)
         return row | {"seconds": round(time.monotonic() - started, 2)}
 
     def _loop(self, iteration: int, label: str) -> dict[str, Any]:
@@ -124,9 +125,9 @@ class Trainer:
         check = self._settings.eval
         self._report("Playing validation tasks" if moment == "start" else f"Playing held-out tasks {moment} training")
         tasks = (check.during_split, check.during_episodes) if moment == "start" else (check.split, check.episodes)
-        summary = evaluate(self._learner, *tasks, self._embedder)
+        summary, examples = evaluate(self._learner, *tasks, self._embedder)
         if self._processes.is_main:
-            self._run.save_evaluation(moment, summary)
+            self._run.save_evaluation(moment, summary, examples)
 
     def _keep_if_best(self, iteration: int) -> None:
         if self._run.best_iteration() == iteration:

@@ -43,7 +43,7 @@ class Picker:
 
 @dataclass(frozen=True)
 class Streaming:
-    """What the Stream tab needs of a world of questions."""
+    """What the Stream page needs of a world of questions."""
 
     length_filter: str = "first"
     """The filter that limits the number of questions."""

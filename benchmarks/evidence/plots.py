@@ -7,7 +7,7 @@ from pathlib import Path
 import plotly.graph_objects as go
 
 from playground.ui.figures import VIOLET, styled
-from playground.ui.run_figures import LOOKS
+from playground.ui.train.run_figures import LOOKS
 
 Curve = Sequence[tuple[float, float]]
 _SIX_LOOKS = (*LOOKS, (VIOLET, "diamond"))

@@ -105,7 +105,7 @@ class TrainingRun:
 def start_run(
     preset: str | None = None, settings: Mapping[str, object] | None = None, *, home: Path | str | None = None
 ) -> TrainingRun:
-    """Start a run, and return at once. It goes on if this program ends, and shows in the app's Train tab.
+    """Start a run, and return at once. It goes on if this program ends, and shows in the app, under Runs.
 
     Args:
         preset: A preset of LOOP or of imitation. Default: cpu-quick, or gpu-quick with a GPU.

@@ -37,17 +37,17 @@ _CHAINS = [
 _STYLE_NOTE = "The baselines think before they act and take no advice. For Reflexion, Reset is the next attempt."
 _ENDPOINT_NOTE = f"An OpenAI-compatible server that runs the base model. Its key is read from {KEY_VARIABLE}."
 _line = partial(gr.Textbox, max_lines=1)
-_cost = partial(_line, min_width=90, placeholder="usual")  # Gradio reads an empty Number as 0.
+_cost = partial(_line, placeholder="usual")  # Gradio reads an empty Number as 0.
 _count = partial(gr.Number, precision=0)
 _CONTROLS: dict[str, tuple[str, Callable[..., Any]]] = {
     "policy": ("Player", partial(gr.Dropdown, _PLAYERS)),
     "style": ("Method", partial(gr.Dropdown, _STYLES, info=_STYLE_NOTE)),
     "model": ("Base model", partial(_line, info="A Hub id or folder. Empty: the adapter's.")),
     "adapter": ("Adapter", partial(gr.Dropdown, allow_custom_value=True)),
-    "quantization": ("Weights", partial(gr.Radio, _WEIGHTS)),
+    "quantization": ("Weights", partial(gr.Dropdown, _WEIGHTS)),
     "endpoint": ("Endpoint", partial(_line, placeholder="http://…/v1", info=_ENDPOINT_NOTE)),
-    "mode": ("Acting", partial(gr.Radio, _MODES)),
-    "tool_calls": ("Using tools", partial(gr.Radio, _TOOL_USE)),
+    "mode": ("Acting", partial(gr.Dropdown, _MODES)),
+    "tool_calls": ("Using tools", partial(gr.Dropdown, _TOOL_USE)),
     "temperature": ("Temperature", partial(gr.Slider, 0, 2, step=0.1)),
     "max_steps": ("Step limit", partial(gr.Slider, 1, 100, step=1)),
     "max_tokens": (
@@ -90,13 +90,11 @@ class AgentForm:
         for name in names:
             label, control = _CONTROLS[name]
             choices = {"choices": self._adapters()} if name == "adapter" else {}
-            self.fields[name] = control(value=_shown(self._first, name), label=label + self._suffix, **choices)
+            options = {"label": label + self._suffix, "min_width": 220, **choices}
+            self.fields[name] = control(value=_shown(self._first, name), **options)
 
     def add_advice(self) -> None:
-        self.add("ask_below")
-        with gr.Row():
-            self.add(*_COSTS)
-        self.add("adviser_url", "adviser_model", "adviser_max_tokens")
+        self.add("ask_below", *_COSTS, "adviser_url", "adviser_model", "adviser_max_tokens")
 
     def add_model(self) -> None:
         self.add("model", "endpoint", "quantization", "mode", "temperature", "max_tokens", "max_context")

@@ -7,7 +7,7 @@ import gradio as gr
 
 from agents.errors import UserError, require
 from playground.ui import transcript
-from playground.ui.common import Values, keep_drafts, page_value, problem
+from playground.ui.common import Values, button, keep_drafts, page_value, problem
 from playground.workspace.session import Session, Sessions
 from playground.workspace.streams import Streams
 
@@ -19,12 +19,13 @@ class AnswerBox:
         self.key = page_value()
         """Of the request on show, so that an answer goes to what was on the screen."""
         with gr.Column(visible=False, elem_id=elem_id, elem_classes="advice-desk") as self._box:
-            self._request = gr.HTML(padding=False)
-            self.text = gr.Textbox(label=label, placeholder="In your own words", max_lines=1)
-            with gr.Row():
-                send = gr.Button("Answer", variant="primary", size="md", min_width=90, elem_classes="once")
-                self.delegate = gr.Button("Let the expert answer", size="md", min_width=200, elem_classes="once")
-                self.decline = gr.Button("Decline", size="md", min_width=90, elem_classes="once")
+            self._request = gr.HTML()
+            hint = f"{label}, in your own words"
+            self.text = gr.Textbox(label=label, show_label=False, placeholder=hint, max_lines=1)
+            with gr.Row(elem_classes="toolbar"):
+                send = button("Answer", variant="primary", elem_classes="once")
+                self.delegate = button("Let the expert answer", elem_classes="once")
+                self.decline = button("Decline", elem_classes="once")
         self.sends = [send.click, self.text.submit]
         self.views = [self.key, self._box, self._request]
 

@@ -1,18 +1,19 @@
-"""What the tabs share: clickable HTML, downloads, and showing a user's mistake as a message."""
+"""What the pages share: controls, clickable HTML, downloads, and showing a user's mistake as a message."""
 
 import contextlib
 import functools
 import json
 import os
+import re
 import tempfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import gradio as gr
 
-from agents.errors import UserError
+from agents.errors import UserError, require
 from agents.files import file_errors
 from agents.markup import escape
 
@@ -20,8 +21,10 @@ Values = dict[Any, Any]
 """Components with their values or updates."""
 # Events are the page's own business: they are no API, and they draw no spinner over a live transcript.
 EVENT: dict[str, Any] = {"api_visibility": "private", "show_progress": "hidden", "concurrency_limit": None}
+PICKLIST = "picklist"
+_upload_folders: list[Path] = []
 _PICK = """for (const type of ['click', 'keydown']) element.addEventListener(type, event => {
-    const target = event.target.closest('[data-pick]');
+    const target = !event.target.closest('a, summary') && event.target.closest('[data-pick]');
     if (target && (type === 'click' || (event.key === 'Enter' && target.tagName !== 'BUTTON')))
         trigger('click', {pick: target.dataset.pick});
 });
@@ -44,7 +47,15 @@ def friendly_errors() -> Iterator[None]:
         with file_errors():
             yield
     except UserError as error:
-        gr.Warning(escape(error), duration=15, title="That did not work")
+        gr.Warning(_message(error), duration=15, title="That did not work")
+
+
+def _message(error: object) -> str:
+    """As HTML. An upload is called by its name, and not by the path at which Gradio or the workspace keeps it."""
+    text = str(error)
+    for folder in _upload_folders:
+        text = re.sub(rf"{re.escape(str(folder))}[/\\]\w+[/\\]", "", text)
+    return escape(text)
 
 
 def typed(text: str | None) -> str:
@@ -53,19 +64,39 @@ def typed(text: str | None) -> str:
 
 
 def problem(error: object) -> str:
-    return f'<div class="card lost">{escape(error)}</div>'
+    return f'<div class="card lost" role="alert">{_message(error)}</div>'
 
 
 def waiting_note(note: str) -> str:
     return f'<div class="card advice server-wait">{escape(note)} Pause cancels.</div>' if note else ""
 
 
+def note(html: str) -> str:
+    return f'<p class="note">{html}</p>'
+
+
+def button(label: str, **options: Any) -> gr.Button:
+    """As wide as its label. There is one size of button."""
+    return gr.Button(label, scale=0, min_width=0, **options)
+
+
+def picklist(label: str, choices: Sequence[Any] = (), **options: Any) -> gr.Dropdown:
+    """A list that the server fills. Typing only searches it. Its value may be out of date, so check it."""
+    return gr.Dropdown(list(choices), label=label, elem_classes=PICKLIST, **options)
+
+
+def whole_number(values: Values, control: gr.Number, least: int = 1) -> int:
+    value = values[control]
+    require(value is not None and value >= least, f"“{control.label}” needs a whole number, {least} or more.")
+    return int(value)
+
+
 def clickable(elem_id: str | None = None) -> Any:
     """HTML whose `click` event carries, as `pick`, the `data-pick` attribute of what was clicked."""
-    return gr.HTML(padding=False, js_on_load=_PICK, elem_id=elem_id)
+    return gr.HTML(js_on_load=_PICK, elem_id=elem_id)
 
 
-def confirmed_click(button: gr.Button, question: str, work: Callable[[str], Any], chosen: gr.Dropdown) -> None:
+def confirmed_click(control: gr.Button, question: str, work: Callable[[str], Any], chosen: gr.Dropdown) -> Any:
     """The browser asks first. `work` is given the value of `chosen`, and returns its update."""
 
     def if_confirmed(name: str | None) -> Any:
@@ -73,7 +104,22 @@ def confirmed_click(button: gr.Button, question: str, work: Callable[[str], Any]
             return work(name) if name else gr.skip()
         return gr.skip()
 
-    button.click(if_confirmed, chosen, chosen, js=f"name => confirm({json.dumps(question)}) ? name : null", **EVENT)
+    ask = f"name => confirm({json.dumps(question)}) ? name : null"
+    return control.click(if_confirmed, chosen, chosen, js=ask, **EVENT)
+
+
+def while_busy(control: gr.Button, label: str, work: Callable[[Values], Any], inputs: set[Any], output: Any) -> None:
+    """On a click, do work that may be long. Until it has ended, the button is off and has this label."""
+
+    def carry_out(values: Values) -> Iterator[Values]:
+        ready = {control: gr.update(value=control.value, interactive=True)}
+        yield {control: gr.update(value=label, interactive=False)}
+        try:
+            ready[output] = work(values)
+        finally:
+            yield ready
+
+    control.click(carry_out, inputs, [control, output], **EVENT)
 
 
 def page_value(first: str = "") -> gr.Textbox:
@@ -103,14 +149,14 @@ def changed_views(views: Values, drawn: str | None, marks: Values | None = None)
 
 
 def chart_clicks() -> Any:
-    """Its `click` event carries the `chart`, `run`, `x` and `y` of a point clicked in any chart. See app.js."""
-    listen = "document.addEventListener('chart-click', event => trigger('click', event.detail));"
-    return gr.HTML(padding=False, js_on_load=listen)
+    """Its `click` event carries the `chart`, `run`, `x` and `y` of a point clicked in a chart. See charts.js."""
+    return gr.HTML(js_on_load="window.onChartClick = point => trigger('click', point);", elem_classes="unseen")
 
 
-def keep_files_private() -> None:
+def keep_files_private(kept_uploads: Path) -> None:
     """Gradio's own folder for uploads and downloads is open to the computer's other users, and is never emptied."""
     os.environ["GRADIO_TEMP_DIR"] = _downloads().name
+    _upload_folders[:] = [Path(_downloads().name).resolve(), Path(_downloads().name), kept_uploads]
 
 
 def download_folder() -> Path:

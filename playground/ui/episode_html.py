@@ -6,16 +6,17 @@ from plotly.offline import get_plotlyjs
 
 from agents.agile.players import NOISY
 from agents.credit.efca import Efca, Overlay, overlay
-from agents.files import ASSETS
 from agents.markup import escape
-from playground.ui import figures, transcript
+from playground.ui import figures, theme, transcript
 from playground.ui.common import friendly_errors
 from playground.ui.labels import SCRIPTS, adapters, player_label
+from playground.ui.navigation import link
 from playground.workspace import Workspace
 from playground.workspace.episodes import Stored
 
-_PAGE_STYLE = """:root { color-scheme: light dark; --border-color-primary: #8884; --block-title-text-color: #858c99;
---body-text-color-subdued: #858c99; } body { font-family: system-ui, sans-serif; max-width: 900px; margin: 24px auto; }
+_PAGE_STYLE = """:root { color-scheme: light dark; --border-color-primary: #8884; --body-text-color-subdued: #7d8798;
+--font-mono: ui-monospace, monospace; --text-xs: 12px; --text-sm: 13px; --text-xl: 19px; }
+body { font: 14px/1.45 system-ui, sans-serif; max-width: 900px; margin: 24px auto; }
 .transcript { max-height: none; margin-top: 8px; } section { margin-bottom: 48px; }"""
 
 
@@ -50,7 +51,7 @@ def outcome(stored: Stored) -> str:
 def side_by_side(workspace: Workspace, columns: Sequence[tuple[str, Stored, int]]) -> str:
     """Each column has a title, an episode, and the step from which it is shown."""
     parts = [
-        f'<div class="branch"><p><button class="link" data-pick="{stored.id}">#{stored.id}</button> '
+        f'<div class="branch"><p>{link(f"#{stored.id}", "microscope", stored.id)} '
         f'<b>{outcome(stored)}</b></p><p class="note">{escape(title)}</p>'
         f"{transcript.transcript(stored.episode, credit(workspace, stored), first, stores=False)}</div>"
         for title, stored, first in columns
@@ -66,7 +67,7 @@ def page(workspace: Workspace, episodes: Sequence[Stored], extras: Sequence[str]
         chart = figures.as_html(figures.credit(stored.episode, found))
         text = transcript.transcript(stored.episode, found, stores=not stored.origin)
         sections.append(f"<section>{heading(stored)}{text}{chart}{extra}</section>")
-    style = (ASSETS / "app.css").read_text(encoding="utf-8") + _PAGE_STYLE
+    style = "".join(file.read_text(encoding="utf-8") for file in theme.STYLES) + _PAGE_STYLE
     return (
         f'<!doctype html><html lang="en"><meta charset="utf-8"><title>AGILE Playground episodes</title>'
         f'<style>{style}</style><script>{get_plotlyjs()}</script><p class="note">{transcript.ABOUT_EFCA}</p>'

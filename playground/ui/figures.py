@@ -8,23 +8,26 @@ import plotly.graph_objects as go
 from agents.credit.efca import Overlay
 from agents.episode import Episode
 from agents.markup import escape
+from playground.ui.theme import FONT
 
-UP, DOWN, BLUE, VIOLET, GREY = "#14a38b", "#e8643c", "#3b82f6", "#8b5cf6", "#858c99"
+UP, DOWN, BLUE, VIOLET, GREY = "#14a38b", "#e8643c", "#3b76f2", "#8b5cf6", "#7d8798"
 Rows = Sequence[Mapping[str, Any]]
 
 
 def styled(figure: go.Figure, height: int) -> go.Figure:
     """In colours that suit a light or a dark page."""
     grid = {"gridcolor": "rgba(128,128,128,0.18)", "zerolinecolor": "rgba(128,128,128,0.5)", "automargin": True}
+    grid |= {"title": {"font": {"size": 12}, "standoff": 8}}
+    grid |= {"exponentformat": "e", "separatethousands": True}  # Plotly would write 1.5e-12 as "1.5p".
     figure.update_layout(
         template="none",
         height=height,
         margin={"l": 50, "r": 15, "t": 30, "b": 45},
         paper_bgcolor="rgba(0,0,0,0)",
         plot_bgcolor="rgba(0,0,0,0)",
-        font={"color": GREY, "family": "system-ui, sans-serif"},
+        font={"color": GREY, "family": f"{FONT}, system-ui, sans-serif", "size": 12},
         legend={"orientation": "h", "y": 1.02, "yanchor": "bottom", "x": 0},
-        modebar={"orientation": "v"},
+        modebar={"orientation": "v", "bgcolor": "rgba(0,0,0,0)", "color": GREY, "remove": ["select", "lasso"]},
     )
     return figure.update_xaxes(grid).update_yaxes(grid).update_annotations(font_size=12)
 
@@ -43,7 +46,7 @@ def axes(x: str, y: str, count: int, first: int = 1, height: int = 300) -> go.Fi
 def credit(episode: Episode, overlay: Overlay) -> go.Figure:
     """Weights as bars that rise or fall from 1, the two signals below them, and returns once the episode has ended."""
     credits = overlay.credits
-    figure = axes("step", "weight, return", max(len(credits), 5), height=400)
+    figure = axes("step", "weight, return", max(len(credits), 5), height=340)
     drawn = [
         0.0,
         2.0,

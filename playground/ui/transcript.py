@@ -1,38 +1,41 @@
 """An episode as HTML, coloured by EFCA's weights."""
 
+import math
+
 from rapidfuzz import fuzz, process
 
 from agents.agile import prompts
 from agents.agile.advisers import expert_answer, seen_so_far
 from agents.agile.executor import Executor
-from agents.agile.players import Script
 from agents.credit.efca import Credit, Overlay
 from agents.episode import STAYS_OFF, Advice, Episode, Reflection, Sample, Step, Style, segments
 from agents.markup import escape
 from agents.worlds.protocol import World
 from playground.ui import notebook
-from playground.ui.labels import ACTORS, player_label
+from playground.ui.labels import ACTORS
 
 ABOUT_EFCA = (
     "<b>EFCA</b> weighs each step by the world's reply: above 1 for progress, below 1 for failing or stalling. "
     "Training multiplies the step's <b>return</b>, the reward that followed it, by that weight."
 )
+_ALTERNATIVES = 2
 _SIGNS = {1: ("up", "+"), 0: ("flat", "0"), -1: ("down", "−")}
 
 
-def heading(episode: Episode, script: Script) -> str:
-    who = player_label(episode.model or script, episode.settings, episode.notebook)
-    return (
-        f'<div class="heading"><h2>{escape(episode.task.goal)}</h2>'
-        f"<p>{escape(episode.task.id)} · {escape(who)} · seed {episode.seed} · "
-        f"step {len(episode.moves)} of {episode.settings.max_steps}</p></div>"
-    )
+def transcript(
+    episode: Episode,
+    credit: Overlay,
+    first: int = 0,
+    pickable: bool = False,
+    stores: bool = True,
+    current: int | None = None,
+) -> str:
+    """From the step `first`. `stores` is whether the episode's lessons went into a memory bank.
 
-
-def transcript(episode: Episode, credit: Overlay, first: int = 0, pickable: bool = False, stores: bool = True) -> str:
-    """From the step `first`. `stores` is whether the episode's lessons went into a memory bank."""
+    With `current`, what comes after that many steps is faded.
+    """
     remembers = episode.similar is not None if stores else None
-    parts = [] if first else [f'<div class="opening">{escape(episode.observation)}</div>']
+    parts = [] if first else [f'<div class="opening{" current" * (current == 0)}">{escape(episode.observation)}</div>']
     parts += [
         f'<div class="card recalled"><b>Retrieved from memory</b> {escape(entry.as_read)} '
         f"<small>similarity {entry.similarity:.2f}</small></div>"
@@ -41,19 +44,20 @@ def transcript(episode: Episode, credit: Overlay, first: int = 0, pickable: bool
     parts += [
         f'<div class="card recalled"><b>Note from an earlier attempt</b> {escape(n)}</div>' for n in episode.notes
     ]
-    index, valid = 0, episode.admissible
+    index, asked, valid = 0, 0, episode.admissible
     for at, step in enumerate(episode.steps):
         if step.advice:
-            card = _advice(step.advice, remembers)
+            card, asked = _advice(step, step.advice, remembers), asked + bool(step.advice.question)
         else:
             graded = episode.ending not in (None, "ungraded")
             returns = (credit.returns[index], credit.reweighted[index]) if graded else None
             own = credit.credits[index]
             body = notebook.cell(index + 1, step) if episode.notebook else _command(index + 1, step, valid, own)
-            card = _move(body, own, returns)
+            card = _move(body + _weighed(step, may_ask=asked < episode.settings.advice_limit), own, returns)
             index, valid = index + 1, step.admissible
         if at >= first:
-            parts += [_thought(step.thought), f'<div data-pick="{at}" tabindex="0">{card}</div>' if pickable else card]
+            marks = f' data-pick="{at}" tabindex="0"' * pickable + ' class="current"' * (at + 1 == current)
+            parts += [_thought(step.thought), f"<div{marks}>{card}</div>" if marks else card]
     parts.append(_thought(episode.thought))
     if episode.ending:
         parts.append(_outcome(episode, credit))
@@ -79,18 +83,6 @@ def request(executor: Executor, with_context: bool = False) -> str:
     return "".join(parts)
 
 
-def commands(episode: Episode, picture: str) -> str:
-    """A button for each valid command that cannot be played in the world's picture."""
-    valid = () if episode.ending else episode.steps[-1].admissible if episode.steps else episode.admissible
-    listed = [
-        command
-        for command in map(escape, valid)
-        if f'data-pick="{command}"' not in picture and not ("<form" in picture and command.endswith("["))
-    ]
-    buttons = "".join(f'<button data-pick="{command}">{command}</button>' for command in listed)
-    return f'<div class="commands">{buttons}</div>'
-
-
 def context(world: World, episode: Episode) -> str:
     """Exactly the text that the model has read and written, and will read next."""
     turns = '<hr title="The context was cleared">'.join(
@@ -98,7 +90,7 @@ def context(world: World, episode: Episode) -> str:
         for part in segments(episode.samples)
     )
     text = f'<pre class="context">{turns}{escape(prompts.unread_text(world, episode))}</pre>'
-    return f'<p class="note">The exact text that the model reads</p><div class="transcript seen">{text}</div>'
+    return f'<div class="transcript seen">{text}</div>'
 
 
 def _command(number: int, step: Step, valid: tuple[str, ...], credit: Credit) -> str:
@@ -125,6 +117,28 @@ def _command(number: int, step: Step, valid: tuple[str, ...], credit: Credit) ->
     )
 
 
+def _weighed(step: Step, may_ask: bool) -> str:
+    """How likely the model's step was, its likeliest alternatives, and its chance of asking instead."""
+    turn = step.sample
+    if not turn or turn.alternatives is None:
+        return ""
+    limited = [choice for choice in turn.choices if choice.allowed]
+    chances = [f"chance of this <b>{_percent(math.exp(sum(each.logprob for each in limited or turn.choices)))}</b>"]
+    asking = [each for each in turn.alternatives if each.text.strip().removesuffix(":") == prompts.ASK[:-1]]
+    others = [each for each in turn.alternatives if each not in asking][:_ALTERNATIVES]
+    for each in others:
+        words = escape(each.text.strip()[-40:]) + ("" if each.text.endswith("\n") else "…")
+        chances.append(f"<code>{words}</code> <b>{_percent(each.probability)}</b>")
+    if may_ask:
+        chances.append(f'<em class="asking">asking <b>{_percent(sum(each.probability for each in asking))}</b></em>')
+    spans = "".join(f"<span>{each}</span>" for each in chances)
+    return f'<div class="chances" title="The model’s probabilities at this step">{spans}</div>'
+
+
+def _percent(share: float) -> str:
+    return f"{share:.0%}" if share >= 0.01 else "&lt;1%"
+
+
 def _move(body: str, credit: Credit, returns: tuple[float, float] | None) -> str:
     matched = f"pattern: {escape(credit.match.pattern)}" if credit.match else "no pattern matches"
     window = "".join(f'<i class="{_SIGNS[value][0]}">{_SIGNS[value][1]}</i>' for value in credit.window)
@@ -138,10 +152,8 @@ def _move(body: str, credit: Credit, returns: tuple[float, float] | None) -> str
             f'<span class="returns">return <b>{returns[0]:.2f}</b> → reweighted <b>{returns[1]:.2f}</b></span>'
         )
     colour, strength = "var(--up)" if credit.weight >= 1 else "var(--down)", min(abs(credit.weight - 1), 1)
-    return (
-        f'<div class="card step" style="background:color-mix(in srgb, {colour} {strength * 45:.0f}%, transparent)">'
-        f'{body}<div class="credit">{"".join(figures)}</div></div>'
-    )
+    look = f"--tone:{colour};--strength:{strength:.0%}"
+    return f'<div class="card step" style="{look}">{body}<div class="credit">{"".join(figures)}</div></div>'
 
 
 def _signed(value: float) -> str:
@@ -152,7 +164,7 @@ def _thought(thought: Sample | None) -> str:
     return f'<div class="card thought"><b>Thought</b> {escape(thought.text.strip())}</div>' if thought else ""
 
 
-def _advice(advice: Advice, remembers: bool | None) -> str:
+def _advice(step: Step, advice: Advice, remembers: bool | None) -> str:
     lines = [f"<b>The agent asks</b> {escape(advice.question)} <small>{escape(advice.reason)}</small>"] * bool(
         advice.question
     )
@@ -175,7 +187,8 @@ def _advice(advice: Advice, remembers: bool | None) -> str:
         lines.append(
             f'<b>Reflection</b> <span class="lesson">{escape(advice.reflection.text)}</span> <small>{fate}</small>'
         )
-    return f'<div class="card advice">{"".join(f"<div>{line}</div>" for line in lines)}</div>'
+    weighed = _weighed(step, may_ask=False)
+    return f'<div class="card advice">{"".join(f"<div>{line}</div>" for line in lines)}{weighed}</div>'
 
 
 def _stored(reflection: Reflection) -> str:

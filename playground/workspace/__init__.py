@@ -10,7 +10,8 @@ import platformdirs
 import regex
 from filelock import FileLock, Timeout
 
-from agents.errors import UserError, unknown
+from agents.errors import UserError, require, unknown
+from agents.files import writing
 from agents.memory.bank import MemoryBank
 from agents.models.embedder import Embedder, SentenceEmbedder
 from agents.models.endpoint import check_url
@@ -43,6 +44,7 @@ class Workspace:
         """`chroma` is the URL of a Chroma server that holds the banks' indexes in place of the embedded store."""
         self.home = home_folder(home)
         self.datasets = datasets_in(home)
+        self.uploads = self.home / "uploads"
         self.allowed = AllowedPaths()
         self.embedder = embedder or SentenceEmbedder()
         self._chroma = check_url(chroma) if chroma else None
@@ -93,6 +95,20 @@ class Workspace:
                 idle.rest()
             return bank
 
+    def delete_bank(self, name: str) -> None:
+        """With all of its entries. It is refused while an answer that would go into it is awaited."""
+        bank = self.bank(name, create=False)
+        setups = (self.episodes.get(request.episode).setup for request in self.episodes.requests())
+        require(
+            not any(setup.agent.memory and setup.bank == name for setup in setups),
+            f"A request of the bank “{name}” is waiting. Answer or decline it in the Inbox first.",
+        )
+        with self._lock, writing(folder := self.home / "memory" / name):
+            bank.rest()
+            shutil.rmtree(folder)
+            self._banks.pop(name, None)
+        self.episodes.forget_bank(name)
+
     def keep_upload(self, path: Path) -> Path:
         """Copy a file or a folder's documents in, under a hash of the content, so that no edit breaks an episode."""
         path = Path(os.path.normpath(path.expanduser().absolute()))
@@ -101,7 +117,7 @@ class Workspace:
             digest = hashlib.sha256()
             for name, file in files.items():
                 digest.update((os.fsencode(name) if path.is_dir() else b"") + file.read_bytes())
-            folder = self.home / "uploads" / digest.hexdigest()[:16]
+            folder = self.uploads / digest.hexdigest()[:16]
             for name, file in files.items():
                 if not (copy := folder / name).exists():
                     copy.parent.mkdir(parents=True, exist_ok=True)

@@ -12,6 +12,7 @@ from playground.workspace.episodes import Origin
 from playground.workspace.microscope_jobs import MicroscopeJobs
 from playground.workspace.setup import Setup
 
+COMPARISON = "comparison"
 MOST_TASKS = 2000
 _KEPT_PAIRS = 50
 
@@ -27,6 +28,10 @@ class Compared:
     differing: int
     pairs: list[tuple[int, ...]]
     """The stored episodes of the tasks with the largest differences."""
+
+
+def comparison_key(name: str) -> str:
+    return f"{COMPARISON}/{name}"
 
 
 def start_comparison(jobs: MicroscopeJobs, key: str, tasks: TaskSpec, limit: int, agents: Sequence[AgentSpec]) -> None:

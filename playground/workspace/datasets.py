@@ -49,8 +49,11 @@ class Datasets:
                 self._install(world, archives.members(file, dataset.wanted), scratch, url or dataset.package, progress)
         return self._folder / world
 
-    def add(self, world: str, source: Path, progress: Progress) -> Path:
-        """Copy in a folder, an archive or a file. The original is left as it is."""
+    def add(self, world: str, source: Path, progress: Progress, replacing: bool = False) -> Path:
+        """Copy in a folder, an archive or a file. The original is left as it is.
+
+        When `replacing`, the workspace's copy goes only once the new files have been checked.
+        """
         dataset, source = _dataset(world), source.expanduser().resolve()
         if not source.exists():
             raise UserError(f"{source} does not exist.")
@@ -58,6 +61,10 @@ class Datasets:
         if dataset.select and (source.is_dir() or source.suffix == ".json"):
             found = archives.plain_files(dataset.select(source))
         with self._scratch(world) as scratch:
+            if self.folder(world) and not replacing:
+                raise UserError(
+                    f"The workspace has {dataset.title} already. Remove that copy first: `data remove {world}`."
+                )
             self._install(world, found, scratch, str(source), progress)
         return self._folder / world
 
@@ -71,10 +78,6 @@ class Datasets:
         self, world: str, found: Iterable[archives.Member], scratch: Path, origin: str, progress: Progress
     ) -> None:
         dataset, files = DATASETS[world], scratch / "files"
-        if self.folder(world):
-            raise UserError(
-                f"The workspace has {dataset.title} already. Remove that copy first: `data remove {world}`."
-            )
         files.mkdir()
         if not archives.unpack(found, files, dataset.depth, functools.lru_cache(maxsize=1)(progress)):
             raise UserError(f"{origin} is not {dataset.title}'s data: it has no {' or '.join(dataset.wanted)}.")
@@ -84,6 +87,8 @@ class Datasets:
             source.open(source.numbered_task(0))
         except UserError as error:
             raise UserError(f"Nothing was added. {str(error).replace(str(files), origin)}") from error
+        if old := self.folder(world):
+            old.rename(scratch / "replaced")
         files.rename(self._folder / world)
 
     @contextlib.contextmanager

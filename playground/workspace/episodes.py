@@ -1,5 +1,6 @@
 """Episodes and streams played in the app. Each is saved after every change, so a refresh or a restart loses nothing."""
 
+import functools
 import json
 import sqlite3
 import time
@@ -27,7 +28,7 @@ _SET_LATEST = "INSERT OR REPLACE INTO tabs VALUES (?, ?)"
 class Origin:
     """Where an episode came from, if it was not played in Play or in a stream."""
 
-    kind: Literal["branch", "rollout", "comparison", "import"]
+    kind: Literal["branch", "rollout", "comparison", "group", "import"]
     label: str
     parent: int | None = None
     step: int = 0
@@ -131,6 +132,13 @@ class EpisodeStore:
         query = "SELECT id FROM episodes WHERE asked_of = ? ORDER BY id DESC LIMIT ?"
         return [self.get(id) for (id,) in self.database.read(query, (bank, limit))]
 
+    def forget_bank(self, bank: str) -> None:
+        """Its episodes stay, but a new bank of that name inherits neither them nor the files kept with it."""
+        with self.database.transaction() as connection:
+            connection.execute("DELETE FROM recalls WHERE bank = ?", (bank,))
+            connection.execute("UPDATE episodes SET asked_of = NULL WHERE asked_of = ?", (bank,))
+            connection.execute("DELETE FROM findings WHERE key = ?", (f"knowledge/{bank}",))
+
     def latest(self, tab: str) -> int | None:
         """The episode that a browser tab was last playing."""
         query = "SELECT max(id) FROM tabs JOIN episodes ON id = tabs.episode WHERE name = ?"
@@ -177,10 +185,7 @@ class EpisodeStore:
 
     def points(self, stream: int) -> list[Point]:
         query = "SELECT id, state, result, never_ask FROM episodes WHERE stream = ? ORDER BY id"
-        return [
-            Point(id, state, parse(Result, json.loads(result)), None if never_ask is None else bool(never_ask))
-            for id, state, result, never_ask in self.database.read(query, (stream,))
-        ]
+        return [_point(*row) for row in self.database.read(query, (stream,))]
 
     def set_never_ask(self, id: int, right: bool | None) -> None:
         self.database.write("UPDATE episodes SET never_ask = ? WHERE id = ?", (right, id))
@@ -192,6 +197,12 @@ class EpisodeStore:
     def set_ablation(self, stream: int, summaries: dict[str, Summary]) -> None:
         text = json.dumps({name: asdict(summary) for name, summary in summaries.items()})
         self.database.write("UPDATE streams SET ablation = ? WHERE id = ?", (text, stream))
+
+
+@functools.lru_cache(maxsize=20_000)
+def _point(id: int, state: State, result: str, never_ask: int | None) -> Point:
+    """Cached, since a stream's page asks for all of its questions at each refresh."""
+    return Point(id, state, parse(Result, json.loads(result)), None if never_ask is None else bool(never_ask))
 
 
 def _insert(connection: sqlite3.Connection, setup: Setup, episode: Episode, **values: object) -> int:

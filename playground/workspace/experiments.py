@@ -2,6 +2,7 @@
 
 import json
 import logging
+import secrets
 import threading
 import time
 from collections.abc import Callable
@@ -82,3 +83,15 @@ class Experiments:
     def finding(self, key: str, kind: type[T]) -> T | None:
         rows = self._database.read("SELECT value FROM findings WHERE key = ?", (key,))
         return self._load(kind, rows[0][0]) if rows else None
+
+    def names(self, kind: str) -> list[str]:
+        """What follows "KIND/" in the keys of the jobs that are running, and then of the findings. Newest first."""
+        rows = self._database.read("SELECT key FROM findings WHERE key GLOB ? ORDER BY rowid DESC", (f"{kind}/*",))
+        running = [key for key, job in reversed(self._jobs.copy().items()) if job.running]
+        keys = dict.fromkeys([*running, *(key for (key,) in rows)])
+        return [key.removeprefix(f"{kind}/") for key in keys if key.startswith(f"{kind}/")]
+
+
+def new_name() -> str:
+    """For an experiment that stands beside the earlier ones of its kind, and replaces none."""
+    return f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"

@@ -1,4 +1,4 @@
-"""The recorded run that the Train tab shows before a user has one of their own."""
+"""The recorded run that the Runs page shows before a user has one of their own."""
 
 import functools
 import tempfile

@@ -14,11 +14,15 @@ from agents.agile.players import Player
 from agents.episode import Episode
 from agents.errors import UserError
 from agents.models.request import NeedTokens
+from agents.worlds import WORLDS
 from playground.workspace import Workspace
 from playground.workspace.episodes import Stored
 from playground.workspace.models import Models
 from playground.workspace.server_wait import ServerWait
 from playground.workspace.setup import Setup
+
+LEAST_ALTERNATIVE = 0.005
+"""A step records what else the model might have done with at least this probability."""
 
 
 class Session:
@@ -49,6 +53,14 @@ class Session:
         """The episode as it stands, to be drawn while another thread may be adding a step."""
         return replace(self.executor.episode, steps=list(self.executor.episode.steps))
 
+    def picture(self, steps: int) -> str:
+        """The world as it was after so many steps. A user's own world is not played again just to be looked at."""
+        episode = self.snapshot()
+        if steps >= len(episode.steps) or self.setup.world not in WORLDS or self.setup.listing.leaves_sandbox:
+            return self.executor.world.as_html(episode)
+        earlier = replace(episode, steps=episode.steps[:steps], ending=None, measures={})
+        return Executor(self.setup.open_world(), earlier).world.as_html(earlier)
+
     @property
     def version(self) -> str:
         """It changes whenever the page would show this episode differently."""
@@ -70,6 +82,8 @@ class Session:
             with self._changing() as executor, self.server.watching():
                 need = executor.need(must_ask)
                 if isinstance(need, NeedTokens) and (executor.phase == "reflect" or not only_reflect):
+                    if executor.phase == "act" and not (must_ask or executor.world.relays):
+                        need = replace(need, least_alternative=LEAST_ALTERNATIVE)
                     (sample,) = player.respond([(executor, need)])
                     executor.accept(sample, player.actor)
                     if must_ask and executor.unanswered:

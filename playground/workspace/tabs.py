@@ -1,4 +1,4 @@
-"""What the server knows of each browser tab: the episode in its Play view, and its EFCA sliders."""
+"""What the server knows of each browser tab: the episode on its stage, and how that is shown."""
 
 import contextlib
 import threading
@@ -17,6 +17,8 @@ class Tab:
     def __init__(self, name: str, sessions: Sessions) -> None:
         self.efca = Efca()
         self.session: Session | None = None
+        self.looking_at: int | None = None
+        """While the person has gone back along the timeline, how many of the episode's steps are on show."""
         self.playing = 0
         """How many of the tab's events are taking turns in its episode."""
         self._name = name
@@ -61,6 +63,7 @@ class Tab:
         return self.session is None or _is_unplayed(self.session)
 
     def _leave(self, old: Session | None) -> None:
+        self.looking_at = None
         if old:
             old.pause()
             if _is_unplayed(old):

@@ -45,7 +45,9 @@ def next_tokens(
     ]
     states, read = _read(model, texts, interrupt)
     wanted = [
-        NextToken(last - len(guess) + at, query.allowed, query.temperature, query.quantiles[at])
+        NextToken(
+            last - len(guess) + at, query.allowed, query.temperature, query.quantiles[at], query.least_alternative
+        )
         for query, guess, (_, last) in zip(asked, drafts, read, strict=True)
         for at in range(len(guess) + 1)
     ]

@@ -39,8 +39,8 @@ class PlainDecoding:
         else:
             rows, logits = self._begin(queries)
         wanted = [
-            NextToken(row, queries[index].allowed, queries[index].temperature, queries[index].quantiles[0])
-            for index, row in rows.items()
+            NextToken(row, query.allowed, query.temperature, query.quantiles[0], query.least_alternative)
+            for row, query in zip(rows.values(), map(queries.__getitem__, rows), strict=True)
         ]
         return {index: [drawn] for index, drawn in zip(rows, draw(self._model, logits, wanted), strict=True)}
 

@@ -44,7 +44,9 @@ _TYPES = {"dict": "object", "float": "number", "tuple": "array"}
 class BfclFiles:
     def __init__(self, folder: Path | None) -> None:
         if folder is None or not folder.is_dir():
-            raise UserError("BFCL's files are not here. Get them in the Data tab, or with `data download bfcl`.")
+            raise UserError(
+                "BFCL's files are not here. Press Download where you picked it, or run `data download bfcl`."
+            )
         self._folder = folder
         self.tasks = {task["id"]: task for _, task in read_records(self._find("data", TASKS))}
         answers = read_records(self._find("possible_answer", TASKS))

@@ -1,11 +1,36 @@
-"""A map of the room, drawn from what the episode has shown and nothing else."""
+"""A picture of the room, drawn from what the episode has shown and nothing else."""
 
+import functools
+import tomllib
 from dataclasses import dataclass, field
 
 from agents.episode import Episode
+from agents.files import ASSETS
 from agents.markup import escape
+from agents.validation import parse
 from agents.worlds.household.scene import Goal, number_of, type_of
 from agents.worlds.household.text import read_event, read_opening, read_view
+
+_BANDS = ("wall", "worktop", "floor")
+_AGENT = '<svg class="agent" viewBox="0 0 22 26"><path d="M11 1a5 5 0 1 0 .1 0M2 25v-5q0-8 9-8t9 8v5z"/></svg>'
+_LARGEST_SCALE, _SMALLEST_SCALE = 1.5, 0.62
+
+
+@dataclass(frozen=True)
+class _Drawing:
+    band: str
+    size: tuple[int, ...]
+    shapes: tuple[str, ...]
+    open: tuple[str, ...] = ()
+
+
+@functools.cache
+def _drawings() -> dict[str, _Drawing]:
+    return parse(dict[str, _Drawing], tomllib.loads((ASSETS / "furniture.toml").read_text(encoding="utf-8")))
+
+
+def _drawing(name: str) -> _Drawing:
+    return _drawings().get(type_of(name), _drawings()["crate"])
 
 
 @dataclass
@@ -48,7 +73,11 @@ def _known(episode: Episode) -> _Known:
 
 def room(episode: Episode, goal: Goal) -> str:
     known, (names, _) = _known(episode), read_opening(episode.observation) or ([], "")
-    tiles = "".join(_tile(name, known, goal) for name in sorted(names, key=lambda n: (type_of(n), number_of(n))))
+    names = sorted(names, key=lambda name: (type_of(name), number_of(name)))
+    rows = {band: "".join(_tile(name, known, goal) for name in names if _drawing(name).band == band) for band in _BANDS}
+    rows["wall"] += f'<span class="tile visited">{_svg(_drawing("window"), False)}</span>'
+    bands = "".join(f'<div class="band {band}">{row}</div>' for band, row in rows.items() if row)
+    scale = min(_LARGEST_SCALE, max(_SMALLEST_SCALE, 4 / max(len(names), 1) ** 0.5))
     seen = {type_of(thing) for things in known.contents.values() for thing in things}
     taken = ("pick up", goal.thing) in known.done
     stages = {f"find the {goal.thing}": taken or goal.thing in seen, "take it": taken}
@@ -58,13 +87,23 @@ def room(episode: Episode, goal: Goal) -> str:
     stages[last.get(goal.kind, f"put it in a {goal.target}")] = episode.success
     progress = "".join(f'<span class="{"reached" * done}">{escape(name)}</span>' for name, done in stages.items())
     held = f'<p>Holding: <b class="held">{escape(known.held or "nothing")}</b></p>'
-    return f'<div class="house"><div class="stages">{progress}</div>{held}<div class="tiles">{tiles}</div></div>'
+    picture = f'<div class="room" style="--scale:{scale:.2f}">{bands}</div>'
+    return f'<div class="house"><div class="stages">{progress}{held}</div>{picture}</div>'
 
 
 def _tile(name: str, known: _Known, goal: Goal) -> str:
     things = known.contents.get(name)
-    marked = [f"<mark>{escape(t)}</mark>" if type_of(t) == goal.thing else escape(t) for t in things or ()]
-    facts = [*filter(None, [known.doors.get(name)]), *(marked or ["empty"] * (things is not None))]
+    tags = [("mark" if type_of(thing) == goal.thing else "span", thing) for thing in things or ()]
+    tags = tags or [("span", "empty")] * (things is not None) or [("span", "closed")] * (name in known.doors)
+    facts = "".join(f"<{tag}>{escape(text)}</{tag}>" for tag, text in tags)
     style = "tile" + " visited" * (name in known.visited) + " here" * (name == known.here)
+    drawn = _svg(_drawing(name), known.doors.get(name) == "open") + _AGENT * (name == known.here)
     pick = escape(f"go to {name}")
-    return f'<button class="{style}" data-pick="{pick}"><b>{escape(name)}</b><small>{", ".join(facts)}</small></button>'
+    return f'<button class="{style}" data-pick="{pick}">{drawn}<b>{escape(name)}</b><small>{facts}</small></button>'
+
+
+def _svg(drawing: _Drawing, is_open: bool) -> str:
+    shapes = (shape.partition(" ") for shape in (*drawing.shapes, *drawing.open * is_open))
+    paths = "".join(f'<path class="{material}" d="{path}"/>' for material, _, path in shapes)
+    width, height = drawing.size
+    return f'<svg class="{"open" * is_open}" viewBox="0 0 {width} {height}" style="--height:{height}px">{paths}</svg>'

@@ -7,9 +7,10 @@ import gradio as gr
 from agents.markup import escape
 from agents.microscope.payoff import in_all, verdict
 from playground.ui import episode_html
-from playground.ui.common import Values, clickable
+from playground.ui.common import Values, note, whole_number
 from playground.ui.labels import ACTORS, player_label
-from playground.ui.microscope.tool import Action, View, experiment_events, note
+from playground.ui.microscope.tool import Action, View, experiment_events
+from playground.ui.navigation import link
 from playground.ui.watch import Watch
 from playground.workspace.microscope_jobs import MOST_USES, MicroscopeJobs, Payoff, Trail, advice_key
 
@@ -19,16 +20,18 @@ _NO_ADVICE = note("This episode had no advice. In Play, press “Make it ask” 
 class AdviceTool:
     def __init__(self, microscope_jobs: MicroscopeJobs) -> None:
         self._microscope_jobs = microscope_jobs
-        self.trail = clickable()
+        self._story = gr.HTML()
         self._rollouts = gr.Number(16, label="Reruns of each episode, with it and without", precision=0)
         self._watch = Watch(microscope_jobs.workspace.experiments, "Did it pay?")
-        self._result = gr.HTML(padding=False, elem_id="payoff")
+        self._result = gr.HTML(elem_id="payoff")
         self.inputs: list[Any] = [self._rollouts]
-        self.outputs = [self.trail, *self._watch.outputs, self._result]
+        self.outputs = [self._story, *self._watch.outputs, self._result]
 
     def events(self) -> list[tuple[list[Any], Action | None]]:
         def start(view: View) -> None:
-            self._microscope_jobs.weigh(view.stored, _step(view), view.player, view.values[self._rollouts] or 0)
+            self._microscope_jobs.weigh(
+                view.stored, _step(view), view.player, whole_number(view.values, self._rollouts, least=2)
+            )
 
         return experiment_events(self._watch, start, _key)
 
@@ -45,13 +48,12 @@ class AdviceTool:
             return updates
         found = self._microscope_jobs.workspace.experiments.finding(_key(view), Payoff)
         result = _result(view, trail, found) if trail and found else ""
-        return updates | {self.trail: self._trail(trail) if trail else _NO_ADVICE, self._result: result}
+        return updates | {self._story: self._trail(trail) if trail else _NO_ADVICE, self._result: result}
 
     def _trail(self, trail: Trail) -> str:
         advice, uses = trail.advice, map(self._microscope_jobs.workspace.episodes.get, trail.uses[:MOST_USES])
         links = [
-            f'<button class="link" data-pick="{use.id}">#{use.id} {escape(use.episode.task.goal)}</button> '
-            f"({episode_html.outcome(use)})"
+            f"{link(f'#{use.id} {use.episode.task.goal}', 'microscope', use.id)} ({episode_html.outcome(use)})"
             for use in uses
         ]
         if len(trail.uses) > MOST_USES:

@@ -8,10 +8,10 @@ from plotly.subplots import make_subplots
 
 from agents.markup import escape
 from agents.microscope.credit_check import GROUP, METHOD_LABELS
-from playground.ui.common import Values
+from playground.ui.common import Values, note, whole_number
 from playground.ui.figures import BLUE, DOWN, GREY, UP, VIOLET, styled
 from playground.ui.labels import player_label
-from playground.ui.microscope.tool import Action, View, experiment_events, note, step_name
+from playground.ui.microscope.tool import Action, View, experiment_events, step_name
 from playground.ui.watch import Watch, duration
 from playground.workspace.episodes import Stored
 from playground.workspace.microscope_jobs import Conditions, CreditCheck, MicroscopeJobs, credit_key
@@ -35,13 +35,13 @@ class CreditTool:
             self._within = gr.Number(label="Win within, steps", precision=0, min_width=120)
         self._watch = Watch(microscope_jobs.workspace.experiments, "Check the credit")
         self._chart = gr.Plot(show_label=False, visible=False, elem_id="check-chart")
-        self._table = gr.HTML(_ABOUT, padding=False, elem_id="checked")
+        self._table = gr.HTML(_ABOUT, elem_id="checked")
         self.inputs: list[Any] = [self._scope, self._rollouts, self._within]
         self.outputs = [self._within, *self._watch.outputs, self._chart, self._table]
 
     def events(self) -> list[tuple[list[Any], Action | None]]:
         def start(view: View) -> None:
-            rollouts, within = (view.values[control] or 0 for control in (self._rollouts, self._within))
+            rollouts, within = (whole_number(view.values, control) for control in (self._rollouts, self._within))
             self._microscope_jobs.check(view.stored, view.player, rollouts, within, self._steps(view))
 
         events = experiment_events(self._watch, start, lambda view: credit_key(view.stored))

@@ -8,8 +8,8 @@ import gradio as gr
 from agents.errors import UserError
 from agents.markup import escape
 from playground.ui import episode_html
-from playground.ui.common import Values, clickable
-from playground.ui.microscope.tool import Action, View, experiment_events, note
+from playground.ui.common import Values, note
+from playground.ui.microscope.tool import Action, View, experiment_events
 from playground.ui.watch import Watch
 from playground.workspace.microscope_jobs import MicroscopeJobs, fork_key
 
@@ -26,9 +26,9 @@ class ForkTool:
             self._memory = gr.Textbox(label="Memory, an entry a line", max_lines=3, min_width=180, scale=2)
             self._go_on = gr.Checkbox(True, label="Play on to the end", scale=0, min_width=120)
         self._watch = Watch(microscope_jobs.workspace.experiments, "Fork")
-        self.branches = clickable()
+        self._branches = gr.HTML()
         self.inputs: list[Any] = [self._action, self._advice, self._memory, self._go_on]
-        self.outputs = [*self.inputs, *self._watch.outputs, self.branches]
+        self.outputs = [*self.inputs, *self._watch.outputs, self._branches]
 
     def events(self) -> list[tuple[list[Any], Action | None]]:
         return experiment_events(self._watch, self._fork, lambda view: fork_key(view.stored))
@@ -76,5 +76,5 @@ class ForkTool:
                 columns = [("Its parent", workspace.episodes.get(origin.parent), origin.step)]
                 columns.append(("This branch", stored, origin.step))
         return updates | {
-            self.branches: episode_html.side_by_side(workspace, columns) + more if columns else _NO_BRANCH
+            self._branches: episode_html.side_by_side(workspace, columns) + more if columns else _NO_BRANCH
         }

@@ -10,9 +10,9 @@ from agents.episode import ModelSpec, Sample
 from agents.errors import UserError
 from agents.markup import escape
 from agents.microscope import inside
-from playground.ui.common import Values, problem
+from playground.ui.common import Values, note, problem
 from playground.ui.labels import player_label
-from playground.ui.microscope.tool import Action, View, note
+from playground.ui.microscope.tool import Action, View
 from playground.workspace.microscope_jobs import CreditCheck, MicroscopeJobs, credit_key
 
 if TYPE_CHECKING:
@@ -30,12 +30,12 @@ class InsideTool:
         self._microscope_jobs = microscope_jobs
         with gr.Row():
             with gr.Column(min_width=300):
-                self._context = gr.HTML(padding=False, elem_id="parts")
+                self._context = gr.HTML(elem_id="parts")
             with gr.Column(min_width=300):
-                self._alternatives = gr.HTML(padding=False, elem_id="alternatives")
+                self._alternatives = gr.HTML(elem_id="alternatives")
         choices = [("Log-probability", "logprob"), ("Advantage", "advantage")]
         self._colour = gr.Radio(choices, value="logprob", label="Colour the tokens by", container=False)
-        self._tokens = gr.HTML(padding=False, elem_id="tokens")
+        self._tokens = gr.HTML(elem_id="tokens")
         self.inputs: list[Any] = [self._colour]
         self.outputs = [self._context, self._alternatives, self._tokens]
 
@@ -129,7 +129,7 @@ def _bars(view: View, chances: dict[str, float], compact: Any) -> str:
         for was in [taken == line or (line[-1] in ":[" and taken.startswith(line))]
     )
     return (
-        f'<div class="scroll"><table class="entries figures">{rows}</table></div>'
+        f'<div class="scroll"><table class="entries chances-table">{rows}</table></div>'
         if rows
         else note("It had no choice.")
     )

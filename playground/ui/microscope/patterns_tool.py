@@ -8,8 +8,8 @@ import gradio as gr
 from agents.credit.efca import Patterns
 from agents.errors import UserError
 from agents.markup import escape
-from playground.ui.common import Values, problem
-from playground.ui.microscope.tool import Action, View, note
+from playground.ui.common import Values, button, note, problem
+from playground.ui.microscope.tool import Action, View
 from playground.workspace import Workspace
 from playground.workspace.patterns import Kind, survey
 
@@ -24,11 +24,10 @@ class PatternsTool:
         with gr.Row():
             self._positive = gr.Textbox(label="Progress, +1: a regular expression a line", lines=3, max_lines=6)
             self._negative = gr.Textbox(label="Failure, −1", lines=3, max_lines=6)
-        with gr.Row():
-            self.save = gr.Button("Save for this world", variant="primary", size="md", scale=0, min_width=190)
-            self.reset = gr.Button("Back to its own", size="md", scale=0, min_width=160)
-            self._status = gr.HTML(padding=False)
-        self._survey = gr.HTML(padding=False, elem_id="survey")
+        with gr.Row(elem_classes="toolbar"):
+            self.save, self.reset = button("Save for this world", variant="primary"), button("Back to its own")
+            self._status = gr.HTML()
+        self._survey = gr.HTML(elem_id="survey")
         self.inputs: list[Any] = [self._positive, self._negative]
         self.outputs = [*self.inputs, self._status, self._survey]
 

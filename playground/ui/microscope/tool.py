@@ -48,10 +48,6 @@ def experiment_events(watch: Watch, start: Action, key: Callable[[View], str]) -
     ]
 
 
-def note(text: str) -> str:
-    return f'<p class="note">{text}</p>'
-
-
 def step_name(stored: Stored, index: int) -> str:
     """A move has the number that the transcript gives it. Advice has none."""
     steps = stored.episode.steps

@@ -1,0 +1,72 @@
+// The address, #/PAGE/ITEM, says what is on show. See playground/ui/navigation.py.
+window.agileAddress = (() => {
+  const listeners = new Map();  // By page: what to call on arriving there.
+  const items = new Map();  // By page: what it last showed.
+  const arriving = new Set();  // Pages whose server has yet to answer an arrival.
+  let page = null, onChange = () => {};
+
+  const href = (name, item) => `#/${name}${item ? `/${item.split('/').map(encodeURIComponent).join('/')}` : ''}`;
+  const tabOf = name => document.querySelector(`#pages > .tab-wrapper [role="tab"][data-tab-id="${CSS.escape(name)}"]`);
+
+  function read() {
+    const [, name, ...parts] = location.hash.split('/');
+    try {
+      return listeners.has(name) ? [name, parts.map(decodeURIComponent).join('/')] : ['play', ''];
+    } catch {
+      return [name, parts.join('/')];
+    }
+  }
+
+  function markLinks() {
+    for (const each of document.querySelectorAll('#top-bar [data-pages], #top-bar [data-page]')) {
+      const here = (each.dataset.pages ?? each.dataset.page).split(' ').includes(page);
+      each.ariaCurrent = here ? 'page' : null;
+      if (here && each.matches('a[data-pages]')) each.href = href(page);  // A place reopens at its last page.
+    }
+    document.title = `${document.querySelector(`#top-bar [data-page="${page}"]`).textContent} · AGILE Playground`;
+  }
+
+  function arrive() {
+    const [name, item] = read();
+    if (name !== page) window.scrollTo(0, 0);
+    page = name;
+    tabOf(name).click();
+    markLinks();
+    arriving.add(name);
+    onChange();
+    listeners.get(name)(item);
+  }
+
+  function write(name, item, replace) {
+    items.set(name, item);
+    if (name !== page || location.hash === href(name, item)) return;
+    history[replace ? 'replaceState' : 'pushState'](null, '', href(name, item));
+  }
+
+  return {
+    get page() { return page; },
+    listen: (name, listener) => listeners.set(name, listener),
+    onChange(listener) { onChange = listener; },
+    // Back undoes a change of item, but not the filling in of one, nor another step of the same episode.
+    show(name, item) {
+      const [last] = (items.get(name) ?? '').split('/');
+      write(name, item ?? '', arriving.has(name) || !last || last === (item ?? '').split('/')[0]);
+    },
+    settle(name, item) {
+      arriving.delete(name);
+      write(name, item ?? '', true);
+    },
+    start() {
+      const links = document.querySelectorAll('#top-bar [data-page]');
+      if (!links.length || listeners.size < links.length || !tabOf('play')) return void setTimeout(agileAddress.start, 20);
+      window.addEventListener('hashchange', arrive);
+      arrive();
+    },
+  };
+})();
+
+// A table's row leads where its link does.
+document.addEventListener('click', ({target}) => {
+  const row = !target.closest?.('a') && target.closest?.('[data-href]');
+  if (row) location.hash = row.dataset.href;
+});

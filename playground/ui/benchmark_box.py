@@ -1,0 +1,111 @@
+"""A benchmark's files, wherever its world is picked: use a folder, or download, add, replace or remove a copy."""
+
+import functools
+import queue
+import threading
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import gradio as gr
+
+from agents.errors import UserError, require
+from agents.markup import escape
+from agents.worlds import listing_of
+from playground.ui.common import EVENT, Values, button, page_value, problem, typed
+from playground.workspace import Workspace
+from playground.workspace.datasets import DATASETS, Progress
+
+_CONFIRM = "world => confirm('Remove the workspace’s copy? The files that it was made from stay.') ? world : ''"
+
+
+class BenchmarkBox:
+    """It is hidden for a world that reads no files."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._datasets, self._allowed = workspace.datasets, workspace.allowed
+        self._world = page_value()
+        """The one on show. What is typed belongs to it alone."""
+        self.files_changed = page_value()
+        with gr.Column(visible=False, elem_classes="benchmark") as self._box:
+            self._state = gr.HTML()
+            with gr.Row(elem_classes="toolbar"):
+                self.path = gr.Textbox(label="Folder or archive of its files", max_lines=1, submit_btn="Use it there")
+                self._add, self._download = button("Copy it in"), button("Download")
+                self._remove = button("Remove the copy", variant="stop")
+            self._fault = gr.HTML()  # Apart, or a late refresh of the state would wipe it.
+        self.inputs = [self._world, self.path]
+        self.outputs = [*self.inputs, self._box, self._state, self._fault, self._add, self._download, self._remove]
+        outputs = [*self.outputs, self.files_changed]
+        self._download.click(self._download_copy, self._world, outputs, **EVENT)
+        self._add.click(self._add_copy, self.inputs, outputs, **EVENT)
+        self._remove.click(self._remove_copy, self._world, outputs, js=_CONFIRM, **EVENT)
+
+    def shows(self, world: str, values: Values) -> bool:
+        return bool(values[self._world] == world)
+
+    def folder(self, values: Values, world: str) -> str | None:
+        """What has been typed for this world."""
+        return (typed(values[self.path]) or None) if self.shows(world, values) else None
+
+    def show(self, world: str, values: Values) -> Values:
+        """Another world empties the box."""
+        emptied = {} if self.shows(world, values) else {self.path: "", self._fault: ""}
+        return self._views(world) | emptied | {self._world: world}
+
+    def show_folder(self, world: str, folder: str) -> Values:
+        return self._views(world) | {self._world: world, self.path: folder}
+
+    def _views(self, world: str, news: str = "") -> Values:
+        """With `news`, work is going on."""
+        dataset, copy = DATASETS.get(world), self._datasets.folder(world)
+        has_address = bool(dataset and (dataset.url or dataset.package))
+        state = ""
+        if dataset:
+            absent = "Download them, or name yours." if has_address else "Get them as its README says, and name them."
+            words = news or ("The workspace has a copy of its files." if copy else f"Its files are not here. {absent}")
+            state = f"<p><b>{dataset.title}</b> <small>{dataset.credit}</small> · {escape(words)}</p>"
+        label = "Replace the copy" if copy else "Copy it in"
+        listing = listing_of(world)
+        return {
+            self._box: gr.update(visible=not (listing.generated or (listing.streaming and listing.streaming.uploaded))),
+            self._state: state + "<progress></progress>" * bool(news),
+            self._add: gr.update(value=label, visible=bool(dataset), interactive=not news),
+            self._download: gr.update(visible=has_address and not copy, interactive=not news),
+            self._remove: gr.update(visible=bool(copy), interactive=not news),
+        }
+
+    def _download_copy(self, world: str) -> Iterator[Values]:
+        yield from self._follow(world, functools.partial(self._datasets.download, world))
+
+    def _add_copy(self, world: str, text: str) -> Iterator[Values]:
+        def add(progress: Progress) -> None:
+            require(bool(path := typed(text)), "Type the path of a folder or an archive first.")
+            self._allowed.paths(path)
+            self._datasets.add(world, Path(path), progress, replacing=True)
+
+        yield from self._follow(world, add)
+
+    def _remove_copy(self, world: str) -> Iterator[Any]:
+        yield from self._follow(world, lambda _: self._datasets.remove(world)) if world else [gr.skip()]
+
+    def _follow(self, world: str, work: Callable[[Progress], object]) -> Iterator[Values]:
+        """The work has a thread of its own, so it goes on if the page is closed."""
+        views: queue.SimpleQueue[Values | None] = queue.SimpleQueue()
+
+        def run() -> None:
+            try:
+                work(lambda news: views.put(self._views(world, news)) if views.empty() else None)
+                views.put(self._views(world) | {self.path: "", self.files_changed: str(time.time())})
+            except UserError as error:
+                views.put(self._views(world) | {self._fault: problem(error)})
+            except Exception as error:
+                views.put(self._views(world) | {self._fault: problem(f"Nothing was changed: {error!r}")})
+                raise
+            finally:
+                views.put(None)
+
+        yield {self._fault: ""}
+        threading.Thread(target=run, daemon=True).start()
+        yield from iter(views.get, None)

@@ -1,0 +1,134 @@
+"""The Episodes page: find an episode, open it, export some, or import a transcript."""
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import gradio as gr
+
+from agents.errors import require
+from agents.markup import escape
+from agents.microscope.transcripts import write_transcripts
+from playground.ui import episode_html, figures
+from playground.ui.common import EVENT, Values, button, download_folder, friendly_errors, note, while_busy
+from playground.ui.microscope import credit_tool
+from playground.ui.navigation import Route, address, link
+from playground.workspace import Workspace
+from playground.workspace.library import Filter, Listed
+from playground.workspace.microscope_jobs import CreditCheck, credit_key
+
+_LISTED = 200
+_IN_A_PAGE = 50
+_SOURCES = {
+    "": "Anywhere",
+    "play": "Play",
+    "ask": "Ask",
+    "stream": "A stream",
+    "branch": "A fork",
+    "rollout": "Training",
+    "comparison": "A comparison",
+    "group": "A group",
+    "import": "An import",
+}
+_OUTCOMES = {"": "Any", "won": "Won", "lost": "Lost", "unfinished": "Unfinished", "asked": "Asked for advice"}
+_EMPTY = "No episode is here. Press Run in Play, widen the filters, or import JSON lines or a ReAct-style log."
+
+
+class EpisodesPage:
+    def __init__(self, route: Route, workspace: Workspace) -> None:
+        self._workspace, self._library = workspace, workspace.library
+        with gr.Row(elem_classes="start-bar"):
+            hint = "Words of the goal, the task or the world; or #12"
+            self._words = gr.Textbox(label="Find", placeholder=hint, max_lines=1, scale=3)
+            self._source = gr.Dropdown([(label, key) for key, label in _SOURCES.items()], value="", label="From")
+            self._outcome = gr.Dropdown([(label, key) for key, label in _OUTCOMES.items()], value="", label="Outcome")
+        self._table = gr.HTML(elem_id="library")
+        with gr.Row(elem_classes="toolbar"):
+            upload = gr.UploadButton("Import a transcript", scale=0, min_width=0)
+            lines, page = button("Export these as JSON lines"), button("Export these as a web page")
+        self._file = gr.File(visible=False, label="Exported episodes", interactive=False, elem_id="exported-episodes")
+        filters: set[Any] = {self._words, self._source, self._outcome}
+        route.on_arrival(self._draw, filters, [self._table])
+        changes = [control.change for control in filters]
+        gr.on(changes, self._draw, filters, self._table, trigger_mode="always_last", **EVENT)
+        upload.upload(self._import_file, upload, [self._table, *filters], **EVENT)
+        while_busy(lines, "Exporting…", self._export_lines, filters, self._file)
+        while_busy(page, "Exporting…", self._export_page, filters, self._file)
+
+    def _filter(self, values: Values) -> Filter:
+        return Filter(*(values[control] or "" for control in (self._words, self._source, self._outcome)))
+
+    def _draw(self, values: Values) -> Any:
+        with friendly_errors():
+            wanted = self._filter(values)
+            return _table(self._library.find(wanted, _LISTED), self._library.count(wanted))
+        return gr.skip()
+
+    def _import_file(self, file: str) -> Any:
+        with friendly_errors():
+            count = len(self._library.import_file(Path(file)))
+            gr.Info(f"Imported {count} episode{'s' * (count != 1)}. Click one to see its credit.")
+            filters: Values = {self._words: "", self._source: "import", self._outcome: ""}
+            return filters | {self._table: self._draw(filters)}
+        return gr.skip()
+
+    def _matching(self, values: Values) -> list[int]:
+        require(bool(found := self._library.find(self._filter(values))), "There is no episode to export.")
+        return [each.id for each in reversed(found)]
+
+    def _export_lines(self, values: Values) -> Any:
+        with friendly_errors():
+            episodes = (self._workspace.episodes.get(id).episode for id in self._matching(values))
+            write_transcripts(episodes, file := download_folder() / "episodes.jsonl")
+            return gr.update(value=str(file), visible=True)
+        return gr.skip()
+
+    def _export_page(self, values: Values) -> Any:
+        with friendly_errors():
+            ids = self._matching(values)
+            require(
+                len(ids) <= _IN_A_PAGE, f"A page holds {_IN_A_PAGE} episodes, and these are {len(ids)}. Narrow them."
+            )
+            episodes, checks = list(map(self._workspace.episodes.get, ids)), []
+            for stored in episodes:
+                found = self._workspace.experiments.finding(credit_key(stored), CreditCheck)
+                chart = found and figures.as_html(credit_tool.figure(stored, found))
+                checks.append(f"{chart}{credit_tool.table(stored, found)}" if found else "")
+            file = download_folder() / "episodes.html"
+            file.write_text(episode_html.page(self._workspace, episodes, checks), encoding="utf-8", errors="replace")
+            return gr.update(value=str(file), visible=True)
+        return gr.skip()
+
+
+def _table(episodes: Sequence[Listed], count: int) -> str:
+    if not episodes:
+        return note(_EMPTY)
+    rows = []
+    for each in episodes:
+        result = each.result
+        style, outcome = {True: ("won", "✓ Won"), False: ("lost", "✗ Lost"), None: ("", "Not graded")}[result.right]
+        style, outcome = (style, outcome) if each.ended else ("", "Unfinished")
+        cells = [
+            result.task.goal[:140],
+            result.task.world.rpartition(":")[2],
+            each.label or _SOURCES[each.source],
+        ]
+        counts = [result.steps, "asked" * result.asked, time.strftime("%b %d, %H:%M", time.localtime(each.created))]
+        if not each.ended and each.source != "import":
+            outcome += f" {link('Open in Play', 'play', each.id)}"
+        marked = f'<td class="is-{style}">{outcome}</td>'
+        first = (
+            f'<tr data-href="{address("microscope", each.id)}"><td>{link(f"#{each.id}", "microscope", each.id)}</td>'
+        )
+        rows.append(f"{first}{_cells(cells)}{marked}{_cells(counts)}</tr>")
+    head = "".join(f"<th>{name}</th>" for name in ("", "Goal", "World", "From", "Outcome", "Steps", "Advice", "When"))
+    shown = f"The latest {len(episodes)} of {count}" if count > len(episodes) else f"{count} in all"
+    return (
+        f'<p class="note">{shown}. Click one to open it in the microscope.</p>'
+        f'<div class="scroll tall"><table class="entries library"><tr>{head}</tr>{"".join(rows)}</table></div>'
+    )
+
+
+def _cells(values: Sequence[object]) -> str:
+    return "".join(f"<td>{escape(value)}</td>" for value in values)

@@ -1,0 +1,1 @@
+"""Play: one episode on its stage, and a group of rollouts of its task."""

@@ -1,0 +1,1 @@
+"""Ask and teach: typed questions, streams, memory, and the requests that wait for an answer."""

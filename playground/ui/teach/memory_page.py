@@ -1,0 +1,249 @@
+"""The Memory page: everything that the agent has been told, and the means to change it."""
+
+import json
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import gradio as gr
+
+from agents.errors import UserError, require, unknown
+from agents.markup import escape
+from agents.memory.bank import MemoryBank
+from agents.memory.entry import Deleted
+from agents.memory.transfer import export_entries, import_entries
+from agents.tables import SUFFIXES
+from agents.validation import parse
+from playground.ui import episode_html, transcript
+from playground.ui.common import (
+    EVENT,
+    Values,
+    button,
+    clickable,
+    confirmed_click,
+    download_folder,
+    friendly_errors,
+    page_value,
+    picklist,
+    typed,
+)
+from playground.ui.navigation import Route
+from playground.ui.teach import memory_view, stream_view
+from playground.workspace import Workspace
+from playground.workspace.setup import DEFAULT_BANK
+
+_PAGE = 100
+_MAPPED = 500
+
+
+class MemoryPage:
+    def __init__(self, route: Route, workspace: Workspace) -> None:
+        self._route, self._workspace = route, workspace
+        self._picked = page_value()
+        """The entry on show, as BANK/ID."""
+        self._deleted = page_value("[]")
+        """What this browser tab has deleted, each with its bank, as JSON. The latest is last."""
+        with gr.Row(elem_classes="start-bar"):
+            self._bank = picklist("Bank", info="Each agent reads and writes one.", scale=2)
+            about = "A home, a stream or a product."
+            self._scope = gr.Dropdown([("All", "")], label="Scope", info=about, allow_custom_value=True, scale=3)
+            about = "By meaning, among the entries that are on."
+            self._query = gr.Textbox(label="Search", info=about, max_lines=1, submit_btn=True, scale=3)
+            self._page = gr.Number(1, label="Page", info=f"{_PAGE} entries each.", precision=0, scale=0, min_width=110)
+        with gr.Row():
+            with gr.Column(scale=3):
+                self._lay_out_bank()
+            with gr.Column(scale=2):
+                self._lay_out_entry()
+                self._map = gr.Plot(show_label=False, visible=False, elem_id="memory-map")
+        self._connect()
+
+    def _lay_out_bank(self) -> None:
+        self._table = clickable()
+        self._lesson = gr.Textbox(label="New lesson, for this scope", max_lines=1, submit_btn="Add")
+        with gr.Row(elem_classes="toolbar"):
+            self._draw_map = button("Draw the map")
+            self._import = gr.UploadButton("Import", file_types=list(SUFFIXES), scale=0, min_width=0)
+            self._export = button("Export")
+            self._undo = button("Undo delete", visible=False, elem_classes="once")
+        self._file = gr.File(visible=False, label="Exported bank", interactive=False)
+        with gr.Accordion("Make or delete a bank", open=False), gr.Row(elem_classes="toolbar"):
+            self._new_bank = gr.Textbox(label="Name of a new bank", max_lines=1, submit_btn="Make it")
+            self._delete_bank = button("Delete this bank", variant="stop")
+
+    def _lay_out_entry(self) -> None:
+        with gr.Column(visible=False, elem_classes="side") as self._editor:
+            self._detail = clickable()
+            self._text = gr.Textbox(label="What the agent reads")
+            with gr.Row(elem_classes="toolbar"):
+                self._save = button("Save", variant="primary")
+                self._switch = button("Switch off", elem_classes="once")
+                self._delete = button("Delete", variant="stop", elem_classes="once")
+            self._episode = gr.HTML()
+
+    def _connect(self) -> None:
+        inputs: set[Any] = {self._bank, self._scope, self._query, self._page, self._picked, self._lesson, self._text}
+        inputs.add(self._deleted)
+        outputs = [*inputs, self._undo, self._table, self._editor, self._detail, self._switch, self._episode]
+        outputs += [self._file, self._map, self._new_bank, self._route.item]
+
+        def on(triggers: list[Any], work: Callable[[Values], Values | None], *more: Any) -> None:
+            gr.on(triggers, lambda values: self._do(values, work), inputs | set(more), outputs, **EVENT)
+
+        self._route.on_arrival(self._arrive, inputs, outputs)
+        on([self._new_bank.submit], self._make_bank, self._new_bank)
+        question = "Delete this bank, with all of its entries? That cannot be undone."
+        deleted = confirmed_click(self._delete_bank, question, self._remove_bank, self._bank)
+        deleted.then(lambda values: self._do(values, self._chosen_bank), inputs, outputs, **EVENT)
+        on([self._page.submit, self._page.input], lambda _: None)
+        on([self._bank.input], self._chosen_bank)
+        on([self._scope.input, self._query.submit], lambda _: {self._page: 1})
+        on([self._lesson.submit], self._add)
+        on([self._save.click], self._edit)
+        on([self._switch.click], self._toggle)
+        on([self._delete.click], self._remove)
+        on([self._undo.click], self._restore)
+        on([self._import.upload], self._import_file, self._import)
+        on([self._export.click], self._export_file)
+        on([self._draw_map.click], self._make_map)
+        gr.on([self._table.click, self._detail.click], self._pick, inputs, outputs, **EVENT)
+
+    def _open(self, values: Values) -> MemoryBank:
+        return self._workspace.bank(_name(values[self._bank]), create=False)
+
+    def _arrive(self, values: Values, event: gr.EventData) -> Any:
+        names, wanted = self._workspace.bank_names(), event.item or values[self._bank]
+        if event.item and wanted not in names:
+            gr.Warning(escape(unknown("memory bank", wanted, names)))
+        bank = wanted if wanted in names else self._workspace.last_written_bank()
+        return self._do(values, lambda _: {} if bank == values[self._bank] else self._another_bank(bank))
+
+    def _another_bank(self, name: str) -> Values:
+        hidden = {view: gr.update(visible=False) for view in (self._map, self._file)}
+        return {self._bank: name, self._scope: "", self._page: 1} | hidden
+
+    def _chosen_bank(self, values: Values) -> Values:
+        return self._another_bank(values[self._bank])
+
+    def _make_bank(self, values: Values) -> Values:
+        name = typed(values[self._new_bank])
+        require(name.lower() not in map(str.lower, self._workspace.bank_names()), f"There is a bank “{name}” already.")
+        self._workspace.bank(name)
+        return self._another_bank(name) | {self._new_bank: ""}
+
+    def _remove_bank(self, name: str) -> Any:
+        self._workspace.delete_bank(name)
+        return gr.update(choices=self._workspace.bank_names(), value=DEFAULT_BANK)
+
+    def _id(self, values: Values) -> int:
+        """0, which no entry has, if the one that was picked belongs to another bank."""
+        bank, _, id = (values[self._picked] or "").rpartition("/")
+        return int(id) if bank == _name(values[self._bank]) else 0
+
+    def _pick(self, values: Values, event: gr.EventData) -> Any:
+        kind, _, id = str(event.pick).partition(":")
+        if kind == "episode":
+            return self._do(values, lambda _: {self._episode: self._show_episode(int(id))})
+        return self._do(values, lambda _: self._show_entry(values, int(id)))
+
+    def _show_entry(self, values: Values, id: int) -> Values:
+        """Only here is the editor's text set, so that no other event wipes an edit."""
+        entry = self._open(values).entries.get(id).get(id)
+        return {
+            self._text: entry.text if entry else "",
+            self._picked: f"{_name(values[self._bank])}/{id}",
+            self._episode: "",
+        }
+
+    def _show_episode(self, id: int) -> str:
+        stored = self._workspace.episodes.get(id)
+        if stored.episode.task.progress is not None:
+            return stream_view.trace(stored.episode)
+        return transcript.transcript(stored.episode, episode_html.credit(self._workspace, stored))
+
+    def _add(self, values: Values) -> Values:
+        if not (scope := typed(values[self._scope])):
+            raise UserError("Choose or type the scope that the lesson belongs to.")
+        id = self._open(values).add_lesson(scope, values[self._lesson] or "")
+        return {self._lesson: ""} | self._show_entry(values, id)
+
+    def _edit(self, values: Values) -> None:
+        with self._open(values).entries.writing() as writer:
+            writer.edit(self._id(values), values[self._text] or "")
+
+    def _toggle(self, values: Values) -> None:
+        entries, id = self._open(values).entries, self._id(values)
+        is_on = any(entry.state == "on" for entry in entries.get(id).values())
+        with entries.writing() as writer:
+            writer.set_state(id, "off" if is_on else "on")
+
+    def _remove(self, values: Values) -> Values:
+        with self._open(values).entries.writing() as writer:
+            deleted = writer.delete(self._id(values))
+        return {
+            self._deleted: json.dumps(
+                [*json.loads(values[self._deleted]), [_name(values[self._bank]), asdict(deleted)]]
+            )
+        }
+
+    def _restore(self, values: Values) -> Values:
+        require(values[self._deleted] != "[]", "There is no deletion to undo.")
+        *earlier, (bank, record) = json.loads(values[self._deleted])
+        deleted = parse(Deleted, record)
+        with self._workspace.bank(bank, create=False).entries.writing() as writer:
+            writer.restore(deleted)
+        changes: Values = {self._bank: bank, self._deleted: json.dumps(earlier)}
+        return changes | self._show_entry(values | changes, deleted.entry.id)
+
+    def _import_file(self, values: Values) -> None:
+        read, new = import_entries(self._open(values).entries, Path(values[self._import]), typed(values[self._scope]))
+        gr.Info(f"Read {read} entries, of which {new} were new.")
+
+    def _export_file(self, values: Values) -> Values:
+        file = download_folder() / f"{_name(values[self._bank])}.jsonl"
+        export_entries(self._open(values).entries, file)
+        return {self._file: gr.update(value=str(file), visible=True)}
+
+    def _make_map(self, values: Values) -> Values:
+        bank = self._open(values)
+        if not (entries := bank.entries.newest(typed(values[self._scope]) or None, _MAPPED)):
+            raise UserError("There are no entries to draw.")
+        figure = memory_view.entry_map(entries, bank.embedder.embed([entry.key for entry in entries]))
+        return {self._map: gr.update(value=figure, visible=True)}
+
+    def _do(self, values: Values, work: Callable[[Values], Values | None]) -> Any:
+        """Do the work, then draw the page as it has left things. After a mistake, what was typed stays."""
+        with friendly_errors():
+            changes = work(values) or {}
+            return changes | self._draw(values | changes)
+        return gr.skip()
+
+    def _draw(self, values: Values) -> Values:
+        bank, scope, query = self._open(values), typed(values[self._scope]), typed(values[self._query])
+        scopes, entry = bank.entries.scopes(), bank.entries.get(self._id(values)).get(self._id(values))
+        count = scopes.get(scope, 0) if scope else sum(scopes.values())
+        rows: list[tuple[Any, float | None]]
+        if query:
+            rows, note = list(bank.search(query, scope or None)), f"The nearest of {count} entries."
+        else:
+            skip = min(max((values[self._page] or 1) - 1, 0), max(count - 1, 0) // _PAGE) * _PAGE
+            rows = [(each, None) for each in bank.entries.newest(scope or None, _PAGE, skip)]
+            note = f"Entries {skip + 1} to {skip + len(rows)} of {count}, newest first. Click one to see or change it."
+        updates = {
+            self._bank: gr.update(choices=self._workspace.bank_names(), value=_name(values[self._bank])),
+            self._scope: gr.update(choices=[("All", ""), *((name, name) for name in scopes)], value=scope),
+            self._table: memory_view.table(rows, note, entry.id if entry else None),
+            self._route.item: _name(values[self._bank]),
+            self._editor: gr.update(visible=entry is not None),
+            self._undo: gr.update(visible=values[self._deleted] != "[]"),
+        }
+        if entry:
+            uses = self._workspace.episodes.that_recalled(_name(values[self._bank]), entry.id)
+            updates[self._detail] = memory_view.detail(bank, entry, uses)
+            updates[self._switch] = gr.update(value="Switch off" if entry.state == "on" else "Switch on")
+        return updates
+
+
+def _name(bank: str | None) -> str:
+    return typed(bank) or DEFAULT_BANK

@@ -1,0 +1,1 @@
+"""Train and compare: runs, sweeps, and two agents on the same tasks."""

@@ -1,0 +1,96 @@
+"""A training run's state, and the result of a preflight check, in words."""
+
+from statistics import fmean
+
+from agents.evaluation.intervals import difference_of_shares
+from agents.evaluation.scores import Summary
+from agents.markup import escape
+from agents.training.preflight import Preflight, no_signal_remedy
+from agents.training.run import Run, Status
+from playground.ui.figures import Rows
+from playground.workspace.recording import RECORDING
+
+_RECORDED = (
+    '<p class="note">This is a real run, to look around in. Press Start training for your own. On two cores its '
+    "first point comes within a minute or so, and it goes on if you close the page or the app.</p>"
+)
+HEALTH_NOTE = (
+    '<p class="note">A group has a <b>signal</b> when its rollouts end differently. <b>Entropy</b> is how undecided '
+    "the model is. The <b>clip fraction</b> and <b>KL</b> say how far an update moved it. If <b>EFCA</b>'s mean weight "
+    "and the steps both rise, the agent is farming positive feedback.</p>"
+)
+
+
+def describe(run: Run, status: Status, rows: Rows) -> str:
+    total = run.settings.total_iterations
+    state: str = "stopping" if status.active and run.stop_requested() else status.state
+    state = "a recording" if run.name == RECORDING else state
+    facts = [
+        f"{len(rows)} of {total} iterations",
+        f"{run.settings.world.rpartition(':')[2]}, {run.settings.agent.mode} mode",
+    ]
+    if status.state == "running" and 0 < len(rows) < total:
+        minutes = fmean(row["seconds"] for row in rows[-5:]) * (total - len(rows)) / 60
+        facts += [f"{rows[-1]['tokens_per_second']:.0f} tokens a second", f"about {max(1, round(minutes))} min to go"]
+    if run.best_adapter():
+        facts.append(f"best on validation at iteration {run.best_iteration()}")
+    details = " · ".join(filter(None, [status.detail, *facts]))
+    about = f'<p><b class="state">{state.capitalize()}</b> · {escape(details)}</p>'
+    going = f'<progress value="{len(rows)}" max="{total}"></progress>' * (status.state != "finished")
+    cards = (f'<div class="card advice">{each}</div>' for each in warnings(rows, run.settings.micro_batch_tokens))
+    notes = _RECORDED * (run.name == RECORDING) + "".join(cards) * (status.state != "finished" or not _gained(run))
+    return f'<div class="heading">{about}{going}{_result(run)}</div>{notes}'
+
+
+def _result(run: Run) -> str:
+    """In words, with the held-out figures under them."""
+    before, after = run.evaluation("before"), run.evaluation("after")
+    if not before:
+        return '<h2 class="verdict">It plays held-out tasks first, to see where it starts.</h2>'
+    words = f"Before training it wins {before.success:.0%} of the held-out tasks."
+    lines = [_evaluation("before", before)]
+    if after:
+        low, high = _gain(before, after)
+        found = "It learnt." if low > 0 else "It got worse." if high < 0 else "No clear change."
+        words = f"{found} Held-out success went from {before.success:.0%} to {after.success:.0%}."
+        change = f"{100 * (after.success - before.success):+z.0f} points ({100 * low:+z.0f} to {100 * high:+z.0f})"
+        lines += [_evaluation("after", after), f"<tr><td>Change</td><td>{change}</td></tr>"]
+        words = "Its held-out questions have no gold answers." if after.ungraded == after.episodes else words
+    return f'<h2 class="verdict">{words}</h2><table class="entries held-out">{"".join(lines)}</table>'
+
+
+def _evaluation(moment: str, summary: Summary) -> str:
+    score = f"; total score {summary.total_score:.3f}" if summary.total_score != summary.success else ""
+    return f'<tr class="{moment}"><td>{moment.capitalize()}</td><td>{summary}{score}</td></tr>'
+
+
+def _gain(before: Summary, after: Summary) -> tuple[float, float]:
+    """The 95% interval of the change in success. It takes the two as independent, so it errs on the wide side."""
+    graded = [(each.success, max(1, each.episodes - each.ungraded)) for each in (after, before)]
+    return difference_of_shares(*((round(share * count), count) for share, count in graded))
+
+
+def _gained(run: Run) -> bool:
+    before, after = run.evaluation("before"), run.evaluation("after")
+    return bool(before and after and _gain(before, after)[0] > 0)
+
+
+def warnings(rows: Rows, micro_batch_tokens: int) -> list[str]:
+    """About the latest iteration."""
+    row, found = rows[-1] if rows else {}, []
+    if row.get("signal") == 0:
+        remedy = no_signal_remedy(row["success"])
+        found.append(f"In the last iteration the outcomes of a task's rollouts did not differ. {remedy}")
+    if cause := row.get("ended_early"):
+        found.append(f"The last update ended early ({escape(cause)}). If that goes on, lower the learning rate.")
+    if (tokens := row.get("micro_batch_tokens", micro_batch_tokens)) < micro_batch_tokens:
+        found.append(f"Memory ran out, so a pass now has {tokens} tokens. The gradient is the same.")
+    return found
+
+
+def preflight(found: Preflight) -> str:
+    verdict, reason = found.verdict()
+    facts = "".join(f"<tr><td>{name}</td><td>{escape(value)}</td></tr>" for name, value in found.facts().items())
+    look = {"yes": "won", "perhaps": "advice", "no": "lost"}[verdict]
+    answer = f"<b>{verdict.capitalize()}.</b> {escape(reason)}"
+    return f'<div class="card {look}">{answer}<table class="entries">{facts}</table></div>'

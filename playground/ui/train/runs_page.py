@@ -1,0 +1,198 @@
+"""The Runs page: start a run, read its result, and take its adapter into Play or away."""
+
+import json
+import shutil
+from collections.abc import Iterator
+from typing import Any
+
+import gradio as gr
+
+from agents.errors import UserError
+from agents.training.exports import chosen_adapter
+from agents.training.run import Run
+from playground.ui.browser_memory import BrowserMemory
+from playground.ui.common import (
+    EVENT,
+    Values,
+    button,
+    confirmed_click,
+    download_folder,
+    friendly_errors,
+    page_value,
+    picklist,
+    problem,
+    while_busy,
+)
+from playground.ui.labels import run_label
+from playground.ui.navigation import Navigation, Route, address
+from playground.ui.play.episode_page import EpisodePage
+from playground.ui.train import behaviour, run_figures, run_view
+from playground.ui.train.group_view import GroupView, with_groups
+from playground.ui.train.run_form import RunForm
+from playground.workspace import Workspace
+from playground.workspace.jobs import launch_run
+from playground.workspace.recording import RECORDING
+
+_EXPORTS = {
+    "adapter": ("Adapter, with a model card", "adapter"),
+    "merged": ("Merged model", "model"),
+    "rollouts": ("Rollouts, as JSON lines", "rollouts.jsonl"),
+    "metrics": ("Metrics, as CSV", "metrics.csv"),
+    "tensorboard": ("Metrics, for TensorBoard", "tensorboard"),
+}
+
+
+class RunsPage:
+    def __init__(
+        self, route: Route, navigation: Navigation, browser: BrowserMemory, workspace: Workspace, play: EpisodePage
+    ) -> None:
+        self._route, self._workspace, self._jobs = route, workspace, workspace.jobs
+        self._drawn = page_value("{}")
+        self._form = RunForm(workspace, browser)
+        self._lay_out_result()
+        self._lay_out_details(navigation)
+        self._connect()
+
+        def load_into_play(values: Values) -> Iterator[Values]:
+            with friendly_errors():
+                run = self._jobs.get(values[self._run])
+                adapter = str(chosen_adapter(run, values[self._best]))
+                yield from play.switch(values, lambda setup: setup.after_training(adapter, run.settings))
+                yield {navigation.target: address("play")}
+
+        inputs = {self._run, self._best, *play.inputs}
+        self._load.click(load_into_play, inputs, [navigation.target, *play.outputs], **EVENT)
+
+    def _lay_out_result(self) -> None:
+        with gr.Row(elem_classes="toolbar"):
+            self._run = picklist("Training run", container=False, min_width=420)
+            self._stop, self._resume = button("Stop", visible=False), button("Resume", visible=False)
+            self._best = gr.Checkbox(label="Best, not newest", container=False, scale=0, min_width=0, visible=False)
+            self._load = button("Load adapter into Play", interactive=False)
+        with gr.Row(elem_classes="result"):
+            with gr.Column(scale=2, min_width=320):
+                self._summary = gr.HTML()
+            with gr.Column(scale=3, min_width=480):
+                self._reward = gr.Plot(show_label=False, elem_id="reward-chart")
+        self._behaviour = gr.HTML(elem_id="behaviour", elem_classes="hide-empty")
+
+    def _lay_out_details(self, navigation: Navigation) -> None:
+        with gr.Accordion("Inside an update: groups and advantages", open=False, elem_id="groups") as self._of_loop:
+            self._groups = GroupView(self._workspace)
+            self._advantages = gr.Plot(show_label=False, elem_id="advantage-chart")
+        self._groups.connect(navigation, self._of_loop)
+        with gr.Accordion("Diagnostics, and other runs", open=False):
+            self._others = picklist("Overlay other runs", multiselect=True)
+            self._health = gr.Plot(show_label=False, elem_id="health-chart")
+            gr.HTML(run_view.HEALTH_NOTE)
+        with gr.Accordion("Export, rename or delete", open=False):
+            with gr.Row(elem_classes="toolbar"):
+                kinds = [(label, kind) for kind, (label, _) in _EXPORTS.items()]
+                self._kind = gr.Dropdown(kinds, value="adapter", label="What to export")
+                self._export = button("Export the run")
+                self._new_name = gr.Textbox(label="A new name for the run", max_lines=1, submit_btn="Rename")
+                self._delete = button("Delete the run", variant="stop")
+            self._file = gr.File(label="Exported", interactive=False, elem_id="exported", visible=False)
+
+    def _connect(self) -> None:
+        watched: set[Any] = {self._run, self._others, self._drawn, self._groups.iteration}
+        views = [*watched, self._summary, self._reward, self._health, self._advantages, self._behaviour, self._of_loop]
+        views += [self._stop, self._resume, self._load, self._best, self._file, self._route.item]
+        self._form.start.click(self._start_run, self._form.inputs, self._run, **EVENT)
+        self._stop.click(self._stop_run, self._run, **EVENT)
+        self._resume.click(self._resume_run, self._run, **EVENT)
+        self._new_name.submit(self._rename_run, [self._run, self._new_name], self._new_name, **EVENT)
+        confirmed_click(self._delete, "Delete this run, with its adapters?", self._delete_run, self._run)
+        while_busy(self._export, "Exporting…", self._export_run, {self._run, self._kind, self._best}, self._file)
+        gr.on([self._route.timer.tick, self._run.change, self._others.change], self._refresh, watched, views, **EVENT)
+        self._route.on_arrival(self._arrive, watched | self._form.inputs, [*views, *self._form.outputs])
+
+    def _arrive(self, values: Values, event: gr.EventData) -> Values:
+        chosen: Values = {}
+        with friendly_errors():
+            chosen = {self._run: self._jobs.get(event.item).folder.name} if event.item else {}
+        return self._form.refresh(values) | self._changes(values | chosen)
+
+    def _start_run(self, values: Values) -> Any:
+        with friendly_errors():
+            launch_run(run := self._form.create(values))
+            return gr.update(choices=self._names(), value=run.folder.name)
+        return gr.skip()
+
+    def _stop_run(self, name: str) -> None:
+        with friendly_errors():
+            self._jobs.get(name).request_stop()
+
+    def _resume_run(self, name: str) -> None:
+        with friendly_errors():
+            run = self._jobs.get(name)
+            self._jobs.reopen(run)
+            launch_run(run)
+
+    def _rename_run(self, name: str | None, new_name: str | None) -> Any:
+        with friendly_errors():
+            self._jobs.rename(self._jobs.get(name or ""), new_name or "")
+            return ""
+        return gr.skip()
+
+    def _delete_run(self, name: str) -> Any:
+        self._jobs.delete(self._jobs.get(name))
+        return gr.update(choices=self._names(), value=self._names()[0][1])
+
+    def _export_run(self, values: Values) -> Any:
+        with friendly_errors():
+            run, kind = self._jobs.get(values[self._run] or ""), values[self._kind]
+            target = download_folder() / f"{run.folder.name}-{_EXPORTS[kind][1]}"
+            path = self._jobs.export(run, kind, target, values[self._best])
+            file = shutil.make_archive(str(path), "zip", path) if path.is_dir() else str(path)
+            return gr.update(value=file, visible=True)
+        return gr.update(value=None, visible=False)
+
+    def _names(self) -> list[tuple[str, str]]:
+        """Each run's label, and the name of its folder, which a renaming leaves alone."""
+        return [*((run_label(run), run.folder.name) for run in self._jobs.runs()), (RECORDING, RECORDING)]
+
+    def _refresh(self, values: Values) -> Any:
+        return self._changes(values) or gr.skip()
+
+    def _changes(self, values: Values) -> Values:
+        """Redraw each part only when it has changed, which keeps a zoom and the focus."""
+        names, drawn = self._names(), json.loads(values[self._drawn])
+        name = values[self._run] or names[0][1]
+        now: dict[str, object] = {"names": list(map(list, names)), "run": name}
+        updates: Values = {}
+        if now["names"] != drawn.get("names"):
+            updates = {control: gr.update(choices=names) for control in (self._run, self._others)}
+        if name != drawn.get("run"):  # An export is on offer only under its own run.
+            updates |= {self._run: gr.update(choices=names, value=name), self._route.item: name}
+            updates[self._file] = gr.update(value=None, visible=False)
+        try:
+            updates |= self._draw(self._jobs.get(name), values, drawn, now)
+        except UserError as error:
+            updates[self._summary] = now["words"] = problem(error)
+        return {} if now == drawn else updates | {self._drawn: json.dumps(now)}
+
+    def _draw(self, run: Run, values: Values, drawn: dict[str, object], now: dict[str, object]) -> Values:
+        """Notes in `now` what it has drawn from."""
+        kept = {RECORDING, *(each.folder.name for each in self._jobs.runs())} - {run.folder.name}
+        others = [self._jobs.get(name) for name in values[self._others] or () if name in kept]
+        curves, status = list(map(run_figures.Curve.of, (run, *others))), run.status()
+        rows = curves[0].rows
+        now["words"] = run_view.describe(run, status, rows)
+        now["points"] = [[each.name, len(each.rows), bool(each.before), bool(each.after)] for each in curves]
+        updates: Values = {}
+        if now["words"] != drawn.get("words") or now["run"] != drawn.get("run"):
+            updates = {
+                self._summary: now["words"],
+                self._stop: gr.update(visible=status.active),
+                self._resume: gr.update(visible=status.state in ("stopped", "crashed")),
+                self._load: gr.update(interactive=run.adapter() is not None),
+                self._best: gr.update(visible=True) if run.best_adapter() else gr.update(visible=False, value=False),
+            }
+        if now["points"] != drawn.get("points"):
+            played, iteration = with_groups(run, rows), self._groups.iteration
+            updates |= {self._behaviour: behaviour.changes(run), self._of_loop: gr.update(visible=bool(played))}
+            updates |= {self._reward: run_figures.learning(curves), self._health: run_figures.health(curves)}
+            updates[self._advantages] = run_figures.advantages(curves[0])
+            updates[iteration] = self._groups.offer(run.folder.name, played, values[iteration])
+        return updates

@@ -1,0 +1,159 @@
+"""The Sweeps page: train variants with several seeds, and see whether they differ."""
+
+from typing import Any, get_args
+
+import gradio as gr
+
+from agents.errors import UserError, require
+from agents.sweeps import exports
+from agents.sweeps.plan import parse_vary, plan_variants
+from agents.sweeps.results import Axis, Results, summarise
+from agents.sweeps.sweep import Sweep
+from agents.training.presets import load_settings, preset_files, quick_preset
+from playground.ui.browser_memory import BrowserMemory
+from playground.ui.common import (
+    EVENT,
+    Values,
+    button,
+    changed_views,
+    confirmed_click,
+    download_folder,
+    friendly_errors,
+    page_value,
+    picklist,
+    problem,
+    while_busy,
+    whole_number,
+)
+from playground.ui.navigation import Route
+from playground.ui.train import sweep_view
+from playground.workspace import Workspace
+from playground.workspace.sweeps import launch_sweep
+
+_EXPORTS = {"Table, as CSV": ".csv", "Table, as Markdown": ".md", "Table, as LaTeX": ".tex"}
+_EXPORTS |= {"Figure, as PDF": ".pdf", "Figure, as SVG": ".svg", "Figure, as PNG": ".png"}
+_NONE_YET = (
+    '<div class="empty-state"><h2>Does an idea work?</h2><p>A sweep trains each variant with several seeds, from the '
+    "same starts and on the same tasks, and says whether the variants differ. It goes on if you close the page or the "
+    "app.</p></div>"
+)
+
+
+class SweepsPage:
+    def __init__(self, route: Route, browser: BrowserMemory, workspace: Workspace) -> None:
+        self._route, self._workspace, self._sweeps, self._drawn = route, workspace, workspace.sweeps, page_value()
+        with gr.Row(elem_classes=["toolbar", "start-bar"]):
+            self._preset = gr.Dropdown(list(preset_files()), value=quick_preset(), label="Preset", min_width=200)
+            self._vary = gr.Textbox("credit=loop,loop+efca", label="What to vary: KEY=A,B", max_lines=5, scale=2)
+            hint = "KEY=VALUE on each line"
+            self._more = gr.Textbox(label="Settings for all", max_lines=5, placeholder=hint, scale=2)
+            self._seeds = gr.Number(3, label="Seeds", precision=0, scale=0, min_width=80)
+            self._start = button("Start the sweep", variant="primary", elem_classes="once")
+        browser.keep("sweep", [self._preset, self._vary, self._more, self._seeds])
+        self._lay_out_results()
+        self._connect()
+
+    def _lay_out_results(self) -> None:
+        with gr.Row(elem_classes="toolbar", visible=False) as self._controls:
+            self._sweep = picklist("Sweep", container=False)
+            self._stop, self._resume = button("Stop", visible=False), button("Resume", visible=False)
+            self._delete = button("Delete", variant="stop", interactive=False)
+        self._progress = gr.HTML(_NONE_YET, elem_id="sweep-progress")
+        with gr.Column(visible=False) as self._results:
+            self._table = gr.HTML(elem_id="sweep-table")
+            self._chart = gr.Plot(show_label=False, elem_id="sweep-chart")
+            with gr.Row(elem_classes="toolbar"):
+                self._baseline = picklist("Baseline")
+                measures = [("Success", "success"), ("Total score", "score")]
+                self._measure = gr.Dropdown(measures, value="success", label="Measure")
+                self._against = gr.Dropdown(list(get_args(Axis)), value="rollouts", label="Against")
+                self._kind = gr.Dropdown(list(_EXPORTS.items()), value=".csv", label="Form of an export", min_width=190)
+                self._export = button("Export the sweep")
+            self._file = gr.File(label="Exported", interactive=False, elem_id="exported-sweep", visible=False)
+
+    def _connect(self) -> None:
+        chosen: list[Any] = [self._sweep, self._baseline, self._measure, self._against]
+        views = [self._sweep, self._baseline, self._progress, self._results, self._table, self._chart, self._drawn]
+        views += [self._controls, self._stop, self._resume, self._delete, self._route.item]
+        form: set[Any] = {self._preset, self._vary, self._seeds, self._more}
+        self._start.click(self._start_sweep, form, self._sweep, **EVENT)
+        self._stop.click(self._stop_sweep, self._sweep, **EVENT)
+        self._resume.click(self._resume_sweep, self._sweep, **EVENT)
+        confirmed_click(self._delete, "Delete this sweep, with all of its runs?", self._delete_sweep, self._sweep)
+        while_busy(self._export, "Exporting…", self._export_sweep, {*chosen, self._kind}, self._file)
+        self._sweep.change(lambda: gr.update(value=None, visible=False), None, self._file, **EVENT)
+        triggers = [self._route.timer.tick, *(control.change for control in chosen)]
+        gr.on(triggers, self._refresh, {*chosen, self._drawn}, views, **EVENT)
+        self._route.on_arrival(self._arrive, {*chosen, self._drawn}, views)
+
+    def _arrive(self, values: Values, event: gr.EventData) -> Any:
+        with friendly_errors():
+            values = values | ({self._sweep: self._sweeps.get(event.item).name} if event.item else {})
+        return self._refresh(values)
+
+    def _start_sweep(self, values: Values) -> Any:
+        vary, more = (list(filter(str.strip, (values[box] or "").splitlines())) for box in (self._vary, self._more))
+        check, preset = self._workspace.allowed.settings, values[self._preset]
+        with friendly_errors():
+            variants = plan_variants(
+                lambda changes: load_settings(preset, None, more, changes=changes, check=check),
+                parse_vary(vary),
+                whole_number(values, self._seeds),
+            )
+            launch_sweep(sweep := self._sweeps.create(variants))
+            return gr.update(choices=self._names(), value=sweep.name)
+        return gr.skip()
+
+    def _stop_sweep(self, name: str) -> None:
+        with friendly_errors():
+            self._sweeps.get(name).request_stop()
+
+    def _resume_sweep(self, name: str) -> None:
+        with friendly_errors():
+            launch_sweep(self._sweeps.get(name))
+
+    def _delete_sweep(self, name: str) -> Any:
+        self._sweeps.delete(self._sweeps.get(name))
+        return gr.update(choices=self._names(), value=None)
+
+    def _export_sweep(self, values: Values) -> Any:
+        with friendly_errors():
+            require(values[self._kind] in _EXPORTS.values(), "Choose a form first.")
+            sweep = self._sweeps.get(values[self._sweep] or "")
+            file = exports.export(self._read(sweep, values), download_folder() / f"{sweep.name}{values[self._kind]}")
+            return gr.update(value=str(file), visible=True)
+        return gr.update(value=None, visible=False)
+
+    def _names(self) -> list[str]:
+        return [sweep.name for sweep in self._sweeps.all()]
+
+    def _read(self, sweep: Sweep, values: Values) -> Results:
+        """The baseline on show may be that of another sweep."""
+        known = any(variant.name == values[self._baseline] for variant in sweep.record.variants)
+        return summarise(sweep, values[self._baseline] if known else None, values[self._measure], values[self._against])
+
+    def _refresh(self, values: Values) -> Any:
+        names = self._names()
+        name = values[self._sweep] if values[self._sweep] in names else next(iter(names), None)
+        views: Values = {self._sweep: gr.update(choices=names, value=name), self._progress: _NONE_YET}
+        state, results = None, None
+        try:
+            if name:
+                state = (sweep := self._sweeps.get(name)).state()
+                results = self._read(sweep, values)
+                variants = [variant.name for variant in results.variants]
+                views[self._baseline] = gr.update(choices=variants, value=results.baseline)
+                views |= {self._progress: sweep_view.progress(sweep), self._table: sweep_view.table(results)}
+        except UserError as error:
+            views[self._progress] = problem(error)
+        views |= {
+            self._results: gr.update(visible=bool(results and any(each.seeds for each in results.variants))),
+            self._controls: gr.update(visible=bool(name)),
+            self._route.item: name or "",
+            self._stop: gr.update(visible=state == "running"),
+            self._resume: gr.update(visible=state in ("stopped", "crashed")),
+            self._delete: gr.update(interactive=state not in (None, "running")),
+        }
+        changed, drawn = changed_views(views, values[self._drawn], {self._chart: results})
+        views[self._chart] = sweep_view.curves(results) if results and self._chart in changed else None
+        return {view: views[view] for view in changed} | {self._drawn: drawn} if changed else gr.skip()
