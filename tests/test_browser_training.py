@@ -39,8 +39,8 @@ def test_a_run_fills_its_plots_and_its_adapter_plays(app, open_page):
     page = open_page()
     visit(page, "runs")
     unfold(page, "Details")
-    for label, value in (("Seed (picks the home)", 4), ("Iterations", 2), ("Tasks in an iteration", 2)):
-        page.get_by_label(label).fill(str(value))
+    for label, value in (("Seed", 4), ("Iterations", 2), ("Tasks in an iteration", 2)):
+        field(page, label).fill(str(value))
     page.get_by_label("Other settings").fill("eval.episodes=4\neval.every=0")
     expect(page.locator(".command")).to_contain_text("--set tasks=2 --set eval.episodes=4 --set eval.every=0")
     button(page, "Start training").dblclick()

@@ -16,6 +16,7 @@ from agents.agile.players import ModelPlayer, play_out
 from agents.episode import Choice, ModelSpec, Sample, segments
 from agents.errors import UserError
 from agents.models import hub
+from agents.models.alternatives import line_probabilities
 from agents.models.loading import load_for_play, load_for_training
 from agents.models.packed.model import ARCHITECTURES
 from agents.models.request import CacheSlot, NeedTokens
@@ -321,3 +322,19 @@ def test_with_the_models_cached_nothing_needs_the_hub(cli, monkeypatch):
     online = cli(*command)
     monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{free_port()}")  # Nothing listens there.
     assert cli(*command) == online and online["advice_rate"] > 0
+
+
+@pytest.mark.parametrize("backend", ["packed", "plain"])
+def test_a_turns_alternatives_have_the_probabilities_of_their_lines_and_change_no_draw(tiny, backend, monkeypatch):
+    monkeypatch.setenv("AGILE_BACKEND", backend)
+    model, executor = load_for_play(ModelSpec(tiny)), start(advice_limit=1, seed=2)
+    need = executor.need()
+    (usual,), (turn,) = (sample(model, [replace(need, least_alternative=least)]) for least in (None, 1e-4))
+    assert usual.alternatives is None and (turn.ids, turn.text) == (usual.ids, usual.text)
+    lines = line_probabilities(model, need, executor.lines())
+    assert len(turn.alternatives) > 1
+    for each in turn.alternatives:
+        begun = [chance for line, chance in lines.items() if line.startswith(each.text)]
+        assert each.probability == approx(sum(begun), abs=1e-4)
+    taken = next(chance for line, chance in lines.items() if turn.text.startswith(line))
+    assert taken + sum(each.probability for each in turn.alternatives) == approx(1, abs=2e-3)

@@ -15,7 +15,7 @@ from agents.errors import UserError
 from agents.evaluation.ablation import ablate
 from agents.evaluation.harness import Agent, play_tasks
 from agents.evaluation.predictions import write_predictions
-from agents.evaluation.scores import summarise
+from agents.evaluation.scores import Result, summarise
 from agents.specs import TaskSpec
 from agents.training.demonstrations import demonstrate
 from agents.training.learner import Learner
@@ -26,6 +26,7 @@ from agents.worlds import task_source
 from agents.worlds.questions.trace import question_trace
 from playground.ui.teach import stream_view
 from playground.workspace import Workspace
+from playground.workspace.episodes import Point
 from playground.workspace.models import Models
 from playground.workspace.session import Sessions
 from playground.workspace.streams import Streams
@@ -259,3 +260,33 @@ def test_a_request_can_be_declined_after_its_files_have_gone(tmp_path):
     id = episodes.add(replace(SETUP, tasks=TaskSpec("productqa", str(tmp_path / "gone"))), executor.episode)
     sessions.decline(id, episodes.requests()[0].step)
     assert episodes.requests() == []
+
+
+def test_a_deleted_bank_stays_gone_and_its_episodes_cannot_reach_a_new_one_of_its_name(tmp_path):
+    sessions, streams, episodes = open_app(tmp_path)
+    workspace, stream = sessions.workspace, streams.create(replace(SETUP, bank="mine"))
+    stream.run()
+    until(stream.waiting)
+    stream.pause()
+    with pytest.raises(UserError, match="is waiting"):
+        streams.delete_bank("mine")
+    (session := sessions.get(episodes.requests()[0].episode)).answer("Yes")
+    session.reflect()
+    streams.delete_bank("mine")
+    stream.step(), stream.step()
+    assert workspace.bank_names() == ["default"]
+    lesson = workspace.bank("mine").add_lesson("shop", "Rugs fade.")
+    assert lesson == session.executor.episode.requests[0].entry
+    for each in (session, open_app(tmp_path)[0].get(session.id)):
+        each.mark(False)
+        assert not workspace.bank("mine").is_off(lesson)
+
+
+def test_a_long_streams_chart_is_thinned_and_ends_at_its_true_means():
+    task = SOURCE.open(IDS[0]).task
+    results = [Result(task, at % 4 > 0, float(at % 4 > 0), at < 999, 0.3 * (at < 999), 1, "", {}) for at in range(2003)]
+    points = [Point(at, "ended", result, None) for at, result in enumerate(results)]
+    lines = {line.name: line for line in stream_view.chart(points, 2003, SETUP.advisers()).data}
+    assert max(len(line.x) for line in lines.values()) <= 200 and lines["accuracy"].x[-1] == 2003
+    assert (lines["accuracy"].y[-1], lines["total score"].y[-1]) == approx((1502 / 2003, (1502 - 299.7) / 2003))
+    assert "The latest 200 of 2,003" in stream_view.questions(points, None)

@@ -26,6 +26,7 @@ from agents.training.presets import about_preset, load_settings, preset_files, q
 from agents.training.process import run_training
 from agents.training.run import Run, validate
 from agents.worlds import task_source
+from playground.ui.train import behaviour, run_view
 from playground.workspace import Workspace
 from tests.conftest import ROOT, data_folder
 from tests.helpers import WordEmbedder, open_world, start
@@ -306,3 +307,19 @@ def test_the_quick_preset_follows_the_device_and_gamma_the_method(monkeypatch):
         assert quick_preset() == f"{preset}-quick"
     changes = ([], ["advantage.method=hgpo"], ["advantage.method=hgpo", "efca.gamma=1"])
     assert [load_settings("cpu-quick", None, each).efca.gamma for each in changes] == [1, 0.95, 1]
+
+
+def test_a_run_keeps_the_same_tasks_played_before_and_after_and_says_what_they_show(quick, tmp_path):
+    run_training(run := Run.create(tmp_path / "run", quick("iterations=1", "eval.episodes=10")))
+    before, after = ([episode.task.id for episode in run.examples(moment)] for moment in ("before", "after"))
+    assert before == after == run.settings.task_spec(True).source().pick("test", 0, 8)
+    assert "Of the first 8 held-out tasks" in behaviour.changes(run)
+    for wins, words in ((10, "It learnt."), (4, "No clear change."), (0, "No clear change.")):
+        for moment, share in (("before", 0.2), ("after", wins / 10)):
+            run.save_evaluation(moment, replace(run.evaluation(moment), success=share), ())
+        assert f"{words} Held-out success went from 20% to {wins * 10}%" in run_view.describe(run, run.status(), [])
+
+
+def test_a_run_from_an_adapter_has_a_warm_start_only_if_it_asks_for_one(quick):
+    for changes, iterations in (((), 0), (("warm_start.always=true",), 2)):
+        assert validate(quick("warm_start.iterations=2", *changes)).warm_start.iterations == iterations

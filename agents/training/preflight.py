@@ -37,7 +37,7 @@ class Preflight:
         if self.ratio_error > _DISAGREEMENT:
             return "perhaps", "Rounding makes the sampler and the trainer disagree. Try other weights, or a wider clip."
         if self.warm_start:
-            return "perhaps", "These are the untuned model's figures. Watch the signal once its warm start has ended."
+            return "perhaps", "These figures are from before its warm start. Watch the signal once that has ended."
         if self.valid_actions < _FEW_VALID:
             remedy = f"Use choose mode where the world lists its commands, or a larger model. {_WARM_START}"
             return "perhaps" if self.signal else "no", f"Most actions are invalid. {remedy}"

@@ -19,15 +19,17 @@ ON_QUESTIONS = {
 STUDIES = ON_QUESTIONS | {
     "household": starter.household,
     "alfworld": starter.alfworld,
+    "baselines": starter.baselines,
     "shop": starter.shop,
     "webshop": starter.webshop,
     "quick": learning.quick,
     "recording": learning.recording,
     "shopping": learning.shopping,
+    "webshop-goals": learning.webshop_goals,
     "long": learning.long,
     "tools": learning.tools,
     "cost": learning.cost,
-    "efca": credit.efca,
+    "credit": credit.credit,
     "agreement": credit.agreement,
 }
 _STARTERS = dict.fromkeys(ON_QUESTIONS, QUESTION_STARTER) | {"tools": APPS_STARTER}

@@ -26,6 +26,10 @@ def _spent(run: Run) -> str:
     return f"{sum(row.get('rollouts', 0) for row in run.metrics())} rollouts, {minutes:.2f} min"
 
 
+def _minutes_of_iterations(run: Run) -> str:
+    return f"{sum(row['seconds'] for row in run.metrics()) / 60:.0f} min in its iterations"
+
+
 def _success(run: Run) -> str:
     """The intervals of a gain take before and after as independent, so they err on the wide side."""
     before, after = ends(run)
@@ -52,9 +56,9 @@ def quick(book: Notebook) -> Iterator[str]:
 
 
 def recording(book: Notebook) -> Iterator[str]:
-    """Replaces the run that the Train tab ships with."""
+    """Replaces the run that the app ships with."""
     run = book.train("run", "cpu-quick")
-    files = [*run.folder.glob("*.json"), run.folder / "metrics.jsonl"]
+    files = [*run.folder.glob("*.json"), *run.folder.glob("*.jsonl")]
     files += [
         run.file(kind, iteration) for kind in ("rollouts", "groups") for iteration in (1, 5, run.settings.iterations)
     ]
@@ -69,18 +73,27 @@ def shopping(book: Notebook) -> Iterator[str]:
     yield f"{_score(run)}; won {_success(run)}"
 
 
+def webshop_goals(book: Notebook) -> Iterator[str]:
+    """The run's own evaluations are on validation goals. The test goals are played once, at the end."""
+    data = book.data("webshop")
+    run = book.train("run", "webshop", f"data={data}")
+    yield f"on validation goals, {_score(run)}; {_minutes_of_iterations(run)}"
+    found = book.document("benchmarks.shop_baseline", "--adapter", str(run.adapter()), "--data", data, "--limit", "200")
+    yield f"on test goals, {found['players']['model']}"
+
+
 def long(book: Notebook) -> Iterator[str]:
     run = book.train("run", "long-episodes")
-    yield f"{_success(run)}; {sum(row['seconds'] for row in run.metrics()) / 60:.0f} min in its iterations"
+    yield f"{_success(run)}; {_minutes_of_iterations(run)}"
 
 
 def cost(book: Notebook) -> Iterator[str]:
     start, curves = book.warm_start("start", "advice-cost"), {}
-    for price in (0.1, 0.3, 0.5):
-        changes = (f"adapter={start}", "ask_at_random=null", "eval.every=0", f"agent.advice_cost={price}")
-        before, after = ends(run := book.train(f"cost-{price}", "advice-cost", *changes))
+    changes, prices = (f"adapter={start}", "ask_at_random=null", "eval.every=0"), {"agent.advice_cost": [0.1, 0.3, 0.5]}
+    for _, run in book.sweep("costs", "advice-cost", *changes, vary=prices).runs():
+        (before, after), price = ends(run), run.settings.agent.advice_cost
         asked = " to ".join(_share(each.advice_rate, each.episodes) for each in (before, after))
-        yield f"c = {price}: asked {asked}; {_score(run)}; {_spent(run)}"
+        yield f"c = {price}: asked {asked}; {_score(run)}; {_minutes_of_iterations(run)}"
         gains = [each.total_score - before.by_stream[name].total_score for name, each in after.by_stream.items()]
         yield f"c = {price}: paired over {len(gains)} streams of one question, {estimate(gains)}"
         curves[f"c = {price}"] = [(row["iteration"], row["advice_rate"]) for row in run.metrics()]

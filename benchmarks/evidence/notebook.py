@@ -5,17 +5,21 @@ import json
 import subprocess
 import sys
 import time
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from agents.errors import UserError
-from agents.evaluation.scores import Summary
+from agents.errors import UserError, require
 from agents.files import read_json, write_atomically
 from agents.models.spec import ADAPTER_WEIGHTS, adapter_folder, resolve
+from agents.sweeps.plan import plan_variants
+from agents.sweeps.runner import run_sweep
+from agents.sweeps.sweep import Sweep
 from agents.training.presets import load_settings
-from agents.training.run import Run, validate
-from agents.training.settings import WarmStart
-from playground.workspace import datasets_in
+from agents.training.run import Run
+from playground.workspace import Workspace, datasets_in
+
+Varied = Mapping[str, Sequence[object]]
 
 
 class Notebook:
@@ -43,25 +47,33 @@ class Notebook:
         return dict(read_json(file))
 
     def evaluate(self, options: str, *more: str) -> dict[str, Any]:
-        adapter = () if "--policy" in options else ("--adapter", self.adapter)
+        adapter = () if "--policy" in options or "--model" in options else ("--adapter", self.adapter)
         return self.document("playground", "eval", *options.split(), *more, *adapter, "--json")
 
-    def train(self, name: str, preset: str, *changes: str, before: Summary | None = None) -> Run:
-        """`before` is the first evaluation, if another run has played the same tasks from the same start."""
-        settings, folder = load_settings(preset, None, [f"adapter={self.adapter}", *changes]), self.folder / name
-        run = Run(folder) if folder.exists() else Run.create(folder, settings)
-        if run.settings != validate(settings):
-            raise UserError(f"{folder} was run with other settings. Remove it, or name another folder.")
-        if run.status().state != "finished":
-            if before:
-                run.save_evaluation("before", before)
-            self._python("agents.training", str(folder))
-        return run
+    def sweep(self, name: str, preset: str, *changes: str, vary: Varied | None = None, seeds: int = 1) -> Sweep:
+        """Finished. It has a workspace of its own, which `python launch.py --home` opens."""
+        sweeps = Workspace(self.folder / name).sweeps
+        if not sweeps.all():
+            sweeps.create(
+                plan_variants(lambda varied: load_settings(preset, None, changes, changes=varied), vary or {}, seeds)
+            )
+        sweep = sweeps.all()[0]
+        if sweep.state() != "finished":
+            sweep.reopen()
+            run_sweep(sweep, lambda news: print(news, file=sys.stderr))
+        require(sweep.state() == "finished", f"The sweep {sweep.folder} did not finish. {' '.join(sweep.problems())}")
+        return sweep
+
+    def train(self, name: str, preset: str, *changes: str) -> Run:
+        """One run, from the study's adapter."""
+        return self.sweep(name, preset, f"adapter={self.adapter}", *changes).runs()[0][1]
 
     def warm_start(self, name: str, preset: str, *changes: str) -> Path | None:
-        """A preset's warm start alone, so that several runs can begin with its adapter."""
+        """The adapter of a preset's warm start alone."""
         taught = load_settings(preset).imitation()
-        alone = [f"{key}={getattr(taught, key)}" for key in ("method", *vars(WarmStart()))]
+        alone = [
+            f"{key}={getattr(taught, key)}" for key in ("method", "iterations", "tasks", "minibatch", "learning_rate")
+        ]
         return self.train(name, preset, "warm_start={}", "eval.episodes=2", "eval.every=0", *alone, *changes).adapter()
 
     def _python(self, module: str, *arguments: str) -> str:

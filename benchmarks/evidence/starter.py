@@ -1,4 +1,4 @@
-"""What an adapter scores in games as it is, at temperature 0."""
+"""What an agent scores in games as it is, at temperature 0."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -26,6 +26,14 @@ def alfworld(book: Notebook) -> Iterator[str]:
     for options in ("--mode choose", "--mode write", "--policy random", "--policy expert"):
         found = book.evaluate(f"--world alfworld --split valid_unseen {options}", "--data", book.data("alfworld"))
         yield f"{options}: {wins(found)}; {found['steps']:.1f} steps{minutes(found)}"
+
+
+def baselines(book: Notebook) -> Iterator[str]:
+    """ReAct and Reflexion, with an untuned model."""
+    options = "--world alfworld --split valid_unseen --model HuggingFaceTB/SmolLM2-1.7B-Instruct --max-steps 20"
+    for agent, games in (("react", 6), ("reflexion", 3)):
+        found = book.evaluate(f"{options} --agent {agent} --limit {games}", "--data", book.data("alfworld"))
+        yield f"{agent}: {wins(found)}; {found['steps']:.1f} steps{minutes(found)}"
 
 
 def shop(book: Notebook, *options: str) -> Iterator[str]:

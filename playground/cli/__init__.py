@@ -48,8 +48,8 @@ def serve(
     no_browser: Annotated[bool, typer.Option("--no-browser", help="Do not open a browser.")] = False,
     chroma: Chroma = None,
     world: Annotated[list[str] | None, typer.Option(metavar="module:Class", help="A plug-in to offer in Play.")] = None,
-    method: Annotated[list[str] | None, typer.Option(metavar=_FUNCTION, help="An estimator to offer in Train.")] = None,
-    reward: Annotated[list[str] | None, typer.Option(metavar=_FUNCTION, help="A reward to offer in Train.")] = None,
+    method: Annotated[list[str] | None, typer.Option(metavar=_FUNCTION, help="An estimator to offer in Runs.")] = None,
+    reward: Annotated[list[str] | None, typer.Option(metavar=_FUNCTION, help="A reward to offer in Runs.")] = None,
     device: PlayDevice = "auto",
 ) -> None:
     """AGILE Playground. With no command, serves the app."""

@@ -52,13 +52,13 @@ def build_pages(sessions: Sessions, streams: Streams, opened: threading.Event) -
         with navigation.page("play") as route:
             play = EpisodePage(route, browser, sessions, streams)
         with navigation.page("group") as route:
-            GroupPage(route, navigation, Groups(workspace, models), play)
+            GroupPage(route, navigation, browser, Groups(workspace, models), play)
         with navigation.page("ask") as route:
             AskPage(route, browser, workspace, Assistant(sessions))
         with navigation.page("stream") as route:
             StreamPage(route, browser, sessions, streams)
         with navigation.page("memory") as route:
-            MemoryPage(route, workspace)
+            MemoryPage(route, workspace, streams)
         with navigation.page("inbox") as route:
             InboxPage(route, sessions, streams)
         with navigation.page("runs") as route:

@@ -1,6 +1,7 @@
 """A benchmark's files, wherever its world is picked: use a folder, or download, add, replace or remove a copy."""
 
 import functools
+import json
 import queue
 import threading
 import time
@@ -48,6 +49,10 @@ class BenchmarkBox:
     def folder(self, values: Values, world: str) -> str | None:
         """What has been typed for this world."""
         return (typed(values[self.path]) or None) if self.shows(world, values) else None
+
+    def as_setting(self, values: Values, world: str) -> list[str]:
+        """The same for a run, as `data=FOLDER`, if anything has been typed."""
+        return [f"data={json.dumps(folder, ensure_ascii=False)}"] if (folder := self.folder(values, world)) else []
 
     def show(self, world: str, values: Values) -> Values:
         """Another world empties the box."""

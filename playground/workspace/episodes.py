@@ -133,8 +133,11 @@ class EpisodeStore:
         return [self.get(id) for (id,) in self.database.read(query, (bank, limit))]
 
     def forget_bank(self, bank: str) -> None:
-        """Its episodes stay, but a new bank of that name inherits neither them nor the files kept with it."""
+        """Its episodes and streams stay, and go on without memory. A new bank of that name inherits nothing."""
+        unlinked = "setup = json_set(setup, '$.agent.memory', json('false')) WHERE json_extract(setup, '$.bank') = ?"
         with self.database.transaction() as connection:
+            connection.execute(f"UPDATE episodes SET {unlinked}", (bank,))
+            connection.execute(f"UPDATE streams SET {unlinked}", (bank,))
             connection.execute("DELETE FROM recalls WHERE bank = ?", (bank,))
             connection.execute("UPDATE episodes SET asked_of = NULL WHERE asked_of = ?", (bank,))
             connection.execute("DELETE FROM findings WHERE key = ?", (f"knowledge/{bank}",))

@@ -156,7 +156,8 @@ class MicroscopeJobs:
         advice = stored.episode.steps[step].advice if step < len(stored.episode.steps) else None
         if not (advice and advice.answer):
             return None
-        if advice.entry is None or stored.origin:  # A run's memory, and an imported episode's, is not here.
+        # A run's memory is not here, nor an imported episode's, nor a bank that was deleted.
+        if advice.entry is None or stored.origin or not stored.setup.agent.memory:
             return Trail(advice)
         bank = stored.setup.bank
         lessons = self.workspace.bank(bank).entries.lessons_from(advice.entry)

@@ -173,6 +173,13 @@ class Sessions:
                 session = self._live[id] = Session(self.workspace, self.models, stored, executor)
             return session
 
+    def delete_bank(self, name: str) -> None:
+        """The episodes that are open go on without it."""
+        with self._lock:
+            self.workspace.delete_bank(name)
+            for session in (each for each in list(self._live.values()) if each.setup.bank == name):
+                session.setup, session.executor.memory = session.setup.with_agent(memory=False), None
+
     def decline(self, id: int, step: int) -> Session | None:
         """Works even when the episode's files have gone, or its request would stay in the inbox for ever."""
         try:

@@ -9,7 +9,7 @@ from functools import cached_property
 
 from agents.agile.players import NEAREST
 from agents.episode import Task
-from agents.errors import UserError
+from agents.errors import UserError, require
 from agents.evaluation.ablation import ablate, never_asking
 from agents.evaluation.harness import Agent, play_tasks
 from agents.evaluation.scores import Result
@@ -216,6 +216,15 @@ class Streams:
                     raise UserError("Start a new stream first.")
                 self._streams[id] = Stream(self._sessions, id, setup)
             return self._streams[id]
+
+    def delete_bank(self, name: str) -> None:
+        """Its streams can go on without memory."""
+        with self._lock:
+            users = [each for each in self._streams.values() if each.setup.agent.memory and each.setup.bank == name]
+            require(not any(each.running for each in users), f"A stream is using the bank “{name}”. Pause it first.")
+            self._sessions.delete_bank(name)
+            for stream in users:
+                stream.setup = stream.setup.with_agent(memory=False)
 
     def answered(self, session: Session) -> None:
         """In the background, let the agent reflect on an answer from the inbox, and its stream go on."""

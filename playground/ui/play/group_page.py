@@ -6,6 +6,7 @@ from typing import Any
 import gradio as gr
 
 from agents.errors import UserError
+from playground.ui.browser_memory import BrowserMemory
 from playground.ui.common import EVENT, Values, button, changed_views, friendly_errors, page_value, picklist, problem
 from playground.ui.navigation import Navigation, Route, address
 from playground.ui.play import group_html
@@ -13,11 +14,13 @@ from playground.ui.play.episode_page import EpisodePage
 from playground.workspace.groups import GROUP, MOST_ROLLOUTS, Groups, PlayedGroup, group_key
 
 _LISTED = 100
-_LIMITS = [("The shortest way", 0), ("2 steps to spare", 2), ("5 steps to spare", 5), ("As in the settings", -1)]
+_LIMITS = [("No step to spare", 0), ("2 steps to spare", 2), ("5 steps to spare", 5), ("As in the settings", -1)]
 
 
 class GroupPage:
-    def __init__(self, route: Route, navigation: Navigation, groups: Groups, play: EpisodePage) -> None:
+    def __init__(
+        self, route: Route, navigation: Navigation, browser: BrowserMemory, groups: Groups, play: EpisodePage
+    ) -> None:
         self._route, self._groups, self._play = route, groups, play
         self._workspace, self._drawn = groups.workspace, page_value()
         with gr.Row(elem_classes=["toolbar", "start-bar"]):
@@ -29,6 +32,7 @@ class GroupPage:
             self._cancel = button("Cancel", visible=False)
             start = button("Play a group", variant="primary", elem_classes="once")
         self._view = gr.HTML(group_html.ABOUT, elem_id="group")
+        browser.keep("group", [self._rollouts, self._limit, self._weigh])
         inputs: set[Any] = {route.item, self._drawn}
         outputs = [*inputs, self._listed, self._view, self._cancel]
         form = {self._rollouts, self._limit, self._weigh, *play.inputs}

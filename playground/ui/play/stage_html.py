@@ -66,7 +66,7 @@ def timeline(episode: Episode, credit: Overlay, shown: int) -> str:
         off = " disabled" * (to == shown or not 0 <= to <= count)
         return f'<button class="move repeats" data-pick="{to}" title="{name}" aria-label="{name}"{off}>{sign}</button>'
 
-    track = "".join(bars) or "<small>Press Run. Each step gets a bar here, as high as its credit.</small>"
+    track = "".join(bars) or "<small>Press Run. Each step gets a bar here, as high as its EFCA weight.</small>"
     before = move("To the start", "«", 0) + move("A step back", "&lsaquo;", shown - 1)
     after = move("A step forward", "&rsaquo;", shown + 1) + move("To the latest step", "»", count)
     return f'<div class="timeline">{before}<div class="track">{track}</div>{after}</div>'

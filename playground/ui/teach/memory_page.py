@@ -32,14 +32,15 @@ from playground.ui.navigation import Route
 from playground.ui.teach import memory_view, stream_view
 from playground.workspace import Workspace
 from playground.workspace.setup import DEFAULT_BANK
+from playground.workspace.streams import Streams
 
 _PAGE = 100
 _MAPPED = 500
 
 
 class MemoryPage:
-    def __init__(self, route: Route, workspace: Workspace) -> None:
-        self._route, self._workspace = route, workspace
+    def __init__(self, route: Route, workspace: Workspace, streams: Streams) -> None:
+        self._route, self._workspace, self._streams = route, workspace, streams
         self._picked = page_value()
         """The entry on show, as BANK/ID."""
         self._deleted = page_value("[]")
@@ -93,9 +94,9 @@ class MemoryPage:
 
         self._route.on_arrival(self._arrive, inputs, outputs)
         on([self._new_bank.submit], self._make_bank, self._new_bank)
-        question = "Delete this bank, with all of its entries? That cannot be undone."
+        question = "Delete this bank, with its entries, its chat and its list of files? That cannot be undone."
         deleted = confirmed_click(self._delete_bank, question, self._remove_bank, self._bank)
-        deleted.then(lambda values: self._do(values, self._chosen_bank), inputs, outputs, **EVENT)
+        deleted.then(lambda values: self._do(values, self._after_deleting_bank), inputs, outputs, **EVENT)
         on([self._page.submit, self._page.input], lambda _: None)
         on([self._bank.input], self._chosen_bank)
         on([self._scope.input, self._query.submit], lambda _: {self._page: 1})
@@ -126,6 +127,12 @@ class MemoryPage:
     def _chosen_bank(self, values: Values) -> Values:
         return self._another_bank(values[self._bank])
 
+    def _after_deleting_bank(self, values: Values) -> Values:
+        """An entry cannot be put back into a bank that has gone."""
+        banks = self._workspace.bank_names()
+        undoable = [each for each in json.loads(values[self._deleted]) if each[0] in banks]
+        return self._chosen_bank(values) | {self._deleted: json.dumps(undoable)}
+
     def _make_bank(self, values: Values) -> Values:
         name = typed(values[self._new_bank])
         require(name.lower() not in map(str.lower, self._workspace.bank_names()), f"There is a bank “{name}” already.")
@@ -133,7 +140,7 @@ class MemoryPage:
         return self._another_bank(name) | {self._new_bank: ""}
 
     def _remove_bank(self, name: str) -> Any:
-        self._workspace.delete_bank(name)
+        self._streams.delete_bank(name)
         return gr.update(choices=self._workspace.bank_names(), value=DEFAULT_BANK)
 
     def _id(self, values: Values) -> int:

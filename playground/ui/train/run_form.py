@@ -1,7 +1,6 @@
 """The controls that describe a new run: a preset, changes to it, and the command that would do the same."""
 
 import functools
-import json
 import shlex
 from collections.abc import Iterator
 from typing import Any
@@ -25,7 +24,7 @@ from playground.workspace.own_play import played_episodes, run_on_episodes
 
 _OWN_PLAY = "own-play"
 _NUMBERS = {
-    "seed": "Seed (picks the home)",
+    "seed": "Seed",
     "iterations": "Iterations",
     "tasks": "Tasks in an iteration",
     "loop.rollouts": "K, rollouts of a task",
@@ -72,7 +71,8 @@ class RunForm:
             self._preflight = gr.HTML(elem_id="preflight", elem_classes="hide-empty")
             with gr.Accordion("Details of a new run", open=False):
                 self._lay_out_details(first)
-        browser.keep("run", kept := [self._preset, self._more, *self._fields.values()], self._command.change)
+        kept: list[Any] = [self._preset, self._more, *self._fields.values()]
+        browser.keep("run", kept, self._command.change)
         self.inputs: set[Any] = {*kept, self._episodes, *self._files.inputs}
         self.outputs = [self._about, self._episodes, self._check, self._command, *self._files.outputs]
         outputs = [*self.outputs, self._preflight, *self._fields.values()]
@@ -127,8 +127,7 @@ class RunForm:
 
     def _overrides(self, values: Values) -> list[str]:
         """The folder of a benchmark is among them."""
-        folder = self._files.folder(values, self._world(values))
-        return [*([f"data={json.dumps(folder, ensure_ascii=False)}"] if folder else []), *self._typed(values)]
+        return [*self._files.as_setting(values, self._world(values)), *self._typed(values)]
 
     def _typed(self, values: Values) -> list[str]:
         overrides = []

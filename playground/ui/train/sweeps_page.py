@@ -10,6 +10,7 @@ from agents.sweeps.plan import parse_vary, plan_variants
 from agents.sweeps.results import Axis, Results, summarise
 from agents.sweeps.sweep import Sweep
 from agents.training.presets import load_settings, preset_files, quick_preset
+from playground.ui.benchmark_box import BenchmarkBox
 from playground.ui.browser_memory import BrowserMemory
 from playground.ui.common import (
     EVENT,
@@ -49,6 +50,7 @@ class SweepsPage:
             self._more = gr.Textbox(label="Settings for all", max_lines=5, placeholder=hint, scale=2)
             self._seeds = gr.Number(3, label="Seeds", precision=0, scale=0, min_width=80)
             self._start = button("Start the sweep", variant="primary", elem_classes="once")
+        self._files = BenchmarkBox(workspace)
         browser.keep("sweep", [self._preset, self._vary, self._more, self._seeds])
         self._lay_out_results()
         self._connect()
@@ -75,7 +77,8 @@ class SweepsPage:
         chosen: list[Any] = [self._sweep, self._baseline, self._measure, self._against]
         views = [self._sweep, self._baseline, self._progress, self._results, self._table, self._chart, self._drawn]
         views += [self._controls, self._stop, self._resume, self._delete, self._route.item]
-        form: set[Any] = {self._preset, self._vary, self._seeds, self._more}
+        form: set[Any] = {self._preset, self._vary, self._seeds, self._more, *self._files.inputs}
+        gr.on([self._preset.input, self._more.blur], self._show_files, form, self._files.outputs, **EVENT)
         self._start.click(self._start_sweep, form, self._sweep, **EVENT)
         self._stop.click(self._stop_sweep, self._sweep, **EVENT)
         self._resume.click(self._resume_sweep, self._sweep, **EVENT)
@@ -84,16 +87,29 @@ class SweepsPage:
         self._sweep.change(lambda: gr.update(value=None, visible=False), None, self._file, **EVENT)
         triggers = [self._route.timer.tick, *(control.change for control in chosen)]
         gr.on(triggers, self._refresh, {*chosen, self._drawn}, views, **EVENT)
-        self._route.on_arrival(self._arrive, {*chosen, self._drawn}, views)
+        self._route.on_arrival(self._arrive, {*chosen, self._drawn}, views).then(
+            self._show_files, form, self._files.outputs, **EVENT
+        )
 
     def _arrive(self, values: Values, event: gr.EventData) -> Any:
         with friendly_errors():
             values = values | ({self._sweep: self._sweeps.get(event.item).name} if event.item else {})
         return self._refresh(values)
 
+    def _world(self, values: Values) -> str:
+        """The preset's, while the other settings cannot be read."""
+        try:
+            more, check = _lines(values[self._more]), self._workspace.allowed.settings
+            return load_settings(values[self._preset], None, more, check=check).world
+        except UserError:
+            return load_settings(values[self._preset]).world
+
+    def _show_files(self, values: Values) -> Values:
+        return self._files.show(self._world(values), values)
+
     def _start_sweep(self, values: Values) -> Any:
-        vary, more = (list(filter(str.strip, (values[box] or "").splitlines())) for box in (self._vary, self._more))
-        check, preset = self._workspace.allowed.settings, values[self._preset]
+        vary, check, preset = _lines(values[self._vary]), self._workspace.allowed.settings, values[self._preset]
+        more = [*self._files.as_setting(values, self._world(values)), *_lines(values[self._more])]
         with friendly_errors():
             variants = plan_variants(
                 lambda changes: load_settings(preset, None, more, changes=changes, check=check),
@@ -157,3 +173,7 @@ class SweepsPage:
         changed, drawn = changed_views(views, values[self._drawn], {self._chart: results})
         views[self._chart] = sweep_view.curves(results) if results and self._chart in changed else None
         return {view: views[view] for view in changed} | {self._drawn: drawn} if changed else gr.skip()
+
+
+def _lines(text: str | None) -> list[str]:
+    return list(filter(str.strip, (text or "").splitlines()))
