@@ -16,10 +16,11 @@ from playground.ui.access import Access
 from playground.workspace import Workspace
 from playground.workspace.allowed_paths import AllowedPaths
 from playground.workspace.comparisons import start_comparison
+from playground.workspace.episodes import Stored
 from playground.workspace.microscope_jobs import MicroscopeJobs
 from playground.workspace.models import Models
 from tests.browsing import App, button, choose, field, submit, type_action, unfold, visit
-from tests.helpers import app_setup, free_port
+from tests.helpers import app_setup, free_port, start
 
 
 def test_only_this_computer_and_this_page_get_in(tmp_path, monkeypatch):
@@ -133,3 +134,8 @@ def test_a_confined_comparison_names_nothing_outside(tmp_path):
     for tasks, other in ((TaskSpec(), AgentSpec(adapter=str(tmp_path))), (own, script)):
         with pytest.raises(UserError, match="outside the workspace"):
             start_comparison(microscope_jobs, "key", tasks, 2, [script, other])
+    with pytest.raises(UserError, match="outside the workspace"):
+        microscope_jobs.player(Stored(1, None, app_setup(), start().episode), str(tmp_path))
+    workspace.allowed = AllowedPaths()
+    with pytest.raises(UserError, match="start the app with --world"):
+        start_comparison(microscope_jobs, "key", TaskSpec("examples/vault.py:Vault"), 2, [script, script])

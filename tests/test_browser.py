@@ -82,7 +82,7 @@ def test_the_model_plays_an_official_game(open_page, games):
     page = open_page()
     page.get_by_label("Official ALFWorld").click()
     submit(page, "Folder or archive of its files", "/no/such/folder")
-    expect(page.get_by_text("/no/such/folder does not exist")).to_be_visible()
+    expect(page.locator(".toast-body", has_text="/no/such/folder does not exist")).to_be_visible()
     submit(page, "Folder or archive of its files", str(games["put_in_on"]))
     expect(page.locator(".heading").first).to_contain_text("train/look_at_obj_in_light")
     page.get_by_label("Game", exact=True).fill("")
@@ -94,7 +94,9 @@ def test_the_model_plays_an_official_game(open_page, games):
     expect(page.locator(".step .observation")).to_contain_text("You arrive at loc")
     page.get_by_label("Official WebShop").click()
     expect(page.locator(".benchmark").filter(visible=True)).to_contain_text("WebShop")
-    expect(field(page, "Folder or archive of its files")).to_have_value("")  # ALFWorld's folder is not WebShop's.
+    expect(page.get_by_label("Folder or archive").filter(visible=True)).to_have_value(
+        ""
+    )  # ALFWorld's folder is not WebShop's.
 
 
 def test_a_person_shops_by_clicking(open_page):
@@ -144,7 +146,7 @@ def test_advice_becomes_a_lesson_that_outlives_the_app(app, open_page):
         if page.locator(".transcript .advice").count():
             break
     page.reload()
-    expect(page.locator("#advice-desk")).to_contain_text("The agent asks you: where is")
+    expect(page.locator("#answer-box")).to_contain_text("The agent asks you: where is")
     page.get_by_label("Your advice").fill(advice)
     button(page, "Answer").click()
     expect(page.locator(".lesson")).to_contain_text(place)
@@ -192,7 +194,7 @@ def test_the_model_answers_a_stream_and_its_request_waits_in_the_inbox_across_a_
     expect(page.locator(".call.SeekAdvice")).to_contain_text(odd)
     expect(page.locator(".call.ClearContext")).to_contain_text("tokens dropped")
     button(page, "Run").click()
-    state, request = page.locator(".stream-state"), page.locator(".advice-desk h3").filter(visible=True)
+    state, request = page.locator(".stream-state"), page.locator(".answer-box h3").filter(visible=True)
     while expect(request.or_(state.filter(has_text="Finished")).first).to_be_visible() or request.count():
         asked = request.text_content()
         button(page, "Let the expert answer").click()

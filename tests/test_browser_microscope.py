@@ -36,7 +36,7 @@ def app(tmp_path_factory):
 
 def inspect(page, tool):
     link(page, "Under the microscope").click()
-    expect(page.locator("#specimen .step").first).to_be_visible()
+    expect(page.locator("#examined .step").first).to_be_visible()
     page.get_by_role("tab", name=tool, exact=True).click()
 
 
@@ -68,7 +68,7 @@ def test_branches_stand_beside_the_original_and_outlive_a_refresh(open_page):
     page = played(open_page, "look", "inventory")
     steps = page.locator(".step").count()
     inspect(page, "Fork")
-    page.locator("#specimen [data-pick='1']").press("Enter")
+    page.locator("#examined [data-pick='1']").press("Enter")
     expect(field(page, "Step")).to_have_value("2. inventory")
     choose(page, "Another action", "go to fridge 1")
     button(page, "Fork").click()
@@ -78,14 +78,14 @@ def test_branches_stand_beside_the_original_and_outlive_a_refresh(open_page):
 
     page.reload()
     expect(field(page, "Step")).to_have_value("2. inventory")
-    expect(page.locator("#specimen .step")).to_have_count(steps)
+    expect(page.locator("#examined .step")).to_have_count(steps)
     field(page, "Memory, an entry a line").fill("Look for the <b>thing</b> at shelf 1.")
     choose(page, "Who plays on", NOISY)
     button(page, "Fork").click()
     expect(page.locator(".branch")).to_have_count(3)
     page.locator(".branch a").nth(1).click()
-    expect(page.locator("#specimen .recalled")).to_contain_text("<b>thing</b>")
-    expect(page.locator("#specimen .step .actor").last).to_have_text("scripted expert")
+    expect(page.locator("#examined .recalled")).to_contain_text("<b>thing</b>")
+    expect(page.locator("#examined .step .actor").last).to_have_text("scripted expert")
 
 
 def test_a_credit_check_is_cancelled_and_then_answers(open_page):
@@ -148,10 +148,10 @@ def test_a_damaged_pattern_file_is_named_and_can_be_dropped(app, open_page):
 def test_inside_a_step(open_page):
     page = played(open_page, "look")
     inspect(page, "Inside a step")
-    page.locator("#specimen [data-pick='1']").click()
+    page.locator("#examined [data-pick='1']").click()
     expect(page.locator("#parts .piece small")).to_have_text(["task", "history"])
     expect(page.locator("#parts .history")).to_contain_text("> look")
-    taken = page.locator("#specimen .action").nth(1).inner_text()
+    taken = page.locator("#examined .action").nth(1).inner_text()
     expect(page.locator("#alternatives .picked")).to_contain_text(f"{taken} (taken)")
     chances = page.locator("#alternatives meter").evaluate_all("meters => meters.map(meter => meter.value)")
     assert len(chances) > 5 and sum(chances) == pytest.approx(1, abs=1e-3)
@@ -175,7 +175,7 @@ def test_a_point_on_a_curve_leads_to_a_rollout(app, open_page, quick):
     page.wait_for_timeout(1000)
     assert len(clicks) == 1
     click_point(page, "#group-chart .scatterlayer .point:nth-child(2)")
-    expect(page.locator("#specimen .action")).to_have_text(group.actions[1])
+    expect(page.locator("#examined .action")).to_have_text(group.actions[1])
     page.get_by_role("tab", name="Inside a step").click()
     page.get_by_label("Advantage", exact=True).check()
     expect(page.locator(".tokens.picked .chosen small").first).to_have_text(f"{group.advantages[1][0]:+z.2f}")
@@ -210,7 +210,7 @@ def test_two_agents_are_compared(open_page):
     expect(page).to_have_url(address)
     expect(page.locator("#pair .branch > p > b")).to_have_text([re.compile("Won"), re.compile("Lost")])
     page.locator("#pair .link").last.click()
-    expect(page.locator("#specimen .actor").first).to_have_text("random script")
+    expect(page.locator("#examined .actor").first).to_have_text("random script")
 
 
 def test_a_transcript_is_imported_found_and_exported(open_page, browser, tmp_path):
@@ -231,7 +231,7 @@ def test_a_transcript_is_imported_found_and_exported(open_page, browser, tmp_pat
         download.value.save_as(files.setdefault(suffix, tmp_path / f"exported.{suffix}"))
     assert read_transcripts(files["jsonl"]) == read_transcripts(log)
     page.locator("#library [data-href]").click()
-    expect(page.locator("#specimen .weight")).to_have_text(["0.50", "1.50"])
+    expect(page.locator("#examined .weight")).to_have_text(["0.50", "1.50"])
     expect(button(page, "Fork")).to_be_disabled()
 
     with browser.new_context(offline=True) as offline:
@@ -250,9 +250,9 @@ def test_edited_patterns_show_what_they_match_and_recolour_the_episode(open_page
     expect(page.locator("#survey")).to_contain_text("not a regular expression")
     field(page, "Failure, −1").fill("not carrying")
     expect(matched.locator(".picked").first).to_contain_text("−1, was 0You are not carrying")
-    expect(page.locator("#specimen .weight").first).to_have_text("1.00")
+    expect(page.locator("#examined .weight").first).to_have_text("1.00")
     button(page, "Save for this world").click()
-    expect(page.locator("#specimen .weight").first).to_have_text("0.50")
+    expect(page.locator("#examined .weight").first).to_have_text("0.50")
     button(page, "Back to its own").click()
-    expect(page.locator("#specimen .weight").first).to_have_text("1.00")
+    expect(page.locator("#examined .weight").first).to_have_text("1.00")
     expect(field(page, "Failure, −1")).to_have_value(re.compile("^Nothing happens"))

@@ -38,7 +38,7 @@ def scripted(page):
 
 
 def asking(page):
-    return page.locator(".advice-desk h3").filter(visible=True)
+    return page.locator(".answer-box h3").filter(visible=True)
 
 
 def own_stream(page, file, rows):
@@ -134,7 +134,7 @@ def test_an_action_goes_to_the_request_on_screen_and_the_export_has_every_questi
     page.locator(".questions tr", has_text="Third?").click()
     expect(page.locator(".trace .verdict")).to_contain_text("You answered, which counts as right.")
     page.locator(".questions tr", has_text="Fourth?").click()
-    expect(page.locator(".trace")).to_contain_text("Fourth?")
+    expect(page.locator("div.trace")).to_contain_text("Fourth?")
     submit(page, "The right answer", "Yes, since May")
     expect(page.locator(".trace .verdict")).to_contain_text("Wrong")
     button(page, "New stream").click()
@@ -222,11 +222,11 @@ def test_checking_one_step_keeps_the_others_and_what_was_typed(open_page):
     expect(page.locator(".outcome")).to_be_visible()
     steps = page.locator(".step").count()
     link(page, "Under the microscope").click()
-    expect(page.locator("#specimen .step")).to_have_count(steps)  # Opening an episode fills the form.
+    expect(page.locator("#examined .step")).to_have_count(steps)  # Opening an episode fills the form.
     field(page, "Memory, an entry a line").fill("typed")
     open_tool(page, "Credit check")
     field(page, "Win within, steps").fill("33")
-    page.locator("#specimen [data-pick='1']").click()
+    page.locator("#examined [data-pick='1']").click()
     expect(field(page, "Step")).to_have_value(re.compile("^2"))
     choose(page, "Check", "This step")
     button(page, "Check the credit").click()

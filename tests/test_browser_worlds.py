@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.browsing import App, button, choose, field, type_action, visit
+from tests.browsing import App, button, choose, type_action, visit
 from tests.conftest import ROOT, data_folder
 from tests.test_data import files_of, serve, zipped
 
@@ -34,6 +34,7 @@ def test_a_plug_in_is_played_with_its_credit(open_page):
 
 def test_a_benchmark_is_downloaded_added_replaced_and_removed_where_it_is_picked(app, open_page, tmp_path):
     page = open_page()
+    page.on("dialog", lambda dialog: dialog.accept())
     box = page.locator(".benchmark").filter(visible=True)
     page.get_by_label("Official ALFWorld").click()
     button(page, "Download").click()
@@ -42,14 +43,13 @@ def test_a_benchmark_is_downloaded_added_replaced_and_removed_where_it_is_picked
     expect(box).to_contain_text("WebShop Yao et al., MIT · Its files are not here")
     button(page, "Copy it in").click()
     expect(box).to_contain_text("Type the path of a folder")
-    field(page, "Folder or archive of its files").fill(str(data_folder("webshop") / "catalogue.tar.xz"))
+    page.get_by_label("Folder or archive").filter(visible=True).fill(str(data_folder("webshop") / "catalogue.tar.xz"))
     button(page, "Copy it in").click()
     expect(page.locator(".opening")).to_contain_text("WebShop [SEP]")
-    field(page, "Folder or archive of its files").fill(str(tmp_path))
+    page.get_by_label("Folder or archive").filter(visible=True).fill(str(tmp_path))
     button(page, "Replace the copy").click()
     expect(box.locator(".lost")).to_contain_text(str(tmp_path))
     assert any((app.home / "data" / "webshop").iterdir())  # Files that are refused replace nothing.
-    page.on("dialog", lambda dialog: dialog.accept())
     button(page, "Remove the copy").click()
     expect(box).to_contain_text("Its files are not here")
     assert not (app.home / "data" / "webshop").exists()

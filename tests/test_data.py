@@ -204,3 +204,14 @@ def test_a_child_folder_keeps_its_split_and_a_run_finds_it(games, tmp_path):
     assert [each.name for each in folder.iterdir()] == ["valid_seen"]
     with pytest.raises(UserError, match=f"{folder} has no playable game in train"):
         workspace.jobs.create(load_settings(None, None, ["world=alfworld"]))
+
+
+def test_a_copy_is_replaced_only_by_files_that_open(datasets, question_files, tmp_path):
+    lines = (question_files["medmcqa"] / "dev.json").read_text().splitlines(keepends=True)
+    for text in (lines[0], lines[1]):
+        (tmp_path / "dev.json").write_text(text)
+        folder = datasets.add("medmcqa", tmp_path / "dev.json", print, replacing=True)
+    (tmp_path / "dev.json").write_text("not a question")
+    with pytest.raises(UserError, match="Nothing was added"):
+        datasets.add("medmcqa", tmp_path / "dev.json", print, replacing=True)
+    assert (folder / "dev.json").read_text() == lines[1]

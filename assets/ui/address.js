@@ -2,8 +2,9 @@
 window.agileAddress = (() => {
   const listeners = new Map();  // By page: what to call on arriving there.
   const items = new Map();  // By page: what it last showed.
-  const arriving = new Set();  // Pages whose server has yet to answer an arrival.
+  const arriving = new Map();  // By page: how many arrivals the server has yet to answer.
   let page = null, onChange = () => {};
+  let handled = null;  // The address as last seen. If it differs, a link has been followed and an arrival is due.
 
   const href = (name, item) => `#/${name}${item ? `/${item.split('/').map(encodeURIComponent).join('/')}` : ''}`;
   const tabOf = name => document.querySelector(`#pages > .tab-wrapper [role="tab"][data-tab-id="${CSS.escape(name)}"]`);
@@ -29,18 +30,19 @@ window.agileAddress = (() => {
   function arrive() {
     const [name, item] = read();
     if (name !== page) window.scrollTo(0, 0);
-    page = name;
+    [page, handled] = [name, location.hash];
     tabOf(name).click();
     markLinks();
-    arriving.add(name);
+    arriving.set(name, (arriving.get(name) ?? 0) + 1);
     onChange();
     listeners.get(name)(item);
   }
 
   function write(name, item, replace) {
     items.set(name, item);
-    if (name !== page || location.hash === href(name, item)) return;
+    if (name !== page || arriving.get(name) || location.hash !== handled || location.hash === href(name, item)) return;
     history[replace ? 'replaceState' : 'pushState'](null, '', href(name, item));
+    handled = location.hash;
   }
 
   return {
@@ -50,10 +52,10 @@ window.agileAddress = (() => {
     // Back undoes a change of item, but not the filling in of one, nor another step of the same episode.
     show(name, item) {
       const [last] = (items.get(name) ?? '').split('/');
-      write(name, item ?? '', arriving.has(name) || !last || last === (item ?? '').split('/')[0]);
+      write(name, item ?? '', !last || last === (item ?? '').split('/')[0]);
     },
     settle(name, item) {
-      arriving.delete(name);
+      arriving.set(name, arriving.get(name) - 1);
       write(name, item ?? '', true);
     },
     start() {

@@ -18,7 +18,7 @@ class AnswerBox:
     def __init__(self, label: str, elem_id: str | None = None) -> None:
         self.key = page_value()
         """Of the request on show, so that an answer goes to what was on the screen."""
-        with gr.Column(visible=False, elem_id=elem_id, elem_classes="advice-desk") as self._box:
+        with gr.Column(visible=False, elem_id=elem_id, elem_classes="answer-box") as self._box:
             self._request = gr.HTML()
             hint = f"{label}, in your own words"
             self.text = gr.Textbox(label=label, show_label=False, placeholder=hint, max_lines=1)

@@ -14,37 +14,50 @@ import gradio as gr
 from agents.errors import UserError, require
 from agents.markup import escape
 from agents.worlds import listing_of
-from playground.ui.common import EVENT, Values, button, page_value, problem, typed
+from playground.ui.common import EVENT, Values, button, note, page_value, problem, typed
 from playground.workspace import Workspace
 from playground.workspace.datasets import DATASETS, Progress
 
-_CONFIRM = "world => confirm('Remove the workspace’s copy? The files that it was made from stay.') ? world : ''"
+_REPLACE = "Replace the copy"
+_CONFIRM_REPLACING = f"""(world, path, label) => label !== '{_REPLACE}' || confirm(
+    'Replace the workspace’s copy? Episodes of tasks that the new files lack cannot be played again.'
+) ? [world, path, label] : ['', path, label]"""
+_CONFIRM_REMOVING = (
+    "world => confirm('Remove the workspace’s copy? The files that it was made from stay.') ? world : ''"
+)
 
 
 class BenchmarkBox:
     """It is hidden for a world that reads no files."""
 
     def __init__(self, workspace: Workspace) -> None:
-        self._datasets, self._allowed = workspace.datasets, workspace.allowed
+        self._datasets, self._allowed, self._jobs = workspace.datasets, workspace.allowed, workspace.jobs
         self._world = page_value()
         """The one on show. What is typed belongs to it alone."""
-        self.files_changed = page_value()
+        self.changed = page_value()
+        """It changes when a copy has come or gone."""
         with gr.Column(visible=False, elem_classes="benchmark") as self._box:
             self._state = gr.HTML()
             with gr.Row(elem_classes="toolbar"):
-                self.path = gr.Textbox(label="Folder or archive of its files", max_lines=1, submit_btn="Use it there")
+                self.path = gr.Textbox(
+                    label="Folder or archive of its files", max_lines=1, submit_btn="Use this folder"
+                )
                 self._add, self._download = button("Copy it in"), button("Download")
                 self._remove = button("Remove the copy", variant="stop")
             self._fault = gr.HTML()  # Apart, or a late refresh of the state would wipe it.
         self.inputs = [self._world, self.path]
         self.outputs = [*self.inputs, self._box, self._state, self._fault, self._add, self._download, self._remove]
-        outputs = [*self.outputs, self.files_changed]
+        outputs = [*self.outputs, self.changed]
         self._download.click(self._download_copy, self._world, outputs, **EVENT)
-        self._add.click(self._add_copy, self.inputs, outputs, **EVENT)
-        self._remove.click(self._remove_copy, self._world, outputs, js=_CONFIRM, **EVENT)
+        self._add.click(self._add_copy, [*self.inputs, self._add], outputs, js=_CONFIRM_REPLACING, **EVENT)
+        self.path.submit(self._check_folder, self.path, self._fault, **EVENT)
+        self._remove.click(self._remove_copy, self._world, outputs, js=_CONFIRM_REMOVING, **EVENT)
 
     def shows(self, world: str, values: Values) -> bool:
         return bool(values[self._world] == world)
+
+    def changed_for_shown(self, values: Values) -> bool:
+        return self.shows(values[self.changed].rpartition(" ")[0], values)
 
     def folder(self, values: Values, world: str) -> str | None:
         """What has been typed for this world."""
@@ -71,7 +84,7 @@ class BenchmarkBox:
             absent = "Download them, or name yours." if has_address else "Get them as its README says, and name them."
             words = news or ("The workspace has a copy of its files." if copy else f"Its files are not here. {absent}")
             state = f"<p><b>{dataset.title}</b> <small>{dataset.credit}</small> · {escape(words)}</p>"
-        label = "Replace the copy" if copy else "Copy it in"
+        label = _REPLACE if copy else "Copy it in"
         listing = listing_of(world)
         return {
             self._box: gr.update(visible=not (listing.generated or (listing.streaming and listing.streaming.uploaded))),
@@ -84,16 +97,34 @@ class BenchmarkBox:
     def _download_copy(self, world: str) -> Iterator[Values]:
         yield from self._follow(world, functools.partial(self._datasets.download, world))
 
-    def _add_copy(self, world: str, text: str) -> Iterator[Values]:
+    def _check_folder(self, text: str) -> str:
+        try:
+            self._allowed.paths(path := typed(text))
+            require(Path(path).expanduser().exists(), f"{path} does not exist.")
+        except UserError as error:
+            return problem(error)
+        return note("These files will be used where they are.") if path else ""
+
+    def _add_copy(self, world: str, text: str, label: str) -> Iterator[Any]:
         def add(progress: Progress) -> None:
             require(bool(path := typed(text)), "Type the path of a folder or an archive first.")
             self._allowed.paths(path)
-            self._datasets.add(world, Path(path), progress, replacing=True)
+            self._check_unused(world)
+            self._datasets.add(world, Path(path), progress, replacing=label == _REPLACE)
 
-        yield from self._follow(world, add)
+        yield from self._follow(world, add) if world else [gr.skip()]
 
     def _remove_copy(self, world: str) -> Iterator[Any]:
-        yield from self._follow(world, lambda _: self._datasets.remove(world)) if world else [gr.skip()]
+        def remove(progress: Progress) -> None:
+            self._check_unused(world)
+            self._datasets.remove(world)
+
+        yield from self._follow(world, remove) if world else [gr.skip()]
+
+    def _check_unused(self, world: str) -> None:
+        for run in self._jobs.active() if (copy := self._datasets.folder(world)) else ():
+            folders = [run.settings.data, *(other.data for other in run.settings.rehearse)]
+            require(str(copy) not in folders, f"The run {run.name} is reading this copy. Stop it first.")
 
     def _follow(self, world: str, work: Callable[[Progress], object]) -> Iterator[Values]:
         """The work has a thread of its own, so it goes on if the page is closed."""
@@ -102,7 +133,7 @@ class BenchmarkBox:
         def run() -> None:
             try:
                 work(lambda news: views.put(self._views(world, news)) if views.empty() else None)
-                views.put(self._views(world) | {self.path: "", self.files_changed: str(time.time())})
+                views.put(self._views(world) | {self.path: "", self.changed: f"{world} {time.time()}"})
             except UserError as error:
                 views.put(self._views(world) | {self._fault: problem(error)})
             except Exception as error:

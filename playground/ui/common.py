@@ -111,7 +111,7 @@ def confirmed_click(control: gr.Button, question: str, work: Callable[[str], Any
 def while_busy(control: gr.Button, label: str, work: Callable[[Values], Any], inputs: set[Any], output: Any) -> None:
     """On a click, do work that may be long. Until it has ended, the button is off and has this label."""
 
-    def carry_out(values: Values) -> Iterator[Values]:
+    def work_and_show(values: Values) -> Iterator[Values]:
         ready = {control: gr.update(value=control.value, interactive=True)}
         yield {control: gr.update(value=label, interactive=False)}
         try:
@@ -119,7 +119,7 @@ def while_busy(control: gr.Button, label: str, work: Callable[[Values], Any], in
         finally:
             yield ready
 
-    control.click(carry_out, inputs, [control, output], **EVENT)
+    control.click(work_and_show, inputs, [control, output], **EVENT)
 
 
 def page_value(first: str = "") -> gr.Textbox:

@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 import gradio as gr
 
+from agents.errors import require
 from agents.markup import escape
 from playground.ui.common import EVENT, Values, friendly_errors, page_value
 
@@ -27,6 +28,11 @@ def address(page: str, *item: object) -> str:
 
 def link(text: str, page: str, *item: object) -> str:
     return f'<a class="link" href="{address(page, *item)}">{escape(text)}</a>'
+
+
+def episode_id(item: str) -> int:
+    require(item.isdecimal() and len(item) < 19, f"There is no episode {item[:40]} in this workspace.")
+    return int(item)
 
 
 class Route:

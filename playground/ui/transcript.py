@@ -122,7 +122,7 @@ def _weighed(step: Step, may_ask: bool) -> str:
     turn = step.sample
     if not turn or turn.alternatives is None:
         return ""
-    limited = [choice for choice in turn.choices if choice.allowed]
+    limited = [choice for choice in turn.choices if choice.allowed and step.advice]  # A question's wording is left out.
     chances = [f"chance of this <b>{_percent(math.exp(sum(each.logprob for each in limited or turn.choices)))}</b>"]
     asking = [each for each in turn.alternatives if each.text.strip().removesuffix(":") == prompts.ASK[:-1]]
     others = [each for each in turn.alternatives if each not in asking][:_ALTERNATIVES]

@@ -83,11 +83,15 @@ class Workspace:
         files = (self.home / "memory").glob("*/entries.sqlite")
         return max(((file.stat().st_mtime, file.parent.name) for file in files), default=(0, DEFAULT_BANK))[1]
 
+    def check_bank(self, name: str) -> None:
+        if name not in self.bank_names():
+            raise unknown("memory bank", name, self.bank_names())
+
     def bank(self, name: str = DEFAULT_BANK, create: bool = True) -> MemoryBank:
         if not regex.fullmatch(r"\w(?:[\w -]{0,62}\w)?", name):
             raise UserError(f"A memory bank's name is up to 64 letters, digits, spaces and hyphens, not {name!r}.")
-        if not create and name not in self.bank_names():
-            raise unknown("memory bank", name, self.bank_names())
+        if not create:
+            self.check_bank(name)
         with self._lock:
             bank = self._banks.pop(name, None) or MemoryBank(self.home / "memory" / name, self.embedder, self._chroma)
             self._banks[name] = bank
@@ -104,6 +108,7 @@ class Workspace:
             f"A request of the bank “{name}” is waiting. Answer or decline it in the Inbox first.",
         )
         with self._lock, writing(folder := self.home / "memory" / name):
+            bank.forget_index()
             bank.rest()
             shutil.rmtree(folder)
             self._banks.pop(name, None)

@@ -37,6 +37,7 @@ def comparison_key(name: str) -> str:
 def start_comparison(jobs: MicroscopeJobs, key: str, tasks: TaskSpec, limit: int, agents: Sequence[AgentSpec]) -> None:
     require(2 <= limit <= MOST_TASKS, f"The number of tasks must be from 2 to {MOST_TASKS}.")
     workspace = jobs.workspace
+    workspace.allowed.worlds([tasks.world])
     setups = [workspace.allowed.setup(Setup(workspace.datasets.with_data(tasks), agent)) for agent in agents]
     for setup in setups:
         setup.settings()  # A mistake should show before the work starts.

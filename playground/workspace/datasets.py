@@ -13,7 +13,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from agents.errors import UserError, unknown
+from agents.errors import UserError, require, unknown
 from agents.specs import TaskSpec
 from agents.worlds import WORLDS, task_source
 from agents.worlds.listing import Benchmark
@@ -57,6 +57,7 @@ class Datasets:
         dataset, source = _dataset(world), source.expanduser().resolve()
         if not source.exists():
             raise UserError(f"{source} does not exist.")
+        require(not source.is_relative_to(self._folder / world), f"{source} is part of the workspace's own copy.")
         found = archives.members(source, dataset.wanted)
         if dataset.select and (source.is_dir() or source.suffix == ".json"):
             found = archives.plain_files(dataset.select(source))
@@ -89,7 +90,12 @@ class Datasets:
             raise UserError(f"Nothing was added. {str(error).replace(str(files), origin)}") from error
         if old := self.folder(world):
             old.rename(scratch / "replaced")
-        files.rename(self._folder / world)
+        try:
+            files.rename(self._folder / world)
+        except OSError:
+            if old:
+                (scratch / "replaced").rename(old)
+            raise
 
     @contextlib.contextmanager
     def _scratch(self, world: str) -> Iterator[Path]:

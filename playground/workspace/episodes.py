@@ -120,7 +120,7 @@ class EpisodeStore:
         raise UserError(f"There is no episode {id} in this workspace.")
 
     def with_a_persons_move(self) -> list[Stored]:
-        """The latest 200 of the Play tab."""
+        """The latest 200 that were begun in Play."""
         query = """SELECT id FROM episodes WHERE tab IS NOT NULL AND EXISTS (
             SELECT 1 FROM json_each(episode, '$.steps')
             WHERE json_extract(value, '$.actor') = 'person' AND json_extract(value, '$.advice') IS NULL
@@ -134,7 +134,8 @@ class EpisodeStore:
 
     def forget_bank(self, bank: str) -> None:
         """Its episodes and streams stay, and go on without memory. A new bank of that name inherits nothing."""
-        unlinked = "setup = json_set(setup, '$.agent.memory', json('false')) WHERE json_extract(setup, '$.bank') = ?"
+        unlinked = """setup = json_set(setup, '$.agent.memory', json('false'), '$.bank_deleted', json('true'))
+            WHERE json_extract(setup, '$.bank') = ? AND json_extract(setup, '$.agent.memory')"""
         with self.database.transaction() as connection:
             connection.execute(f"UPDATE episodes SET {unlinked}", (bank,))
             connection.execute(f"UPDATE streams SET {unlinked}", (bank,))

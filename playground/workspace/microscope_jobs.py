@@ -87,6 +87,7 @@ class MicroscopeJobs:
 
     def player(self, stored: Stored, choice: str) -> PlayerName:
         """`choice` is a script, an adapter, or empty for the episode's own player."""
+        self.workspace.allowed.model(None, None if choice in SCRIPTED else choice)
         choice, model = choice or (stored.origin.player if stored.origin else ""), stored.episode.model
         if choice in SCRIPTED:
             return cast(Script, choice)

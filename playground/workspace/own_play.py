@@ -51,7 +51,7 @@ def _run_on(workspace: Workspace, settings: Settings, taught: Sequence[Demonstra
 
 
 def played_episodes(workspace: Workspace) -> dict[int, str]:
-    """Those of the Play tab that have something to teach, newest first, each in a line."""
+    """Those of Play that have something to teach, newest first, each in a line."""
     found = {}
     for stored in workspace.episodes.with_a_persons_move():
         episode = stored.episode

@@ -53,11 +53,12 @@ class Session:
         """The episode as it stands, to be drawn while another thread may be adding a step."""
         return replace(self.executor.episode, steps=list(self.executor.episode.steps))
 
-    def picture(self, steps: int) -> str:
-        """The world as it was after so many steps. A user's own world is not played again just to be looked at."""
-        episode = self.snapshot()
-        if steps >= len(episode.steps) or self.setup.world not in WORLDS or self.setup.listing.leaves_sandbox:
+    def picture(self, episode: Episode, steps: int) -> str:
+        """The world after so many steps of a snapshot. A user's own world is not played again just to be looked at."""
+        if steps >= len(episode.steps):
             return self.executor.world.as_html(episode)
+        if self.setup.world not in WORLDS or self.setup.listing.leaves_sandbox:
+            return ""
         earlier = replace(episode, steps=episode.steps[:steps], ending=None, measures={})
         return Executor(self.setup.open_world(), earlier).world.as_html(earlier)
 
@@ -178,7 +179,7 @@ class Sessions:
         with self._lock:
             self.workspace.delete_bank(name)
             for session in (each for each in list(self._live.values()) if each.setup.bank == name):
-                session.setup, session.executor.memory = session.setup.with_agent(memory=False), None
+                session.setup, session.executor.memory = session.setup.without_its_bank(), None
 
     def decline(self, id: int, step: int) -> Session | None:
         """Works even when the episode's files have gone, or its request would stay in the inbox for ever."""

@@ -45,6 +45,8 @@ class Setup:
     """Of the sampling. None is a new one for each episode."""
     bank: str = DEFAULT_BANK
     stream: StreamOptions = field(default_factory=StreamOptions)
+    bank_deleted: bool = False
+    """It had a memory until then, and goes on without."""
 
     def __post_init__(self) -> None:
         require(0 <= self.number < 10**6, "The task number must be from 0 to 999999.")
@@ -65,6 +67,9 @@ class Setup:
 
     def with_agent(self, **changes: object) -> Self:
         return replace(self, agent=replace(self.agent, **changes))  # type: ignore[arg-type]
+
+    def without_its_bank(self) -> Self:
+        return replace(self.with_agent(memory=False), bank_deleted=True) if self.agent.memory else self
 
     def settings(self) -> AgentSettings:
         return self.agent.settings(self.world)

@@ -224,7 +224,7 @@ class Streams:
             require(not any(each.running for each in users), f"A stream is using the bank “{name}”. Pause it first.")
             self._sessions.delete_bank(name)
             for stream in users:
-                stream.setup = stream.setup.with_agent(memory=False)
+                stream.setup = stream.setup.without_its_bank()
 
     def answered(self, session: Session) -> None:
         """In the background, let the agent reflect on an answer from the inbox, and its stream go on."""

@@ -1,1 +1,1 @@
-"""The Microscope tab, and a module for each of its tools."""
+"""The Microscope page, and a module for each of its tools."""

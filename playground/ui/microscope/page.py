@@ -7,7 +7,6 @@ from typing import Any
 
 import gradio as gr
 
-from agents.errors import require
 from playground.ui import episode_html, transcript
 from playground.ui.common import EVENT, Values, clickable, friendly_errors, note, picklist
 from playground.ui.microscope.advice_tool import AdviceTool
@@ -16,7 +15,7 @@ from playground.ui.microscope.fork_tool import ForkTool
 from playground.ui.microscope.inside_tool import InsideTool
 from playground.ui.microscope.patterns_tool import PatternsTool
 from playground.ui.microscope.tool import Action, Tool, View, step_name
-from playground.ui.navigation import Route
+from playground.ui.navigation import Route, episode_id
 from playground.workspace.episodes import Stored
 from playground.workspace.library import Filter
 from playground.workspace.microscope_jobs import MicroscopeJobs
@@ -45,7 +44,7 @@ class MicroscopePage:
                 with gr.Row():
                     self._step = picklist("Step", min_width=150)
                     self._player = picklist("Who plays on", [_OWN_PLAYER], value="", min_width=150)
-                self._transcript = clickable(elem_id="specimen")
+                self._transcript = clickable(elem_id="examined")
                 self._mark = gr.HTML(elem_classes="unseen")
             with gr.Column(scale=3, min_width=560), gr.Tabs():
                 self._add("Fork", lambda: ForkTool(microscope_jobs))
@@ -88,10 +87,9 @@ class MicroscopePage:
         if not wanted:
             return
         with friendly_errors():
-            require(id.isdecimal(), f"There is no episode {id} in this workspace.")
-            stored = self._workspace.episodes.get(int(id))
+            stored = self._workspace.episodes.get(episode_id(id))
             steps = range(len(stored.episode.steps) + (not stored.episode.ending))
-            step, keep_controls = int(at) if at.isdecimal() and int(at) in steps else 0, stored.id == values[self._id]
+            step, keep_controls = int(at) if at in map(str, steps) else 0, stored.id == values[self._id]
             values = values | {self._id: stored.id, self._step: step}
             view = self._view(values)
             first = {} if keep_controls else {c: v for tool in self._tools for c, v in tool.for_episode(view).items()}
@@ -126,7 +124,7 @@ class MicroscopePage:
         """The step is marked by a style of its own, so that the transcript keeps its scroll and the focus."""
         step, tool = values[self._step] or 0, self._tools[values[self._shown]]
         yield {
-            self._mark: f'<style>#specimen [data-pick="{step:d}"] .card {{ {_OUTLINE} }}</style>',
+            self._mark: f'<style>#examined [data-pick="{step:d}"] .card {{ {_OUTLINE} }}</style>',
             self._route.item: f"{values[self._id]}/{step}",
         }
         with friendly_errors():

@@ -14,7 +14,7 @@ from agents.waiting import Cancelled
 from playground.ui.blocks import AppBlocks
 from playground.ui.browser_memory import BrowserMemory
 from playground.ui.common import EVENT, Values, friendly_errors, page_value
-from playground.ui.navigation import Route
+from playground.ui.navigation import Route, episode_id
 from playground.ui.play.setup_form import SetupForm
 from playground.ui.play.stage import Stage
 from playground.workspace.session import Session, Sessions
@@ -57,7 +57,8 @@ class EpisodePage:
         on([stage.reset.click], self._restart)
         on(self._form.task_events(), self._pick_task, trigger_mode="always_last")
         on([stage.next.click], self._next_task)
-        on(self._form.file_events(), self._find_games)
+        on([self._form.files.path.submit], self._find_games)
+        on([self._form.files.changed.change], self._use_new_files, self._form.files.changed)
         play_on([stage.step.click], self._step_once)
         play_on([stage.run.click], self._start_running)
         play_on([stage.pause.click], self._stop_running)
@@ -105,14 +106,14 @@ class EpisodePage:
     def _arrive(self, values: Values, event: gr.EventData) -> Updates:
         """At the episode in the address, or else at the tab's own. There may be new adapters and banks."""
         tab, first = self.tab(values), not values[self._stage.drawn]
-        yield self._form.choices()
+        yield (choices := self._form.choices(values))
+        values = values | {control: update["value"] for control, update in choices.items() if "value" in update}
         with friendly_errors():
             tab.restore()
         own = tab.session
         with friendly_errors():
             if event.item and not (own and str(own.id) == event.item):
-                require(event.item.isdecimal(), f"There is no episode {event.item} in this workspace.")
-                tab.take_up(int(event.item))
+                tab.take_up(episode_id(event.item))
         if not tab.session:
             yield from self.switch(values, lambda setup: replace(setup, tasks=self._form.first.tasks))
         elif first or tab.session is not own:
@@ -166,6 +167,10 @@ class EpisodePage:
 
     def _find_games(self, values: Values) -> Updates:
         yield from self.switch(values, lambda setup: replace(setup, task=None))
+
+    def _use_new_files(self, values: Values) -> Iterator[Any]:
+        """The person may have gone on to another world while they were fetched."""
+        yield from self._find_games(values) if self._form.files.changed_for_shown(values) else [gr.skip()]
 
     def _step_once(self, values: Values) -> Updates:
         def step(session: Session) -> Iterator[None]:

@@ -27,10 +27,10 @@ def playing(episodes: Sequence[Episode]) -> str:
 def finished(group: PlayedGroup, episodes: Sequence[Episode]) -> str:
     returns, baselines, columns = group.advantages.returns, group.advantages.baselines, []
     for at, (id, episode) in enumerate(zip(group.episodes, episodes, strict=True)):
-        others = " + ".join(f"{value:.2g}" for other, value in enumerate(returns) if other != at)
+        others = " + ".join(f"{round(value, 2):g}" for other, value in enumerate(returns) if other != at)
         advantage = returns[at] - baselines[at]
-        look, effect = _effect(advantage)
         per_step = group.advantages.steps[at] if group.efca.strength else ()
+        look, effect = _effect(advantage, per_step)
         columns.append(
             f'<div class="rollout {look}">{_moves(at + 1, episode, per_step)}<dl>'
             f'<dt>Return</dt><dd class="return">{returns[at]:.2f}</dd>'
@@ -42,19 +42,19 @@ def finished(group: PlayedGroup, episodes: Sequence[Episode]) -> str:
     return _page(episodes, _lesson(group, episodes), "".join(columns))
 
 
-def _effect(advantage: float) -> tuple[str, str]:
+def _effect(advantage: float, per_step: Sequence[float]) -> tuple[str, str]:
     if abs(advantage) < _NO_DIFFERENCE:
-        return "flat", "No change"
+        return "flat", "Up and down, by step" if any(abs(each) >= _NO_DIFFERENCE for each in per_step) else "No change"
     return ("up", "▲ More likely") if advantage > 0 else ("down", "▼ Less likely")
 
 
 def _lesson(group: PlayedGroup, episodes: Sequence[Episode]) -> str:
-    wins, returns = sum(episode.success for episode in episodes), group.advantages.returns
-    words = f"<b>{wins} of {len(episodes)} won.</b> "
-    if max(returns) - min(returns) < _NO_DIFFERENCE:
-        remedy = "Try a tighter step limit" if wins else "Try some steps to spare"
-        return f"{words}All have the same return, so no rollout has an advantage. {remedy}, or another task."
-    weighed = " With EFCA, a return is the mean of the steps' reweighted returns." * bool(group.efca.strength)
+    words = f"<b>{sum(episode.success for episode in episodes)} of {len(episodes)} won.</b> "
+    if all(abs(value) < _NO_DIFFERENCE for row in group.advantages.steps for value in row):
+        return f"{words}All have the same return, so LOOP learns nothing here. Try another step limit or task."
+    weighed = " With EFCA, a return is the mean over the steps, and each step has its own advantage." * bool(
+        group.efca.strength
+    )
     return (
         f"{words}A rollout's <b>baseline</b> is the mean return of the others. Its <b>advantage</b> is its own "
         f"return less that, and says which way LOOP would push its moves.{weighed}"

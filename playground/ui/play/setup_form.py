@@ -32,14 +32,14 @@ class SetupForm:
         self.first = Setup(TaskSpec(world, where=where), _FIRST_AGENT)
         with gr.Accordion("Settings", open=False, elem_id="play-settings", elem_classes="settings") as self.summary:
             self._world = gr.Radio(self._worlds(world), value=world, label="World")
-            self._files = BenchmarkBox(workspace)
+            self.files = BenchmarkBox(workspace)
             self._lay_out_task()
             self._lay_out_agent()
         self._filters = [control for pickers in self._pickers.values() for control in pickers.values()]
         self.agent_controls = [self._bank, self._seed, *self._agent.fields.values()]
         controls = [self._world, self._task, self._number, *self._filters, *self.agent_controls]
-        self.inputs = [*controls, *self._files.inputs]
-        self.outputs = [*controls, *self._files.outputs, self.summary]
+        self.inputs = [*controls, *self.files.inputs]
+        self.outputs = [*controls, *self.files.outputs, self.summary]
 
     def _lay_out_task(self) -> None:
         with gr.Row():
@@ -76,9 +76,6 @@ class SetupForm:
         controls: list[Any] = [self._world, self._task, self._number, *self._filters]
         return [control.submit if type(control) is gr.Number else control.input for control in controls]
 
-    def file_events(self) -> list[Any]:
-        return [self._files.path.submit, self._files.files_changed.change]
-
     def shows_task_of(self, setup: Setup, values: Values) -> bool:
         return all(values[control] == value for control, value in self._task_values(setup).items())
 
@@ -95,7 +92,7 @@ class SetupForm:
         require(seed == "" or seed.isdecimal(), f"The seed must be a whole number, not {seed!r}.")
         picked = {key: _filter(values, control) for key, control in self._pickers.get(world, {}).items()}
         where = {key: picker.value for key, picker in listing.pickers(picked).items()}
-        data = None if listing.generated else self._files.folder(values, world) or self._default_data(world)
+        data = None if listing.generated else self.files.folder(values, world) or self._default_data(world)
         setup = Setup(
             TaskSpec(world, data, where),
             self._agent.read(values),
@@ -104,6 +101,8 @@ class SetupForm:
             int(seed) if seed else None,
             values[self._bank] or DEFAULT_BANK,
         )
+        if setup.agent.memory:
+            self._workspace.check_bank(setup.bank)
         return self._workspace.allowed.setup(setup)
 
     def show_task(self, setup: Setup, with_task_list: bool = False) -> Values:
@@ -116,7 +115,7 @@ class SetupForm:
             with contextlib.suppress(UserError):
                 updates[self._task]["choices"] = setup.task_list()
         folder = None if setup.tasks.data == self._default_data(setup.world) else setup.tasks.data
-        updates |= self._files.show_folder(setup.world, folder or "")
+        updates |= self.files.show_folder(setup.world, folder or "")
         return updates | {box: updates.get(box, {}) | update for box, update in self._visible(setup.world).items()}
 
     def show_agent(self, setup: Setup) -> Values:
@@ -126,7 +125,7 @@ class SetupForm:
 
     def show_world(self, world: str, values: Values) -> Values:
         """The controls that a world needs, even if its task cannot be opened."""
-        return self._visible(world) | self._files.show(world, values)
+        return self._visible(world) | self.files.show(world, values)
 
     def _visible(self, world: str) -> Values:
         by_name = bool(listing_of(world).task_list)
@@ -134,9 +133,11 @@ class SetupForm:
         shown |= {self._task: by_name, self._number: not by_name}
         return {control: gr.update(visible=visible) for control, visible in shown.items()}
 
-    def choices(self) -> Values:
-        """Brings the lists of adapters and banks up to date."""
-        return self._agent.choices() | {self._bank: gr.update(choices=self._workspace.bank_names())}
+    def choices(self, values: Values) -> Values:
+        """Brings the lists of adapters and banks up to date. A bank that has gone gives way to the default."""
+        banks = self._workspace.bank_names()
+        bank = values[self._bank] if values[self._bank] in banks else DEFAULT_BANK
+        return self._agent.choices() | {self._bank: gr.update(choices=banks, value=bank)}
 
 
 def _choices(picker: Picker) -> list[tuple[str, str]]:

@@ -5,6 +5,7 @@ from typing import Any
 import gradio as gr
 
 from agents.credit.efca import Overlay, overlay
+from agents.episode import Episode
 from agents.errors import UserError
 from playground.ui import figures, transcript
 from playground.ui.answer_box import AnswerBox
@@ -37,7 +38,7 @@ class Stage:
             with gr.Column(scale=1, min_width=360):
                 self.timeline = clickable(elem_id="timeline")
                 self._transcript = gr.HTML(elem_id="transcript")
-                self.box = AnswerBox("Your advice", "advice-desk")
+                self.box = AnswerBox("Your advice", "answer-box")
                 with gr.Row(elem_id="volunteer", elem_classes="toolbar"):
                     self.tip = _box("Volunteer advice", "Volunteer advice, at any step", "Tell it", max_lines=1)
                     self.ask = button("Make it ask")
@@ -65,7 +66,7 @@ class Stage:
             return {self._heading: '<div class="heading"><h2>Pick a task in the settings above</h2></div>'}
         version, executor, episode = session.version, session.executor, session.snapshot()
         shown = len(episode.steps) if tab.looking_at is None else tab.looking_at
-        question, (credit, picture, fault) = executor.unanswered, self._credit_and_picture(tab, session, shown)
+        question, (credit, picture, fault) = executor.unanswered, self._credit_and_picture(tab, session, episode, shown)
         playing = session.running and not episode.ending and not question
         busy = playing or bool(session.server.note)
         idle, may_act = not (busy or episode.ending or question), not (question or executor.unreflected)
@@ -90,15 +91,15 @@ class Stage:
             self._address: str(session.id) if episode.steps else "",  # One without a step is not kept.
         }
 
-    def _credit_and_picture(self, tab: Tab, session: Session, shown: int) -> tuple[Overlay, str, str]:
+    def _credit_and_picture(self, tab: Tab, session: Session, episode: Episode, shown: int) -> tuple[Overlay, str, str]:
         """Also what has gone wrong with either."""
-        episode, own, fault = session.snapshot(), session.executor.world.patterns, ""
+        own, fault = session.executor.world.patterns, ""
         try:
             credit = overlay(episode, self._patterns.edited(session.setup.world) or own, tab.efca)
         except UserError as error:
             credit, fault = overlay(episode, own, tab.efca), problem(f"{error} The world's own patterns are shown.")
         try:
-            return credit, session.picture(shown), fault
+            return credit, session.picture(episode, shown), fault
         except UserError as error:
             return credit, "", fault + problem(error)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import gradio as gr
 
-from agents.errors import require, unknown
+from agents.errors import require
 from agents.tables import SUFFIXES as TABLES
 from agents.training.presets import load_settings
 from agents.worlds import OWN_QUESTIONS
@@ -70,7 +70,7 @@ class AskPage:
 
     def _lay_out_side(self) -> None:
         self._bank = picklist("Memory bank", self._workspace.bank_names(), value=DEFAULT_BANK)
-        gr.HTML(note(f"What you teach goes into it. {link('Edit it, or make another', 'memory')}"))
+        self._about_bank = gr.HTML()
         self._files = clickable(elem_id="knowledge")
         self._add_documents = gr.UploadButton(
             "Add documents or an FAQ", file_count="multiple", file_types=list(DOCUMENTS)
@@ -88,7 +88,7 @@ class AskPage:
         keep_drafts(self._teaching, self._teach)
         inputs: set[Any] = {self._bank, self._teaching, self._product, *self._agent.fields.values()}
         outputs = [self._chat, self._teaching, self._teach_row, self._teach, self._files, self._product, self._question]
-        outputs += [self._route.item, self._bank, *self._agent.fields.values()]
+        outputs += [self._route.item, self._about_bank, self._bank, *self._agent.fields.values()]
 
         def then_draw(work: Callable[[Values, gr.EventData], Values | None]) -> Callable[..., Values]:
             def handler(values: Values, event: gr.EventData) -> Values:
@@ -127,6 +127,7 @@ class AskPage:
         )
 
     def _name(self, values: Values) -> str:
+        """Of the bank to show. The chosen one may have been deleted."""
         return values[self._bank] if values[self._bank] in self._workspace.bank_names() else DEFAULT_BANK
 
     def _knowledge(self, values: Values) -> Knowledge:
@@ -134,9 +135,7 @@ class AskPage:
 
     def _arrive(self, values: Values, event: gr.EventData) -> Values:
         """There may be new adapters, banks and requests."""
-        bank = event.item or self._name(values)
-        if bank not in self._workspace.bank_names():
-            raise unknown("memory bank", bank, self._workspace.bank_names())
+        self._workspace.check_bank(bank := event.item or self._name(values))
         waiting = [f"answer {each.id}" for each in self._assistant.history(bank, 1) if reply_of(each).request]
         teaching = values[self._teaching] if bank == values[self._bank] else ""
         return {self._bank: bank, self._teaching: teaching or "".join(waiting)} | self._agent.choices()
@@ -145,6 +144,7 @@ class AskPage:
         bank, question, teaching = self._name(values), values[self._question] or "", values[self._teaching]
         unsent: Values = {self._question: question}
         with friendly_errors():
+            self._workspace.check_bank(values[self._bank])
             agent = self._workspace.allowed.setup(Setup(agent=self._agent.read(values))).agent
             agent.settings(OWN_QUESTIONS)
             yield {
@@ -170,6 +170,7 @@ class AskPage:
         return None
 
     def _add(self, values: Values, products: str | None, documents: list[str]) -> None:
+        self._workspace.check_bank(values[self._bank])
         table, files = Path(products) if products else None, list(map(Path, documents))
         self._assistant.keep_knowledge(
             self._name(values), self._assistant.with_files(self._knowledge(values), table, files)
@@ -203,6 +204,7 @@ class AskPage:
         history = self._assistant.history(self._name(values), _SHOWN)
         action, _, id = (values[self._teaching] or "").partition(" ")
         taught = next((each.episode.task.goal for each in history if str(each.id) == id), None)
+        edit = link("Edit it, or make another", "memory", self._name(values))
         updates = {
             self._chat: ask_view.chat(history),
             self._teach_row: gr.update(visible=taught is not None),
@@ -210,6 +212,7 @@ class AskPage:
             self._product: self._products(values),
             self._bank: gr.update(choices=self._workspace.bank_names(), value=self._name(values)),
             self._route.item: self._name(values),
+            self._about_bank: note(f"What you teach goes into it. {edit}"),
         }
         if taught is not None:
             updates[self._teach] = gr.update(label=f"{_BOXES[action][0]} “{taught[:80]}”", submit_btn=_BOXES[action][1])

@@ -44,7 +44,7 @@ class MemoryPage:
         self._picked = page_value()
         """The entry on show, as BANK/ID."""
         self._deleted = page_value("[]")
-        """What this browser tab has deleted, each with its bank, as JSON. The latest is last."""
+        """What this browser tab has deleted, each with its bank's name and identity, as JSON. The latest is last."""
         with gr.Row(elem_classes="start-bar"):
             self._bank = picklist("Bank", info="Each agent reads and writes one.", scale=2)
             about = "A home, a stream or a product."
@@ -94,9 +94,9 @@ class MemoryPage:
 
         self._route.on_arrival(self._arrive, inputs, outputs)
         on([self._new_bank.submit], self._make_bank, self._new_bank)
-        question = "Delete this bank, with its entries, its chat and its list of files? That cannot be undone."
+        question = "Delete this bank, with its entries and its list of files? Its questions stay in Episodes."
         deleted = confirmed_click(self._delete_bank, question, self._remove_bank, self._bank)
-        deleted.then(lambda values: self._do(values, self._after_deleting_bank), inputs, outputs, **EVENT)
+        deleted.then(lambda values: self._do(values, self._chosen_bank), inputs, outputs, **EVENT)
         on([self._page.submit, self._page.input], lambda _: None)
         on([self._bank.input], self._chosen_bank)
         on([self._scope.input, self._query.submit], lambda _: {self._page: 1})
@@ -127,11 +127,12 @@ class MemoryPage:
     def _chosen_bank(self, values: Values) -> Values:
         return self._another_bank(values[self._bank])
 
-    def _after_deleting_bank(self, values: Values) -> Values:
-        """An entry cannot be put back into a bank that has gone."""
-        banks = self._workspace.bank_names()
-        undoable = [each for each in json.loads(values[self._deleted]) if each[0] in banks]
-        return self._chosen_bank(values) | {self._deleted: json.dumps(undoable)}
+    def _undoable(self, values: Values) -> list[Any]:
+        """An entry cannot be put back into a bank that has gone, nor into a new one of its name."""
+        banks, deleted = self._workspace.bank_names(), json.loads(values[self._deleted])
+        return [
+            each for each in deleted if each[0] in banks and self._workspace.bank(each[0]).entries.identity == each[1]
+        ]
 
     def _make_bank(self, values: Values) -> Values:
         name = typed(values[self._new_bank])
@@ -188,15 +189,16 @@ class MemoryPage:
     def _remove(self, values: Values) -> Values:
         with self._open(values).entries.writing() as writer:
             deleted = writer.delete(self._id(values))
+        identity = self._open(values).entries.identity
         return {
             self._deleted: json.dumps(
-                [*json.loads(values[self._deleted]), [_name(values[self._bank]), asdict(deleted)]]
+                [*json.loads(values[self._deleted]), [_name(values[self._bank]), identity, asdict(deleted)]]
             )
         }
 
     def _restore(self, values: Values) -> Values:
-        require(values[self._deleted] != "[]", "There is no deletion to undo.")
-        *earlier, (bank, record) = json.loads(values[self._deleted])
+        require(bool(undoable := self._undoable(values)), "There is no deletion to undo.")
+        *earlier, (bank, _, record) = undoable
         deleted = parse(Deleted, record)
         with self._workspace.bank(bank, create=False).entries.writing() as writer:
             writer.restore(deleted)
@@ -243,7 +245,7 @@ class MemoryPage:
             self._table: memory_view.table(rows, note, entry.id if entry else None),
             self._route.item: _name(values[self._bank]),
             self._editor: gr.update(visible=entry is not None),
-            self._undo: gr.update(visible=values[self._deleted] != "[]"),
+            self._undo: gr.update(visible=bool(self._undoable(values))),
         }
         if entry:
             uses = self._workspace.episodes.that_recalled(_name(values[self._bank]), entry.id)

@@ -45,7 +45,7 @@ class StreamForm:
         self.inputs: set[Any] = {*kept, self._questions, self._products, self._documents, *self._files.inputs}
         self.outputs = [self._own, self._stream, self._bank, *self._files.outputs, *self._agent.fields.values()]
         self._world.input(self._show_world, self.inputs, self.outputs, **EVENT)
-        found = [self._files.path.submit, self._files.files_changed.change]
+        found = [self._files.path.submit, self._files.changed.change]
         gr.on(found, self._find_streams, self.inputs, self._stream, **EVENT)
 
     def _lay_out_files(self) -> None:
@@ -96,6 +96,8 @@ class StreamForm:
             bank=values[self._bank] or "",
             stream=StreamOptions(typed(values[self._stream]), values[self._may_wait], values[self._never_ask]),
         )
+        if setup.bank:
+            self._workspace.check_bank(setup.bank)
         return self._workspace.allowed.setup(setup)
 
     def _kept(self, upload: str) -> str:
@@ -106,7 +108,9 @@ class StreamForm:
 
     def refresh(self, values: Values) -> Values:
         """There may be new adapters and banks, and the browser may have put another world back."""
-        return self._agent.choices() | {self._bank: gr.update(choices=self._banks())} | self._show_world(values)
+        bank = values[self._bank] if values[self._bank] in self._workspace.bank_names() else ""
+        banks = {self._bank: gr.update(choices=self._banks(), value=bank)}
+        return self._agent.choices() | banks | self._show_world(values | {self._bank: bank})
 
     def _show_world(self, values: Values) -> Values:
         world = values[self._world]

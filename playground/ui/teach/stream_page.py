@@ -49,7 +49,7 @@ class StreamPage:
         """The episode that is on show, on which the marks and the boxes act."""
         self._form = StreamForm(sessions.workspace, browser)
         self._none_yet = gr.HTML(stream_view.NO_STREAM)
-        with gr.Row(visible=False) as self._desk:
+        with gr.Row(visible=False) as self._stream_view:
             with gr.Column(min_width=420):
                 self._lay_out_stream()
             with gr.Column(min_width=380):
@@ -99,7 +99,7 @@ class StreamPage:
 
             return both
 
-        listed = [self._stream, self._none_yet, self._desk, *outputs]
+        listed = [self._stream, self._none_yet, self._stream_view, *outputs]
         self._route.on_arrival(self._arrive, inputs | self._form.inputs, [*listed, *self._form.outputs])
         self._form.start.click(self._create, inputs | self._form.inputs, listed, **EVENT)
         on([self._route.timer.tick], lambda _: None)
@@ -143,7 +143,7 @@ class StreamPage:
         updates = {
             self._stream: gr.update(choices=choices, value=id),
             self._none_yet: gr.update(visible=not id),
-            self._desk: gr.update(visible=bool(id)),
+            self._stream_view: gr.update(visible=bool(id)),
             self._file: gr.update(value=None, visible=False),
         }
         return updates | self._draw(values | {self._stream: id})
@@ -213,5 +213,5 @@ def _on_show(stream: Stream, points: Sequence[Point], picked: str) -> Point | No
     chosen = [point for point in points if str(point.episode) == picked]
     waiting = [point for point in points if point.state == "waiting"]
     # While it runs, the last whole trace is of more use than one that has only begun.
-    settled = [point for point in points if point.state != "open" or not stream.running]
-    return next(iter([*chosen, *waiting[:1], *settled[-1:], *points[-1:]]), None)
+    whole = [point for point in points if point.state != "open" or not stream.running]
+    return next(iter([*chosen, *waiting[:1], *whole[-1:], *points[-1:]]), None)

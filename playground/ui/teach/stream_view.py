@@ -46,12 +46,17 @@ def heading(stream: Stream, points: Sequence[Point]) -> str:
     state = "Finished" if len(ended) == total else "Waiting for you" if held else state
     state = "Waiting for the server" if stream.server.note else state
     agent, settings = setup.agent, setup.settings()
-    switches = {"memory": agent.memory, "reflection": agent.reflection, "advice": settings.advice_limit}
+    switches = {
+        "memory": agent.memory or setup.bank_deleted,
+        "reflection": agent.reflection,
+        "advice": settings.advice_limit,
+    }
     off = [
         f"no {part}" for part, on in (switches | {"tools": setup.tasks.where.get("tools") != "off"}).items() if not on
     ]
     who = player_label(agent.player(setup.world), settings)
     facts = [f"{len(ended)} of {total} answered", who, *off, *([f"memory bank “{setup.bank}”"] if agent.memory else [])]
+    facts += [f"its memory bank “{setup.bank}” has been deleted"] * setup.bank_deleted
     return (
         f'<div class="heading"><h2><span class="stream-state">{state}</span> <small>{escape(name(setup))}'
         f'</small></h2><progress value="{len(ended)}" max="{total}"></progress>'

@@ -14,41 +14,49 @@ def changes(run: Run) -> str:
     before, after = run.evaluation("before"), run.evaluation("after")
     if not (before and after):
         return ""
-    first, last = _figures(before), _figures(after)
     tiles = "".join(
-        f'<div class="change"><small>{escape(name)}</small><span>{first.get(name, "0%")} → <b>{value}</b></span></div>'
-        for name, value in last.items()
-        if name == "Steps in an episode" or {value, first.get(name, "0%")} != {"0%"}
+        f'<div class="change"><small>{escape(name)}</small><span>{first} → <b>{last}</b></span></div>'
+        for name, (first, last) in _figures(before, after).items()
     )
-    return f'<h3>What changed in its behaviour</h3><div class="changes">{tiles}</div>{_example(run)}'
+    example = _example(run, 1 if after.total_score >= before.total_score else -1)
+    return f'<h3>What changed in its behaviour</h3><div class="changes">{tiles}</div>{example}'
 
 
-def _figures(summary: Summary) -> dict[str, str]:
+def _figures(before: Summary, after: Summary) -> dict[str, list[str]]:
     """The world's other scores are among them, such as how often the agent read the docs."""
-    figures = {"Steps in an episode": f"{summary.steps:.1f}", "Asked for advice": f"{summary.advice_rate:.0%}"}
-    for name, value in summary.measures.items():
-        figures[name.replace("_", " ").capitalize()] = f"{value:.0%}" if 0 <= value <= 1 else f"{value:.2f}"
-    for kind, each in summary.by_kind.items() if len(summary.by_kind) > 1 else ():
-        figures[f"Won, of {each['episodes']} “{kind}”"] = str(each["wins"])
+    both = (before, after)
+    figures = {"Steps in an episode": [f"{each.steps:.1f}" for each in both]}
+    scores = {"asked for advice": [each.advice_rate for each in both]}
+    scores |= {name: [each.measures.get(name, 0.0) for each in both] for name in before.measures | after.measures}
+    for name, pair in scores.items():
+        if any(pair):
+            form = ".0%" if all(0 <= value <= 1 for value in pair) else ".2f"
+            figures[name.replace("_", " ").capitalize()] = [format(value, form) for value in pair]
+    for kind in sorted(after.by_kind.keys() & before.by_kind.keys()) if len(after.by_kind) > 1 else ():
+        figures[f"Wins in “{kind}” tasks"] = ["{wins} of {episodes}".format(**each.by_kind[kind]) for each in both]
     return figures
 
 
-def _example(run: Run) -> str:
+def _example(run: Run, direction: int) -> str:
+    """The task that changed most in the `direction` of the whole result, +1 or -1."""
     later = {episode.task.id: episode for episode in run.examples("after")}
     pairs = [(episode, later[episode.task.id]) for episode in run.examples("before") if episode.task.id in later]
     if not pairs:
         return ""
-    before, after = max(pairs, key=lambda pair: abs(pair[1].total_score - pair[0].total_score))
+    before, after = max(pairs, key=lambda pair: direction * (pair[1].total_score - pair[0].total_score))
     better = sum(second.total_score > first.total_score for first, second in pairs)
     worse = sum(second.total_score < first.total_score for first, second in pairs)
     how = f"Of the first {len(pairs)} held-out tasks, {better} went better and {worse} worse."
-    how += " This one changed most." * bool(better or worse)
+    how += f" This is one that went {'better' if direction > 0 else 'worse'}." * bool(
+        better if direction > 0 else worse
+    )
     columns = "".join(_column(title, episode) for title, episode in (("Before", before), ("After", after)))
     return f'<p class="lead"><b>{escape(before.task.goal)}</b></p>{note(how)}<div class="rollouts">{columns}</div>'
 
 
 def _column(title: str, episode: Episode) -> str:
     look, outcome = ("won", "✓ Won") if episode.success else ("lost", f"✗ Score {episode.score:.2g}")
+    look, outcome = ("", "Not graded") if episode.ending == "ungraded" else (look, outcome)
     steps = ((step.action, step.advice.answer if step.advice else step.observation) for step in episode.steps)
     items = "".join(
         f"<li><code>{escape(action)}</code><p>{escape(_cut(text or ''))}</p></li>" for action, text in steps

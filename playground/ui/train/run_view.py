@@ -1,5 +1,7 @@
 """A training run's state, and the result of a preflight check, in words."""
 
+import math
+from dataclasses import dataclass
 from statistics import fmean
 
 from agents.evaluation.intervals import difference_of_shares
@@ -38,41 +40,55 @@ def describe(run: Run, status: Status, rows: Rows) -> str:
     about = f'<p><b class="state">{state.capitalize()}</b> · {escape(details)}</p>'
     going = f'<progress value="{len(rows)}" max="{total}"></progress>' * (status.state != "finished")
     cards = (f'<div class="card advice">{each}</div>' for each in warnings(rows, run.settings.micro_batch_tokens))
-    notes = _RECORDED * (run.name == RECORDING) + "".join(cards) * (status.state != "finished" or not _gained(run))
-    return f'<div class="heading">{about}{going}{_result(run)}</div>{notes}'
-
-
-def _result(run: Run) -> str:
-    """In words, with the held-out figures under them."""
     before, after = run.evaluation("before"), run.evaluation("after")
+    learnt = bool(before and after and _change(before, after).low > 0)
+    notes = _RECORDED * (run.name == RECORDING) + "".join(cards) * (not learnt)
+    return f'<div class="heading">{about}{going}{_result(before, after, status.active)}</div>{notes}'
+
+
+@dataclass(frozen=True)
+class _Change:
+    """Its 95% interval takes before and after as independent, so it errs on the wide side."""
+
+    words: str
+    figure: str
+    low: float
+    high: float
+
+
+def _change(before: Summary, after: Summary) -> _Change:
+    """In the total score, where that is not just success: an agent that always asks is always right."""
+    if any(each.total_score != each.success for each in (before, after)):
+        gain = after.total_score - before.total_score
+        margin = math.hypot(*(math.inf if each.total_margin is None else each.total_margin for each in (before, after)))
+        words = f"The held-out total score went from {before.total_score:.2f} to {after.total_score:.2f}."
+        figure = f"{gain:+z.3f} in total score" + f" (± {margin:.3f})" * math.isfinite(margin)
+        return _Change(words, figure, gain - margin, gain + margin)
+    graded = [(each.success, max(1, each.episodes - each.ungraded)) for each in (after, before)]
+    low, high = difference_of_shares(*((round(share * count), count) for share, count in graded))
+    figure = f"{100 * (after.success - before.success):+z.0f} points ({100 * low:+z.0f} to {100 * high:+z.0f})"
+    return _Change(f"Held-out success went from {before.success:.0%} to {after.success:.0%}.", figure, low, high)
+
+
+def _result(before: Summary | None, after: Summary | None, active: bool) -> str:
+    """In words, with the held-out figures under them."""
     if not before:
-        return '<h2 class="verdict">It plays held-out tasks first, to see where it starts.</h2>'
-    words = f"Before training it wins {before.success:.0%} of the held-out tasks."
-    lines = [_evaluation("before", before)]
-    if after:
-        low, high = _gain(before, after)
-        found = "It learnt." if low > 0 else "It got worse." if high < 0 else "No clear change."
-        words = f"{found} Held-out success went from {before.success:.0%} to {after.success:.0%}."
-        change = f"{100 * (after.success - before.success):+z.0f} points ({100 * low:+z.0f} to {100 * high:+z.0f})"
-        lines += [_evaluation("after", after), f"<tr><td>Change</td><td>{change}</td></tr>"]
-        words = "Its held-out questions have no gold answers." if after.ungraded == after.episodes else words
+        words = "It plays held-out tasks first, to see where it starts." if active else "It has no result yet."
+        return f'<h2 class="verdict">{words}</h2>'
+    words, lines = f"Before training it wins {before.success:.0%} of the held-out tasks.", [_row("before", before)]
+    if before.ungraded == before.episodes:
+        words = "Its held-out questions have no gold answers, so they cannot be scored."
+    elif after:
+        change = _change(before, after)
+        found = "It learnt." if change.low > 0 else "It got worse." if change.high < 0 else "No clear change."
+        words = f"{found} {change.words}"
+        lines += [_row("after", after), f"<tr><td>Change</td><td>{change.figure}</td></tr>"]
     return f'<h2 class="verdict">{words}</h2><table class="entries held-out">{"".join(lines)}</table>'
 
 
-def _evaluation(moment: str, summary: Summary) -> str:
+def _row(moment: str, summary: Summary) -> str:
     score = f"; total score {summary.total_score:.3f}" if summary.total_score != summary.success else ""
-    return f'<tr class="{moment}"><td>{moment.capitalize()}</td><td>{summary}{score}</td></tr>'
-
-
-def _gain(before: Summary, after: Summary) -> tuple[float, float]:
-    """The 95% interval of the change in success. It takes the two as independent, so it errs on the wide side."""
-    graded = [(each.success, max(1, each.episodes - each.ungraded)) for each in (after, before)]
-    return difference_of_shares(*((round(share * count), count) for share, count in graded))
-
-
-def _gained(run: Run) -> bool:
-    before, after = run.evaluation("before"), run.evaluation("after")
-    return bool(before and after and _gain(before, after)[0] > 0)
+    return f'<tr class="{moment}"><td>{moment.capitalize()}</td><td>won {summary}{score}</td></tr>'
 
 
 def warnings(rows: Rows, micro_batch_tokens: int) -> list[str]:
