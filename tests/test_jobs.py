@@ -182,7 +182,7 @@ def test_the_check_plays_real_rollouts_and_leaves_no_run(cli, taught, tiny):
         ({"signal": 0, "success": 0}, "no", "easier tasks"),
         ({"signal": 0.17}, "perhaps", "slow"),
         ({"ratio_error": 2}, "perhaps", "disagree"),
-        ({"signal": 0, "warm_start": True}, "perhaps", "untuned"),
+        ({"signal": 0, "warm_start": True}, "perhaps", "before its warm start"),
     ],
 )
 def test_a_verdict_comes_with_a_remedy(changes, verdict, words):

@@ -324,7 +324,7 @@ def test_with_the_models_cached_nothing_needs_the_hub(cli, monkeypatch):
     assert cli(*command) == online and online["advice_rate"] > 0
 
 
-@pytest.mark.parametrize("backend", ["packed", "plain"])
+@pytest.mark.parametrize("backend", ["auto", "plain"])
 def test_a_turns_alternatives_have_the_probabilities_of_their_lines_and_change_no_draw(tiny, backend, monkeypatch):
     monkeypatch.setenv("AGILE_BACKEND", backend)
     model, executor = load_for_play(ModelSpec(tiny)), start(advice_limit=1, seed=2)

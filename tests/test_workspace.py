@@ -175,7 +175,7 @@ def test_the_app_gives_up_its_model_when_a_run_needs_the_room(tmp_path, tiny, mo
     assert logprobs(reloaded) == pytest.approx(logprobs(cached), abs=1e-4)  # One pass over the context, against two.
     for step in (*reloaded.steps, *cached.steps):
         choices = tuple(replace(choice, logprob=0, entropy=0) for choice in step.sample.choices)
-        step.sample = replace(step.sample, choices=choices)
+        step.sample = replace(step.sample, choices=choices, alternatives=None)
     assert reloaded == cached
 
 
