@@ -1,6 +1,5 @@
 """Starts the app, and works its controls."""
 
-import os
 import subprocess
 import sys
 
@@ -8,7 +7,7 @@ from playwright.sync_api import expect
 
 from tests.helpers import free_port
 
-expect.set_options(timeout=int(os.environ.get("AGILE_TEST_WAIT", 120)) * 1000)
+expect.set_options(timeout=120_000)
 
 
 class App:

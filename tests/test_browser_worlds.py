@@ -40,7 +40,7 @@ def test_a_benchmark_is_downloaded_added_replaced_and_removed_where_it_is_picked
     button(page, "Download").click()
     expect(page.locator(".opening")).to_contain_text("You are in the middle of a room")
     page.get_by_label("Official WebShop").click()
-    expect(box).to_contain_text("WebShop Yao et al., MIT · Its files are not here")
+    expect(box).to_contain_text("WebShop Yao et al., MIT · The workspace has no copy")
     button(page, "Copy it in").click()
     expect(box).to_contain_text("Type the path of a folder")
     page.get_by_label("Folder or archive").filter(visible=True).fill(str(data_folder("webshop") / "catalogue.tar.xz"))
@@ -51,7 +51,7 @@ def test_a_benchmark_is_downloaded_added_replaced_and_removed_where_it_is_picked
     expect(box.locator(".lost")).to_contain_text(str(tmp_path))
     assert any((app.home / "data" / "webshop").iterdir())  # Files that are refused replace nothing.
     button(page, "Remove the copy").click()
-    expect(box).to_contain_text("Its files are not here")
+    expect(box).to_contain_text("The workspace has no copy")
     assert not (app.home / "data" / "webshop").exists()
 
     visit(page, "stream")

@@ -81,8 +81,10 @@ class BenchmarkBox:
         has_address = bool(dataset and (dataset.url or dataset.package))
         state = ""
         if dataset:
-            absent = "Download them, or name yours." if has_address else "Get them as its README says, and name them."
-            words = news or ("The workspace has a copy of its files." if copy else f"Its files are not here. {absent}")
+            absent = "Download it, or name your own." if has_address else "Get it as its README says, and name it."
+            words = news or (
+                "The workspace has a copy of its files." if copy else f"The workspace has no copy. {absent}"
+            )
             state = f"<p><b>{dataset.title}</b> <small>{dataset.credit}</small> · {escape(words)}</p>"
         label = _REPLACE if copy else "Copy it in"
         listing = listing_of(world)

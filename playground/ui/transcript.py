@@ -127,7 +127,7 @@ def _weighed(step: Step, may_ask: bool) -> str:
     asking = [each for each in turn.alternatives if each.text.strip().removesuffix(":") == prompts.ASK[:-1]]
     others = [each for each in turn.alternatives if each not in asking][:_ALTERNATIVES]
     for each in others:
-        words = escape(each.text.strip()[-40:]) + ("" if each.text.endswith("\n") else "…")
+        words = escape(each.text.strip().strip("`").strip()[-40:]) + ("" if each.text.endswith("\n") else "…")
         chances.append(f"<code>{words}</code> <b>{_percent(each.probability)}</b>")
     if may_ask:
         chances.append(f'<em class="asking">asking <b>{_percent(sum(each.probability for each in asking))}</b></em>')
@@ -165,9 +165,9 @@ def _thought(thought: Sample | None) -> str:
 
 
 def _advice(step: Step, advice: Advice, remembers: bool | None) -> str:
-    lines = [f"<b>The agent asks</b> {escape(advice.question)} <small>{escape(advice.reason)}</small>"] * bool(
-        advice.question
-    )
+    weighed = _weighed(step, may_ask=False)
+    reason = "" if weighed else f"<small>{escape(advice.reason)}</small>"
+    lines = [f"<b>The agent asks</b> {escape(advice.question)} {reason}"] * bool(advice.question)
     lines += [
         f"<b>Passed on by {ACTORS[each.adviser]}</b> {escape(each.note)}" for each in advice.consulted if each.note
     ]
@@ -187,7 +187,6 @@ def _advice(step: Step, advice: Advice, remembers: bool | None) -> str:
         lines.append(
             f'<b>Reflection</b> <span class="lesson">{escape(advice.reflection.text)}</span> <small>{fate}</small>'
         )
-    weighed = _weighed(step, may_ask=False)
     return f'<div class="card advice">{"".join(f"<div>{line}</div>" for line in lines)}{weighed}</div>'
 
 

@@ -75,7 +75,7 @@ def room(episode: Episode, goal: Goal) -> str:
     known, (names, _) = _known(episode), read_opening(episode.observation) or ([], "")
     names = sorted(names, key=lambda name: (type_of(name), number_of(name)))
     rows = {band: "".join(_tile(name, known, goal) for name in names if _drawing(name).band == band) for band in _BANDS}
-    rows["wall"] += f'<span class="tile visited">{_svg(_drawing("window"), False)}</span>'
+    rows["wall"] += f'<span class="tile visited">{_svg(_drawings()["window"], False)}</span>'
     bands = "".join(f'<div class="band {band}">{row}</div>' for band, row in rows.items() if row)
     scale = min(_LARGEST_SCALE, max(_SMALLEST_SCALE, 4 / max(len(names), 1) ** 0.5))
     seen = {type_of(thing) for things in known.contents.values() for thing in things}

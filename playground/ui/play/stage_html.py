@@ -7,6 +7,8 @@ from playground.ui.labels import player_label
 from playground.ui.navigation import link
 from playground.workspace.setup import Setup
 
+_ONE_LINE = 45
+
 
 def summary(setup: Setup, episode: Episode) -> str:
     """The settings in one line of plain text."""
@@ -23,7 +25,7 @@ def heading(id: int, episode: Episode) -> str:
     inspect = f" · {link('Under the microscope', 'microscope', id)}" if episode.steps else ""
     goal = escape(episode.task.goal)
     return (
-        f'<div class="heading"><h2 class="goal" title="{goal}">{goal}</h2>'
+        f'<div class="heading"><h2 class="goal{" long" * (len(goal) > _ONE_LINE)}" title="{goal}">{goal}</h2>'
         f"<p>{escape(episode.task.id)} · seed {episode.seed} · {steps}{inspect}</p></div>"
     )
 

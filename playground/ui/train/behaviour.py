@@ -1,5 +1,7 @@
 """What a run changed in the agent's behaviour: its held-out figures, and one task played before and after."""
 
+from collections.abc import Callable
+
 from agents.episode import Episode
 from agents.evaluation.scores import Summary
 from agents.markup import escape
@@ -16,7 +18,8 @@ def changes(run: Run) -> str:
         return ""
     tiles = "".join(
         f'<div class="change"><small>{escape(name)}</small><span>{first} → <b>{last}</b></span></div>'
-        for name, (first, last) in _figures(before, after).items()
+        for name, (first, last) in (_figures(before, after) | _habits(run)).items()
+        if first != last
     )
     example = _example(run, 1 if after.total_score >= before.total_score else -1)
     return f'<h3>What changed in its behaviour</h3><div class="changes">{tiles}</div>{example}'
@@ -37,6 +40,16 @@ def _figures(before: Summary, after: Summary) -> dict[str, list[str]]:
     return figures
 
 
+def _habits(run: Run) -> dict[str, list[str]]:
+    """Counted in the few episodes that the run has kept."""
+    kept = [run.examples("before"), run.examples("after")]
+    habits: dict[str, Callable[[Episode], bool]] = {
+        "Ran out of steps": lambda episode: episode.ending == "step limit",
+        "Repeated a move": lambda episode: len({move.action for move in episode.moves}) < len(episode.moves),
+    }
+    return {name: [f"{sum(map(shows, each))} of {len(each)}" for each in kept] for name, shows in habits.items()}
+
+
 def _example(run: Run, direction: int) -> str:
     """The task that changed most in the `direction` of the whole result, +1 or -1."""
     later = {episode.task.id: episode for episode in run.examples("after")}
@@ -55,7 +68,9 @@ def _example(run: Run, direction: int) -> str:
 
 
 def _column(title: str, episode: Episode) -> str:
-    look, outcome = ("won", "✓ Won") if episode.success else ("lost", f"✗ Score {episode.score:.2g}")
+    look, outcome = (
+        ("won", "✓ Won") if episode.success else ("lost", f"✗ Score {episode.score:.2g}" if episode.score else "✗ Lost")
+    )
     look, outcome = ("", "Not graded") if episode.ending == "ungraded" else (look, outcome)
     steps = ((step.action, step.advice.answer if step.advice else step.observation) for step in episode.steps)
     items = "".join(
