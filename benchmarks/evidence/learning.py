@@ -78,8 +78,9 @@ def webshop_goals(book: Notebook) -> Iterator[str]:
     data = book.data("webshop")
     run = book.train("run", "webshop", f"data={data}")
     yield f"on validation goals, {_score(run)}; {_minutes_of_iterations(run)}"
-    found = book.document("benchmarks.shop_baseline", "--adapter", str(run.adapter()), "--data", data, "--limit", "200")
-    yield f"on test goals, {found['players']['model']}"
+    tasks = ("--world", "webshop", "--data", data, "--limit", "200", "--max-steps", "15")
+    found = book.document("playground", "eval", *tasks, "--adapter", str(run.adapter()), "--json")
+    yield f"on test goals, score {found['score']:.3f} ± {found['total_margin']:.3f}; won {found['success']:.1%}"
 
 
 def long(book: Notebook) -> Iterator[str]:
