@@ -214,4 +214,6 @@ def test_a_copy_is_replaced_only_by_files_that_open(datasets, question_files, tm
     (tmp_path / "dev.json").write_text("not a question")
     with pytest.raises(UserError, match="Nothing was added"):
         datasets.add("medmcqa", tmp_path / "dev.json", print, replacing=True)
+    with pytest.raises(UserError, match="part of the workspace's own copy"):
+        datasets.add("medmcqa", folder / "dev.json", print, replacing=True)
     assert (folder / "dev.json").read_text() == lines[1]

@@ -57,7 +57,6 @@ class Datasets:
         dataset, source = _dataset(world), source.expanduser().resolve()
         if not source.exists():
             raise UserError(f"{source} does not exist.")
-        require(not source.is_relative_to(self._folder / world), f"{source} is part of the workspace's own copy.")
         found = archives.members(source, dataset.wanted)
         if dataset.select and (source.is_dir() or source.suffix == ".json"):
             found = archives.plain_files(dataset.select(source))
@@ -66,6 +65,7 @@ class Datasets:
                 raise UserError(
                     f"The workspace has {dataset.title} already. Remove that copy first: `data remove {world}`."
                 )
+            require(not source.is_relative_to(self._folder / world), f"{source} is part of the workspace's own copy.")
             self._install(world, found, scratch, str(source), progress)
         return self._folder / world
 
