@@ -37,8 +37,12 @@ def tree(group: GroupRecord) -> go.Figure:
         hovertext=[f"{escape(node[-1][:200])}<br>value {value:.2f}" for node, value in values.items()],
         hoverinfo="text",
     )
-    for node in (node for parent, node in edges if sum(other == parent for other, _ in edges) > 1):
-        text = f"<b>{values[node]:.2f}</b> {escape(' '.join(node[-1].split())[:_LABEL_CHARACTERS])}"
+    forks = [node for parent, node in edges if sum(other == parent for other, _ in edges) > 1]
+    for node in forks:
+        # The action is left to the hover where a later label in the row would be in its way.
+        crowded = any(rows[other] == rows[node] and len(other) > len(node) for other in forks)
+        action = "" if crowded else " ".join(node[-1].split())[:_LABEL_CHARACTERS]
+        text = f"<b>{values[node]:.2f}</b> {escape(action)}"
         figure.add_annotation(
             x=len(node) - 1, y=rows[node], text=text, showarrow=False, xanchor="left", yanchor="bottom", yshift=3
         )
