@@ -16,12 +16,13 @@ def changes(run: Run) -> str:
     before, after = run.evaluation("before"), run.evaluation("after")
     if not (before and after):
         return ""
+    earlier, later = run.examples("before"), run.examples("after")
     tiles = "".join(
         f'<div class="change"><small>{escape(name)}</small><span>{first} → <b>{last}</b></span></div>'
-        for name, (first, last) in (_figures(before, after) | _habits(run)).items()
+        for name, (first, last) in (_figures(before, after) | _habits(earlier, later)).items()
         if first != last
     )
-    example = _example(run, 1 if after.total_score >= before.total_score else -1)
+    example = _example(earlier, later, 1 if after.total_score >= before.total_score else -1)
     return f'<h3>What changed in its behaviour</h3><div class="changes">{tiles}</div>{example}'
 
 
@@ -40,9 +41,9 @@ def _figures(before: Summary, after: Summary) -> dict[str, list[str]]:
     return figures
 
 
-def _habits(run: Run) -> dict[str, list[str]]:
+def _habits(earlier: list[Episode], later: list[Episode]) -> dict[str, list[str]]:
     """Counted in the few episodes that the run has kept."""
-    kept = [run.examples("before"), run.examples("after")]
+    kept = (earlier, later)
     habits: dict[str, Callable[[Episode], bool]] = {
         "Ran out of steps": lambda episode: episode.ending == "step limit",
         "Repeated a move": lambda episode: len({move.action for move in episode.moves}) < len(episode.moves),
@@ -50,10 +51,10 @@ def _habits(run: Run) -> dict[str, list[str]]:
     return {name: [f"{sum(map(shows, each))} of {len(each)}" for each in kept] for name, shows in habits.items()}
 
 
-def _example(run: Run, direction: int) -> str:
+def _example(earlier: list[Episode], later: list[Episode], direction: int) -> str:
     """The task that changed most in the `direction` of the whole result, +1 or -1."""
-    later = {episode.task.id: episode for episode in run.examples("after")}
-    pairs = [(episode, later[episode.task.id]) for episode in run.examples("before") if episode.task.id in later]
+    by_task = {episode.task.id: episode for episode in later}
+    pairs = [(episode, by_task[episode.task.id]) for episode in earlier if episode.task.id in by_task]
     if not pairs:
         return ""
     before, after = max(pairs, key=lambda pair: direction * (pair[1].total_score - pair[0].total_score))
@@ -67,11 +68,17 @@ def _example(run: Run, direction: int) -> str:
     return f'<p class="lead"><b>{escape(before.task.goal)}</b></p>{note(how)}<div class="rollouts">{columns}</div>'
 
 
+def _outcome(episode: Episode) -> tuple[str, str]:
+    """Its CSS class, and its words."""
+    if episode.ending == "ungraded":
+        return "", "Not graded"
+    if episode.success:
+        return "won", "✓ Won"
+    return "lost", f"✗ Score {episode.score:.2g}" if episode.score else "✗ Lost"
+
+
 def _column(title: str, episode: Episode) -> str:
-    look, outcome = (
-        ("won", "✓ Won") if episode.success else ("lost", f"✗ Score {episode.score:.2g}" if episode.score else "✗ Lost")
-    )
-    look, outcome = ("", "Not graded") if episode.ending == "ungraded" else (look, outcome)
+    look, outcome = _outcome(episode)
     steps = ((step.action, step.advice.answer if step.advice else step.observation) for step in episode.steps)
     items = "".join(
         f"<li><code>{escape(action)}</code><p>{escape(_cut(text or ''))}</p></li>" for action, text in steps
