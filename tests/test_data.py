@@ -12,6 +12,8 @@ import pytest
 
 from agents.errors import UserError
 from agents.training.presets import load_settings
+from agents.training.run import Run
+from agents.training.settings import Settings
 from agents.worlds import task_source
 from playground.workspace import Workspace, archives
 from playground.workspace.datasets import DATASETS, Datasets
@@ -217,3 +219,17 @@ def test_a_copy_is_replaced_only_by_files_that_open(datasets, question_files, tm
     with pytest.raises(UserError, match="part of the workspace's own copy"):
         datasets.add("medmcqa", folder / "dev.json", print, replacing=True)
     assert (folder / "dev.json").read_text() == lines[1]
+
+
+def test_a_copy_that_a_run_is_reading_is_neither_removed_nor_replaced(tmp_path, games, tiny):
+    workspace = Workspace(tmp_path / "home")
+    copy = workspace.datasets.add("alfworld", games["move_to"], print)
+    run = Run.create(workspace.home / "runs" / "going", Settings(world="alfworld", data=str(copy), model=str(tiny)))
+    run.reopen()
+    with pytest.raises(UserError, match="The run going is reading this copy"):
+        workspace.datasets.remove("alfworld")
+    with pytest.raises(UserError, match="The run going is reading this copy"):
+        workspace.datasets.add("alfworld", games["move_to"], print, replacing=True)
+    run.set_status("stopped")
+    workspace.datasets.remove("alfworld")
+    assert not copy.exists()

@@ -31,7 +31,7 @@ class BenchmarkBox:
     """It is hidden for a world that reads no files."""
 
     def __init__(self, workspace: Workspace) -> None:
-        self._datasets, self._allowed, self._jobs = workspace.datasets, workspace.allowed, workspace.jobs
+        self._datasets, self._allowed = workspace.datasets, workspace.allowed
         self._world = page_value()
         """The one on show. What is typed belongs to it alone."""
         self.changed = page_value()
@@ -111,22 +111,12 @@ class BenchmarkBox:
         def add(progress: Progress) -> None:
             require(bool(path := typed(text)), "Type the path of a folder or an archive first.")
             self._allowed.paths(path)
-            self._check_unused(world)
             self._datasets.add(world, Path(path), progress, replacing=label == _REPLACE)
 
         yield from self._follow(world, add) if world else [gr.skip()]
 
     def _remove_copy(self, world: str) -> Iterator[Any]:
-        def remove(progress: Progress) -> None:
-            self._check_unused(world)
-            self._datasets.remove(world)
-
-        yield from self._follow(world, remove) if world else [gr.skip()]
-
-    def _check_unused(self, world: str) -> None:
-        for run in self._jobs.active() if (copy := self._datasets.folder(world)) else ():
-            folders = [run.settings.data, *(other.data for other in run.settings.rehearse)]
-            require(str(copy) not in folders, f"The run {run.name} is reading this copy. Stop it first.")
+        yield from self._follow(world, lambda progress: self._datasets.remove(world)) if world else [gr.skip()]
 
     def _follow(self, world: str, work: Callable[[Progress], object]) -> Iterator[Values]:
         """The work has a thread of its own, so it goes on if the page is closed."""

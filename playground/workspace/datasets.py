@@ -15,6 +15,7 @@ from filelock import FileLock, Timeout
 
 from agents.errors import UserError, require, unknown
 from agents.specs import TaskSpec
+from agents.training.run import runs_in
 from agents.worlds import WORLDS, task_source
 from agents.worlds.listing import Benchmark
 from playground.workspace import archives
@@ -66,6 +67,7 @@ class Datasets:
                     f"The workspace has {dataset.title} already. Remove that copy first: `data remove {world}`."
                 )
             require(not source.is_relative_to(self._folder / world), f"{source} is part of the workspace's own copy.")
+            self._check_unused(world)
             self._install(world, found, scratch, str(source), progress)
         return self._folder / world
 
@@ -73,7 +75,16 @@ class Datasets:
         if not (folder := self.folder(world)):
             raise UserError(f"The workspace has no copy of {_dataset(world).title}.")
         with self._scratch(world) as scratch:
+            self._check_unused(world)
             folder.rename(scratch / "removed")
+
+    def _check_unused(self, world: str) -> None:
+        home = self._folder.parent
+        for run in (run for folder in (home / "runs", *home.glob("sweeps/*/starts")) for run in runs_in(folder)):
+            if run.status().active:
+                folders = [run.settings.data, *(other.data for other in run.settings.rehearse)]
+                reading = str(self._folder / world) in folders
+                require(not reading, f"The run {run.name} is reading this copy. Stop it first.")
 
     def _install(
         self, world: str, found: Iterable[archives.Member], scratch: Path, origin: str, progress: Progress
