@@ -87,6 +87,16 @@ def test_the_table_says_when_variants_are_tested_on_different_tasks(tmp_path, ma
     assert summarise(sweep).curve_tasks == "training"  # Its starts were never validated.
 
 
+def test_before_is_what_the_warm_start_left(tmp_path, tiny, made_up):
+    sweep = Workspace(tmp_path / "other").sweeps.create(planned(changes=[f"model={tiny}", *SMALL]))
+    ((member, run),), summary = sweep.runs(), made_up.runs()[0][1].evaluation("before")
+    for moment in ("before", "after"):
+        run.save_evaluation(moment, summary, ())
+    assert summarise(sweep).variants[0].before is None
+    sweep.start(member).save_evaluation("warmed", replace(summary, success=0.4), ())
+    assert summarise(sweep).variants[0].before.mean == 0.4
+
+
 def test_a_paired_difference_says_when_it_cannot_tell():
     found = paired([0.1, 0.2, 0.3], 0.01)
     assert (found.margin, found.verdict, found.seeds_needed) == (approx(0.2484, abs=1e-4), "cannot tell", 5)
@@ -170,6 +180,7 @@ def test_a_sweep_stops_resumes_and_trains_as_each_run_would_alone(cli, tiny, tmp
         ({"credit": "loop+efca"}, 1),
     ]
     assert done["state"] == "finished" and done["variants"][1]["curve"]["x"] == [0, 2]
+    assert sweep.start(sweep.runs()[0][0]).evaluation("warmed").episodes == 2
     runs = [run for _, run in sweep.runs()]
     assert all("imitating" not in run.log.read_text() and len(run.metrics()) == 2 for run in runs)
     run_training(alone := Run.create(tmp_path / "alone" / "run", runs[1].settings))

@@ -35,7 +35,7 @@ class VariantResult:
     """How many of its runs have finished. With none, it has no figures."""
     before: OverSeeds | None = None
     after: OverSeeds | None = None
-    """Both are on the held-out tasks."""
+    """Both are on the held-out tasks. `before` comes after any warm start, as the curve's first point does."""
     area: OverSeeds | None = None
     """The mean height of its curve, as far along the axis as all runs go."""
     after_difference: Difference | None = None
@@ -58,7 +58,8 @@ class Results:
 
 @dataclass(frozen=True)
 class _Finished:
-    before: float
+    before: float | None
+    """None for a run that made its warm start itself, as one that is started by hand may."""
     after: float
     episodes: int
     spent: float
@@ -112,10 +113,11 @@ def _read(run: Run, start: Run, measure: Measure, against: Axis, validated: bool
         points.insert(0, (0.0, getattr(start.evaluation("start"), _HELD_OUT[measure])))
     else:  # An iteration's rollouts show the policy as it was before that iteration.
         points = [(x, row[_IN_TRAINING[measure]]) for x, row in zip(spent, rows, strict=False) if "success" in row]
-    before, after = run.evaluation("before"), run.evaluation("after")
+    before = start.evaluation("warmed") if run.settings.warm_start.iterations else run.evaluation("before")
+    after = run.evaluation("after")
     assert after
-    ends = (getattr(each, _HELD_OUT[measure]) for each in (before, after))
-    return _Finished(next(ends), next(ends), after.episodes, spent[-1], [x for x, _ in points], [y for _, y in points])
+    first, last = getattr(before, _HELD_OUT[measure]) if before else None, getattr(after, _HELD_OUT[measure])
+    return _Finished(first, last, after.episodes, spent[-1], [x for x, _ in points], [y for _, y in points])
 
 
 def _cost(row: Mapping[str, Any], against: Axis) -> float:
@@ -131,10 +133,11 @@ def _variant(name: str, runs: Mapping[int, _Finished], baseline: Mapping[int, _F
     pairs = [(runs[seed], baseline[seed]) for seed in runs if seed in baseline]
     resolution = 1 / min(run.episodes for run in runs.values())
     areas = [run.area(end) - other.area(end) for run, other in pairs] if end else []
+    befores = [run.before for run in runs.values() if run.before is not None]
     return VariantResult(
         name,
         len(runs),
-        before=over_seeds([run.before for run in runs.values()]),
+        before=over_seeds(befores) if len(befores) == len(runs) else None,
         after=over_seeds([run.after for run in runs.values()]),
         area=over_seeds([run.area(end) for run in runs.values()]) if end else None,
         after_difference=paired([run.after - other.after for run, other in pairs], resolution) if pairs else None,

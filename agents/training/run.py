@@ -30,8 +30,8 @@ from agents.validation import parse
 
 RUN_FORMAT = 2
 State = Literal["starting", "queued", "running", "finished", "stopped", "crashed"]
-Moment = Literal["before", "start", "after"]
-"""Only a sweep has `start`: the validation tasks, after any warm start."""
+Moment = Literal["before", "warmed", "start", "after"]
+"""Only a sweep's shared start has `warmed` and `start`: the test and the validation tasks, after any warm start."""
 _FIRST_ADAPTER = "files/adapter"
 _START_SECONDS = 60
 _RESERVE_BYTES = 64 * 1024

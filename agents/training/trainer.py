@@ -21,6 +21,12 @@ from agents.training.run import Moment, Run, StopRequested
 from agents.training.task_schedule import TaskSchedule
 
 _FITTED = ("micro_batch_tokens", "side_by_side")
+_EVALUATING: dict[Moment, str] = {
+    "before": "Playing held-out tasks before training",
+    "warmed": "Playing held-out tasks after the warm start",
+    "start": "Playing validation tasks",
+    "after": "Playing held-out tasks after training",
+}
 
 
 class Trainer:
@@ -72,6 +78,8 @@ class Trainer:
                 checkpoints.save_checkpoint(run.checkpoints, iteration, learner)
                 self._keep_if_best(iteration)
         if self._only_start:
+            if last:
+                self._evaluate("warmed")
             if self._settings.eval.every:
                 self._evaluate("start")
             return
@@ -123,7 +131,7 @@ class Trainer:
         if self._run.evaluation(moment):
             return
         check = self._settings.eval
-        self._report("Playing validation tasks" if moment == "start" else f"Playing held-out tasks {moment} training")
+        self._report(_EVALUATING[moment])
         tasks = (check.during_split, check.during_episodes) if moment == "start" else (check.split, check.episodes)
         summary, examples = evaluate(self._learner, *tasks, self._embedder)
         if self._processes.is_main:
