@@ -7,14 +7,16 @@ from pytest import approx
 
 from agents.agile.executor import Executor
 from agents.credit.efca import Efca
+from agents.credit.rollout import make_rollout
 from agents.episode import AgentSettings, Choice, Sample
 from agents.training import branches
 from agents.training.branches import branch_points
+from agents.training.presets import load_settings
 from agents.training.process import run_training
 from agents.training.run import Run
 from agents.worlds import task_source
 from playground.ui.train.tree_figure import tree
-from tests.test_advantages import rollout, steps
+from tests.test_advantages import PATTERNS, rollout, steps
 
 
 def branch(observations, won, inherited):
@@ -36,6 +38,33 @@ def test_a_step_that_all_took_has_none_and_a_lone_one_keeps_the_last_baseline():
 def test_a_request_pays_for_its_advice_and_efca_weighs_a_value():
     assert steps("measured", [rollout("? a", 1), rollout("b", 1)]) == [approx([-0.3, -0.3]), approx([0.3])]
     assert steps("measured", [rollout("good", 1, Efca()), rollout("bad", 1, Efca())]) == [[1], [-1]]
+
+
+def through(states, won, gamma=1.0):
+    """A rollout from the state "s" in a world with state keys. Each move's observation is the state that it reaches."""
+    keys = ["s", *(state for state in states.split() if state != "?")]
+    return make_rollout(rollout(states, won).episode, PATTERNS, Efca(strength=0, gamma=gamma), lambda: keys)
+
+
+def test_paths_that_meet_in_a_state_share_its_value():
+    group = [through("a m x", 1), through("b m y", 0)]
+    assert steps("measured", group) == [[0, 0, 1], [0, 0, -1]]
+
+
+def test_an_equal_observation_joins_no_paths_in_a_world_without_keys():
+    assert steps("measured", [rollout("a ok x", 1), rollout("b ok y", 0)]) == [[1, 1, 1], [-1, -1, -1]]
+
+
+def test_a_command_that_changes_nothing_is_blamed_in_a_win():
+    """V(s) = (V(s) / 2 + 1 + 1) / 3 = 0.8, so the failed command is worth 0.4, and each winning one 1."""
+    group = [through("s x", 1, gamma=0.5), through("x", 1, gamma=0.5)]
+    assert steps("measured", group) == [approx([-0.6, 0.3]), approx([0.3])]
+    assert load_settings(None, None, ["credit=measured"]).efca.gamma == 0.95
+
+
+def test_advice_is_part_of_the_state_and_is_not_discounted():
+    group = [through("? x", 1, gamma=0.5), through("y", 0, gamma=0.5)]
+    assert steps("measured", group) == [approx([0.7, 0.7]), approx([-0.7])]
 
 
 def test_the_gradient_is_unbiased_for_independent_rollouts():

@@ -76,6 +76,10 @@ class Rollout:
     episode: Episode = field(repr=False)
     """The whole record, with the task and the token ids."""
     efca: Overlay = field(repr=False)
+    gamma: float
+    """The discount for each move."""
+    state_keys: Callable[[], Sequence[Hashable]] = field(repr=False, compare=False)
+    """Gives the world's own keys, at the start and after each move. They are None in a world that has none."""
 
     @property
     def success(self) -> bool:
@@ -153,7 +157,7 @@ def make_rollout(
             )
         )
         move += reaches_world
-    return Rollout(tuple(steps), episode, credit)
+    return Rollout(tuple(steps), episode, credit, efca.gamma, state_keys)
 
 
 def with_rewards(episode: Episode, rewards: Sequence[float]) -> Episode:

@@ -1,18 +1,19 @@
 """Measured credit (after VinePPO, Kazemnejad et al. 2024): a state's value is the mean return of the rollouts from it.
 
 A group's rollouts form a tree. A *draw* is a step that a rollout sampled itself, and did not inherit by branching.
+Branches that reach the same state of the world pool their draws, since a group has too few to value each path alone.
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
 from agents.credit.efca import reweight
 from agents.credit.rollout import Rollout
 
-Path = tuple[Hashable, ...]
-"""The steps that lead to a state."""
+END = object()
+"""What follows a rollout's last step. It is worth nothing."""
 
 
 @dataclass(frozen=True)
@@ -20,55 +21,87 @@ class Tree:
     """Each list has a number for each step of each rollout."""
 
     values: list[list[float]]
-    """The step's reward, plus the value of the state after it."""
+    """The step's reward, plus the discounted value of the state after it."""
     advantages: list[list[float]]
     baselines: list[float]
     """For each rollout, that of its first draw."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Transition:
+    state: Hashable
+    next_state: Hashable
+    reward: float
+    discount: float
+    weight: float
 
 
 def measure(group: Sequence[Rollout]) -> Tree:
     """A draw's advantage is its value less the mean value of the other draws from its state.
 
     Where there is no other, it keeps the baseline of the step before it, less that step's reward. An inherited step
-    has 0, as it is trained in the rollout that drew it. Nothing is discounted.
+    has 0, as it is trained in the rollout that drew it.
 
-    With the rollouts "a b" (won), "a c" (lost, and branched after a) and "d" (lost), a is worth 0.5. So a has the
-    advantage 0.5, d has -0.5, b has 1 and c has -1.
+    With no discount and the rollouts "a b" (won), "a c" (lost, and branched after a) and "d" (lost), a is worth 0.5.
+    So a has the advantage 0.5, d has -0.5, b has 1 and c has -1.
     """
-    paths = [tuple((step.action, step.observation) for step in rollout.steps) for rollout in group]
-    rewards = list(map(_rewards, group))
-    draws: dict[Path, list[int]] = defaultdict(list)
-    for i, (rollout, path) in enumerate(zip(group, paths, strict=True)):
-        for t in range(rollout.episode.inherited_steps, len(path)):
-            draws[path[:t]].append(i)
-    worth: dict[Path, float] = {}
-
-    def value(i: int, t: int) -> float:
-        return rewards[i][t] + (worth[paths[i][: t + 1]] if t + 1 < len(paths[i]) else 0.0)
-
-    def weighted(i: int, t: int) -> float:
-        return reweight(value(i, t), group[i].steps[t].weight)
-
-    for state in sorted(draws, key=len, reverse=True):
-        worth[state] = fmean(value(i, len(state)) for i in draws[state])
+    played = list(map(_transitions, group))
+    draws: dict[Hashable, list[_Transition]] = defaultdict(list)
+    for rollout, steps in zip(group, played, strict=True):
+        for step in steps[rollout.episode.inherited_steps :]:
+            draws[step.state].append(step)
+    worth = _state_values(draws)
+    values = {step: step.reward + step.discount * worth.get(step.next_state, 0.0) for steps in played for step in steps}
+    weighted = {step: reweight(value, step.weight) for step, value in values.items()}
     advantages, first_baselines = [], []
-    for i, (rollout, path) in enumerate(zip(group, paths, strict=True)):
+    for rollout, steps in zip(group, played, strict=True):
         row, baselines = [0.0] * rollout.episode.inherited_steps, list[float]()
-        for t in range(len(row), len(path)):
-            if others := [weighted(j, t) for j in draws[path[:t]] if j != i]:
+        for t, step in enumerate(steps[len(row) :], len(row)):
+            if others := [weighted[other] for other in draws[step.state] if other is not step]:
                 baselines.append(fmean(others))
             else:
-                baselines.append(baselines[-1] - rewards[i][t - 1] if baselines else weighted(i, t))
-            row.append(weighted(i, t) - baselines[-1])
+                baselines.append(baselines[-1] - steps[t - 1].reward if baselines else weighted[step])
+            row.append(weighted[step] - baselines[-1])
         advantages.append(row)
         first_baselines.append(baselines[0] if baselines else 0.0)
-    return Tree([[value(i, t) for t in range(len(path))] for i, path in enumerate(paths)], advantages, first_baselines)
+    return Tree([[values[step] for step in steps] for steps in played], advantages, first_baselines)
 
 
-def _rewards(rollout: Rollout) -> list[float]:
-    """A request pays for its own advice, and the last step gets the proxy bonus."""
-    steps, last = rollout.episode.steps, len(rollout.steps) - 1
-    return [
-        step.reward - (own.advice.cost if own.advice else 0.0) + (rollout.episode.bonus if t == last else 0.0)
-        for t, (step, own) in enumerate(zip(rollout.steps, steps, strict=False))
-    ]
+def _transitions(rollout: Rollout) -> list[_Transition]:
+    """A request pays for its own advice and takes no time, and the last step gets the proxy bonus."""
+    states, episode, found = [*_states(rollout), END], rollout.episode, []
+    for t, (step, own) in enumerate(zip(rollout.steps, episode.steps, strict=False)):
+        reward = step.reward - (own.advice.cost if own.advice else 0.0) + episode.bonus * (states[t + 1] is END)
+        discount = 1.0 if step.is_advice else rollout.gamma
+        found.append(_Transition(states[t], states[t + 1], reward, discount, step.weight))
+    return found
+
+
+def _states(rollout: Rollout) -> list[Hashable]:
+    """Before each step: the world's state with the advice so far, or the whole path in a world with no state keys.
+
+    An observation cannot stand in for a key, since one text, such as "ok", may come in unlike states.
+    """
+    steps = rollout.steps
+    if not rollout.state_keys() or None in rollout.state_keys():
+        return [tuple((each.action, each.observation) for each in steps[:t]) for t in range(len(steps))]
+    return [(step.state, *(each.observation for each in steps[:t] if each.is_advice)) for t, step in enumerate(steps)]
+
+
+def _state_values(draws: Mapping[Hashable, Sequence[_Transition]]) -> dict[Hashable, float]:
+    """Solves V(s) = the mean over the draws from s of (reward + discount * V(next state)).
+
+    States can form cycles. There is still one solution, because each draw belongs to a rollout that ends.
+    """
+    from scipy.sparse import identity
+    from scipy.sparse.linalg import spsolve
+
+    if not draws:
+        return {}
+    number = {state: at for at, state in enumerate(draws)}
+    system = identity(len(number), format="lil")
+    for state, steps in draws.items():
+        for step in (step for step in steps if step.next_state is not END):
+            system[number[state], number[step.next_state]] -= step.discount / len(steps)
+    rewards = [fmean(step.reward for step in steps) for steps in draws.values()]
+    return dict(zip(draws, spsolve(system.tocsc(), rewards).tolist(), strict=True))
