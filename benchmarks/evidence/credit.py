@@ -9,14 +9,16 @@ from agents.sweeps.results import summarise
 from agents.sweeps.sweep import Sweep
 from agents.training.presets import load_settings
 from agents.worlds.household.world import PATTERNS
+from benchmarks import test_bed
 from benchmarks.evidence.notebook import Notebook
 
 _VARIANTS = {"credit": ["loop", "loop+efca", "graphgpo", "measured"]}
-_SEEDS = 10
+_SEEDS = 16
 
 
 def credit(book: Notebook) -> Iterator[str]:
-    return report(book.sweep("sweep", "credit-study", vary=_VARIANTS, seeds=_SEEDS))
+    start = test_bed.make_start(book.folder)
+    return report(book.sweep("sweep", test_bed.SETTINGS, f"adapter={start}", vary=_VARIANTS, seeds=_SEEDS))
 
 
 def report(sweep: Sweep) -> Iterator[str]:

@@ -50,12 +50,13 @@ class Notebook:
         adapter = () if "--policy" in options or "--model" in options else ("--adapter", self.adapter)
         return self.document("playground", "eval", *options.split(), *more, *adapter, "--json")
 
-    def sweep(self, name: str, preset: str, *changes: str, vary: Varied | None = None, seeds: int = 1) -> Sweep:
-        """Finished. It has a workspace of its own, which `python launch.py --home` opens."""
+    def sweep(self, name: str, preset: str | Path, *changes: str, vary: Varied | None = None, seeds: int = 1) -> Sweep:
+        """Finished. It has a workspace of its own, which `python launch.py --home` opens. `preset` may be a file."""
         sweeps = Workspace(self.folder / name).sweeps
+        source = (None, preset) if isinstance(preset, Path) else (preset, None)
         if not sweeps.all():
             sweeps.create(
-                plan_variants(lambda varied: load_settings(preset, None, changes, changes=varied), vary or {}, seeds)
+                plan_variants(lambda varied: load_settings(*source, changes, changes=varied), vary or {}, seeds)
             )
         sweep = sweeps.all()[0]
         if sweep.state() != "finished":
