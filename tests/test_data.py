@@ -221,15 +221,17 @@ def test_a_copy_is_replaced_only_by_files_that_open(datasets, question_files, tm
     assert (folder / "dev.json").read_text() == lines[1]
 
 
-def test_a_copy_that_a_run_is_reading_is_neither_removed_nor_replaced(tmp_path, games, tiny):
-    workspace = Workspace(tmp_path / "home")
-    copy = workspace.datasets.add("alfworld", games["move_to"], print)
-    run = Run.create(workspace.home / "runs" / "going", Settings(world="alfworld", data=str(copy), model=str(tiny)))
-    run.reopen()
+def test_a_copy_that_a_run_is_reading_is_neither_removed_nor_replaced(datasets, tmp_path, tiny):
+    (files := tmp_path / "files").mkdir()
+    for name in ("train.json", "dev.json"):
+        (files / name).write_text(QUESTION)
+    copy = datasets.add("medmcqa", files, print)
+    run = Run.create(tmp_path / "runs" / "going", Settings(world="medmcqa", data=str(copy), model=str(tiny)))
+    run.set_status("starting")
     with pytest.raises(UserError, match="The run going is reading this copy"):
-        workspace.datasets.remove("alfworld")
+        datasets.remove("medmcqa")
     with pytest.raises(UserError, match="The run going is reading this copy"):
-        workspace.datasets.add("alfworld", games["move_to"], print, replacing=True)
+        datasets.add("medmcqa", files, print, replacing=True)
     run.set_status("stopped")
-    workspace.datasets.remove("alfworld")
+    datasets.remove("medmcqa")
     assert not copy.exists()

@@ -41,8 +41,9 @@ def test_a_request_pays_for_its_advice_and_efca_weighs_a_value():
 
 
 def through(states, won, gamma=1.0):
-    """A rollout from the state "s" in a world with state keys. Each move's observation is the state that it reaches."""
-    keys = ["s", *(state for state in states.split() if state != "?")]
+    """A rollout from the state "s" in a world with state keys. A "bad" or a "look" stays where it is."""
+    moves = (state for state in states.split() if state != "?")
+    keys = list(itertools.accumulate(moves, lambda old, new: old if new in ("bad", "look") else new, initial="s"))
     return make_rollout(rollout(states, won).episode, PATTERNS, Efca(strength=0, gamma=gamma), lambda: keys)
 
 
@@ -57,9 +58,14 @@ def test_an_equal_observation_joins_no_paths_in_a_world_without_keys():
 
 def test_a_command_that_changes_nothing_is_blamed_in_a_win():
     """V(s) = (V(s) / 2 + 1 + 1) / 3 = 0.8, so the failed command is worth 0.4, and each winning one 1."""
-    group = [through("s x", 1, gamma=0.5), through("x", 1, gamma=0.5)]
+    group = [through("bad x", 1, gamma=0.5), through("x", 1, gamma=0.5)]
     assert steps("measured", group) == [approx([-0.6, 0.3]), approx([0.3])]
     assert load_settings(None, None, ["credit=measured"]).efca.gamma == 0.95
+
+
+def test_a_look_that_changes_nothing_but_helps_is_praised():
+    group = [through("look x", 1, gamma=0.5), through("y", 0, gamma=0.5)]
+    assert steps("measured", group) == [[0.5, 1], [-0.5]]
 
 
 def test_advice_is_part_of_the_state_and_is_not_discounted():

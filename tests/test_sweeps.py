@@ -18,6 +18,7 @@ from agents.training.names import run_name
 from agents.training.presets import load_settings
 from agents.training.process import run_training
 from agents.training.run import Run
+from benchmarks.evidence.credit import at_half_the_tokens
 from benchmarks.random_models import TINY_HOME
 from playground import api
 from playground.ui.labels import run_label
@@ -134,6 +135,18 @@ def test_the_table_pairs_by_seed_and_takes_areas_over_a_common_range(made_up):
         "loop against measured, by area: cannot tell (+0.0 ± 9.0 points). "
         "A difference this small would take over a thousand seeds.",
     ]
+
+
+def test_the_study_reads_each_curve_at_half_of_the_baselines_tokens(tmp_path, tiny, made_up):
+    sweep = Workspace(tmp_path / "other").sweeps.create(planned("credit=loop,measured", changes=[f"model={tiny}"]))
+    summary = made_up.runs()[0][1].evaluation("before")
+    for (member, run), tokens in zip(sweep.runs(), (100, 50), strict=True):
+        sweep.start(member).save_evaluation("start", summary, ())
+        run.save_evaluation("after", summary, ())
+        for success in (0.3, 0.5, 0.6):
+            run.add_metrics({"tokens": tokens, "held_out": {"success": success}})
+    gaps = [line.rpartition(": ")[2] for line in at_half_the_tokens(sweep)]
+    assert gaps == ["-20.0 points, n = 1", "+0.0 points, n = 1"]
 
 
 def test_each_export_keeps_a_name_as_text(made_up, tmp_path):

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from agents.credit.efca import reweight
-from agents.credit.rollout import Rollout
+from agents.credit.rollout import Rollout, RolloutStep
 
 END = object()
 """What follows a rollout's last step. It is worth nothing."""
@@ -78,14 +78,22 @@ def _transitions(rollout: Rollout) -> list[_Transition]:
 
 
 def _states(rollout: Rollout) -> list[Hashable]:
-    """Before each step: the world's state with the advice so far, or the whole path in a world with no state keys.
+    """Before each step: the world's state with what the agent has found out, or the whole path in a world with no state keys.
 
     An observation cannot stand in for a key, since one text, such as "ok", may come in unlike states.
     """
     steps = rollout.steps
     if not rollout.state_keys() or None in rollout.state_keys():
         return [tuple((each.action, each.observation) for each in steps[:t]) for t in range(len(steps))]
-    return [(step.state, *(each.observation for each in steps[:t] if each.is_advice)) for t, step in enumerate(steps)]
+    return [
+        (step.state, frozenset(each.observation for each in steps[:t] if _informs(each)))
+        for t, step in enumerate(steps)
+    ]
+
+
+def _informs(step: RolloutStep) -> bool:
+    """Advice or a look changes nothing in the world. Unless its reply made a new state, it would count as wasted."""
+    return step.state == step.next_state and not (step.credit and step.credit.feedback < 0)
 
 
 def _state_values(draws: Mapping[Hashable, Sequence[_Transition]]) -> dict[Hashable, float]:

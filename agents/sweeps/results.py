@@ -57,7 +57,9 @@ class Results:
 
 
 @dataclass(frozen=True)
-class _Finished:
+class FinishedRun:
+    """Its held-out figures, and its curve as `x` and `y`."""
+
     before: float | None
     """None for a run that made its warm start itself, as one that is started by hand may."""
     after: float
@@ -65,6 +67,10 @@ class _Finished:
     spent: float
     x: list[float]
     y: list[float]
+
+    def at(self, x: float) -> float:
+        """The curve's height, read off between its points."""
+        return float(np.interp(x, self.x, self.y))
 
     def area(self, end: float) -> float:
         x = [*(each for each in self.x if each < end), end]
@@ -90,9 +96,9 @@ def summarise(
     validated &= all(sweep.start(member).evaluation("start") for member in ended)
     tested = {repr((run.settings.task_spec(held_out=True), run.settings.eval.episodes)) for run in ended.values()}
 
-    def finished(variant: StoredVariant) -> dict[int, _Finished]:
+    def finished(variant: StoredVariant) -> dict[int, FinishedRun]:
         members = filter(ended.__contains__, variant.members)
-        return {each.seed: _read(ended[each], sweep.start(each), measure, against, validated) for each in members}
+        return {each.seed: read_run(ended[each], sweep.start(each), measure, against, validated) for each in members}
 
     found = {variant.name: finished(variant) for variant in variants}
     end = min((max(run.x, default=0.0) for runs in found.values() for run in runs.values()), default=0.0)
@@ -101,7 +107,7 @@ def summarise(
     return Results(baseline, measure, against, "validation" if validated else "training", same_tasks, rows)
 
 
-def _read(run: Run, start: Run, measure: Measure, against: Axis, validated: bool) -> _Finished:
+def read_run(run: Run, start: Run, measure: Measure, against: Axis, validated: bool) -> FinishedRun:
     rows = run.metrics()[run.settings.warm_start.iterations :]
     spent = [0.0, *itertools.accumulate(_cost(row, against) for row in rows)]
     if validated:
@@ -117,7 +123,7 @@ def _read(run: Run, start: Run, measure: Measure, against: Axis, validated: bool
     after = run.evaluation("after")
     assert after
     first, last = getattr(before, _HELD_OUT[measure]) if before else None, getattr(after, _HELD_OUT[measure])
-    return _Finished(first, last, after.episodes, spent[-1], [x for x, _ in points], [y for _, y in points])
+    return FinishedRun(first, last, after.episodes, spent[-1], [x for x, _ in points], [y for _, y in points])
 
 
 def _cost(row: Mapping[str, Any], against: Axis) -> float:
@@ -127,7 +133,9 @@ def _cost(row: Mapping[str, Any], against: Axis) -> float:
     return float(row.get("rollouts", 0) if against == "rollouts" else row.get("distinct_tokens", row["tokens"]))
 
 
-def _variant(name: str, runs: Mapping[int, _Finished], baseline: Mapping[int, _Finished], end: float) -> VariantResult:
+def _variant(
+    name: str, runs: Mapping[int, FinishedRun], baseline: Mapping[int, FinishedRun], end: float
+) -> VariantResult:
     if not runs:
         return VariantResult(name, 0)
     pairs = [(runs[seed], baseline[seed]) for seed in runs if seed in baseline]
@@ -147,7 +155,7 @@ def _variant(name: str, runs: Mapping[int, _Finished], baseline: Mapping[int, _F
     )
 
 
-def _band(runs: Sequence[_Finished]) -> Band:
+def _band(runs: Sequence[FinishedRun]) -> Band:
     """Its points are those of the shortest run. The others are read off between their own."""
     x = min((run.x for run in runs), key=max)
     points = [over_seeds(column.tolist()) for column in np.array([np.interp(x, run.x, run.y) for run in runs]).T]

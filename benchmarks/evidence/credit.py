@@ -1,13 +1,16 @@
 """Which way of giving credit learns best, and which follows what a step really did."""
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterator, Sequence
 from statistics import fmean
 
 from agents.credit.efca import Efca, overlay
 from agents.sweeps import exports, tables
-from agents.sweeps.results import summarise
-from agents.sweeps.sweep import Sweep
+from agents.sweeps.results import read_run, summarise
+from agents.sweeps.statistics import over_seeds
+from agents.sweeps.sweep import Member, StoredVariant, Sweep
 from agents.training.presets import load_settings
+from agents.training.run import Run
 from agents.worlds.household.world import PATTERNS
 from benchmarks import test_bed
 from benchmarks.evidence.notebook import Notebook
@@ -27,22 +30,58 @@ def report(sweep: Sweep) -> Iterator[str]:
         yield f"\n{tables.as_markdown(results)}"
         (figure := sweep.folder / f"{results.against}.png").unlink(missing_ok=True)
         yield f"the curves are in {exports.export(results, figure)}"
-    yield from _test_bed(sweep)
+    yield from at_half_the_tokens(sweep)
+    for variant in sweep.record.variants:
+        yield from (f"{variant.name}, {line}" for line in _behaviour(list(_finished(sweep, variant).values())))
+    yield from _window(list(_finished(sweep, sweep.record.variants[0]).values()))
 
 
-def _test_bed(sweep: Sweep) -> Iterator[str]:
-    """How long the baseline's episodes are, how often its commands fail, and how often EFCA's window acts."""
-    runs = [run for run in map(sweep.run, sweep.record.variants[0].members) if run and run.evaluation("after")]
-    rows = [[row for row in run.metrics() if "success" in row] for run in runs]
-    for key in ("success", "steps", "valid_actions"):
-        first, last = (fmean(each[at][key] for each in rows) for at in (0, -1))
-        yield f"{key}: {first:.2f} in the first iteration, {last:.2f} in the last"
-    groups = (run.rollouts(row["iteration"]) for run, each in zip(runs, rows, strict=True) for row in each)
-    episodes = [episode for iteration in groups for group in iteration for episode in group]
-    for name, won in (("won", True), ("lost", False)):
-        credits = [overlay(episode, PATTERNS, Efca()).credits for episode in episodes if episode.success == won]
-        acts = sum(any(step.history for step in each) for each in credits)
-        yield f"the window acts in {acts} of {len(credits)} rollouts that were {name}"
+def _finished(sweep: Sweep, variant: StoredVariant) -> dict[Member, Run]:
+    return {member: run for member in variant.members if (run := sweep.run(member)) and run.evaluation("after")}
+
+
+def at_half_the_tokens(sweep: Sweep) -> Iterator[str]:
+    """Each variant's validation success after half of the baseline's tokens, less the baseline's at its end."""
+    curves = {
+        variant.name: {
+            member.seed: read_run(run, sweep.start(member), "success", "tokens", validated=True)
+            for member, run in _finished(sweep, variant).items()
+        }
+        for variant in sweep.record.variants
+    }
+    baseline = curves[sweep.record.baseline]
+    for name, runs in curves.items():
+        gaps = [runs[seed].at(whole.spent / 2) - whole.y[-1] for seed, whole in baseline.items() if seed in runs]
+        yield f"{name} after half of the baseline's tokens, against the baseline's end: {_in_points(gaps)}"
+
+
+def _behaviour(runs: Sequence[Run]) -> Iterator[str]:
+    """The gain on the test tasks, and how episodes change between the first and the last quarter of training."""
+    ends = [(run.evaluation("before"), run.evaluation("after")) for run in runs]
+    yield f"gain: {_in_points([after.success - before.success for before, after in ends if before and after])}"
+    rows = [run.metrics() for run in runs]
+    quarter = max(1, len(rows[0]) // 4)
+    for key in ("steps", "valid_actions", "weight"):
+        first, last = (
+            fmean(row[key] for each in rows for row in each[part]) for part in (slice(quarter), slice(-quarter, None))
+        )
+        yield f"{key}: {first:.2f} in the first quarter, {last:.2f} in the last"
+
+
+def _window(runs: Sequence[Run]) -> Iterator[str]:
+    """How often EFCA's window acts, in the rollouts of every fourth iteration."""
+    groups = (group for run in runs for row in run.metrics()[::4] for group in run.rollouts(row["iteration"]))
+    acts: dict[bool, list[bool]] = {True: [], False: []}
+    for episode in itertools.chain.from_iterable(groups):
+        acts[episode.success].append(any(step.history for step in overlay(episode, PATTERNS, Efca()).credits))
+    for name, each in (("won", acts[True]), ("lost", acts[False])):
+        yield f"the window acts in {sum(each)} of the baseline's {len(each)} rollouts that were {name}"
+
+
+def _in_points(differences: Sequence[float]) -> str:
+    found = over_seeds(differences)
+    margin = "" if found.margin is None else f" ± {100 * found.margin:.1f}"
+    return f"{100 * found.mean:+.1f}{margin} points, n = {found.seeds}"
 
 
 def agreement(book: Notebook) -> Iterator[str]:
