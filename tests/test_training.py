@@ -14,6 +14,7 @@ import torch
 from pytest import approx
 
 from agents.agile.players import ExpertPlayer, ModelPlayer, play_out
+from agents.credit.efca import Efca
 from agents.episode import AgentSettings
 from agents.errors import UserError
 from agents.evaluation.harness import Agent, play_tasks
@@ -22,6 +23,7 @@ from agents.models.scoring import context_ids
 from agents.models.spec import resolve, usual_settings
 from agents.training.demonstrations import demonstrate
 from agents.training.imitation import token_targets
+from agents.training.names import method_name
 from agents.training.presets import about_preset, load_settings, preset_files, quick_preset
 from agents.training.process import run_training
 from agents.training.run import Run, validate
@@ -294,6 +296,13 @@ def test_every_preset_is_in_the_manual_and_makes_a_run_whose_tasks_the_expert_ca
     for split, held_out in (("train", False), (settings.eval.split, True)):
         source = settings.task_spec(held_out).source()
         assert any(result.right for result in play_tasks(source, source.pick(split, 0, 4), agent))
+
+
+@pytest.mark.parametrize("preset", ["long-episodes", "gpu-8gb", "gpu-24gb"])
+def test_long_presets_use_graphgpo_and_one_setting_brings_efca_back(preset):
+    assert method_name(load_settings(preset)) == "graphgpo"
+    earlier = load_settings(preset, None, ["credit=loop+efca"])
+    assert (earlier.advantage.method, earlier.efca) == ("loo", Efca(novel_only=True))
 
 
 def test_the_quick_preset_follows_the_device_and_gamma_the_method(monkeypatch):

@@ -78,7 +78,7 @@ def _transitions(rollout: Rollout) -> list[_Transition]:
 
 
 def _states(rollout: Rollout) -> list[Hashable]:
-    """Before each step: the world's state with what the agent has found out, or the whole path in a world with no state keys.
+    """Before each step: the world's state key with what the agent has found out, or else the whole path.
 
     An observation cannot stand in for a key, since one text, such as "ok", may come in unlike states.
     """

@@ -1,4 +1,4 @@
-"""A test bed for ways of giving credit, with a model so small that a run of 1,344 rollouts takes about a minute."""
+"""A test bed for ways of giving credit, with a model so small that a run of 1,344 rollouts takes under two minutes."""
 
 from pathlib import Path
 
@@ -19,7 +19,6 @@ def make_start(folder: Path) -> Path:
         model = save_random_model(place.with_name("model"), "llama", _SHAPE)
         Run.create(place, load_settings(None, _LESSON, changes={"model": model}))
     if not (run := Run(place)).evaluation("after"):
-        run.reopen()
         run_training(run)
     if not (run.evaluation("after") and (adapter := run.adapter())):
         raise UserError(f"The start in {place} did not finish. {run.status().detail}")

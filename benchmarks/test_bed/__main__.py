@@ -16,7 +16,7 @@ def main() -> None:
     except UserError as error:
         parser.exit(2, f"{error}\n")
     sweep = shlex.join(["python", "launch.py", "sweep", str(SETTINGS), "--set", f"adapter={adapter}"])
-    print(f"\nSweep on it with:\n{sweep} --vary credit=loop,graphgpo --seeds 10")
+    print(f"\nSweep on it with:\n{sweep} --vary credit=loop,graphgpo --seeds 5")
 
 
 if __name__ == "__main__":
