@@ -30,7 +30,7 @@ def test_a_steps_advantage_is_its_value_less_that_of_the_other_draws():
     assert steps("measured", group) == [[0.5, 1], [0, -1], [-0.5]]
 
 
-def test_a_step_that_all_took_has_none_and_a_lone_one_keeps_the_last_baseline():
+def test_a_step_that_all_took_has_none_and_a_lone_one_keeps_the_last_advantage():
     group = [rollout("a b x", 1), rollout("a c y", 0), rollout("a c z", 1)]
     assert steps("measured", group) == [[0, 0.5, 0.5], [0, -0.25, -1], [0, -0.25, 1]]
 
@@ -65,7 +65,14 @@ def test_a_command_that_changes_nothing_is_blamed_in_a_win():
 
 def test_a_look_that_changes_nothing_but_helps_is_praised():
     group = [through("look x", 1, gamma=0.5), through("y", 0, gamma=0.5)]
-    assert steps("measured", group) == [[0.5, 1], [-0.5]]
+    assert steps("measured", group) == [[0.5, 0.5], [-0.5]]
+
+
+def test_the_discount_alone_gives_no_credit_along_a_lone_path():
+    equal = [through("a b c", 1, gamma=0.5), through("d e f", 1, gamma=0.5)]
+    assert steps("measured", equal) == [approx([0, 0, 0])] * 2
+    slow_and_quick = [through("a b c", 1, gamma=0.5), through("d", 1, gamma=0.5)]
+    assert steps("measured", slow_and_quick) == [approx([-0.75] * 3), approx([0.75])]
 
 
 def test_advice_is_part_of_the_state_and_is_not_discounted():

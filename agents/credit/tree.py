@@ -1,4 +1,4 @@
-"""Measured credit (after VinePPO, Kazemnejad et al. 2024): a state's value is the mean return of the rollouts from it.
+"""Measured credit (after VinePPO, Kazemnejad et al. 2024): a state's value comes from the rollouts that pass it.
 
 A group's rollouts form a tree. A *draw* is a step that a rollout sampled itself, and did not inherit by branching.
 Branches that reach the same state of the world pool their draws, since a group has too few to value each path alone.
@@ -39,8 +39,8 @@ class _Transition:
 def measure(group: Sequence[Rollout]) -> Tree:
     """A draw's advantage is its value less the mean value of the other draws from its state.
 
-    Where there is no other, it keeps the baseline of the step before it, less that step's reward. An inherited step
-    has 0, as it is trained in the rollout that drew it.
+    Where there is no other, the baseline moves with the value, so the draw keeps the advantage of the step before it,
+    apart from EFCA's weight. An inherited step has 0, as it is trained in the rollout that drew it.
 
     With no discount and the rollouts "a b" (won), "a c" (lost, and branched after a) and "d" (lost), a is worth 0.5.
     So a has the advantage 0.5, d has -0.5, b has 1 and c has -1.
@@ -60,7 +60,7 @@ def measure(group: Sequence[Rollout]) -> Tree:
             if others := [weighted[other] for other in draws[step.state] if other is not step]:
                 baselines.append(fmean(others))
             else:
-                baselines.append(baselines[-1] - steps[t - 1].reward if baselines else weighted[step])
+                baselines.append(baselines[-1] + values[step] - values[steps[t - 1]] if baselines else weighted[step])
             row.append(weighted[step] - baselines[-1])
         advantages.append(row)
         first_baselines.append(baselines[0] if baselines else 0.0)

@@ -1,4 +1,4 @@
-"""A test bed for ways of giving credit, with a model so small that a run of 1,344 rollouts takes under two minutes."""
+"""A test bed for ways of giving credit, with a model so small that a run of 1,344 rollouts takes about two minutes."""
 
 from pathlib import Path
 
