@@ -53,10 +53,10 @@ class Notebook:
     def sweep(self, name: str, preset: str | Path, *changes: str, vary: Varied | None = None, seeds: int = 1) -> Sweep:
         """Finished. It has a workspace of its own, which `python launch.py --home` opens. `preset` may be a file."""
         sweeps = Workspace(self.folder / name).sweeps
-        source = (None, preset) if isinstance(preset, Path) else (preset, None)
+        named, file = (None, preset) if isinstance(preset, Path) else (preset, None)
         if not sweeps.all():
             sweeps.create(
-                plan_variants(lambda varied: load_settings(*source, changes, changes=varied), vary or {}, seeds)
+                plan_variants(lambda varied: load_settings(named, file, changes, changes=varied), vary or {}, seeds)
             )
         sweep = sweeps.all()[0]
         if sweep.state() != "finished":
