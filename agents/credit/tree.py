@@ -82,13 +82,15 @@ def _states(rollout: Rollout) -> list[Hashable]:
 
     An observation cannot stand in for a key, since one text, such as "ok", may come in unlike states.
     """
-    steps = rollout.steps
-    if not rollout.state_keys() or None in rollout.state_keys():
+    steps, keys = rollout.steps, rollout.state_keys()
+    if not keys or None in keys:
         return [tuple((each.action, each.observation) for each in steps[:t]) for t in range(len(steps))]
-    return [
-        (step.state, frozenset(each.observation for each in steps[:t] if _informs(each)))
-        for t, step in enumerate(steps)
-    ]
+    states, known = list[Hashable](), frozenset[str]()
+    for step in steps:
+        states.append((step.state, known))
+        if _informs(step):
+            known |= {step.observation}
+    return states
 
 
 def _informs(step: RolloutStep) -> bool:

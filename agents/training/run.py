@@ -300,6 +300,12 @@ def runs_in(folder: Path) -> list[Run]:
     return list(map(Run, sorted((file.parent for file in folder.glob("*/settings.json")), reverse=True)))
 
 
+def active_runs(workspace: Path) -> list[Run]:
+    """Those that are queued or training, with the shared starts of sweeps."""
+    folders = (workspace / "runs", *workspace.glob("sweeps/*/starts"))
+    return [run for folder in folders for run in runs_in(folder) if run.status().active]
+
+
 def _json_lines(records: Sequence[Episode | GroupRecord]) -> str:
     return "".join(json.dumps(asdict(each)) + "\n" for each in records)
 

@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 
 from agents.errors import UserError, require, unknown
 from agents.specs import TaskSpec
-from agents.training.run import runs_in
+from agents.training.run import active_runs
 from agents.worlds import WORLDS, task_source
 from agents.worlds.listing import Benchmark
 from playground.workspace import archives
@@ -79,12 +79,10 @@ class Datasets:
             folder.rename(scratch / "removed")
 
     def _check_unused(self, world: str) -> None:
-        home = self._folder.parent
-        for run in (run for folder in (home / "runs", *home.glob("sweeps/*/starts")) for run in runs_in(folder)):
-            if run.status().active:
-                folders = [run.settings.data, *(other.data for other in run.settings.rehearse)]
-                reading = str(self._folder / world) in folders
-                require(not reading, f"The run {run.name} is reading this copy. Stop it first.")
+        copy = str(self._folder / world)
+        for run in active_runs(self._folder.parent):
+            folders = [run.settings.data, *(other.data for other in run.settings.rehearse)]
+            require(copy not in folders, f"The run {run.name} is reading this copy. Stop it first.")
 
     def _install(
         self, world: str, found: Iterable[archives.Member], scratch: Path, origin: str, progress: Progress

@@ -26,7 +26,7 @@ from agents.training.launcher import ENVIRONMENT, start_trainer
 from agents.training.names import run_name
 from agents.training.preflight import Preflight
 from agents.training.process import device_lock
-from agents.training.run import Run, runs_in, validate
+from agents.training.run import Run, active_runs, runs_in, validate
 from agents.training.settings import OWN_FILES, Settings
 from agents.validation import parse
 from playground.workspace.datasets import Datasets
@@ -60,8 +60,7 @@ class Jobs:
         return [run for run in self.runs() if run.status().active]
 
     def busy(self) -> bool:
-        starts = (run for folder in self._folder.parent.glob("sweeps/*/starts") for run in runs_in(folder))
-        return self._probing or bool(self.active()) or any(run.status().active for run in starts)
+        return self._probing or bool(active_runs(self._folder.parent))
 
     def create(self, settings: Settings) -> Run:
         """A second run with the settings of one that is still going is refused: that is a double click."""
