@@ -8,7 +8,9 @@ from dataclasses import asdict
 import pytest
 from safetensors.torch import load_file
 
+from agents.credit.efca import Efca, overlay
 from agents.errors import UserError
+from agents.sweeps.results import summarise
 from agents.training.process import run_training
 from agents.training.run import Run
 from playground.workspace import Workspace
@@ -108,7 +110,8 @@ def test_memory_is_whole_and_is_searched(home):
 
 
 def run_of(home, method):
-    (run,) = (run for run in Workspace(home, WordEmbedder()).jobs.runs() if run.settings.method == method)
+    runs = Workspace(home, WordEmbedder()).jobs.runs()
+    (run,) = (run for run in runs if run.settings.method == method and run.settings.seed == 0)
     return run
 
 
@@ -148,9 +151,9 @@ def test_a_later_releases_run_is_listed_as_such_and_gets_no_new_file(home, cli):
     assert "has format 99" in cli("export", "metrics", run.folder, home / "metrics.csv", code=2).stderr
 
 
-@pytest.mark.parametrize("part", ["episodes.sqlite", "memory/default/entries.sqlite", "runs/*loop/settings.json"])
+@pytest.mark.parametrize("part", ["episodes.sqlite", "memory/default/entries.sqlite", "runs/*/settings.json"])
 def test_a_newer_format_is_refused_and_left_alone(home, part):
-    (file,) = home.glob(part)
+    file = min(home.glob(part))
     if file.suffix == ".json":
         file.write_text(json.dumps(json.loads(file.read_text()) | {"format": 99}))
     else:
@@ -161,3 +164,46 @@ def test_a_newer_format_is_refused_and_left_alone(home, part):
         workspace.bank()
         workspace.jobs.reopen(Run(file.parent))
     assert file.read_bytes() == before
+
+
+@pytest.fixture
+def second(tmp_path):
+    unpack(FOLDER / "second.zip", tmp_path)
+    return Workspace(tmp_path, WordEmbedder())
+
+
+def unfinished_episodes(workspace):
+    stored = map(
+        workspace.episodes.get, (id for (id,) in rows(workspace.home / "episodes.sqlite", "SELECT id FROM episodes"))
+    )
+    return [each for each in stored if not each.episode.ending]
+
+
+def test_a_sweep_keeps_its_results(second):
+    (sweep,) = second.sweeps.all()
+    assert sweep.state() == "finished"
+    assert [variant.name for variant in summarise(sweep, None, "success", "rollouts").variants] == ["loop", "gigpo"]
+
+
+def test_a_game_of_a_tool_class_goes_on_with_its_variables_and_its_credit(second):
+    (stored,) = (each for each in unfinished_episodes(second) if each.setup.world.endswith(":Stock"))
+    session = Sessions(second, Models(lambda: False)).get(stored.id)
+    session.act("x")
+    episode = session.executor.episode
+    assert episode.steps[-1].observation == episode.steps[1].observation
+    credits = overlay(episode, session.executor.world.patterns, Efca()).credits
+    assert [credit.feedback for credit in credits] == [-1, 1, 0, 0]
+
+
+@pytest.mark.model
+def test_games_and_a_run_that_began_with_a_starter_go_on(second):
+    sessions = Sessions(second, Models(lambda: False))
+    begun = [each for each in unfinished_episodes(second) if each.episode.model]
+    assert [each.episode.model.adapter for each in begun] == ["starter", "starter", "starter-apps"]
+    for stored in begun:
+        sessions.get(stored.id).advance()
+        assert [step.actor for step in second.episodes.get(stored.id).episode.steps] == ["model", "model"]
+    (run,) = (run for run in second.jobs.runs() if run.settings.seed == 7)
+    run.reopen()
+    run_training(run)
+    assert (run.status().state, len(run.metrics())) == ("finished", 1)
