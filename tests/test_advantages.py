@@ -141,6 +141,77 @@ def test_the_zero_sums(group):
     assert sum(map(sum, steps("hgpo", traces, depth=0))) == approx(0, abs=1e-6)
 
 
+@pytest.mark.parametrize("method", ["gigpo", "hgpo", "graphgpo"])
+def test_a_request_is_no_peer_of_the_move_that_follows_it(method):
+    group = [rollout("? good", 1, Efca(strength=0.01)) for _ in range(2)]
+    assert steps(method, group) == [[0, 0], [0, 0]]
+
+
+def test_in_graphgpo_a_request_is_not_blamed_for_having_no_weight():
+    group = [rollout(text, 1, Efca(strength=0.01)) for text in ("? good", "good")]
+    assert steps("graphgpo", group) == steps("graphgpo", group, omega=0)
+
+
+def at_strength(method, group, strength, rewards, **more):
+    episodes = [rollout(*each).episode for each in group]
+    for episode, reward in zip(episodes, rewards, strict=False):
+        episode.moves[-1].reward += reward
+    efca = Efca(strength=strength, gamma=0.9)
+    found = steps(method, [make_rollout(each, PATTERNS, efca) for each in episodes], **more)
+    return [value for row in found for value in row]
+
+
+@pytest.mark.parametrize("method", ESTIMATORS)
+@settings(derandomize=True, deadline=None, max_examples=60)
+@given(groups)
+def test_a_tiny_lambda_gives_a_tiny_change(method, group):
+    """Standardising magnifies EFCA's weights where peers are tied without them, so here no two rollouts score alike.
+
+    GraphGPO's earnings ignore the score, so its step term is exempt wherever it was 0 without EFCA.
+    """
+    rewards = [0.07 * number for number in range(1, 7)]
+    off, tiny = (at_strength(method, group, strength, rewards) for strength in (0, 1e-7))
+    outcome_terms = at_strength(method, group, 0, rewards, omega=0)
+    for without, with_efca, outcome_term in zip(off, tiny, outcome_terms, strict=True):
+        if method != "graphgpo" or without != outcome_term:
+            assert with_efca == approx(without, abs=1e-3)
+
+
+@pytest.mark.parametrize("method", ["loo", "ppo", "measured", "gigpo"])
+@settings(derandomize=True, deadline=None, max_examples=40)
+@given(groups)
+def test_without_standardising_a_tiny_lambda_gives_a_tiny_change_even_among_ties(method, group):
+    off, tiny = (at_strength(method, group, strength, [], normalise=False) for strength in (0, 1e-7))
+    assert tiny == approx(off, abs=1e-5)
+
+
+@pytest.mark.parametrize("method", ["grpo", "hgpo"])
+def test_standardising_gives_any_lambda_its_full_effect_among_tied_peers(method):
+    for strength in (0.001, 0.5):
+        assert steps(method, [rollout(text, 1, Efca(strength=strength)) for text in ("good", "plain")]) == table(
+            [HALF], [-HALF]
+        )
+
+
+@pytest.mark.parametrize("method", ESTIMATORS)
+@pytest.mark.parametrize("offset", [0.0, -0.3, 1e6])
+@pytest.mark.parametrize("action", ["a", "? a"])
+def test_differences_of_rounding_give_no_gradient(method, offset, action):
+    """With the offset, or with the cost of a request, the mean is near 0."""
+    episodes = [rollout(action, 0).episode for _ in range(3)]
+    for episode, reward in zip(episodes, (0.1 + 0.2, 0.3, 0.7 - 0.4), strict=True):
+        episode.moves[-1].reward = reward + offset
+    expected = [0.3 + offset - episodes[0].advice_paid] * 2
+    found = steps(method, [make_rollout(each, PATTERNS, OFF, predicted=expected) for each in episodes])
+    assert {value for row in found for value in row} == {0}
+
+
+def test_graphgpo_tells_its_smallest_powers_apart():
+    far = " ".join(f"s{number}" for number in range(14))
+    group = [rollout(f"{far} w", 1), rollout(f"detour {far} w", 1)]
+    assert steps("graphgpo", group)[0][0] == approx(HALF)
+
+
 def test_graphgpo_makes_no_signal_where_no_win_can_be_reached():
     lost = [rollout(text, 0, Efca()) for text in ("good x", "plain y", "bad z")]
     assert steps("graphgpo", lost) == [[0, 0]] * 3

@@ -40,6 +40,14 @@ def test_a_request_pays_for_its_advice_and_efca_weighs_a_value():
     assert steps("measured", [rollout("good", 1, Efca()), rollout("bad", 1, Efca())]) == [[1], [-1]]
 
 
+def test_efca_does_not_weigh_the_cost_of_advice():
+    """Both first moves are good, with the weight 1.5. They differ by the cost of one request, and not 1.5 times it."""
+    first_steps = [
+        row[0] for row in steps("measured", [rollout("good1 ? x", 1, Efca()), rollout("good2 x", 1, Efca())])
+    ]
+    assert first_steps == approx([-0.3, 0.3])
+
+
 def through(states, won, gamma=1.0):
     """A rollout from the state "s" in a world with state keys. A "bad" or a "look" stays where it is."""
     moves = (state for state in states.split() if state != "?")

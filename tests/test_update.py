@@ -98,7 +98,7 @@ def test_the_gradient_of_a_trajectorys_ratio_is_that_of_the_plain_formula(quick,
             parts = training_segments(episode, (0, 0))
             new = torch.cat([score(learner.model, [part.turns], 1)[0].logprobs for part in parts])
             ratio = torch.exp(new.sum() - sum(sum(part.old_logprobs) for part in parts))
-            terms += [-min(ratio * advantage, ratio.clamp(0.1, 1.9) * advantage) / len(new)] if advantage else []
+            terms += [-min(ratio * advantage, ratio.clamp(0.1, 1.9) * advantage)] if advantage else []
             counts.add(len(parts))
     torch.stack(terms).mean().backward()
     assert (max(counts) > 1) == ("max_context" in context)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from statistics import fmean, stdev
 
 from agents.credit import tree
-from agents.credit.rollout import WON, Rollout
+from agents.credit.rollout import WON, Rollout, RolloutStep, advantage_over, exceeds_rounding
 from agents.errors import require
 
 STEP_LEVEL = ("gigpo", "hgpo", "graphgpo")
@@ -74,7 +74,10 @@ def leave_one_out(group: Group) -> Advantages:
     """LOOP (Chen et al. 2025): A_it = X_it - mean over j != i of (mean over t of X_jt)."""
     means = _means(group.values)
     baselines = [(sum(means) - own) / (len(means) - 1) for own in means]
-    steps = [[value - baseline for value in row] for row, baseline in zip(group.values, baselines, strict=True)]
+    steps = [
+        [advantage_over(value, baseline) for value in row]
+        for row, baseline in zip(group.values, baselines, strict=True)
+    ]
     return Advantages(steps, means, baselines)
 
 
@@ -88,14 +91,18 @@ def grpo(group: Group) -> Advantages:
     centre = fmean(means := _means(values))
     squares = _means([[(value - centre) ** 2 for value in row] for row in values])
     spread = math.sqrt(sum(squares) / (len(group) - 1))
-    steps = [[(value - centre) / spread if _real(spread, centre) else 0.0 for value in row] for row in values]
+    if exceeds_rounding(spread, centre):
+        steps = [[(value - centre) / spread for value in row] for row in values]
+    else:
+        steps = [[0.0] * len(row) for row in values]
     return Advantages(steps, means, [centre] * len(group))
 
 
 def ppo(group: Group) -> Advantages:
     """A_it = X_it - V_it."""
     predicted = [[step.predicted_value or 0.0 for step in rollout.steps] for rollout in group]
-    return Advantages(_combine(group.values, predicted, -1), _means(group.values), _means(predicted))
+    steps = [list(map(advantage_over, *rows)) for rows in zip(group.values, predicted, strict=True)]
+    return Advantages(steps, _means(group.values), _means(predicted))
 
 
 def gigpo(group: Group) -> Advantages:
@@ -104,7 +111,7 @@ def gigpo(group: Group) -> Advantages:
 
 def gigpo_steps(group: Group) -> Table:
     """GiGPO's step advantage: X against the steps that start from the same observation."""
-    compared = _among_peers(group.values, lambda i, t: group[i].steps[t].previous_observation, group.settings.normalise)
+    compared = _among_peers(group.values, lambda i, t: _situation(group[i].steps[t]), group.settings.normalise)
     return [[value or 0.0 for value in row] for row in compared]
 
 
@@ -113,7 +120,7 @@ def hgpo(group: Group) -> Advantages:
 
     def level(k: int) -> list[list[float | None]]:
         def history(i: int, t: int) -> Hashable:
-            return tuple(step.previous_observation for step in group[i].steps[t - k : t + 1]) if t >= k else (i, t)
+            return tuple(map(_situation, group[i].steps[t - k : t + 1])) if t >= k else (i, t)
 
         return _among_peers(group.values, history)
 
@@ -134,13 +141,20 @@ def graphgpo(group: Group) -> Advantages:
     unreachable = max(distance.values()) + 1
     earned: Table = []
     for rollout in group:
-        row, plain = [], decay**unreachable
+        row, earning = [], decay**unreachable
         for step in reversed(rollout.steps):
             if step.reaches_world:  # Advice earns what the move after it does.
-                plain = decay ** distance.get(step.next_state, unreachable)
-            row.append(plain * (step.weight if step.state in distance else 1))
+                weight = step.weight if step.state in distance else 1.0
+                earning = weight * decay ** distance.get(step.next_state, unreachable)
+            row.append(earning)
         earned.append(row[::-1])
-    compared = _among_peers(earned, lambda i, t: group[i].steps[t].state)
+
+    def place(i: int, t: int) -> Hashable:
+        step = group[i].steps[t]
+        return step.state, step.advice_since_move
+
+    # The earnings are products, so even the smallest powers of g are no rounding errors.
+    compared = _among_peers(earned, place, unit=0.0)
     return _with_outcomes(group, [[value or 0.0 for value in row] for row in compared], True)
 
 
@@ -158,6 +172,11 @@ ESTIMATORS: dict[str, Estimator] = {
     "ppo": ppo,
     MEASURED: measured,
 }
+
+
+def _situation(step: RolloutStep) -> Hashable:
+    """Return what a step's peers share. A move that follows advice knows more than the request did, so is no peer."""
+    return step.previous_observation, step.advice_since_move
 
 
 def _steps_to_a_win(group: Group) -> dict[Hashable, int]:
@@ -182,12 +201,17 @@ def _with_outcomes(group: Group, of_steps: Table, divide: bool) -> Advantages:
     return Advantages(_combine(whole, of_steps, group.settings.omega), outcomes, [fmean(outcomes)] * len(group))
 
 
-def standardised(values: Sequence[float], divide: bool = True) -> list[float]:
+def standardised(values: Sequence[float], divide: bool = True, unit: float = 1.0) -> list[float]:
+    """Return the values less their mean, and with `divide` over their spread. `unit` is as in `exceeds_rounding`."""
     centre, spread = fmean(values), stdev(values)
-    return [(value - centre) / (spread if divide else 1) if _real(spread, centre) else 0.0 for value in values]
+    if not exceeds_rounding(spread, centre, unit):
+        return [0.0] * len(values)
+    return [(value - centre) / (spread if divide else 1) for value in values]
 
 
-def _among_peers(table: Table, key: Callable[[int, int], Hashable], divide: bool = True) -> list[list[float | None]]:
+def _among_peers(
+    table: Table, key: Callable[[int, int], Hashable], divide: bool = True, unit: float = 1.0
+) -> list[list[float | None]]:
     """Each value standardised among the steps with its key. None for a step that has no company."""
     peers = defaultdict(list)
     for i, row in enumerate(table):
@@ -196,14 +220,10 @@ def _among_peers(table: Table, key: Callable[[int, int], Hashable], divide: bool
     result: list[list[float | None]] = [[None] * len(row) for row in table]
     for places in peers.values():
         if len(places) > 1:
-            for (i, t), value in zip(places, standardised([table[i][t] for i, t in places], divide), strict=True):
+            compared = standardised([table[i][t] for i, t in places], divide, unit)
+            for (i, t), value in zip(places, compared, strict=True):
                 result[i][t] = value
     return result
-
-
-def _real(spread: float, centre: float) -> bool:
-    """More than rounding. The papers add 1e-6 to the spread, which would flatten GraphGPO's small powers."""
-    return spread > 1e-9 * abs(centre)
 
 
 def _means(table: Sequence[Sequence[float]]) -> list[float]:

@@ -15,6 +15,24 @@ from agents.episode import Episode
 
 WON, LOST = ("ending", "won"), ("ending", "lost")
 """The states after a win and after a loss."""
+_ROUNDING = 1e-9
+
+
+def exceeds_rounding(difference: float, size: float, unit: float = 1.0) -> bool:
+    """Return whether a difference is too large to come from rounding.
+
+    Args:
+        difference: A difference or a spread.
+        size: The magnitude of the numbers that were compared.
+        unit: The magnitude of the terms that those numbers were added up from. A reward and a cost can cancel, which
+            leaves a sum near 0 with an error as large as theirs.
+    """
+    return abs(difference) > _ROUNDING * max(abs(size), unit)
+
+
+def advantage_over(value: float, baseline: float) -> float:
+    """Return the value less the baseline, or exactly 0 if they differ only by rounding."""
+    return value - baseline if exceeds_rounding(value - baseline, baseline) else 0.0
 
 
 @dataclass(frozen=True)
@@ -30,6 +48,8 @@ class RolloutStep:
     """What the world or the adviser answered."""
     previous_observation: str
     """The world's latest before the step."""
+    advice_since_move: int
+    """How many requests for advice have been made since the world gave `previous_observation`."""
     reward: float
     value: float
     """X: the return from here on, weighted by EFCA, less the cost of the rollout's advice."""
@@ -132,7 +152,7 @@ def make_rollout(
     def between(before: int, after: int) -> tuple[Hashable, Hashable]:
         return states()[before], states()[after]
 
-    steps, move = [], 0
+    steps, move, advice_since_move = [], 0, 0
     for index, step in enumerate(decisions := episode.steps[: -1 if relayed else None]):
         reaches_world = step.advice is None or (relayed and index == len(decisions) - 1)
         own = None if step.advice else credit.credits[move]
@@ -144,6 +164,7 @@ def make_rollout(
                 cut_off=bool(step.sample and step.sample.cut_off),
                 observation=(step.advice.answer or "") if step.advice else step.observation,
                 previous_observation=seen[move],
+                advice_since_move=advice_since_move,
                 reward=episode.moves[move].reward if reaches_world else 0.0,
                 # The cost comes off after weighting, or a low weight would soften it.
                 value=(reweight(returns[move], own.weight) if own else returns[move]) - episode.advice_paid,
@@ -157,6 +178,7 @@ def make_rollout(
             )
         )
         move += reaches_world
+        advice_since_move = 0 if reaches_world else advice_since_move + 1
     return Rollout(tuple(steps), episode, credit, efca.gamma, state_keys)
 
 

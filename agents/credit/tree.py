@@ -5,12 +5,12 @@ Branches that reach the same state of the world pool their draws, since a group 
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
 from agents.credit.efca import reweight
-from agents.credit.rollout import Rollout, RolloutStep
+from agents.credit.rollout import Rollout, RolloutStep, advantage_over
 
 END = object()
 """What follows a rollout's last step. It is worth nothing."""
@@ -21,7 +21,7 @@ class Tree:
     """Each list has a number for each step of each rollout."""
 
     values: list[list[float]]
-    """The step's reward, plus the discounted value of the state after it."""
+    """The step's reward less its cost, plus the discounted value of the state after it."""
     advantages: list[list[float]]
     baselines: list[float]
     """For each rollout, that of its first draw."""
@@ -32,8 +32,13 @@ class _Transition:
     state: Hashable
     next_state: Hashable
     reward: float
+    cost: float
     discount: float
     weight: float
+
+
+_Draws = Mapping[Hashable, Sequence[_Transition]]
+_Amount = Callable[[_Transition], float]
 
 
 def measure(group: Sequence[Rollout]) -> Tree:
@@ -50,9 +55,11 @@ def measure(group: Sequence[Rollout]) -> Tree:
     for rollout, steps in zip(group, played, strict=True):
         for step in steps[rollout.episode.inherited_steps :]:
             draws[step.state].append(step)
-    worth = _state_values(draws)
-    values = {step: step.reward + step.discount * worth.get(step.next_state, 0.0) for steps in played for step in steps}
-    weighted = {step: reweight(value, step.weight) for step, value in values.items()}
+    gains = _expected_sums(played, draws, lambda step: step.reward)
+    costs = _expected_sums(played, draws, lambda step: step.cost)
+    values = {step: gains[step] - costs[step] for step in gains}
+    # The cost comes off after weighting, or a low weight would soften it.
+    weighted = {step: reweight(gains[step], step.weight) - costs[step] for step in gains}
     advantages, first_baselines = [], []
     for rollout, steps in zip(group, played, strict=True):
         row, baselines = [0.0] * rollout.episode.inherited_steps, list[float]()
@@ -61,7 +68,7 @@ def measure(group: Sequence[Rollout]) -> Tree:
                 baselines.append(fmean(others))
             else:
                 baselines.append(baselines[-1] + values[step] - values[steps[t - 1]] if baselines else weighted[step])
-            row.append(weighted[step] - baselines[-1])
+            row.append(advantage_over(weighted[step], baselines[-1]))
         advantages.append(row)
         first_baselines.append(baselines[0] if baselines else 0.0)
     return Tree([[values[step] for step in steps] for steps in played], advantages, first_baselines)
@@ -71,9 +78,10 @@ def _transitions(rollout: Rollout) -> list[_Transition]:
     """A request pays for its own advice and takes no time, and the last step gets the proxy bonus."""
     states, episode, found = [*_states(rollout), END], rollout.episode, []
     for t, (step, own) in enumerate(zip(rollout.steps, episode.steps, strict=False)):
-        reward = step.reward - (own.advice.cost if own.advice else 0.0) + episode.bonus * (states[t + 1] is END)
+        reward = step.reward + (episode.bonus if states[t + 1] is END else 0.0)
+        cost = own.advice.cost if own.advice else 0.0
         discount = 1.0 if step.is_advice else rollout.gamma
-        found.append(_Transition(states[t], states[t + 1], reward, discount, step.weight))
+        found.append(_Transition(states[t], states[t + 1], reward, cost, discount, step.weight))
     return found
 
 
@@ -98,8 +106,14 @@ def _informs(step: RolloutStep) -> bool:
     return step.state == step.next_state and not (step.credit and step.credit.feedback < 0)
 
 
-def _state_values(draws: Mapping[Hashable, Sequence[_Transition]]) -> dict[Hashable, float]:
-    """Solves V(s) = the mean over the draws from s of (reward + discount * V(next state)).
+def _expected_sums(played: Sequence[Sequence[_Transition]], draws: _Draws, amount: _Amount) -> dict[_Transition, float]:
+    """Return each step's own amount, plus the discounted sum that is expected from the state after it."""
+    later = _state_values(draws, amount)
+    return {step: amount(step) + step.discount * later.get(step.next_state, 0.0) for steps in played for step in steps}
+
+
+def _state_values(draws: _Draws, amount: _Amount) -> dict[Hashable, float]:
+    """Solve V(s) = the mean over the draws from s of (amount + discount * V(next state)).
 
     States can form cycles. There is still one solution, because each draw belongs to a rollout that ends.
     """
@@ -113,5 +127,5 @@ def _state_values(draws: Mapping[Hashable, Sequence[_Transition]]) -> dict[Hasha
     for state, steps in draws.items():
         for step in (step for step in steps if step.next_state is not END):
             system[number[state], number[step.next_state]] -= step.discount / len(steps)
-    rewards = [fmean(step.reward for step in steps) for steps in draws.values()]
-    return dict(zip(draws, spsolve(system.tocsc(), rewards).tolist(), strict=True))
+    amounts = [fmean(map(amount, steps)) for steps in draws.values()]
+    return dict(zip(draws, spsolve(system.tocsc(), amounts).tolist(), strict=True))

@@ -34,7 +34,10 @@ class SegmentStats:
 
 
 class Objective:
-    """The mean over a minibatch's rollouts of the mean loss of each one's chosen tokens."""
+    """The mean over a minibatch's rollouts of each one's loss, which is the mean loss of its chosen tokens.
+
+    With one ratio for a whole trajectory, a rollout has a single clipped term, so that is not divided by its length.
+    """
 
     def __init__(self, learner: Learner, groups: Sequence[ScoredGroup]) -> None:
         self._learner = learner
@@ -90,16 +93,19 @@ class Objective:
             of_unit = whole.where(split.isnan(), split)
         ratio = loss.ratios(log_ratio, of_unit)
         losses = loss.clipped_loss(ratio, column(value for each in part for value in self._advantages(each)), loop.clip)
+        lengths = column(segment.rollout_choices for segment, _ in tokens)
+        if loop.ratio != "trajectory":
+            losses = losses / lengths
         terms = {"log_ratio": log_ratio, "ratio": ratio}
         if loop.kl:
             reference = column(value for each in part for value in self._reference[each])
             terms["reference_kl"] = loss.kl_estimate(logprobs, reference)
-            losses = losses + loop.kl * terms["reference_kl"]
+            losses = losses + loop.kl * terms["reference_kl"] / lengths
         if self._learner.value_head is not None:
             targets = column(self._groups[each.rollout[0]].values[each.rollout[1]][step] for each, step in tokens)
             terms["value_loss"] = (self._learner.values(scored.states).index_select(0, turns) - targets).square()
-            losses = losses + loop.value_weight * terms["value_loss"]
-        return (losses / column(segment.rollout_choices for segment, _ in tokens)).sum(), terms
+            losses = losses + loop.value_weight * terms["value_loss"] / lengths
+        return losses.sum(), terms
 
     def _advantages(self, segment: Segment) -> list[float]:
         group, index = segment.rollout
