@@ -9,12 +9,14 @@ from pydantic import model_validator
 from agents.errors import require
 
 MAX_STEPS = 10_000
-EPISODE_FORMAT = 2
+EPISODE_FORMAT = 3
 """Of an episode that is exported as JSON."""
 ANSWER = "answer:"
 """The command that ends a question. A valid command that ends in ":", as this does, or "[" is followed by free text."""
 CUT_OFF = "(cut off)"
 """What is played in place of an unfinished command, since half of one could be taken for another."""
+CALLS_WORKED, CALLS_FAILED = "Worked:", "Error:"
+"""In a world with tools, a step's feedback begins with one of these if its calls count for it or against it."""
 STAYS_OFF = "This lesson is in memory already. It was switched off there, and stays off."
 Actor = Literal["model", "person", "expert", "random", "nearest", "endpoint", "other"]
 """`endpoint` is a model that advises. A model that plays is `model`, wherever it runs. `other` played an
@@ -131,6 +133,8 @@ class Sample:
     stop_reason: StopReason = "complete"
     alternatives: tuple[Alternative, ...] | None = None
     """Likeliest first. None if they were not recorded, as they are only in Play."""
+    message: str = ""
+    """For an endpoint's turn with native tool calls, its message as JSON, which is sent back to it as it came."""
 
     @model_validator(mode="before")
     @classmethod
@@ -270,7 +274,9 @@ class Step:
     advice: Advice | None = None
     thought: Sample | None = None
     feedback: str | None = None
-    """What EFCA reads in place of the observation, in a world that gives it."""
+    """What EFCA reads in place of the observation, in a world that gives it. With tools, it says how the calls went."""
+    failure: str = ""
+    """How a user's world hung or crashed at this step, which lost the episode. Such a step is never replayed."""
     reply: str = ""
     """For an answer that was pointed at, the text for the customer."""
     sources: tuple[Citation, ...] = ()
@@ -305,6 +311,8 @@ class Episode:
     """For a rollout of measured credit, how many of its first steps are those of the rollout that it branched from."""
     notebook: bool = False
     """Whether its actions are code or tool calls, and its observations their output."""
+    system_message: str = ""
+    """The instructions that came with the task in the system's role."""
 
     @property
     def moves(self) -> list[Step]:
@@ -338,6 +346,11 @@ class Episode:
     @property
     def success(self) -> bool:
         return self.ending == "won"
+
+    @property
+    def failure(self) -> str:
+        """How the world hung or crashed, if that is what ended the episode."""
+        return next((step.failure for step in self.steps if step.failure), "")
 
     @property
     def score(self) -> float:

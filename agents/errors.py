@@ -1,4 +1,4 @@
-"""The one exception that is shown to users without a traceback."""
+"""The exceptions that are shown to users without a traceback."""
 
 import difflib
 from collections.abc import Iterable
@@ -6,6 +6,10 @@ from collections.abc import Iterable
 
 class UserError(Exception):
     """A mistake that the user can put right. The message names the cause."""
+
+
+class GameFailed(UserError):
+    """A user's world has hung or crashed, so that one game cannot go on. Other games are unharmed."""
 
 
 def require(condition: bool, message: str) -> None:

@@ -58,11 +58,12 @@ def import_module(module: str, saved_copy: Path | None = None) -> ModuleType:
         return importlib.import_module(module)
     if not (file := saved_copy or Path(module)).is_file():
         raise UserError(f"There is no file {file}.")
-    return _run_file(module, file.read_bytes()) if is_standalone(module) else _import_from_package(Path(module))
+    return run_file(module, file.read_bytes()) if is_standalone(module) else _import_from_package(Path(module))
 
 
 @functools.cache
-def _run_file(file: str, code: bytes) -> ModuleType:
+def run_file(file: str, code: bytes) -> ModuleType:
+    """Return the module that `code` makes, as if it had been imported from the standalone `file`."""
     name = f"plugin_{hashlib.sha256(file.encode() + code).hexdigest()[:12]}"
     sys.path.append(str(Path(file).parent))  # For the modules beside it.
     module = sys.modules[name] = ModuleType(name)

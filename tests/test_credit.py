@@ -35,7 +35,7 @@ def episode(observations, reward):
 
 
 def credits(observations, **constants):
-    return step_credits(observations, PATTERNS, Efca(**constants))
+    return step_credits([Step("model", "act", text) for text in observations], PATTERNS, Efca(**constants))
 
 
 @pytest.mark.parametrize(

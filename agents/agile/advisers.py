@@ -11,6 +11,7 @@ from agents.agile.executor import Executor
 from agents.episode import Actor
 from agents.errors import require, unknown
 from agents.models.endpoint import ADVISER_KEY_VARIABLE, Endpoint, EndpointError
+from agents.models.system_message import as_plain_text
 from agents.words import is_non_answer
 
 ENDPOINT_COST = 0.1
@@ -145,7 +146,8 @@ def expert_answer(executor: Executor) -> str:
 def seen_so_far(executor: Executor) -> str:
     """The episode in the world's own words, for an adviser to read."""
     episode = executor.episode
-    lines = [episode.observation, *(f"Memory: {entry.as_read}" for entry in episode.recalled)]
+    opening = as_plain_text(episode.system_message) + episode.observation
+    lines = [opening, *(f"Memory: {entry.as_read}" for entry in episode.recalled)]
     for step in episode.steps:
         if step.advice is None:
             lines += [f"{prompts.ACTION_CUE} {step.action}", step.observation]

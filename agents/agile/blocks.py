@@ -2,13 +2,35 @@
 
 import re
 import textwrap
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
-_OPENING = re.compile(r"^(?P<indent> *)(?:[^`\n]*[:.>*] *)?(?P<fence>`{3,})[^`\n]*\n", re.MULTILINE)
+_OPENING = re.compile(r"^(?P<indent> *)(?:[^`\n]*[:.>*] *)?(?P<fence>`{3,})(?P<language>[^`\n]*)\n", re.MULTILINE)
 _THINKING = re.compile(r"\A\s*<think>.*?(?:</think>|\Z)|\A[^`]*?^</think>", re.DOTALL | re.MULTILINE)
 """A chat template may have opened the thought."""
 _TAGGED = re.compile(r"<(action|code)>(.*?)(?:</\1>|\Z)", re.IGNORECASE | re.DOTALL)
 _THOUGHT = re.compile(r"\s*\**Thought\**:")
 _LABEL = re.compile(r"^[ *>]*(?:Action|Code)\**:\**[ \t]*", re.MULTILINE)
+
+
+_QUOTED_LANGUAGES = ("text", "txt", "plaintext", "output", "console", "log")
+PYTHON = ("python", "py", "python3")
+
+
+@dataclass(frozen=True)
+class _Fenced:
+    body: str
+    closing: str
+    """Its closing line. Empty if it has none."""
+    language: str
+    announced: bool
+    """Whether it opens the turn or follows a label such as "Code:", and so is no quotation inside a thought."""
+
+    def is_action(self, languages: Sequence[str]) -> bool:
+        """Return whether it is marked as the action, by its place or its language. No `languages` allows any."""
+        if not self.language:
+            return self.announced
+        return self.language in languages if languages else self.language not in _QUOTED_LANGUAGES
 
 
 def fenced(block: str) -> str:
@@ -17,14 +39,16 @@ def fenced(block: str) -> str:
     return f"{fence}\n{block}\n{fence}"
 
 
-def parse_block(text: str) -> str:
-    """The action in what the policy wrote: its first fenced block, or else all that follows its thought.
+def parse_block(text: str, languages: Sequence[str] = ()) -> str:
+    """The action in what the policy wrote: a fenced block, or else all that follows its thought.
+
+    Of several blocks it is the first that is marked as the action, since a thought may quote an output.
 
     These all give "x = 1": "x = 1", "Let me see.\\n```python\\nx = 1\\n```" and "Thought: Hm.\\nAction: x = 1".
     """
     text = after_thinking(text)
-    if block := _first_fenced(text):
-        return textwrap.dedent(block[0]).strip("\n").rstrip()
+    if block := _action_block(text, languages):
+        return textwrap.dedent(block.body).strip("\n").rstrip()
     if (found := _TAGGED.match(text.lstrip())) or (_THOUGHT.match(text) and (found := _TAGGED.search(text))):
         text = found[2]
     elif label := _LABEL.search(text) if _THOUGHT.match(text) else _LABEL.match(text.lstrip("\n")):
@@ -37,31 +61,48 @@ def parse_block(text: str) -> str:
 
 
 def has_closed_fence(text: str) -> bool:
-    found = _first_fenced(after_thinking(text))
-    return bool(found and found[1])
+    """Return whether a reply that was cut off had got to the end of a block that is marked as its action."""
+    block = _action_block(after_thinking(text))
+    return bool(block and block.closing and block.is_action(()))
 
 
 def is_whole_block(text: str, in_chat: bool) -> bool:
-    """A fenced block ends with its closing line. A bare one ends with the turn in a chat, and else at a blank line."""
+    """A fenced block ends with its closing line. A bare one ends with the turn in a chat, and else at a blank line.
+
+    In a chat, a block that may be a quotation ends nothing, since the model will end its turn.
+    """
     text = after_thinking(text)
-    if found := _first_fenced(text):
-        return found[1].endswith("\n")
+    if block := _action_block(text):
+        return block.closing.endswith("\n") and (block.is_action(()) or not in_chat)
     if _THOUGHT.match(text):
         text = text[label.end() :] if (label := _LABEL.search(text)) else ""
     return not in_chat and "\n\n" in text.lstrip()
 
 
-def _first_fenced(text: str) -> tuple[str, str] | None:
-    """The body of the first fenced block, and its closing line. That is empty if it has none.
+def _action_block(text: str, languages: Sequence[str] = ()) -> _Fenced | None:
+    """Return the first block that is marked as the action. Failing that, the first with no language, or else any."""
+    blocks = list(_blocks(text))
+    marked = [block for block in blocks if block.is_action(languages)]
+    unnamed = [block for block in blocks if not block.language]
+    return next(iter(marked or unnamed or blocks), None)
+
+
+def _blocks(text: str) -> Iterator[_Fenced]:
+    """Yield the fenced blocks in order.
 
     As in Markdown, a fence that is indented further or follows code closes nothing. Failing any other, the latter does.
     """
-    if not (opening := _OPENING.search(text)):
-        return None
-    rest, fence, indent = text[opening.end() :], opening["fence"], max(3, len(opening["indent"]))
-    if closing := re.search(rf"^ {{0,{indent}}}{fence}`*(?:[ \t].*)?(?:\n|\Z)", rest, re.MULTILINE):
-        return rest[: closing.start()], closing[0]
-    return re.split(rf"(?<=\S){fence}[ \t]*$", rest, flags=re.MULTILINE)[0], ""
+    is_first = True
+    while opening := _OPENING.search(text):
+        before, text = text[: opening.start("fence")], text[opening.end() :]
+        announced = (is_first and not before.strip(" \n>")) or bool(_LABEL.search(before))
+        language = "".join(opening["language"].lower().split()[:1])
+        fence, indent = opening["fence"], max(3, len(opening["indent"]))
+        if not (closing := re.search(rf"^ {{0,{indent}}}{fence}`*(?:[ \t].*)?(?:\n|\Z)", text, re.MULTILINE)):
+            yield _Fenced(re.split(rf"(?<=\S){fence}[ \t]*$", text, flags=re.MULTILINE)[0], "", language, announced)
+            return
+        yield _Fenced(text[: closing.start()], closing[0], language, announced)
+        text, is_first = text[closing.end() :], False
 
 
 def after_thinking(text: str) -> str:

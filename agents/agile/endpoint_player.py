@@ -9,11 +9,22 @@ from functools import partial
 from agents.agile import blocks, prompts
 from agents.agile.executor import Executor
 from agents.episode import Actor, ModelSpec, Sample, StopReason
-from agents.models.endpoint import ContextTooLong, Endpoint, Message
+from agents.models.endpoint import ContextTooLong, Endpoint, EndpointError, MalformedCall
 from agents.models.request import NeedTokens
+from agents.models.system_message import as_plain_text, write_system
+from agents.models.tool_calls import ToolCall
+from agents.models.tool_messages import Message
 from agents.waiting import Cancelled, watched
 
 _CALLS_AT_ONCE = 4
+
+
+class SomeTurnsFailed(EndpointError):
+    """The server failed on one of several turns. `taken` has those that it did answer, which need not be lost."""
+
+    def __init__(self, message: str, taken: dict[Executor, Sample | None]) -> None:
+        super().__init__(message)
+        self.taken = taken
 
 
 class EndpointPlayer:
@@ -37,9 +48,17 @@ class EndpointPlayer:
             with watched(give_up_once_over):
                 calls = [pool.submit(contextvars.copy_context().run, partial(self._turn, *turn)) for turn in turns]
             return [call.result() for call in calls]
+        except EndpointError as error:
+            failure = str(error)
         finally:  # After a failure or Ctrl-C, nothing more is sent or waited for.
             over.set()
             pool.shutdown(cancel_futures=True)
+        taken = {
+            executor: call.result()
+            for (executor, _), call in zip(turns, calls, strict=True)
+            if not (call.cancelled() or call.exception())
+        }
+        raise SomeTurnsFailed(failure, taken)
 
     def _turn(self, executor: Executor, need: NeedTokens) -> Sample | None:
         """None asks for a shorter context. Where there can be none, the server's refusal is an error, not a loss."""
@@ -52,12 +71,16 @@ class EndpointPlayer:
             if need.history:
                 return None
             raise
+        except MalformedCall:
+            is_call = executor.phase == "act" and executor.world.tool_schemas
+            return Sample(need.prompt, str(ToolCall("", "unreadable")) if is_call else "", stop_reason="end_token")
         whole = blocks.has_closed_fence if executor.world.takes_blocks else prompts.has_whole_action
         stop: StopReason = "end_token"
         if reply.cut_off:
             usable = whole(reply.text) and executor.phase != "reflect" and not executor.calls_natively
             stop = "complete" if usable else "length"
-        return Sample(need.prompt, reply.text, choices=reply.choices, stop_reason=stop)
+        message = reply.message if executor.calls_natively else ""
+        return Sample(need.prompt, reply.text, choices=reply.choices, stop_reason=stop, message=message)
 
 
 def _messages(executor: Executor, need: NeedTokens) -> list[Message]:
@@ -69,11 +92,12 @@ def _messages(executor: Executor, need: NeedTokens) -> list[Message]:
     messages: list[Message] = []
     for turn in need.history:
         if turn.prompt:
-            messages += [("user", turn.prompt), ("assistant", turn.text.strip() or "(nothing)")]
+            messages += [("user", turn.prompt), ("assistant", turn.text.strip() or "(nothing)", turn.message)]
     messages.append(("user", prompt))
-    (_, first), *rest = messages
+    first, rest = messages[0][1], messages[1:]
     if executor.world.tool_schemas and (rules := prompts.rules(executor.world, episode)):
         # A later request of the user's may replace the first, so that one is no rule.
-        return [("system", rules.strip()), ("user", first.removeprefix(rules)), *rest]
+        system = rules.replace(write_system(episode.system_message), as_plain_text(episode.system_message), 1)
+        return [("system", system.strip()), ("user", first.removeprefix(rules)), *rest]
     opening = prompts.opening(executor.world, episode)
     return [("system", opening.strip()), ("user", f"Task: {episode.task.goal}\n{first.removeprefix(opening)}"), *rest]

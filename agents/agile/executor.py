@@ -5,11 +5,13 @@ batched, and a wait for a person holds no thread.
 """
 
 import copy
+import logging
 from dataclasses import dataclass, replace
 from typing import Literal, Protocol, Self
 
 from agents.agile import native_calls, prompts
 from agents.episode import (
+    CALLS_FAILED,
     CUT_OFF,
     Actor,
     Advice,
@@ -24,11 +26,12 @@ from agents.episode import (
     Step,
     segments,
 )
-from agents.errors import UserError
+from agents.errors import GameFailed, UserError
 from agents.models.request import BLOCK_TOKENS, LINE_TOKENS, CacheSlot, NeedTokens
+from agents.models.system_message import as_plain_text
 from agents.words import answers, is_non_answer
 from agents.worlds.abilities import MemoryPlan, Pointer
-from agents.worlds.protocol import World
+from agents.worlds.protocol import Outcome, World
 
 Phase = Literal["think", "act", "wait for advice", "reflect", "done"]
 """What comes next. Only ReAct and Reflexion think. A reflection is on advice, or on an episode that has ended."""
@@ -69,7 +72,12 @@ def check_opening(world: World, episode: Episode) -> None:
 
     A question is known by its words alone. How its table is shown may differ, as no later step depends on that.
     """
-    if world.task.goal != episode.task.goal if world.relays else world.opening != episode.observation:
+    if world.relays:
+        same = world.task.goal == episode.task.goal
+    else:  # An episode of an earlier format has its system message in its first observation.
+        played = as_plain_text(episode.system_message) + episode.observation
+        same = as_plain_text(world.system_message) + world.opening == played
+    if not same:
         raise _changed(episode)
 
 
@@ -89,7 +97,8 @@ class Executor:
         """Take up an episode. `world` is a new game of its task; the episode's moves are replayed in it."""
         check_opening(world, episode)
         for move in episode.moves:
-            check_replayed(world, episode, move, world.step(move.action).observation)
+            if not move.failure:
+                check_replayed(world, episode, move, world.step(move.action).observation)
         self.world = world
         self.episode = episode
         self.memory = memory if episode.similar is not None else None
@@ -113,7 +122,7 @@ class Executor:
     ) -> Self:
         """GetQuestion and RetrieveMemory, in an empty context."""
         episode = Episode(world.task, world.opening, world.admissible(), settings, seed, model)
-        episode.notebook = world.shown_as_notebook
+        episode.notebook, episode.system_message = world.shown_as_notebook, world.system_message
         if memory and world.memory_plan and settings.style == "agile":
             plan = replace(world.memory_plan, best_answer=prompts.evidence_of(world, episode) is not None)
             episode.recalled, episode.similar = memory.recall(world.task.goal, plan)
@@ -151,7 +160,7 @@ class Executor:
 
     def _debrief_is_due(self) -> bool:
         episode, plan = self.episode, self.world.memory_plan
-        if episode.ending == "context full" or episode.debrief or not self.debriefs:
+        if episode.ending == "context full" or episode.failure or episode.debrief or not self.debriefs:
             return False
         if episode.settings.style == "reflexion":
             return not episode.success
@@ -276,8 +285,13 @@ class Executor:
         """Send a command to the world."""
         self._check_free()
         _check_length(action, actor)
-        episode, outcome = self.episode, self.world.step(action)
-        step = Step(actor, action, outcome.observation, self.world.admissible(), outcome.reward, sample)
+        episode = self.episode
+        try:
+            outcome = self.world.step(action)
+            step = Step(actor, action, outcome.observation, self.world.admissible(), outcome.reward, sample)
+        except GameFailed as failure:
+            outcome = Outcome(str(failure), ending="lost", feedback=f"{CALLS_FAILED} {failure}")
+            step = Step(actor, action, outcome.observation, sample=sample, failure=self._reported(failure))
         step.feedback, step.thought, episode.thought = outcome.feedback, episode.thought, None
         episode.steps.append(step)
         episode.measures |= outcome.measures
@@ -291,11 +305,23 @@ class Executor:
         """End the game at a limit. Its last move gets whatever the world's state has earned."""
         episode = self.episode
         episode.ending = limit
-        if episode.moves and (outcome := self.world.out_of_turns()):
-            last = max(index for index, step in enumerate(episode.steps) if step.advice is None)
+        if not episode.moves:
+            return
+        last = max(index for index, step in enumerate(episode.steps) if step.advice is None)
+        try:
+            outcome = self.world.out_of_turns()
+        except GameFailed as failure:
+            episode.steps[last] = replace(episode.steps[last], failure=self._reported(failure))
+            episode.ending = "lost"
+            return
+        if outcome:
             episode.steps[last] = replace(episode.steps[last], reward=episode.steps[last].reward + outcome.reward)
             episode.measures |= outcome.measures
             episode.ending = "won" if outcome.ending == "won" else limit
+
+    def _reported(self, failure: GameFailed) -> str:
+        logging.getLogger(__name__).warning("An episode of the task %s is lost: %s", self.episode.task.id, failure)
+        return str(failure)
 
     def answer(self, text: str, adviser: Actor, cost: float | None = None) -> None:
         """Take the answer to NeedAdvice. It is stored before any model has touched it.

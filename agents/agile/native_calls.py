@@ -25,7 +25,7 @@ def parse_reply(world: World, text: str, native: bool) -> str:
     said, calls = read_calls(text, world.tool_schemas)
     if calls and (native or (CALL in text and "```" not in said)):
         return write_calls(calls)
-    code = blocks.parse_block(text)
+    code = blocks.parse_block(text, blocks.PYTHON)
     if not native or (_is_all_code(text, code) and _calls_a_tool(world, code)):
         return code
     has_own = any(tool["name"] == DONE for tool in world.tool_schemas)

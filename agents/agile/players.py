@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal, Protocol
 
 from agents.agile import prompts
 from agents.agile.advisers import Adviser, ExpertAdviser, consult
-from agents.agile.endpoint_player import EndpointPlayer
+from agents.agile.endpoint_player import EndpointPlayer, SomeTurnsFailed
 from agents.agile.executor import Executor, NeedAdvice
 from agents.episode import ANSWER, Actor, Device, ModelSpec, Sample
 from agents.models.loaded import LoadedModel
@@ -190,7 +190,12 @@ def play_out(
                 consult(executor, advisers or [ExpertAdviser(executor.episode.settings.advice_cost)])
             else:
                 turns.append((executor, need))
-        _accept([executor for executor, _ in turns], player.respond(turns), player.actor)
+        try:
+            samples = player.respond(turns)
+        except SomeTurnsFailed as failure:
+            _accept(list(failure.taken), list(failure.taken.values()), player.actor)
+            raise
+        _accept([executor for executor, _ in turns], samples, player.actor)
 
 
 def _accept(executors: Sequence[Executor], samples: Sequence[Sample | None], actor: Actor) -> None:

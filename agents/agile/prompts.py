@@ -20,6 +20,7 @@ from collections.abc import Sequence
 from agents.agile import blocks, native_calls
 from agents.episode import ANSWER, Episode, Sample, Step
 from agents.models.request import is_whole_line
+from agents.models.system_message import as_plain_text, write_system
 from agents.models.tool_calls import CALL, write_tools
 from agents.worlds.abilities import Evidence
 from agents.worlds.protocol import SEARCH, World
@@ -98,8 +99,11 @@ def briefing(world: World, episode: Episode) -> str:
 
 
 def rules(world: World, episode: Episode) -> str:
-    """What comes before the task: the briefing, and what the model is told of the tools."""
-    text = briefing(world, episode) if episode.settings.briefing else ""
+    """What comes before the task: its system message, the briefing, and what the model is told of the tools."""
+    if episode.settings.briefing:
+        text = write_system(episode.system_message) + briefing(world, episode)
+    else:
+        text = as_plain_text(episode.system_message)
     if native_calls.in_use(world, episode.settings):
         return write_tools(world.tool_schemas) + text
     return f"{text}Tools:\n{world.tool_docs}\n\n" if world.tool_docs else text

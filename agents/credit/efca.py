@@ -13,7 +13,7 @@ from typing import Any
 
 import regex
 
-from agents.episode import Episode
+from agents.episode import CALLS_FAILED, CALLS_WORKED, Episode, Step
 from agents.errors import UserError, require
 from agents.files import read_options
 from agents.validation import parse
@@ -117,6 +117,23 @@ def feedback_credit(text: str, patterns: Patterns) -> tuple[int, Match | None]:
     return 0, None
 
 
+def move_feedback(move: Step, patterns: Patterns, has_tools: bool) -> tuple[int, Match | None]:
+    """Return a move's feedback credit, and the match behind it.
+
+    In a world with tools, patterns read the output that the agent saw. A call that failed is -1 whatever they find,
+    and calls that worked are +1 if they find nothing.
+    """
+    if not has_tools:
+        return feedback_credit(move.feedback or move.observation, patterns)
+    calls = move.feedback or ""
+    if calls.startswith(CALLS_FAILED):
+        return -1, None
+    credit, match = feedback_credit(move.observation, patterns)
+    if match is None and calls.startswith(CALLS_WORKED):
+        return 1, None
+    return credit, match
+
+
 def history_credit(feedbacks: Sequence[int], efca: Efca) -> float:
     """The history credit of the last step in `feedbacks`."""
     run = efca.failures or efca.window
@@ -127,13 +144,14 @@ def history_credit(feedbacks: Sequence[int], efca: Efca) -> float:
     return 0.0
 
 
-def step_credits(observations: Sequence[str], patterns: Patterns, efca: Efca) -> list[Credit]:
-    """One Credit for each observation. None depends on a later step, so they can be shown live."""
+def step_credits(moves: Sequence[Step], patterns: Patterns, efca: Efca, has_tools: bool = False) -> list[Credit]:
+    """One Credit for each move. None depends on a later step, so they can be shown live."""
     feedbacks: list[int] = []
     credits = []
-    for t, text in enumerate(observations):
-        feedback, match = feedback_credit(text, patterns)
-        if efca.novel_only and feedback > 0 and text in observations[:t]:
+    lines = [move.feedback or move.observation for move in moves]
+    for t, move in enumerate(moves):
+        feedback, match = move_feedback(move, patterns, has_tools)
+        if efca.novel_only and feedback > 0 and lines[t] in lines[:t]:
             feedback = 0
         feedbacks.append(feedback)
         history = history_credit(feedbacks, efca)
@@ -174,6 +192,6 @@ class Overlay:
 def overlay(episode: Episode, patterns: Patterns, efca: Efca) -> Overlay:
     moves = episode.moves
     return Overlay(
-        step_credits([move.feedback or move.observation for move in moves], patterns, efca),
+        step_credits(moves, patterns, efca, episode.notebook),
         discounted_returns([move.reward for move in moves], efca.gamma),
     )

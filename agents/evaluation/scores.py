@@ -1,5 +1,6 @@
 """Summarises episodes."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
@@ -23,6 +24,8 @@ class Result:
     action: str
     """The last one. For a question, that is its answer."""
     measures: dict[str, float]
+    failure: str = ""
+    """How the world hung or crashed, if that lost the episode."""
 
     @classmethod
     def of(cls, episode: Episode) -> Self:
@@ -38,6 +41,7 @@ class Result:
             len(moves),
             action,
             measures,
+            episode.failure,
         )
 
 
@@ -76,13 +80,19 @@ class Summary:
     """Among the graded episodes, which makes it the rate that `total_score` has paid for."""
     score_when_asking: float | None = None
     """The mean total score of the graded episodes that asked."""
+    failures: dict[str, int] = field(default_factory=dict)
+    """How many episodes were lost because the world hung or crashed, by cause."""
 
     def __str__(self) -> str:
         low, high = self.interval
         graded = f"{self.success:.0%} of {self.episodes - self.ungraded} (95% interval {low:.0%} to {high:.0%})"
         if self.ungraded == self.episodes:
             return f"none of {self.episodes} graded"
-        return graded + (f", and {self.ungraded} not graded" if self.ungraded else "")
+        if self.ungraded:
+            graded += f", and {self.ungraded} not graded"
+        if self.failures:
+            graded += f", with {sum(self.failures.values())} lost because the world hung or crashed"
+        return graded
 
 
 def summarise(results: Sequence[Result], settings: AgentSettings) -> Summary:
@@ -119,6 +129,7 @@ def summarise(results: Sequence[Result], settings: AgentSettings) -> Summary:
         score_when_asking=fmean(asked)
         if (asked := [each.score - each.paid for each in graded if each.asked])
         else None,
+        failures=dict(Counter(result.failure for result in results if result.failure)),
     )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from agents.credit.efca import Patterns, feedback_credit
+from agents.credit.efca import Patterns, move_feedback
 from agents.episode import Episode
 from agents.errors import require
 from agents.evaluation.harness import Agent, play_tasks
@@ -63,7 +63,7 @@ def _play(source: TaskSource, task_ids: Sequence[str], agent: Agent, progress: P
 
 
 def _invalid(episode: Episode, patterns: Patterns) -> int:
-    return sum(feedback_credit(move.feedback or move.observation, patterns)[0] < 0 for move in episode.moves)
+    return sum(move_feedback(move, patterns, episode.notebook)[0] < 0 for move in episode.moves)
 
 
 def _repeats(episode: Episode) -> int:

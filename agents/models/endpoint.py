@@ -10,13 +10,13 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 from urllib.parse import urlsplit
 
 from agents.errors import UserError
 from agents.models.replies import Reply, failure_in, read_reply, server_words
 from agents.models.tool_calls import split_tools
-from agents.models.tool_messages import request_fields
+from agents.models.tool_messages import Message, request_fields
 from agents.waiting import stop_if_abandoned, wait_for
 
 KEY_VARIABLE = "AGILE_API_KEY"
@@ -25,11 +25,23 @@ ADVISER_KEY_VARIABLE = "AGILE_ADVISER_KEY"
 JUDGE_KEY_VARIABLE = "AGILE_JUDGE_KEY"
 TIMEOUT_SECONDS = 120.0
 RETRIES = 3
+RATE_LIMIT_RETRIES = 30
+"""More of them after a 429. The waits grow to 8 s, so these outlast a limit on requests per minute twice over."""
 MAX_TOKENS = 1024
-Message = tuple[Literal["system", "user", "assistant"], str]
 _TOO_LONG = re.compile(
     r"context.{0,20}(?:length|size|window)|maximum (?:context|model length)|(?:prompt|input) is too long"
     r"|input token count|`inputs`.{0,60}tokens",
+    re.IGNORECASE,
+)
+_MALFORMED_CALL = re.compile(
+    r"tool_use_failed|failed to call a function|pars\w+ (?:a |the )?tool.?call|tool.?call (?:parsing|validation) failed"
+    r"|xml syntax error",
+    re.IGNORECASE,
+)
+_NO_TOOLS = re.compile(
+    r"(?:not support|unsupported|unrecognized|unknown (?:field|param)|not permitted|no endpoints).{0,60}"
+    r"\b(?:tool|function.call)"
+    r"|\b(?:tool|function.call).{0,60}(?:not (?:supported|enabled|allowed|permitted)|unsupported|requires)",
     re.IGNORECASE,
 )
 _REFUSALS = (400, 403, 422)
@@ -44,6 +56,10 @@ class EndpointError(UserError):
 
 class ContextTooLong(EndpointError):
     """The messages do not fit the context of the server's model."""
+
+
+class MalformedCall(EndpointError):
+    """The server could not read the tool call that its model wrote. That is the model's fault, and passes."""
 
 
 @dataclass(frozen=True)
@@ -80,6 +96,9 @@ class Endpoint:
         if not (self._key.isascii() and self._key.isprintable()):
             raise UserError(f"{key_variable} holds a character that cannot be part of a key.")
         self._refused: frozenset[str] = frozenset()
+        """The parts of a request that are no longer sent."""
+        self._accepted: set[str] = set()
+        """The parts that the server has taken before. One later failure does not take them out for good."""
         self._warnings: set[str] = set()
 
     @cached_property
@@ -118,6 +137,8 @@ class Endpoint:
         """Send a request, and again without each part of it that the server refuses."""
         refused = self._refused
         while isinstance(result := self._send(_request(messages, temperature, seed, limit, refused)), _Failure):
+            if _MALFORMED_CALL.search(result.words):  # First, since its words may quote anything that the model wrote.
+                raise MalformedCall(self._describe(result))
             if result.status in (*_REFUSALS, 413, 500) and _TOO_LONG.search(result.words):
                 if limit is None or len(messages) > 2:
                     raise ContextTooLong(self._describe(result))
@@ -126,7 +147,8 @@ class Endpoint:
                 refused |= {part}
             else:
                 raise EndpointError(self._describe(result))
-        self._refused |= refused  # Only now is it known that these were at fault.
+        self._refused |= refused - self._accepted  # Only now is it known that these were at fault.
+        self._accepted |= set(_parts(messages)) - refused
         if "tool" in refused:
             self._warn("takes no `tools` on this server, so it reads them in its prompt.")
         if "temperature" in refused:
@@ -137,7 +159,7 @@ class Endpoint:
         import openai
 
         try:
-            response = wait_for(lambda: self._client.chat.completions.create(model=self.model, **request), self.url)
+            response = wait_for(lambda: self._create(request), self.url)
             if words := failure_in(response):
                 return _Failure(200, words)
             return read_reply(response.choices[0])
@@ -151,6 +173,18 @@ class Endpoint:
             problem = "did not answer with a chat completion. Check that the URL ends in /v1."
         # Raised outside the handlers, so that no traceback carries the server's own words, which may quote the key.
         raise EndpointError(f"The endpoint {self.url} {problem}")
+
+    def _create(self, request: dict[str, Any]) -> Any:
+        import openai
+
+        try:
+            return self._client.chat.completions.create(model=self.model, **request)
+        except openai.RateLimitError as error:
+            if error.code == "insufficient_quota":  # Waiting does not pay a bill.
+                raise
+        self._warn("is rate-limited. Waiting for the limit to lift.")
+        patient = self._client.with_options(max_retries=RATE_LIMIT_RETRIES)
+        return patient.chat.completions.create(model=self.model, **request)
 
     def _describe(self, failure: _Failure) -> str:
         words = failure.words.replace(self._key, "[key]") if self._key else failure.words
@@ -176,11 +210,22 @@ def _request(
     return sent | request_fields(messages, native="tool" not in refused)
 
 
+def _parts(messages: Sequence[Message]) -> list[str]:
+    """Return the parts of a request with these messages that it could do without."""
+    parts = [*_OPTIONAL, "max_tokens"]
+    if messages[0][0] == "system":
+        parts.append("system")
+    if split_tools(messages[0][1])[0]:
+        parts.append("tool")
+    return parts
+
+
 def _next_to_drop(failure: _Failure, refused: frozenset[str], messages: Sequence[Message]) -> str | None:
-    """The part of the request that the server's words name, or else the next optional one."""
-    parts = [*_OPTIONAL, "max_tokens", *(["system"] if messages[0][0] == "system" else [])]
-    parts += ["tool"] if split_tools(messages[0][1])[0] else []
+    """Return the part of the request that the server's words name, or else the next optional one."""
+    left = [part for part in _parts(messages) if part not in refused]
+    if "tool" in left and failure.status in (*_REFUSALS, 404, 500) and _NO_TOOLS.search(failure.words):
+        return "tool"
     words = re.sub("roles must alternate|developer instruction", "system", failure.words.lower())
-    named = [part for part in parts if part in words] if failure.status in (*_REFUSALS, 500) else []
-    unnamed = _OPTIONAL if failure.status in _REFUSALS else ()
-    return next((part for part in (*named, *unnamed) if part not in refused), None)
+    named = [part for part in left if part != "tool" and part in words] if failure.status in (*_REFUSALS, 500) else []
+    unnamed = [part for part in left if part in _OPTIONAL] if failure.status in _REFUSALS else []
+    return next(iter(named + unnamed), None)

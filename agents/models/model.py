@@ -14,9 +14,17 @@ from torch.utils.checkpoint import checkpoint
 from transformers.modeling_layers import GradientCheckpointingLayer
 
 from agents.episode import ModelSpec, Sample
-from agents.models.chat import ChatFormat, ResultsFormat, chat_format, results_format
+from agents.models.chat import (
+    ChatFormat,
+    ResultsFormat,
+    chat_format,
+    first_turn_opening,
+    result_as_shown,
+    results_format,
+)
 from agents.models.request import Draw, TokenQuery
-from agents.models.tool_calls import split_results, split_tools
+from agents.models.system_message import split_system
+from agents.models.tool_calls import split_results, split_tools, write_tools
 
 Place = tuple[int, int]
 """The number of a sequence, and a position in it."""
@@ -41,7 +49,8 @@ class LanguageModel(ABC):
         self.end_ids = frozenset([*tokenizer.all_special_ids, *([ends] if isinstance(ends, int) else ends or [])])
         self.sampling = threading.Lock()
         """Held by whoever uses the cache."""
-        self.encode = functools.lru_cache(maxsize=20_000)(self._encode)
+        # A cache of a method would refer back to this object, and keep its weights until the next full collection.
+        self.encode = functools.lru_cache(maxsize=20_000)(functools.partial(_encode, tokenizer))
         self._layers = [each for each in network.modules() if isinstance(each, GradientCheckpointingLayer)]
 
     @abstractmethod
@@ -84,10 +93,6 @@ class LanguageModel(ABC):
         """Inference mode is faster, but what bitsandbytes' layers set up in it could not be trained through."""
         return torch.no_grad()
 
-    def _encode(self, text: str, first: bool = False) -> tuple[int, ...]:
-        """Text that looks like a special token stays text. The first piece of a context gets the start token."""
-        return tuple(self._tokenizer.encode(text, add_special_tokens=first, split_special_tokens=True))
-
     @functools.cached_property
     def chat_format(self) -> ChatFormat | None:
         return chat_format(self._tokenizer)
@@ -100,18 +105,28 @@ class LanguageModel(ABC):
         """What is added to a context before a turn. `reply` is the turn before it, if there is one."""
         if not (chat and (form := self.chat_format)):
             return self.encode(text, reply is None)
-        before, cue = form.opening if reply is None else form.between, form.cue
-        (tools, task), (results, rest) = split_tools(text), split_results(text)
-        if reply is None and tools and self._results_format:
-            before, body = (chat_format(self._tokenizer, tools) or form).opening, self.encode(task)
-        elif reply is not None and results and (shown := self._results_format):
-            first, *others = map(self.encode, (*results[:-1], f"{results[-1]}\n{rest}".rstrip()))
+        if reply is None:
+            return (*self._first_prompt(text, form), *form.cue)
+        before, cue = form.between, form.cue
+        results, rest = split_results(text)
+        if results and (shown := self._results_format):
+            results[-1] = f"{results[-1]}\n{rest}".rstrip()
+            first, *others = (self.encode(result_as_shown(self._tokenizer, result)) for result in results)
             before, body, cue = shown.before, sum((shown.between + each for each in others), first), shown.cue
         else:
             body = self.encode(text)
         if reply and before[:1] == (reply[-1],) and reply[-1] in self.end_ids:  # It ended its turn by itself.
             before = before[1:]
         return (*before, *body, *cue)
+
+    def _first_prompt(self, text: str, form: ChatFormat) -> tuple[int, ...]:
+        """The tools and the system message with which it begins go where the chat template puts them."""
+        tools, rest = split_tools(text)
+        system, task = split_system(rest)
+        if tools and not self._results_format:  # The template does not know tools, so the model reads them as text.
+            tools, task = [], write_tools(tools) + task
+        opening = first_turn_opening(self._tokenizer, system, tools) if system or tools else form.opening
+        return (*opening, *self.encode(task))
 
     def encode_line(self, text: str, chat: bool) -> tuple[int, ...]:
         """A line of the policy's. In a chat it follows no cue, and so begins with no space."""
@@ -142,3 +157,8 @@ class LanguageModel(ABC):
 
     def decode(self, ids: Sequence[int]) -> str:
         return str(self._tokenizer.decode(ids, skip_special_tokens=True, clean_up_tokenization_spaces=False))
+
+
+def _encode(tokenizer: Any, text: str, first: bool = False) -> tuple[int, ...]:
+    """Text that looks like a special token stays text. The first piece of a context gets the start token."""
+    return tuple(tokenizer.encode(text, add_special_tokens=first, split_special_tokens=True))

@@ -14,6 +14,8 @@ class Reply:
     choices: tuple[Choice, ...]
     """The tokens' log-probabilities, if the server gave them."""
     cut_off: bool
+    message: str
+    """The whole message as JSON, with fields that only its server knows, such as its reasoning or a signature."""
 
 
 def read_reply(choice: Any) -> Reply:
@@ -31,7 +33,15 @@ def read_reply(choice: Any) -> Reply:
             before = data[: max(offset, 0)].decode(errors="ignore")
             choices.append(Choice(len(choices), float(token.logprob), None, len(before)))
         offset += len(piece)
-    return Reply(text, tuple(choices), choice.finish_reason in ("length", "model_length", "content_filter"))
+    cut_off = choice.finish_reason in ("length", "model_length", "content_filter")
+    return Reply(text, tuple(choices), cut_off, _as_json(choice.message))
+
+
+def _as_json(message: Any) -> str:
+    """Empty fields are left out, since servers refuse some, such as `refusal`, that they send themselves."""
+    fields = message.model_dump(exclude_unset=True, warnings=False)
+    filled = {name: value for name, value in fields.items() if value not in (None, [])}
+    return json.dumps({"role": "assistant", "content": None} | filled)
 
 
 def failure_in(response: Any) -> str:

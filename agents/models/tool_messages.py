@@ -2,28 +2,44 @@
 
 import json
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
-from agents.models.tool_calls import read_calls, split_results, split_tools
+from agents.models.tool_calls import ToolCall, read_calls, split_results, split_tools
+
+Role = Literal["system", "user", "assistant"]
+Message = tuple[Role, str] | tuple[Role, str, str]
+"""A role and its text. A turn of the server's own may add the message that it came in, as JSON."""
 
 
-def request_fields(messages: Sequence[tuple[str, str]], native: bool) -> dict[str, Any]:
+def request_fields(messages: Sequence[Message], native: bool) -> dict[str, Any]:
     """`messages`, and `tools` if the first of them begins with some. Without `native`, all stays text."""
     tools, first = split_tools(messages[0][1])
     if not (native and tools):
-        return {"messages": [{"role": role, "content": text} for role, text in messages]}
+        return {"messages": [{"role": role, "content": text} for role, text, *_ in messages]}
     sent: list[dict[str, Any]] = [{"role": messages[0][0], "content": first}]
-    for role, text in messages[1:]:
+    original: dict[str, Any] = {}
+    for role, text, *as_it_came in messages[1:]:
         results, rest = split_results(text)
-        said, calls = read_calls(sent[-1]["content"].rpartition("</think>")[2], tools)
+        said, calls = read_calls((sent[-1]["content"] or "").rpartition("</think>")[2], tools)
         readable = all(call.name and isinstance(call.arguments, dict) for call in calls)
-        if not (role == "user" and results and len(calls) == len(results) and readable):
-            sent.append({"role": role, "content": text})
-            continue
-        ids = [f"c{len(sent):04}{number:04}" for number in range(len(calls))]  # Mistral wants nine letters or digits.
-        functions = [{"name": call.name, "arguments": json.dumps(call.arguments)} for call in calls]
-        made = [{"id": id, "type": "function", "function": each} for id, each in zip(ids, functions, strict=True)]
-        sent[-1] |= {"content": said, "tool_calls": made}
-        sent += [{"role": "tool", "tool_call_id": id, "content": each} for id, each in zip(ids, results, strict=True)]
-        sent += [{"role": "user", "content": rest}] if rest.strip() else []
+        if role == "user" and results and len(calls) == len(results) and readable:
+            if len(original.get("tool_calls", ())) == len(calls):
+                sent[-1] = original
+            else:  # A person made the calls, or the model wrote them as text.
+                sent[-1] |= {"content": said, "tool_calls": list(map(_as_sent, calls))}
+            for number, (call, result) in enumerate(zip(sent[-1]["tool_calls"], results, strict=True)):
+                call["id"] = call.get("id") or f"c{len(sent):04}{number:04}"  # Mistral wants nine letters or digits.
+                sent.append({"role": "tool", "tool_call_id": call["id"], "content": result})
+            if rest.strip():
+                sent.append({"role": "user", "content": rest})
+            original = {}
+        else:
+            original = json.loads(as_it_came[0]) if as_it_came and as_it_came[0] else {}
+            # Calls that no results follow stay text, and the fields beside them, such as its reasoning, are kept.
+            beside = {name: value for name, value in original.items() if name != "tool_calls"}
+            sent.append(beside | {"role": role, "content": text})
     return {"messages": sent, "tools": [{"type": "function", "function": tool} for tool in tools]}
+
+
+def _as_sent(call: ToolCall) -> dict[str, Any]:
+    return {"type": "function", "function": {"name": call.name, "arguments": json.dumps(call.arguments)}}

@@ -1,20 +1,19 @@
 """What a run records of an iteration's rollouts and of its update."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from statistics import fmean, pstdev
 from typing import Any
 
 import torch
 
-from agents.credit.efca import feedback_credit
-from agents.episode import Episode, segments
+from agents.episode import CALLS_FAILED, Episode, segments
 from agents.training import loss
 from agents.training.credit import ScoredGroup
 from agents.training.objective import SegmentStats
 from agents.training.run import GroupRecord
 from agents.training.segments import RolloutIndex
-from agents.worlds.tools.world import PATTERNS
 
 
 def rollout_metrics(groups: Sequence[ScoredGroup]) -> dict[str, Any]:
@@ -36,6 +35,7 @@ def rollout_metrics(groups: Sequence[ScoredGroup]) -> dict[str, Any]:
         "plain_spread": pstdev([value for each in overlays for value in each.returns] or [0.0]),
         "reweighted_spread": pstdev([value for each in overlays for value in each.reweighted] or [0.0]),
         "rollouts": len(episodes),
+        "failures": dict(Counter(episode.failure for episode in episodes if episode.failure)),
         "tokens": sum(len(turn.prompt_ids) + len(turn.ids) for turn in turns),
         "distinct_tokens": sum(_distinct_tokens(group.episodes) for group in groups),
         "advantages": [round(fmean(steps or [0.0]), 4) for group in groups for steps in group.advantages.steps],
@@ -65,7 +65,7 @@ def _valid_moves(episode: Episode) -> list[bool]:
     Code is valid if it ran without an error.
     """
     if episode.notebook:
-        return [feedback_credit(step.feedback or "", PATTERNS)[0] >= 0 for step in episode.moves if step.sample]
+        return [not (step.feedback or "").startswith(CALLS_FAILED) for step in episode.moves if step.sample]
     found, commands = [], episode.admissible
     for step in episode.moves:
         if step.sample and commands:

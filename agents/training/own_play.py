@@ -5,7 +5,7 @@ from pathlib import Path
 
 from agents.agile import native_calls, prompts
 from agents.agile.executor import Executor
-from agents.credit.efca import feedback_credit
+from agents.credit.efca import move_feedback
 from agents.episode import AgentSettings, Episode, Sample
 from agents.errors import UserError
 from agents.models.request import NeedTokens
@@ -34,14 +34,14 @@ def own_play(world: World, episode: Episode, form: AgentSettings) -> Demonstrati
         executor.accept(Sample(need.prompt, line), "person")
 
     for step in episode.steps:
-        if executor.episode.ending:  # An adviser's answer has been submitted already.
+        if executor.episode.ending or step.failure:  # The first: an adviser's answer has been submitted already.
             break
         if step.advice is None and step.action.strip().startswith(prompts.ASK):
             executor.act(step.action, step.actor)  # From the policy, it would be a request.
         elif step.advice is None and executor.calls_natively and not native_calls.as_reply(world, step.action):
             executor.act(step.action, step.actor)  # From the policy, it would be its last words.
         elif step.advice is None:
-            failed = feedback_credit(step.feedback or step.observation, world.patterns)[0] < 0
+            failed = move_feedback(step, world.patterns, episode.notebook)[0] < 0
             text = prompts.written(world, step.action, executor.calls_natively)
             take(text, step.actor == "person" and not failed, world.takes_blocks)
         elif step.advice.answer is not None:

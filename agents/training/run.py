@@ -28,7 +28,7 @@ from agents.training.own_play import read_demonstrations
 from agents.training.settings import OWN_FILES, Settings, WarmStart
 from agents.validation import parse
 
-RUN_FORMAT = 2
+RUN_FORMAT = 3
 State = Literal["starting", "queued", "running", "finished", "stopped", "crashed"]
 Moment = Literal["before", "warmed", "start", "after"]
 """Only a sweep's shared start has `warmed` and `start`: the test and the validation tasks, after any warm start."""

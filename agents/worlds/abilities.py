@@ -73,6 +73,8 @@ class Wording:
 
     briefing = "Play this text game."
     """The rules, for a model that was not trained on this world."""
+    system_message = ""
+    """Instructions that come with the task, which a chat model reads in the system's role."""
     unchanged_text = "same page"
     """What a model with an adapter reads when a step has feedback of its own and repeats the last observation."""
 

@@ -146,6 +146,7 @@ def state_keys(world: World, episode: Episode) -> list[Hashable]:
     """The state key at the start and after each move. The moves are played in `world`, a new game of the task."""
     keys = [world.state_key()]
     for move in episode.moves:
-        world.step(move.action)
+        if not move.failure:
+            world.step(move.action)
         keys.append(world.state_key())
     return keys

@@ -12,6 +12,7 @@ from agents.credit.efca import Efca, Patterns, overlay, read_patterns
 from agents.episode import AgentSettings, Episode
 from agents.errors import require
 from agents.files import read_text
+from agents.models.system_message import as_plain_text
 from playground.cli.choices import AdvisedAgent, Tasks, load_agent
 from playground.cli.options import Place, PlayDevice, finish, grouped, progress
 
@@ -75,11 +76,13 @@ def _episode_document(episode: Episode, patterns: Patterns) -> dict[str, Any]:
     ]
     return {
         "task": episode.task.id,
+        "system_message": episode.system_message,
         "observation": episode.observation,
         "admissible": episode.admissible,
         "success": episode.success,
         "score": episode.score,
         "ending": episode.ending,
+        "failure": episode.failure,
         "steps": steps,
         "advice": advice,
     }
@@ -90,7 +93,7 @@ def _episode_text(document: dict[str, Any]) -> str:
     if "trace" in document:
         lines += [f"{call['function']:15}" + call["text"].replace("\n", "\n" + " " * 15) for call in document["trace"]]
     else:
-        lines += [document["observation"], ""]
+        lines += [as_plain_text(document["system_message"]) + document["observation"], ""]
     for number, step in enumerate([] if "trace" in document else document["steps"], 1):
         for advice in document["advice"]:
             if advice["before_step"] == number:

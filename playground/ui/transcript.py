@@ -36,6 +36,8 @@ def transcript(
     """
     remembers = episode.similar is not None if stores else None
     parts = [] if first else [f'<div class="opening{" current" * (current == 0)}">{escape(episode.observation)}</div>']
+    if episode.system_message and not first:
+        parts.insert(0, f'<div class="card recalled"><b>System message</b> {escape(episode.system_message)}</div>')
     parts += [
         f'<div class="card recalled"><b>Retrieved from memory</b> {escape(entry.as_read)} '
         f"<small>similarity {entry.similarity:.2f}</small></div>"

@@ -84,8 +84,9 @@ class Library:
         return [self._episodes.get(branch) for (branch,) in self._read(query, (id,))]
 
     def feedback(self, world: str, episodes: int) -> list[str]:
-        """What EFCA reads, in a world's latest episodes."""
-        query = """SELECT coalesce(nullif(json_extract(value, '$.feedback'), ''), json_extract(value, '$.observation'))
+        """What EFCA's patterns read, in a world's latest episodes. With tools, that is the output."""
+        query = """SELECT CASE WHEN json_extract(episode, '$.notebook') THEN json_extract(value, '$.observation')
+            ELSE coalesce(nullif(json_extract(value, '$.feedback'), ''), json_extract(value, '$.observation')) END
             FROM (SELECT episode FROM episodes WHERE json_extract(setup, '$.tasks.world') = ?
                 ORDER BY id DESC LIMIT ?),
             json_each(episode, '$.steps') WHERE json_extract(value, '$.advice') IS NULL"""

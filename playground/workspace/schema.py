@@ -94,4 +94,5 @@ MIGRATIONS = (
     _with_specs,
     """ALTER TABLE episodes ADD COLUMN asked_of TEXT;
     CREATE INDEX episodes_by_bank ON episodes (asked_of)""",
+    "",  # Format 6 only adds fields to an episode's JSON.
 )

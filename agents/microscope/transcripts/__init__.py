@@ -17,7 +17,7 @@ from agents.worlds import WORLDS
 _BUILT_IN = list(dict.fromkeys(listing.patterns for listing in WORLDS.values() if listing.patterns))
 PATTERNS = Patterns(
     positive=(*(pattern for each in _BUILT_IN for pattern in each.positive), "You have clicked"),
-    negative=(*(pattern for each in _BUILT_IN for pattern in each.negative), "^Could not find"),
+    negative=(*(pattern for each in _BUILT_IN for pattern in each.negative), "^Could not find", r"^Error\b"),
 )
 """For a transcript of an unknown world."""
 

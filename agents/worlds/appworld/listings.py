@@ -1,12 +1,12 @@
 """AppWorld, for the registry."""
 
+from agents.credit.efca import Patterns
 from agents.models.spec import NO_ADAPTER
 from agents.worlds.appworld.world import WORLD, AppWorldTasks
 from agents.worlds.listing import Listing
-from agents.worlds.tools.world import PATTERNS
 
 LISTINGS = {
     WORLD: Listing(
-        "AppWorld", AppWorldTasks, PATTERNS, starter=lambda: NO_ADAPTER, prefers_code=True, leaves_sandbox=True
+        "AppWorld", AppWorldTasks, Patterns(), starter=lambda: NO_ADAPTER, prefers_code=True, leaves_sandbox=True
     )
 }

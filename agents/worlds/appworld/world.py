@@ -8,7 +8,7 @@ from pathlib import Path
 from random import Random
 from typing import Self, TypeVar
 
-from agents.episode import CUT_OFF, Task
+from agents.episode import CALLS_FAILED, CALLS_WORKED, CUT_OFF, Task
 from agents.errors import UserError, unknown
 from agents.files import read_json, read_text
 from agents.worlds.abilities import DONE, MemoryPlan
@@ -17,7 +17,7 @@ from agents.worlds.filters import check_keys
 from agents.worlds.plugins.base import SAME_TASK
 from agents.worlds.protocol import Outcome, TaskSource, World
 from agents.worlds.tools.sandbox import shortened
-from agents.worlds.tools.world import PATTERNS, UNFINISHED
+from agents.worlds.tools.world import FINISHED_AND_LOST, UNFINISHED
 
 T = TypeVar("T")
 WORLD = "appworld"
@@ -31,7 +31,6 @@ _DEFINE_DONE = f"def {DONE}(answer=None):\n    apis.supervisor.complete_task(ans
 class AppWorldGame(World):
     action_format = "block"
     shown_as_notebook = True
-    patterns = PATTERNS
     unchanged_text = "same output"
     one_game_at_a_time = True
     memory_plan = MemoryPlan(WORLD, WORLD, 1, SAME_TASK)
@@ -58,7 +57,7 @@ class AppWorldGame(World):
 
     def step(self, action: str) -> Outcome:
         if action == CUT_OFF:
-            return Outcome(UNFINISHED, feedback=f"Error: {UNFINISHED}")
+            return Outcome(UNFINISHED, feedback=f"{CALLS_FAILED} {UNFINISHED}")
         return self._on_server(lambda server: self._play(server, action))
 
     def out_of_turns(self) -> Outcome:
@@ -90,10 +89,10 @@ class AppWorldGame(World):
         output = self._execute(server, code)
         self._moves += ((code, output),)
         if output.startswith(_FAILED):
-            feedback = f"Error: {output.splitlines()[-1]}"
+            feedback = f"{CALLS_FAILED} {output.splitlines()[-1]}"
         else:  # The server does not say what was called.
             called = re.findall(rf"\bapis\.\w+\.\w+(?=\()|\b{DONE}(?=\()", code)
-            feedback = f"Worked: {', '.join(called)}" if called else "No tool was called."
+            feedback = f"{CALLS_WORKED} {', '.join(called)}" if called else "No tool was called."
         if server.post("task_completed", task_id=self.task.id):
             return self._graded(server, output, feedback)
         return Outcome(output, feedback=feedback)
@@ -102,6 +101,8 @@ class AppWorldGame(World):
         """As in LOOP's paper, the reward is the share of the task's checks that pass."""
         report = server.post("evaluate", task_id=self.task.id, suppress_errors=True)
         reward = len(report["passes"]) / max(1, report["num_tests"])
+        if not report["success"] and feedback and feedback.startswith(CALLS_WORKED):
+            feedback = FINISHED_AND_LOST
         return Outcome(output, reward, "won" if report["success"] else "lost", feedback=feedback)
 
     def copy(self) -> Self:

@@ -45,9 +45,6 @@ class BfclWorld(ToolWorld):
     def call(self, name: str, /, *arguments: Any, **named: Any) -> Any:
         return self._own.call(name, arguments, named)
 
-    def failure_in(self, result: Any) -> str:
-        return str(result.get("error") or "") if isinstance(result, dict) else ""
-
     def note_step(self, action: str, calls: Sequence[CallMade], failed: bool) -> None:
         self._tried |= failed or any(call.name != DONE for call in calls)
 

@@ -18,6 +18,9 @@ from agents.worlds.plugins.guard import Plugin, close_world, has_close
 from agents.worlds.plugins.thread import PluginThread
 from agents.worlds.protocol import NumberedTasks, TaskSource, World
 from agents.worlds.tools.own_tasks import tool_class_tasks
+from agents.worlds.tools.tool_class import ToolClass
+
+_tool_class = functools.cache(ToolClass)
 
 
 def plugin_class(world: str) -> type:
@@ -51,7 +54,7 @@ def load_plugin(world: str, data: Path | None, where: Mapping[str, str]) -> Task
     if issubclass(found, BaseWorld):
         return _GuardedSource(label, functools.partial(_SeededTasks, label, found, data, where))
     if is_tool_class(found):
-        return tool_class_tasks(label, found, data, where)
+        return tool_class_tasks(_tool_class(label, found, *split_name(world, "worlds")), data, where)
     if not all(hasattr(found, member) for member in ("task_ids", "size", "open")):
         raise UserError(
             f"{label} is neither a subclass of BaseWorld nor a task source with task_ids, size and open, "

@@ -11,7 +11,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from agents.errors import UserError
+from agents.errors import GameFailed, UserError
 from agents.registry import call_plugin
 
 T = TypeVar("T")
@@ -27,13 +27,15 @@ class PluginThread:
 
     def __init__(self) -> None:
         self._jobs, self._turn = _Jobs(), threading.Lock()
+        self._failure = ""
+        """Names the call that has overrun its time, for as long as it holds the thread."""
         self._thread = threading.Thread(target=_serve, args=(self._jobs,), daemon=True)
         self._thread.start()
         weakref.finalize(self, self._jobs.put, None).atexit = False
 
     def call(self, what: str, function: Callable[..., T], *arguments: Any) -> T:
         """Wait for the result. `what` begins the message if the call raises or takes too long."""
-        seconds, abandoned = _time_limit(), threading.Event()
+        seconds, abandoned = time_limit(), threading.Event()
         replies = queue.SimpleQueue[tuple[Any, UserError | None]]()
 
         def job() -> None:
@@ -43,6 +45,8 @@ class PluginThread:
                 replies.put((None, error))
 
         with self._turn:
+            if self._failure:
+                raise GameFailed(self._failure)
             self._jobs.put(job)
             try:
                 result, error = replies.get(timeout=seconds)
@@ -51,8 +55,9 @@ class PluginThread:
                 # This ends a loop in Python code, which would slow every other thread. A blocked call stays blocked.
                 ident = ctypes.c_ulong(self._thread.ident or 0)
                 ctypes.pythonapi.PyThreadState_SetAsyncExc(ident, ctypes.py_object(SystemExit))
-                limit = f"{seconds:g} s. {TIMEOUT_VARIABLE} sets that limit"
-                raise UserError(f"{what} did not return within {limit}.") from None
+                self._failure = failure = too_slow(what, seconds)
+                self._jobs.put(lambda: setattr(self, "_failure", ""))
+                raise GameFailed(failure) from None
         try:
             if error:
                 raise error
@@ -84,7 +89,12 @@ def _serve(jobs: _Jobs) -> None:
             del job
 
 
-def _time_limit() -> float:
+def too_slow(what: str, seconds: float) -> str:
+    return f"{what} did not return within {seconds:g} s. {TIMEOUT_VARIABLE} sets that limit."
+
+
+def time_limit() -> float:
+    """Return the seconds that one call of a user's world may take."""
     try:
         return float(os.environ.get(TIMEOUT_VARIABLE) or _SECONDS)
     except ValueError as error:
@@ -93,7 +103,7 @@ def _time_limit() -> float:
 
 @atexit.register
 def _finish() -> None:
-    waiting, deadline = _last_calls.copy(), time.monotonic() + _time_limit()
+    waiting, deadline = _last_calls.copy(), time.monotonic() + time_limit()
     for start in waiting.values():
         start()
     for done in waiting:

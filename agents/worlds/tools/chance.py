@@ -1,20 +1,10 @@
 """Makes a user's random numbers depend on the task alone, whichever generators they come from."""
 
-import contextlib
 import random
 import sys
-import threading
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable
 
 import numpy as np
-
-_global_generators = threading.Lock()
-
-
-@dataclass
-class Usage:
-    drew: bool = False
 
 
 def generators_among(objects: Iterable[object]) -> list[object]:
@@ -37,25 +27,8 @@ def reseed(seed: int | str, generators: Iterable[object] = ()) -> None:
             each.seed(seeds.getrandbits(32))
 
 
-@contextlib.contextmanager
-def seeded(seed: int | str, generators: Iterable[object] = ()) -> Iterator[Usage]:
-    """One caller at a time. The global generators get their states back, and `drew` then says if they were used."""
-    torch, usage = getattr(sys.modules.get("torch"), "default_generator", None), Usage()
-    with _global_generators:
-        states = random.getstate(), np.random.get_state(), torch and torch.get_state()
-        reseed(seed, generators)
-        first = _positions()
-        try:
-            yield usage
-        finally:
-            usage.drew = _positions() != first
-            random.setstate(states[0])
-            np.random.set_state(states[1])
-            if torch:
-                torch.set_state(states[2])
-
-
-def _positions() -> object:
+def global_positions() -> object:
+    """Return a value that changes whenever a number is drawn from one of the global generators."""
     torch = getattr(sys.modules.get("torch"), "default_generator", None)
     return (
         random.getstate(),

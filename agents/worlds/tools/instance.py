@@ -1,136 +1,122 @@
-"""One instance of a user's tool class. It has a thread of its own, and its random numbers come from its task."""
+"""The instance of a user's tool class, inside the process of its game. Its random numbers come from its task."""
 
 import asyncio
-import contextlib
-import copy
-import functools
 import gc
 import inspect
-import random
 import sys
-import time
 from collections.abc import Iterator, Mapping
-from types import BuiltinMethodType, FunctionType, ModuleType
-from typing import Any, Self
+from dataclasses import dataclass
+from types import FunctionType, ModuleType
+from typing import Any
 
-from agents.errors import UserError
-from agents.worlds.plugins.guard import SLOW_SECONDS, close_world, has_close
-from agents.worlds.plugins.thread import PluginThread
-from agents.worlds.tools.chance import Usage, generators_among, reseed, seeded
+from agents.registry import import_module, run_file
+from agents.worlds.plugins.guard import close_world, has_close
+from agents.worlds.tools.chance import generators_among, global_positions, reseed
+from agents.worlds.tools.outside import OutsideState
+from agents.worlds.tools.sandbox import plain_data
 from agents.worlds.tools.schemas import with_hinted_types
 
-_OUTSIDE = frozenset({"socket", "subprocess", "tempfile", "http.client"})
+
+@dataclass(frozen=True)
+class Started:
+    """What came of `reset`."""
+
+    opening: Any
+    drew: bool
+    """Whether it may have used random numbers."""
+    written: dict[str, int]
+    """The files that it opened for writing, each with the time of its last change."""
+    can_fork: bool
 
 
-class ToolClass:
-    """What has been seen of a class, in any of its instances."""
+@dataclass(frozen=True)
+class Raised:
+    """A tool's exception, as data that any process can read."""
 
-    def __init__(self, name: str, kind: type) -> None:
-        self.name, self.kind = name, kind
-        self.generators = generators_among([*vars(sys.modules[kind.__module__]).values(), *vars(kind).values()])
-        """Those of its module and of the class itself."""
-        self.watched: set[str] = set()
-        """The methods whose first call has been watched."""
-        self.holds_outside_state = False
-        """Whether it has a session, a process or files, which a deep copy would share."""
-        self.reset_draws = self.tools_draw = bool(self.generators)
-        self.slow_calls = 0
-        """How many of the latest calls, in a row, took long."""
+    name: str
+    base: type[Exception]
+    """The nearest of its classes that the sandbox knows."""
+    message: str
+
+    def as_exception(self) -> Exception:
+        message = self.message
+        kind: type[Exception] = type(self.name, (self.base,), {"__str__": lambda _: message})
+        return kind.__new__(kind)
 
 
 class Instance:
-    def __init__(self, tools: ToolClass, seed: int) -> None:
-        self._tools, self._seed, self._calls = tools, seed, 0
-        self._thread, self._runner = PluginThread(), asyncio.Runner()
+    """The app calls these methods by name, through `GameProcess.request`."""
+
+    def __init__(self, outside: OutsideState) -> None:
+        self._outside = outside
         self._inner: Any = None
+        self._calls = 0
+        self._runners: list[asyncio.Runner] = []
+        """The last runs this process's coroutines. Earlier ones are its ancestors', and must be left as they are."""
+        self._has_own_runner = False
 
-    def start(self, arguments: Mapping[str, Any]) -> Any:
-        """Make the user's object, and return what its `reset` does."""
-        with seeded(self._seed, self._tools.generators) as usage:
-            opening = self._thread.call(f"{self._tools.name}'s reset", self._start, copy.deepcopy(dict(arguments)))
-        self._tools.reset_draws |= usage.drew
-        return opening
+    def load(self, module: str, member: str, code: bytes | None) -> None:
+        """Import the class. `code` is that of a standalone file, as it was when the app read it."""
+        with self._outside.ignoring(only_files=True):
+            self._kind = getattr(import_module(module) if code is None else run_file(module, code), member)
+        self._outside.note_child_processes()
+        shared = [*vars(sys.modules[self._kind.__module__]).values(), *vars(self._kind).values()]
+        self._generators = generators_among(shared)
 
-    def _start(self, arguments: dict[str, Any]) -> Any:
-        tools = self._tools
-        if inspect.iscoroutinefunction(getattr(tools.kind, "reset", None)):
-            self._runner.get_loop()  # It has sockets of its own, which must not be taken for the user's.
-        with self._watching("reset", _OUTSIDE):
-            self._adopt(tools.kind())
+    def start(self, seed: int, arguments: Mapping[str, Any]) -> Started:
+        """Make the user's object, and reset it."""
+        self._seed = seed
+        reseed(seed, self._generators)
+        with self._outside.watching_reset() as written:
+            self._inner = self._kind()
             # Each task has a new instance, so a fixed seed in `__init__` would give them all the same numbers.
-            reseed(self._seed, [*tools.generators, *(own := generators_among(_reachable(self._inner)))])
-            opening = _finished(self._runner, self._inner.reset(**arguments))
-        tools.reset_draws |= bool(own)
-        tools.holds_outside_state |= _needs_closing(self._inner)
-        return opening
-
-    @contextlib.contextmanager
-    def _watching(self, method: str, outside: frozenset[str]) -> Iterator[None]:
-        """A method's first call shows whether it runs one of the modules `outside`."""
-        modules, before = set[str](), sys.getprofile()
-        if method not in self._tools.watched:
-            sys.setprofile(lambda frame, event, argument: modules.add(frame.f_globals.get("__name__", "")))
-        try:
-            yield
-        finally:
-            sys.setprofile(before)
-            self._tools.holds_outside_state |= bool(modules & outside)
-        self._tools.watched.add(method)
-
-    def _adopt(self, inner: Any) -> None:
-        self._inner = inner
-        self._thread.call_when_dropped(self, functools.partial(_close, self._tools.name, inner, self._runner))
+            generators = [*self._generators, *generators_among(_reachable(self._inner))]
+            reseed(seed, generators)
+            positions = global_positions()
+            opening = self._finished(self._inner.reset(**arguments))
+        drew = bool(generators) or global_positions() != positions
+        return Started(plain_data(opening), drew, written, self.can_fork())
 
     def call_tool(self, name: str, arguments: tuple[Any, ...], named: Mapping[str, Any]) -> Any:
-        """What the tool raises is raised as it is, and one that hangs gives a TimeoutError."""
-        tools = self._tools
-
-        def attempt() -> tuple[Any, BaseException | None]:
-            try:
-                tool = with_hinted_types(getattr(self._inner, name), arguments, named)
-                started = time.perf_counter()
-                with self._watching(name, frozenset({"tempfile"})):
-                    result = _finished(self._runner, tool())
-            except (Exception, SystemExit) as error:
-                return None, error.with_traceback(None)
-            tools.slow_calls = tools.slow_calls + 1 if time.perf_counter() - started > SLOW_SECONDS else 0
-            return result, None
-
+        """Return the tool's result as plain data, or a `Raised`."""
         self._calls += 1
-        # Seeded calls take turns at the global generators. Slow ones that do not use those may run side by side.
-        unseeded = tools.slow_calls > 1 and name in tools.watched and not tools.tools_draw
-        chance = (
-            contextlib.nullcontext(Usage()) if unseeded else seeded(f"{self._seed}/{self._calls}", tools.generators)
-        )
+        reseed(f"{self._seed}/{self._calls}", self._generators)
         try:
-            with chance as usage:
-                result, error = self._thread.call(name, attempt)
-        except UserError as late:
-            raise TimeoutError(str(late).partition(". ")[0]) from None
-        tools.tools_draw |= usage.drew
-        if error:
-            raise error if isinstance(error, Exception) and not isinstance(error, UserError) else RuntimeError(error)
-        return result
+            return plain_data(self._finished(with_hinted_types(getattr(self._inner, name), arguments, named)()))
+        except Exception as error:
+            base = next(kind for kind in type(error).__mro__ if kind.__module__ in ("builtins", "json.decoder"))
+            return Raised(type(error).__name__, base, str(error))
+        except SystemExit as error:
+            return Raised("RuntimeError", RuntimeError, str(error))
 
     def ask(self, method: str) -> Any:
         """Call a method that the agent cannot. What it raises is the user's to mend."""
-        with seeded(self._seed, self._tools.generators):
-            what = f"{self._tools.name}'s {method}"
-            return self._thread.call(what, lambda: _finished(self._runner, getattr(self._inner, method)()))
+        reseed(self._seed, self._generators)
+        return plain_data(self._finished(getattr(self._inner, method)()))
 
-    def copy(self) -> Self | None:
-        """None where a deep copy cannot be made, or would not be independent of this one."""
-        if self._tools.holds_outside_state or any(map(_spoils_a_copy, held := list(_reachable(self._inner)))):
-            return None
-        twin = type(self)(self._tools, self._seed)
-        stateless = {id(each): each for each in held if type(each) is random.SystemRandom}
-        try:
-            twin._adopt(self._thread.call("Copying", copy.deepcopy, self._inner, stateless))
-        except UserError:
-            self._tools.holds_outside_state = True
-            return None
-        twin._calls = self._calls
-        return twin
+    def can_fork(self) -> bool:
+        if _needs_closing(self._inner) or not self._outside.allows_fork():
+            return False
+        return not (self._runners and any(isinstance(each, asyncio.BaseEventLoop) for each in _reachable(self._inner)))
+
+    def note_fork(self) -> None:
+        self._has_own_runner = False
+
+    def close(self) -> None:
+        if _needs_closing(self._inner):
+            close_world(self._kind.__name__, self._inner, self._finished)
+        self._inner = None  # Its temporary folders, for one, are removed as it is dropped.
+
+    def _finished(self, result: Any) -> Any:
+        """All of a game's coroutines run in one loop, as its connections need."""
+        if not inspect.iscoroutine(result):
+            return result
+        if not self._has_own_runner:
+            self._has_own_runner = True
+            self._runners.append(asyncio.Runner())
+            with self._outside.ignoring():
+                self._runners[-1].get_loop()
+        return self._runners[-1].run(result)
 
 
 def _reachable(root: object) -> Iterator[object]:
@@ -144,24 +130,6 @@ def _reachable(root: object) -> Iterator[object]:
                 waiting.append(each)
 
 
-def _spoils_a_copy(held: object) -> bool:
-    """A closure or a method such as `items.append` stays tied to the original, and a sentinel loses its identity."""
-    if isinstance(held, BuiltinMethodType):
-        return not isinstance(held.__self__, ModuleType | type | None)
-    return type(held) is object or (isinstance(held, FunctionType) and held.__closure__ is not None)
-
-
 def _needs_closing(inner: Any) -> bool:
     """A `close` with a docstring is a tool."""
     return has_close(inner) and not inspect.getdoc(inner.close)
-
-
-def _finished(runner: asyncio.Runner, result: Any) -> Any:
-    """All of an instance's coroutines run in one loop, as its connections need."""
-    return runner.run(result) if inspect.iscoroutine(result) else result
-
-
-def _close(name: str, inner: Any, runner: asyncio.Runner) -> None:
-    if _needs_closing(inner):
-        close_world(name, inner, runner.run)
-    runner.close()

@@ -13,9 +13,9 @@ from typing import Any
 from agents.errors import UserError, require, unknown
 from agents.worlds.filters import check_keys
 from agents.worlds.protocol import SPLITS, NumberedTasks, TaskSource, World
-from agents.worlds.tools.instance import ToolClass
-from agents.worlds.tools.own_world import ToolClassWorld, class_schemas
+from agents.worlds.tools.own_world import ToolClassWorld
 from agents.worlds.tools.rows import Fields, read_rows, required_fields
+from agents.worlds.tools.tool_class import ToolClass
 
 _SPLIT_NAMES = {"validation": "valid", "val": "valid", "dev": "valid", "eval": "test", "training": "train"}
 _HELD_OUT = 0.1
@@ -23,27 +23,22 @@ _ALIKE = 8
 _NEW_INSTANCE = "Each task has a new instance: draw it at random in `reset`, or from an argument `seed`."
 
 
-def tool_class_tasks(name: str, kind: type, data: Path | None, where: Mapping[str, str]) -> TaskSource:
+def tool_class_tasks(tools: ToolClass, data: Path | None, where: Mapping[str, str]) -> TaskSource:
     check_keys(where, ())
-    class_schemas(name, kind)
     if data:
-        return _RowTasks(name, kind, data)
-    if needed := required_fields(kind):
-        raise UserError(f"{name}'s reset needs {' and '.join(needed)}. Name a file with a row for each task: --data.")
-    return _DrawnTasks(name, kind)
-
-
-@functools.cache
-def _tool_class(name: str, kind: type) -> ToolClass:
-    return ToolClass(name, kind)
+        return _RowTasks(tools, data)
+    if needed := " and ".join(required_fields(tools.kind)):
+        raise UserError(f"{tools.name}'s reset needs {needed}. Name a file with a row for each task: --data.")
+    return _DrawnTasks(tools)
 
 
 @functools.lru_cache(maxsize=64)
-def _first_game(name: str, kind: type, task_id: str, seed: int, row: "_Row") -> ToolClassWorld:
+def _first_game(tools: ToolClass, task_id: str, seed: int, row: "_Row") -> ToolClassWorld:
     """A task that is opened again is a copy of this, so it starts alike even if its `reset` cannot be seeded."""
-    game = ToolClassWorld(tools := _tool_class(name, kind), class_schemas(name, kind), task_id, seed, row.fields)
-    if tools.holds_outside_state and not _takes_seed(kind):
-        _warn(f"{name} is reset anew for each rollout. If a server draws its task at random, give `reset` a `seed`.")
+    game = ToolClassWorld(tools, task_id, seed, row.fields)
+    if not (game.can_fork or _takes_seed(tools.kind)):
+        remedy = "If a server draws its task at random, give `reset` a `seed`."
+        _warn(f"{tools.name} is reset anew for each rollout. {remedy}")
     return game
 
 
@@ -70,18 +65,18 @@ class _Row:
 
 
 class _DrawnTasks(NumberedTasks):
-    def __init__(self, name: str, kind: type) -> None:
-        self._name, self._kind = name, kind
+    def __init__(self, tools: ToolClass) -> None:
+        self._tools = tools
         self._openings: dict[str, str] = {}
 
     def open(self, task_id: str) -> World:
-        _, seed = self.split_and_seed(task_id, self._name)
-        game = _first_game(self._name, self._kind, task_id, seed, _Row({}))
+        _, seed = self.split_and_seed(task_id, self._tools.name)
+        game = _first_game(self._tools, task_id, seed, _Row({}))
         if len(self._openings) < _ALIKE:
             self._openings[task_id] = game.opening
             alike = len(self._openings) == _ALIKE and len(set(self._openings.values())) == 1
-            if alike and not (_takes_seed(self._kind) or _tool_class(self._name, self._kind).reset_draws):
-                _warn(f"{self._name}'s tasks seem to be all the same, so none is held out. {_NEW_INSTANCE}")
+            if alike and not (_takes_seed(self._tools.kind) or self._tools.reset_draws):
+                _warn(f"{self._tools.name}'s tasks seem to be all the same, so none is held out. {_NEW_INSTANCE}")
         return game.copy()
 
 
@@ -91,9 +86,9 @@ class _RowTasks(TaskSource):
     Without one, a tenth of the distinct rows are `valid` and a tenth `test`, and an evaluation plays `all`.
     """
 
-    def __init__(self, name: str, kind: type, file: Path) -> None:
-        self._name, self._kind, self._file = name, kind, file
-        found = read_rows(file, kind)
+    def __init__(self, tools: ToolClass, file: Path) -> None:
+        self._tools, self._file = tools, file
+        found = read_rows(file, tools.kind)
         self._rows = [_Row(fields) for _, fields in found]
         if any("split" in fields for _, fields in found):
             self._splits = [_named_split(place, fields) for place, fields in found]
@@ -120,7 +115,7 @@ class _RowTasks(TaskSource):
     def open(self, task_id: str) -> World:
         if not (found := re.fullmatch(r"row([1-9]\d{0,17})", task_id)) or int(found[1]) > len(self._rows):
             raise UserError(f"{task_id!r} is not a task of {self._file}. They go from row1 to row{len(self._rows)}.")
-        return _first_game(self._name, self._kind, task_id, int(found[1]), self._rows[int(found[1]) - 1]).copy()
+        return _first_game(self._tools, task_id, int(found[1]), self._rows[int(found[1]) - 1]).copy()
 
 
 def _named_split(place: str, fields: Fields) -> str:

@@ -2,7 +2,6 @@
 
 import ast
 import contextlib
-import inspect
 import json
 import re
 from pathlib import Path
@@ -13,6 +12,7 @@ from agents.tables import read_table
 from agents.tables.records import read_records
 from agents.tables.rows import Row, plain_name
 from agents.worlds.tools.schemas import tool_schema
+from agents.worlds.tools.tool_class import bound_method
 
 Fields = dict[str, Any]
 _OWN_COLUMNS = ("prompt", "split")
@@ -27,8 +27,7 @@ _TRUTHS = {"true": True, "false": False}
 
 
 def _reset_schema(kind: Any) -> dict[str, Any]:
-    is_method = inspect.isfunction(inspect.getattr_static(kind, "reset"))
-    return dict(tool_schema("reset", kind.reset.__get__(kind) if is_method else kind.reset)["parameters"])
+    return dict(tool_schema("reset", bound_method(kind, "reset"))["parameters"])
 
 
 def required_fields(kind: type) -> list[str]:

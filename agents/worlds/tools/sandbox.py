@@ -12,6 +12,7 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from agents.worlds.abilities import DONE
+from agents.worlds.tools.generators import CannotBeLazy, with_lazy_generators
 
 MAX_SECONDS = 2
 MAX_MEGABYTES = 64
@@ -41,6 +42,10 @@ def run_code(code: str, functions: Mapping[str, Callable[..., Any]], session: by
     """
     import pydantic_monty as monty
 
+    try:
+        code = with_lazy_generators(_encodable(code), functions)
+    except CannotBeLazy as error:
+        return Execution("", f"NotImplementedError: {error}", session)
     printed = _Printed()
     lookup = {name: _for_sandbox(name, function) for name, function in functions.items()}
     # Only a name that is not defined is looked up, so a tool such as `open` is bound before the first block.
@@ -57,9 +62,7 @@ def run_code(code: str, functions: Mapping[str, Callable[..., Any]], session: by
             if session:
                 worker.load_session(session)
             try:
-                value = worker.feed_run(
-                    _encodable(code), inputs=inputs, external_lookup=lookup, print_callback=printed.add
-                )
+                value = worker.feed_run(code, inputs=inputs, external_lookup=lookup, print_callback=printed.add)
             except (monty.MontyRuntimeError, monty.MontySyntaxError) as error:
                 message = error.display("type-msg")
                 if message.startswith("TimeoutError") and "time limit" in message:

@@ -9,7 +9,7 @@ import typing
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from pydantic import PydanticUserError, TypeAdapter
+from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError
 
 from agents.models.tool_calls import Schema
 from agents.worlds.tools.sandbox import plain_data
@@ -62,20 +62,37 @@ def _type_schema(function: Callable[..., Any], parameter: inspect.Parameter) -> 
 def with_hinted_types(
     tool: Callable[..., Any], arguments: tuple[Any, ...], named: Mapping[str, Any]
 ) -> Callable[[], Any]:
-    """The call, ready to make. JSON becomes the date, the enum or the record that a hint asks for."""
+    """Return the call, ready to make, with each argument converted to the type that its hint asks for.
+
+    So "false" becomes False for a `bool`, and JSON becomes a date or a record. What cannot be converted raises.
+    """
     try:
         bound = inspect.signature(tool).bind(*arguments, **named)
     except TypeError:  # Python's own message names the tool.
         return functools.partial(tool, *arguments, **named)
     for name, value in bound.arguments.items():
         parameter = bound.signature.parameters[name]
-        if parameter.kind not in _VARIADIC and _is_rich(hint := _hint(tool, parameter)):
-            with contextlib.suppress(PydanticUserError):
-                bound.arguments[name] = TypeAdapter(hint).validate_python(value)
+        if parameter.kind not in _VARIADIC and value is not parameter.default:
+            with contextlib.suppress(PydanticUserError):  # The hint is a class that pydantic does not know.
+                bound.arguments[name] = _converted(name, value, _hint(tool, parameter))
     return functools.partial(tool, *bound.args, **bound.kwargs)
 
 
+def _converted(name: str, value: Any, hint: Any) -> Any:
+    if _is_rich(hint):
+        return TypeAdapter(hint).validate_python(value)
+    adapter = TypeAdapter(hint, config=ConfigDict(coerce_numbers_to_str=True))
+    with contextlib.suppress(ValidationError):
+        adapter.validate_python(value, strict=True)
+        return value  # It fits as it is, as 2 does a float.
+    try:
+        return adapter.validate_python(value)
+    except ValidationError as error:
+        raise TypeError(f"{name} cannot be {value!r}. {error.errors()[0]['msg']}.") from None
+
+
 def _is_rich(hint: Any) -> bool:
+    """Return whether a hint names a class that JSON does not have, such as a date."""
     if parts := typing.get_args(hint):
         return any(map(_is_rich, parts))
     return isinstance(hint, type) and hint.__module__ not in ("builtins", "typing")

@@ -3,14 +3,14 @@
 import copy
 import difflib
 import functools
+import re
 from abc import abstractmethod
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from random import Random
 from typing import Any, Self
 
-from agents.credit.efca import Patterns
-from agents.episode import CUT_OFF, Episode
+from agents.episode import CALLS_FAILED, CALLS_WORKED, CUT_OFF, Episode
 from agents.errors import UserError
 from agents.markup import escape
 from agents.models.tool_calls import CALL, Schema, ToolCall, read_calls, write_results
@@ -18,8 +18,9 @@ from agents.worlds.abilities import DONE
 from agents.worlds.protocol import Outcome, World
 from agents.worlds.tools.sandbox import plain_data, run_code, shortened
 
-PATTERNS = Patterns(positive=("^Worked",), negative=("^Error",))
 NO_OUTPUT = "ok"
+FINISHED_AND_LOST = "It finished, and lost."
+"""Feedback that counts neither way. A penalty would make running out of steps better than finishing."""
 BRIEFING = (
     "Do the task by writing Python that calls the tools. Variables are kept between turns, and you see what you "
     f"print. When the task is complete, call {DONE}(), or {DONE}(answer) if it asks a question."
@@ -45,7 +46,6 @@ class ToolWorld(World):
 
     action_format = "block"
     shown_as_notebook = True
-    patterns = PATTERNS
     briefing = BRIEFING
     unchanged_text = "same output"
     advice_format = "Reply in one or two sentences, and name the call that it should make."
@@ -66,10 +66,6 @@ class ToolWorld(World):
     def finish(self) -> Outcome:
         """Score the game after `done()`. With no ending, it goes on. The observation follows the block's own."""
 
-    def failure_in(self, result: Any) -> str:
-        """The error in a result, for tools that return theirs and do not raise it."""
-        return ""
-
     def step(self, action: str) -> Outcome:
         first, self._finishing = len(self.calls), False
         self._fatal: UserError | None = None
@@ -79,10 +75,12 @@ class ToolWorld(World):
             raise self._fatal
         made = self.calls[first:]
         feedback = _feedback(made, error)
-        self.note_step(action, made, failed=feedback.startswith("Error"))
+        self.note_step(action, made, failed=feedback.startswith(CALLS_FAILED))
         if not self._finishing:
             return Outcome(observation or NO_OUTPUT, feedback=feedback)
         outcome = self.finish()
+        if outcome.ending == "lost" and feedback.startswith(CALLS_WORKED):
+            feedback = FINISHED_AND_LOST
         only_done = native and [each.name for each in made] == [DONE] and not error
         parts = filter(None, ("" if only_done else observation, outcome.observation))
         return replace(outcome, observation="\n".join(parts) or NO_OUTPUT, feedback=feedback)
@@ -135,7 +133,7 @@ class ToolWorld(World):
             self.calls += (replace(made, error=_describe(error)),)
             raise
         self._finishing |= finishes
-        self.calls += (replace(made, error=self.failure_in(result)),)
+        self.calls += (replace(made, error=_returned_error(result)),)
         return result
 
     def random_action(self, rng: Random) -> str:
@@ -170,10 +168,17 @@ def _any_value(schema: Schema, rng: Random) -> Any:
     return rng.choice(schema.get("enum") or kinds.get(str(schema.get("type")), range(10)))
 
 
+def _returned_error(result: Any) -> str:
+    """Return the error that a tool reports without raising: text that begins with "Error", or a field `error`."""
+    if isinstance(result, dict):
+        return str(result.get("error") or "")
+    return result if isinstance(result, str) and re.match(r"\s*error\b", result, re.IGNORECASE) else ""
+
+
 def _feedback(calls: Sequence[CallMade], error: str) -> str:
     if error := error or next((call.error for call in calls if call.error), ""):
-        return f"Error: {error}"[:200]
-    return f"Worked: {', '.join(map(str, calls))}"[:200] if calls else "No tool was called."
+        return f"{CALLS_FAILED} {error}"[:200]
+    return f"{CALLS_WORKED} {', '.join(map(str, calls))}"[:200] if calls else "No tool was called."
 
 
 def _describe(error: Exception) -> str:
