@@ -26,7 +26,7 @@ def parse_reply(world: World, text: str, native: bool) -> str:
     if calls and (native or (CALL in text and "```" not in said)):
         return write_calls(calls)
     code = blocks.parse_block(text, blocks.PYTHON)
-    if not native or (_is_all_code(text, code) and _calls_a_tool(world, code)):
+    if not native or (_is_all_code(text, code) and calls_a_tool(world, code)):
         return code
     has_own = any(tool["name"] == DONE for tool in world.tool_schemas)
     return str(ToolCall(DONE, {} if has_own else {"answer": text.strip()})) if text.strip() else ""
@@ -42,7 +42,7 @@ def as_reply(world: World, action: str) -> str | None:
         return str(calls[0].arguments.get("answer") or "Done.")
     if calls:
         return action if action.startswith(CALL) else write_calls(calls)
-    return blocks.fenced(action) if _calls_a_tool(world, action) else None
+    return blocks.fenced(action) if calls_a_tool(world, action) else None
 
 
 def _literal_calls(world: World, code: str) -> list[ToolCall]:
@@ -69,7 +69,8 @@ def _is_all_code(text: str, code: str) -> bool:
     return re.sub(r"```\w*|\s", "", text) == re.sub(r"\s", "", code)
 
 
-def _calls_a_tool(world: World, code: str) -> bool:
+def calls_a_tool(world: World, code: str) -> bool:
+    """Return whether the text is Python that calls one of the world's tools, or `done`."""
     names = {DONE, *(tool["name"] for tool in world.tool_schemas)}
     try:
         calls = [node.func for node in ast.walk(ast.parse(code)) if isinstance(node, ast.Call)]

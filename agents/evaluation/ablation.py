@@ -6,12 +6,17 @@ from functools import partial
 
 from agents.errors import UserError
 from agents.evaluation.harness import Agent, play_tasks
+from agents.evaluation.resuming import Progress
 from agents.evaluation.scores import Summary, summarise
 from agents.worlds.protocol import TaskSource
 
 
 def ablate(
-    source: TaskSource, task_ids: Sequence[str], agent: Agent, progress: Callable[[str, int], None]
+    source: TaskSource,
+    task_ids: Sequence[str],
+    agent: Agent,
+    progress: Callable[[str, int], None],
+    kept: Progress | None = None,
 ) -> Iterator[tuple[str, Summary]]:
     """Each variant's name and scores, as soon as it has been played. Parts that a world lacks are left out."""
     if not source.stream_of(task_ids[0]):
@@ -27,7 +32,9 @@ def ablate(
     if bare.open(task_ids[0]).admissible() != first.admissible():
         variants["no tools"] = bare, agent
     for name, (tasks, variant) in variants.items():
-        results = play_tasks(tasks, task_ids, variant, partial(progress, name))
+        results = play_tasks(
+            tasks, task_ids, variant, partial(progress, name), played=kept.part(name) if kept else None
+        )
         yield name, summarise(results, variant.settings)
 
 

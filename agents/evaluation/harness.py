@@ -1,13 +1,16 @@
 """Plays lists of tasks. Unless a bank is named, a result depends on the player and the tasks alone."""
 
+import base64
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from agents.agile.advisers import Adviser
-from agents.agile.executor import Executor, Memory
+from agents.agile.executor import Executor, Memory, ReplayDiffers
 from agents.agile.players import ExpertPlayer, Player, play_out
 from agents.episode import AgentSettings, Episode
+from agents.errors import require
+from agents.evaluation.resuming import Played
 from agents.evaluation.scores import Result
 from agents.memory.bank import scratch_bank
 from agents.models.embedder import Embedder
@@ -54,23 +57,32 @@ def play_tasks(
     agent: Agent,
     progress: Callable[[int], None] = lambda finished: None,
     keep: Callable[[Episode], None] = lambda episode: None,
+    played: Played | None = None,
 ) -> list[Result]:
-    """One result for each task, in order. `progress` is told between turns how many have ended."""
-    results: list[Result] = []
+    """Return one result for each task, in order.
+
+    Args:
+        progress: Is told between turns how many episodes have ended.
+        keep: Is given each finished episode.
+        played: Is filled in along the way. If an earlier call was interrupted, this one goes on from its `played`.
+    """
+    played = played or Played()
+    results = played.results
+    same_tasks = [result.task.id for result in results] == list(task_ids[: len(results)])
+    require(not results or same_tasks, "The tasks have changed since this evaluation began, so it must begin anew.")
 
     def play(batch: Sequence[World]) -> None:
-        for episode in _play(batch, agent, memory, report):
-            results.append(Result.of(episode))
+        _play(batch, agent, memory, played.under_way, lambda ended: progress(len(results) + ended))
+        episodes, played.under_way = played.under_way, []
+        results.extend(map(Result.of, episodes))
+        for episode in episodes:
             keep(episode)
 
-    def report(ended: int) -> None:
-        progress(len(results) + ended)
-
     remembers = source.stream_of(task_ids[0]) and source.open(task_ids[0]).memory_plan is not None
-    scratch = scratch_bank(agent.embedder) if remembers and agent.embedder and not agent.bank else None
-    with scratch or contextlib.nullcontext(agent.bank) as memory:
+    own_memory = _own_memory(agent.embedder, played) if remembers and agent.embedder and not agent.bank else None
+    with own_memory or contextlib.nullcontext(agent.bank) as memory:
         batch: list[World] = []
-        for world in map(source.open, task_ids):
+        for world in map(source.open, task_ids[len(results) :]):
             # With memory, a question must wait for the one before it in its stream.
             if len(batch) == agent.side_by_side or (
                 memory and any(each.task.scope == world.task.scope for each in batch)
@@ -82,24 +94,50 @@ def play_tasks(
     return results
 
 
+@contextlib.contextmanager
+def _own_memory(embedder: Embedder, played: Played) -> Iterator[Memory]:
+    """A memory for these tasks alone. If they are interrupted, `played` gets what it holds."""
+    with scratch_bank(embedder, base64.b64decode(played.memory)) as bank:
+        try:
+            yield bank
+        except BaseException:
+            played.memory = base64.b64encode(bank.file.read_bytes()).decode()
+            raise
+
+
 def _play(
-    worlds: Sequence[World], agent: Agent, memory: Memory | None, progress: Callable[[int], None]
-) -> list[Episode]:
+    worlds: Sequence[World],
+    agent: Agent,
+    memory: Memory | None,
+    episodes: list[Episode],
+    progress: Callable[[int], None],
+) -> None:
+    """Play a game of each world. `episodes` always holds the latest attempt at each; those in it already go on."""
+
     def attempt(world: World, notes: tuple[str, ...] = ()) -> Executor:
         settings = with_spare_steps(agent.settings, world, agent.spare_steps)
         executor = Executor.start(world.copy(), settings, agent.seed + len(notes), agent.player.spec, memory)
         executor.episode.notes = notes
         return executor
 
-    def report() -> None:
-        progress(sum(executor.episode.ending is not None for executor in executors))
+    def take_up(world: World, episode: Episode) -> Executor:
+        try:
+            return Executor(world.copy(), episode, memory)
+        except ReplayDiffers:
+            return attempt(world, episode.notes)
 
-    executors = list(map(attempt, worlds))
-    play_out(executors, agent.player, agent.advisers, report)
-    for _ in range(REFLEXION_ATTEMPTS - 1 if agent.settings.style == "reflexion" else 0):
+    def may_retry(episode: Episode) -> bool:
+        return (
+            agent.settings.style == "reflexion" and not episode.success and len(episode.notes) + 1 < REFLEXION_ATTEMPTS
+        )
+
+    executors = [*map(take_up, worlds, episodes), *map(attempt, worlds[len(episodes) :])]
+    while True:
+        episodes[:] = [executor.episode for executor in executors]
+        play_out(executors, agent.player, agent.advisers, lambda: progress(sum(bool(each.ending) for each in episodes)))
+        if not any(map(may_retry, episodes)):
+            return
         executors = [
-            executor if executor.episode.success else attempt(world, notes_after(executor.episode))
+            attempt(world, notes_after(executor.episode)) if may_retry(executor.episode) else executor
             for world, executor in zip(worlds, executors, strict=True)
         ]
-        play_out(executors, agent.player, agent.advisers, report)
-    return [executor.episode for executor in executors]

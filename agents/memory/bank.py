@@ -20,6 +20,7 @@ from agents.worlds.abilities import MemoryPlan
 SIMILAR = 0.46
 """The cosine above which AGILE calls two questions similar."""
 NEIGHBOURS = 10
+_ENTRIES = "entries.sqlite"
 Found = tuple[Entry, float]
 """An entry, and its cosine similarity to what was asked."""
 
@@ -27,7 +28,8 @@ Found = tuple[Entry, float]
 class MemoryBank:
     def __init__(self, folder: Path, embedder: Embedder, server: str | None = None, scratch: bool = False) -> None:
         """`server` is the URL of a Chroma server to hold the index. A `scratch` bank keeps its index in memory."""
-        self.entries = Entries(folder / "entries.sqlite")
+        self.file = folder / _ENTRIES
+        self.entries = Entries(self.file)
         self.embedder = embedder
         self._index = VectorIndex(self.entries.identity, embedder, server or (None if scratch else folder / "index"))
         self._index_lock = threading.Lock()
@@ -188,9 +190,13 @@ def _rank(found: Found) -> tuple[float, float, int]:
 
 
 @contextlib.contextmanager
-def scratch_bank(embedder: Embedder) -> Iterator[MemoryBank]:
-    """An empty bank that is gone afterwards. Evaluation and training use one, and so never touch a user's."""
+def scratch_bank(embedder: Embedder, saved: bytes = b"") -> Iterator[MemoryBank]:
+    """A bank that is gone afterwards. Evaluation and training use one, and so never touch a user's.
+
+    It begins empty, or with the `saved` contents of another's file.
+    """
     with tempfile.TemporaryDirectory(prefix="agile-memory-") as folder:
+        (Path(folder) / _ENTRIES).write_bytes(saved)
         bank = MemoryBank(Path(folder), embedder, scratch=True)
         try:
             yield bank

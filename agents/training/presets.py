@@ -18,7 +18,7 @@ from agents.files import ASSETS, read_options, read_text, within_limits
 from agents.models.spec import DEFAULT_MODEL, NO_ADAPTER, STARTERS, context_form, usual_settings
 from agents.training.settings import Settings
 from agents.validation import parse
-from agents.worlds import listing_of
+from agents.worlds import DEFAULT_WORLD, listing_of
 
 CREDIT = "credit"
 
@@ -58,11 +58,11 @@ def load_settings(
         raise unknown("preset", preset, presets)
     _merge(data, read_options(presets[preset]) if preset else {})
     starter = data.pop("adapter") if data.get("adapter") in STARTERS else None
-    _apply(data, read_options(file) if file else {})
-    for override in overrides:
-        _apply(data, _parse_override(override))
-    for key, value in (changes or {}).items():
-        _apply(data, _nested(key, copy.deepcopy(value)))
+    layers = [read_options(file) if file else {}, *map(_parse_override, overrides)]
+    layers += [_nested(key, copy.deepcopy(value)) for key, value in (changes or {}).items()]
+    _drop_filters_of_another_world(data, layers)
+    for layer in layers:
+        _apply(data, layer)
     if starter and data.get("model") in (None, DEFAULT_MODEL):  # A preset's starter fits no other model.
         data.setdefault("adapter", starter)
     if isinstance(agent := data.get("agent"), dict) and agent.get("tool_calls"):
@@ -75,6 +75,15 @@ def load_settings(
     for name, usual in _usual_values(settings).items():
         data[name] = usual | data.get(name, {}) if isinstance(usual, dict) else data.get(name, usual)
     return parse(Settings, data)
+
+
+def _drop_filters_of_another_world(preset: dict[str, Any], layers: Sequence[Mapping[str, Any]]) -> None:
+    """A preset's filters are for its own world. Only the worlds of questions have theirs in common."""
+    own = preset.get("world", DEFAULT_WORLD)
+    chosen = next((layer["world"] for layer in reversed(layers) if "world" in layer), own) or DEFAULT_WORLD
+    if chosen != own and not (listing_of(own).streaming and listing_of(str(chosen)).streaming):
+        preset.pop("where", None)
+        preset.get("eval", {}).pop("where", None)
 
 
 def _usual_values(settings: Settings) -> dict[str, Any]:

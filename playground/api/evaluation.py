@@ -1,13 +1,14 @@
 """Scores an agent, as the command `eval` does."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import fields
+from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any, cast, get_type_hints
 
 from agents.episode import Device, Episode
 from agents.errors import require, unknown
 from agents.evaluation.harness import play_tasks
+from agents.evaluation.resuming import resumable
 from agents.evaluation.scores import Summary, summarise
 from agents.specs import AgentSpec
 from agents.validation import parse
@@ -22,6 +23,7 @@ def evaluate(
     where: Mapping[str, object] | None = None,
     home: Path | str | None = None,
     on_episode: Callable[[Episode], None] = lambda episode: None,
+    resume: bool = False,
     **options: Any,
 ) -> Summary:
     """Play a world's held-out tasks, and summarise how it went. No memory bank is read or written.
@@ -32,6 +34,7 @@ def evaluate(
         where: Filters, as in `{"kind": "heat"}`. A list gives alternatives.
         home: The workspace in which a benchmark's files are looked for.
         on_episode: Called with each finished episode.
+        resume: Go on with an evaluation that had these same arguments and was interrupted.
         options: Those that `play` and `eval` share, with underscores: `adapter`, `mode`, `max_steps` and so on.
 
     Returns:
@@ -53,4 +56,6 @@ def evaluate(
     device = parse(cast(Any, Device), options.pop("device", "auto"), "device")
     spec, source = parse(AgentSpec, options), datasets_in(Path(home) if home else None).with_data(tasks).source()
     task_ids, agent = tasks.pick(source, limit), load_agent(spec, tasks, device)
-    return summarise(play_tasks(source, task_ids, agent, keep=on_episode), agent.settings)
+    with resumable([asdict(tasks), asdict(spec), limit], resume, "resume=True") as kept:
+        results = play_tasks(source, task_ids, agent, keep=on_episode, played=kept.part())
+    return summarise(results, agent.settings)

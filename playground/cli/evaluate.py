@@ -12,6 +12,7 @@ from agents.errors import require
 from agents.evaluation.ablation import ablate
 from agents.evaluation.harness import play_tasks
 from agents.evaluation.predictions import judged, prediction_files, write_predictions
+from agents.evaluation.resuming import resumable
 from agents.evaluation.scores import Summary, summarise
 from agents.models.endpoint import JUDGE_KEY_VARIABLE, MAX_TOKENS, Endpoint
 from agents.worlds.questions.source import as_questions
@@ -34,6 +35,7 @@ def evaluate(
     judge_url: Annotated[str, typer.Option(metavar="URL", help="An endpoint that judges long answers.")] = "",
     judge_model: Annotated[str, typer.Option(metavar="M", help="The judge's name there.")] = "",
     judge_max_tokens: Annotated[int, typer.Option(min=1, help="Of one reply of the judge.")] = MAX_TOKENS,
+    resume: Annotated[bool, typer.Option("--resume", help="Go on with this same, interrupted evaluation.")] = False,
 ) -> None:
     """Score a policy. Without --bank, the workspace's memory is neither read nor written."""
     source = place.datasets().with_data(tasks).source()
@@ -57,20 +59,26 @@ def evaluate(
     def report(name: str, finished: int) -> None:
         progress(f"{name}{': ' if name else ''}{finished} of {len(task_ids)} episodes played")
 
+    identity = [asdict(tasks), asdict(spec), limit, memory and memory.file, ablation, judge_url, judge_model]
     if ablation:
-        summaries = dict(ablate(source, task_ids, agent, report))
+        with resumable(identity, resume, "--resume") as kept:
+            summaries = dict(ablate(source, task_ids, agent, report, kept))
         about["ablation"] = {name: asdict(summary) for name, summary in summaries.items()}
         rows = [f"{name:14} {_scores(summary)}; right {summary}" for name, summary in summaries.items()]
         always = always_ask_score(agent.advisers, summaries["all on"].score_when_asking)
         rows.append(f"{'always ask':14} total score {always:.3f}")
         finish(place.as_json, about | asdict(summaries["all on"]), "\n".join([title, *rows]))
         return
-    results = play_tasks(source, task_ids, agent, functools.partial(report, ""))
-    if predictions and questions:
-        about["predictions"] = write_predictions(questions, results, predictions)
-    if judge and questions:
-        progress(f"Before judging the long answers: right {summarise(results, agent.settings)}")
-        results = list(judged(questions, results, judge, judge_max_tokens))
+    with resumable(identity, resume, "--resume") as kept:
+        results = play_tasks(source, task_ids, agent, functools.partial(report, ""), played=kept.part())
+        if predictions and questions:
+            about["predictions"] = write_predictions(questions, results, predictions)
+        if judge and questions:
+            progress(f"Before judging the long answers: right {summarise(results, agent.settings)}")
+            verdicts = kept.part("judged").results
+            for result in judged(questions, results[len(verdicts) :], judge, judge_max_tokens):
+                verdicts.append(result)  # One at a time, so that an interruption keeps those so far.
+            results = verdicts
     summary = summarise(results, agent.settings)
     finish(place.as_json, about | asdict(summary), _describe(title, summary))
 

@@ -14,6 +14,7 @@ from agents.training.demonstrations import Demonstration
 from agents.training.own_play import own_play
 from agents.training.run import Run
 from agents.training.settings import Settings
+from agents.worlds.protocol import World
 from playground.workspace import Workspace
 from playground.workspace.transcripts import from_transcript
 
@@ -25,7 +26,7 @@ def run_on_episodes(workspace: Workspace, settings: Settings, ids: Sequence[int]
     for id in dict.fromkeys(ids):
         stored = workspace.episodes.get(id)
         if stored.setup.world == IMPORTED:
-            shown = from_transcript(stored.episode, settings.agent)
+            shown = from_transcript(stored.episode, settings.agent, _first_game(workspace, settings))
         else:
             shown = own_play(stored.setup.open_world(), stored.episode, settings.agent)
         if not any(shown.labels):
@@ -37,17 +38,36 @@ def run_on_episodes(workspace: Workspace, settings: Settings, ids: Sequence[int]
 def run_on_transcripts(workspace: Workspace, settings: Settings, file: Path) -> Run:
     """Those that were lost are left out."""
     kept = [episode for episode in read_transcripts(file) if episode.ending in (None, "won", "ungraded")]
-    taught = [shown for episode in kept if any((shown := from_transcript(episode, settings.agent)).labels)]
+    like = _first_game(workspace, settings)
+    shown = [from_transcript(episode, settings.agent, like) for episode in kept]
+    taught = [each for each in shown if any(each.labels)]
     if not taught:
         raise UserError(f"{file} has nothing to teach: each of its episodes was lost, or has no move that worked.")
     return _run_on(workspace, settings, taught)
 
 
 def _run_on(workspace: Workspace, settings: Settings, taught: Sequence[Demonstration]) -> Run:
+    if not _has_expert(_first_game(workspace, settings)):
+        settings = replace(settings, tasks=0)
     with tempfile.TemporaryDirectory() as scratch:
         lines = "".join(json.dumps(asdict(shown)) + "\n" for shown in taught)
         (file := Path(scratch) / "shown.jsonl").write_text(lines, encoding="utf-8")
         return workspace.jobs.create(replace(settings, demonstrations=str(file)))
+
+
+def _first_game(workspace: Workspace, settings: Settings) -> World:
+    """Return a game of the world that the run will be trained in."""
+    tasks = workspace.datasets.with_data(settings.task_spec())
+    source = tasks.source()
+    return source.open(tasks.pick(source, 1)[0])
+
+
+def _has_expert(world: World) -> bool:
+    try:
+        world.expert().options(world.admissible())
+    except UserError:
+        return False
+    return True
 
 
 def played_episodes(workspace: Workspace) -> dict[int, str]:

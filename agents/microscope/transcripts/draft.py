@@ -15,6 +15,7 @@ _GOAL = re.compile(
 @dataclass
 class Draft:
     opening: str = ""
+    system_message: str = ""
     goal: str = ""
     first_request: str = ""
     """In a chat, what the user first wrote. It serves as the goal if none is named."""
@@ -42,11 +43,14 @@ class Draft:
     def episode(self, id: str) -> Episode:
         for step in self.steps:
             step.observation = step.observation.strip()
-        named = _GOAL.search(self.opening.replace("\xa0", " "))
+        if not self.opening.strip():  # Then the system message is the task.
+            self.opening, self.system_message = self.system_message, ""
+        named = _GOAL.search(f"{self.opening}\n{self.system_message}".replace("\xa0", " "))
         goal = self.goal or (named[1].strip() if named else self.first_request[:200] or id)
         settings = AgentSettings(mode="write", max_steps=len(self.steps))
         episode = Episode(Task(IMPORTED, id, goal, IMPORTED, IMPORTED), self.opening.strip(), (), settings)
         episode.steps, episode.thought = self.steps, self._take_thought()
+        episode.system_message = self.system_message
         if self.won and not episode.score:
             self.steps[-1].reward = 1.0
         won = episode.score >= 1 if self.won is None and self.rewarded else self.won

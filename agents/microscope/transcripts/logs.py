@@ -114,8 +114,7 @@ class _Reader:
             return False
         if self._opens(number):
             ended = bool(steps[-1].observation.strip() or _FINISH.match(steps[-1].action))
-            set_off = not (line.lower().startswith("task:") and self._lines[number - 1])
-            return ended and set_off and not self._repeats_instruction(number)
+            return ended and not (self._is_quoted_task(number) or self._repeats_instruction(number))
         following = self._next_written(number)
         if following is None or self._kind(following) or self._opens(following) or not self._lines[number - 1]:
             return True
@@ -126,6 +125,16 @@ class _Reader:
         # Else it does if the episode had a recognisable opening, and none comes before the next action.
         upcoming = itertools.takewhile(lambda at: not self._labels[at], range(number, len(self._lines)))
         return not _OPENING.search(self.drafts[-1].opening) or any(map(self._opens, upcoming))
+
+    def _is_quoted_task(self, number: int) -> bool:
+        """Return whether a line "Task: ..." is part of the observation above it, as on a note that the agent reads.
+
+        With no blank line before it, it begins an episode only if the last began so too, and no colon introduces it.
+        """
+        previous = self._lines[number - 1]
+        if not (self._lines[number].lower().startswith("task:") and previous):
+            return False
+        return previous.endswith(":") or not re.search(r"^task:", self.drafts[-1].opening, re.IGNORECASE | re.MULTILINE)
 
     def _repeats_instruction(self, number: int) -> bool:
         """WebShop puts the episode's instruction at the top of each page, right after the label."""
