@@ -12,7 +12,9 @@ import sqlite3
 import subprocess
 import sys
 
+# The versions for which every package in constraints.txt has a wheel. pyproject.toml gives the same range.
 OLDEST_PYTHON = (3, 11)
+NEWEST_PYTHON = (3, 14)
 TORCH = "torch==2.13.0"
 BUILDS = ("cpu", "cu126", "cu130")
 # The build that a plain `pip install torch` gives; it is "cpu" on the other systems.
@@ -90,7 +92,30 @@ class Environment:
                 digest.update(file.read())
         return os.path.join(self.folder, "playground-{}-{}".format(extra or "app", digest.hexdigest()[:12]))
 
+    def setting(self, name: str) -> str:
+        """Return a value from the environment's pyvenv.cfg, or empty text if it has none of that name."""
+        with contextlib.suppress(FileNotFoundError), open(os.path.join(self.folder, "pyvenv.cfg"), "rb") as file:
+            for line in file.read().decode(errors="replace").splitlines():
+                key, _, value = line.partition("=")
+                if key.strip() == name:
+                    return value.strip()
+        return ""
+
+    def has_another_version(self) -> bool:
+        """Return whether another minor version of Python made the environment."""
+        version = self.setting("version")
+        return bool(version) and not version.startswith("{}.{}.".format(*sys.version_info))
+
+    def has_another_interpreter(self) -> bool:
+        """Return whether another installation of Python made the environment, such as a 32-bit one."""
+        executable = self.setting("executable")
+        if not executable or os.path.realpath(sys.prefix) == os.path.realpath(self.folder):
+            return False
+        return os.path.realpath(executable) != os.path.realpath(sys.executable)
+
     def ready(self, extra: str) -> bool:
+        if self.has_another_version():
+            return False
         return os.path.exists(self.stamp(extra)) and os.path.exists(self.python) and not os.path.exists(self.unfinished)
 
     def ensure(self, extra: str) -> None:
@@ -127,14 +152,17 @@ class Environment:
     def create(self) -> None:
         if os.path.exists(self.unfinished):
             say("The last installation was interrupted and may have left half a package. Starting afresh.")
+        elif self.has_another_version() or self.has_another_interpreter():
+            say("Another Python ({}) made this environment. Starting afresh.".format(self.setting("version")))
         elif os.path.exists(self.python):
             touch(self.unfinished)
             return
+        interpreter = os.path.realpath(sys.executable)  # It may be a link in the folder that is about to go.
         if os.path.exists(self.folder):
             shutil.rmtree(self.folder)
         os.makedirs(self.folder)
         touch(self.unfinished)
-        if subprocess.call([sys.executable, "-m", "venv", self.folder], stdout=sys.stderr):
+        if subprocess.call([interpreter, "-m", "venv", self.folder], stdout=sys.stderr):
             raise SetupError("Python could not make a virtual environment. On Debian or Ubuntu, install python3-venv.")
 
     def install_torch(self, build: str) -> None:
@@ -184,9 +212,10 @@ def touch(name: str) -> None:
 
 
 def main(arguments: "list[str]") -> int:
-    if sys.version_info < OLDEST_PYTHON:
-        found = sys.version_info[:2]
-        say("AGILE Playground needs Python {}.{} or later, but this is Python {}.{}.".format(*OLDEST_PYTHON + found))
+    if not OLDEST_PYTHON <= sys.version_info[:2] <= NEWEST_PYTHON:
+        supported = "{}.{} to {}.{}".format(*OLDEST_PYTHON + NEWEST_PYTHON)
+        say("AGILE Playground needs Python {}, but this is Python {}.{}.".format(supported, *sys.version_info))
+        say("Install one of those and start it with that, as in `python{}.{} launch.py`.".format(*NEWEST_PYTHON))
         return 2
     environment = Environment(os.path.dirname(os.path.abspath(__file__)))
     words = [part for word in arguments for part in word.split("=", 1)]

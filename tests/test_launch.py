@@ -2,8 +2,10 @@
 
 import ast
 import os
+import platform
 import shutil
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -51,12 +53,19 @@ def test_the_constraints_pin_the_launchers_torch():
     assert launch.TORCH in (ROOT / "constraints.txt").read_text().split()
 
 
-def test_an_old_python_is_told_so(monkeypatch, capfd):
+@pytest.mark.parametrize("minor", [8, 10, 15])
+def test_a_python_without_wheels_is_told_so_before_anything_is_installed(monkeypatch, capfd, minor):
     ast.parse(Path(launch.__file__).read_text(), feature_version=(3, 5))
     with monkeypatch.context() as patch:
-        patch.setattr(sys, "version_info", (3, 8, 10))
+        patch.delattr(launch, "Environment")
+        patch.setattr(sys, "version_info", (3, minor, 1))
         assert launch.main([]) == 2
-    assert "needs Python 3.11 or later, but this is Python 3.8" in capfd.readouterr().err
+    assert f"needs Python 3.11 to 3.14, but this is Python 3.{minor}." in capfd.readouterr().err
+
+
+def test_pip_accepts_the_same_pythons_as_the_launcher():
+    required = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["requires-python"]
+    assert required == f">=3.{launch.OLDEST_PYTHON[1]},<3.{launch.NEWEST_PYTHON[1] + 1}"
 
 
 @pytest.fixture
@@ -128,3 +137,29 @@ def test_a_failed_change_of_build_is_repaired(clone, monkeypatch):
             installs(clone)
     (clone / "pip").unlink()
     assert launch.TORCH in installs(clone)[0]
+
+
+@posix_only
+@pytest.mark.parametrize(
+    ("version", "interpreter", "finished", "kept"),
+    [
+        ("3.15.1", "other", False, False),
+        ("3.10.4", "outer", True, False),
+        (platform.python_version(), "other", False, False),
+        (platform.python_version(), "other", True, True),
+        (platform.python_version(), "outer", False, True),
+    ],
+)
+def test_an_environment_of_another_python_is_made_afresh(clone, version, interpreter, finished, kept):
+    if finished:
+        installs(clone)
+    else:
+        (clone / "pip").write_text("exit 1")
+        with pytest.raises(launch.SetupError):
+            installs(clone)
+        (clone / "pip").unlink()
+    (clone / ".venv" / "pyvenv.cfg").write_text(f"version = {version}\nexecutable = {clone / interpreter}\n")
+    (clone / ".venv" / "a-package").touch()
+    installs(clone)
+    assert (clone / ".venv" / "a-package").exists() == kept
+    assert installs(clone) == []
