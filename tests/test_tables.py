@@ -254,6 +254,18 @@ def test_a_whole_column_with_no_name_is_not_taken_for_a_note(tmp_path):
         (2.5, "0", "3"),
         (25000, '#,##0,"k"', "25k"),
         (5550100, "000\\-0000", "555-0100"),
+        (1234.5, "#\\ ##0.00", "1 234.50"),
+        (19.9, "#\\ ##0.00", "19.90"),
+        (-1234567.891, '#\\ ##0.00\\ "€"', "-1 234 567.89 €"),
+        (999.999, "# ##0.00", "1 000.00"),
+        (19.9, '"CHF "#\\\'##0.00', "CHF 19.90"),
+        (1234.5, "#\\.##0", "1,235"),
+        (1234567.5, "##\\,##\\,##0.00", "12,34,567.50"),
+        (7.5, "##\\,##\\,##0.00", "7.50"),
+        (1234, "000\\ 000", "001 234"),
+        (1.23456, "0.000\\ 00", "1.23456"),
+        (19.9, '"$".00', "$19.90"),
+        (1500000, '0.0,,"M"', "1.5M"),
         (0.1 + 0.2, "General", "0.3"),
         (0.5, "# ?/?", "0.5"),
         (datetime.datetime(2025, 3, 4), "d mmm yyyy", "4 Mar 2025"),
@@ -350,3 +362,15 @@ def test_the_hubs_parquet_files_open(tmp_path, world, records, gold):
         assert (source.size("dev"), source.size("train")) == (len(records), 2 * len(records))
         assert source.open("dev/1").step(f"answer: {gold}").ending == "won"
     assert source.open("dev/1").question.paragraphs == (() if world == "medmcqa" else (("T", "A. B."),))
+
+
+def test_prices_with_spaces_between_thousands_keep_their_decimals_and_compare(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["sku", "price"])
+    for row, (sku, price) in enumerate({"cup": 19.9, "sofa": 1234.5, "house": 1234567.25}.items(), 2):
+        book.active.append([sku, price])
+        book.active.cell(row, 2).number_format = "#\\ ##0.00"
+    book.save(tmp_path / "p.xlsx")
+    table = read_products(tmp_path / "p.xlsx")
+    assert [row["price"] for row in table.rows.values()] == ["19.90", "1 234.50", "1 234 567.25"]
+    assert (ids(table, "WHERE price < 20"), ids(table, "WHERE price > 1234.5")) == ("cup", "house")

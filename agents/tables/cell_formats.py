@@ -1,12 +1,15 @@
 """A spreadsheet's cell as its number format shows it: 0.95 as 95%, and 19.9 as $19.90."""
 
 import datetime
+import itertools
 import re
 from decimal import ROUND_HALF_UP, Context, Decimal
 
 from agents.tables.rows import as_text
 
-_TOKEN = re.compile(r'"[^"]*"|\[[^\]]*\]|[\\_*].|AM/PM|General|[#0?][#0?,]*(?:\.[#0?]*)?|y+|m+|d+|h+|s+|.', re.I)
+_DIGITS = re.compile(r"[#0?][#0?,]*(?:\.[#0?]*,*)?|(?<![a-z])\.[#0?]+,*", re.I)
+_TOKEN = re.compile(rf'"[^"]*"|\[[^\]]*\]|[\\_*].|AM/PM|General|{_DIGITS.pattern}|y+|m+|d+|h+|s+|.', re.I)
+_GROUP_MARKS = " \u00a0\u202f'’,."
 _ROUNDING = Context(prec=400, rounding=ROUND_HALF_UP)
 # Excel shows these two in the order of the reader's own country, which the file does not record.
 _LOCAL_DATES = ("mm-dd-yy", "m/d/yy h:mm")
@@ -50,21 +53,48 @@ def _literal(token: str) -> str:
 
 
 def _number(number: Decimal, tokens: list[str]) -> str:
+    """Return the number as the tokens show it. Text may stand between its digits, as in 000-000 or # ##0.00."""
     parts = [f"{number.normalize():f}" if token.lower() == "general" else _literal(token) for token in tokens]
-    places = [index for index, token in enumerate(tokens) if token[0] in "#0?"]
-    if len(places) > 1:  # A code such as 000-000, which is filled from the right.
-        digits = f"{number:.0f}".zfill(sum(tokens[index].count("0") for index in places))
-        for index in places[:0:-1]:
-            digits, parts[index] = digits[: -len(tokens[index])], digits[-len(tokens[index]) :]
-        parts[places[0]] = digits
-    elif places:
-        whole, _, fraction = tokens[places[0]].partition(".")
-        number /= 1000 ** (len(whole) - len(whole.rstrip(",")))  # Each comma at the end counts in thousands.
-        rounded = _ROUNDING.quantize(number, Decimal(1).scaleb(-len(fraction)))
-        before, _, after = format(rounded, ",f" if "," in whole.rstrip(",") else "f").partition(".")
-        after = after.rstrip("0").ljust(fraction.count("0"), "0")
-        parts[places[0]] = before.zfill(whole.count("0")) + (f".{after}" if after else "")
-    return "".join(parts)
+    places = [index for index, token in enumerate(tokens) if _DIGITS.fullmatch(token)]
+    if not places:
+        return "".join(parts)
+    whole, fraction = _rounded(number, "".join(tokens[index] for index in places))
+    groups = [tokens[places[0]].partition(".")[0]]
+    gaps = []
+    for previous, index in itertools.pairwise(places):
+        if "." in tokens[previous]:
+            break
+        groups.append(tokens[index].partition(".")[0])
+        gaps.append("".join(parts[previous + 1 : index]))
+    if gaps:
+        whole = _with_gaps(whole.replace(",", ""), groups, gaps)
+    return "".join([*parts[: places[0]], whole, fraction, *parts[places[-1] + 1 :]])
+
+
+def _rounded(number: Decimal, pattern: str) -> tuple[str, str]:
+    """Return the whole part and the fraction that a pattern such as #,##0.00 shows, as in ("1,234", ".50")."""
+    whole, _, fraction = pattern.partition(".")
+    scaling_commas = len(whole) - len(whole.rstrip(",")) + fraction.count(",")  # Each one divides by a thousand.
+    decimals = len(fraction.replace(",", ""))
+    rounded = _ROUNDING.quantize(number / 1000**scaling_commas, Decimal(1).scaleb(-decimals))
+    before, _, after = format(rounded, ",f" if "," in whole.rstrip(",") else "f").partition(".")
+    after = after.rstrip("0").ljust(fraction.count("0"), "0")
+    return before.zfill(whole.count("0")), f".{after}" if after else ""
+
+
+def _with_gaps(digits: str, groups: list[str], gaps: list[str]) -> str:
+    """Fill the groups of a pattern with digits from the right, and put the text of `gaps` between them."""
+    mark = gaps[0]
+    in_threes = all(len(group) == 3 for group in groups[1:]) and "0" not in "".join(groups[:-1])
+    if in_threes and set(gaps) == {mark} and mark in set(_GROUP_MARKS):
+        # The mark separates thousands. A point would be read as the decimal point, so a comma stands for it.
+        return f"{int(digits):,}".replace(",", "," if mark == "." else mark)
+    text = ""
+    for group, gap in zip(reversed(groups[1:]), reversed(gaps), strict=True):
+        start = max(0, len(digits) - len(group))
+        text = gap + digits[start:] + text
+        digits = digits[:start]
+    return (digits + text).lstrip(_GROUP_MARKS)
 
 
 def _date(moment: datetime.datetime | datetime.time, tokens: list[str]) -> str:
