@@ -2,12 +2,15 @@
 
 import io
 import json
+import os
 import shutil
 import tarfile
 import threading
 import zipfile
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import pyarrow.parquet
 import pytest
 
 from agents.errors import UserError
@@ -35,6 +38,26 @@ def files_of(folder, prefix=""):
     return {
         prefix + file.relative_to(folder).as_posix(): file.read_bytes() for file in folder.rglob("*") if file.is_file()
     }
+
+
+def as_on_the_hub(official):
+    """Return HotpotQA's official records as a parquet file in the layout of hotpotqa/hotpot_qa."""
+
+    def columns(pairs, first, second):
+        return {first: [pair[0] for pair in pairs], second: [pair[1] for pair in pairs]}
+
+    records = [
+        {
+            "id": record["_id"],
+            **{name: record[name] for name in ("question", "answer", "type", "level")},
+            "supporting_facts": columns(record["supporting_facts"], "title", "sent_id"),
+            "context": columns(record["context"], "title", "sentences"),
+        }
+        for record in official
+    ]
+    buffer = io.BytesIO()
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(records), buffer)
+    return buffer.getvalue()
 
 
 def serve(served):
@@ -82,7 +105,8 @@ def test_a_download_needs_no_data_flag_afterwards(cli, mirror, games, question_f
     if world == "alfworld":
         body = zipped(files_of(games["move_to"]))
     elif world == "hotpotqa":
-        (body,) = files_of(question_files[world]).values()
+        (official,) = files_of(question_files[world]).values()
+        body = as_on_the_hub(json.loads(official))
     else:
         body = zipped(files_of(question_files[world], "repository-0123/data/") | {"repository-0123/run.py": "code"})
     mirror[DATASETS[world].file] = body
@@ -235,3 +259,26 @@ def test_a_copy_that_a_run_is_reading_is_neither_removed_nor_replaced(datasets, 
     run.set_status("stopped")
     datasets.remove("medmcqa")
     assert not copy.exists()
+
+
+def test_hotpotqa_comes_from_the_hub_and_has_the_tasks_of_the_official_file(tmp_path, mirror, monkeypatch):
+    common = {"type": "bridge", "level": "hard", "supporting_facts": [["Ely", 0]]}
+    context = [["Ely", ["Ely is a city.", " It has a cathedral."]], ["Ouse", ["A river."]]]
+    official = [
+        {"_id": "5b", "question": "Which city?", "answer": "Ely", "context": context, **common},
+        {"_id": "5a", "question": "Which river? ", "answer": "Ouse", "context": context[::-1], **common},
+    ]
+    mirror["hotpot_dev_distractor_v1.json"] = json.dumps(official).encode()
+    from_json = task_source("hotpotqa", Datasets(tmp_path / "json").download("hotpotqa", lambda _: None))
+
+    host, path = DATASETS["hotpotqa"].url.split("/datasets/hotpotqa/hotpot_qa/")
+    assert host == "https://huggingface.co"
+    mirror[path] = as_on_the_hub(official)
+    local = replace(DATASETS["hotpotqa"], url=os.environ["AGILE_DATA_MIRROR"] + path)
+    monkeypatch.setitem(DATASETS, "hotpotqa", local)
+    monkeypatch.delenv("AGILE_DATA_MIRROR")
+    from_hub = task_source("hotpotqa", Datasets(tmp_path / "hub").download("hotpotqa", lambda _: None))
+
+    assert from_hub.stream_ids("dev") == from_json.stream_ids("dev") == ["dev/1", "dev/2"]
+    assert from_hub.stream("dev").questions == from_json.stream("dev").questions
+    assert [(each.id, each.short) for each in from_hub.stream("dev").questions] == [("5b", "Ely"), ("5a", "Ouse")]

@@ -23,6 +23,8 @@ class Benchmark:
     url: str | None = None
     file: str = ""
     """The download's name, here and on a mirror."""
+    other_files: tuple[str, ...] = ()
+    """The same data in other forms, by their names on a mirror that lacks `file`."""
     package: str = ""
     """A requirement whose wheel holds the files. It is fetched by pip, without its dependencies."""
     variable: str = ""

@@ -13,6 +13,9 @@ from agents.worlds.questions.world import PATTERNS
 
 OWN_QUESTIONS = WORLD
 _HUB_FILES = ("train-*.parquet", "validation-*.parquet")
+_HOTPOTQA_ON_THE_HUB = (
+    "https://huggingface.co/datasets/hotpotqa/hotpot_qa/resolve/1908d6afbbead072334abe2965f91bd2709910ab"
+)
 _listing = functools.partial(
     Listing, patterns=PATTERNS, streaming=Streaming(), slow_to_load=True, starter=lambda: QUESTION_STARTER
 )
@@ -56,8 +59,9 @@ LISTINGS = {
             "HotpotQA",
             "Yang et al., CC BY-SA 4.0",
             ("hotpot*.json", *_HUB_FILES),
-            url="http://curtis.ml.cmu.edu/datasets/hotpot/hotpot_dev_distractor_v1.json",
-            file="hotpot_dev_distractor_v1.json",
+            url=f"{_HOTPOTQA_ON_THE_HUB}/distractor/validation-00000-of-00001.parquet",
+            file="validation-00000-of-00001.parquet",
+            other_files=("hotpot_dev_distractor_v1.json",),
         ),
     ),
     "medmcqa": _listing(
