@@ -1,6 +1,7 @@
 """The exceptions that are shown to users without a traceback."""
 
 import difflib
+import re
 from collections.abc import Iterable
 
 
@@ -15,6 +16,12 @@ class GameFailed(UserError):
 def require(condition: bool, message: str) -> None:
     if not condition:
         raise UserError(message)
+
+
+def require_whole_characters(text: str, what: str) -> None:
+    """Refuse a lone surrogate. JSON and the command line can carry one, but no tokenizer or database takes it."""
+    if re.search("[\ud800-\udfff]", text):
+        raise UserError(f"{what} has half of a character: an escape such as \\ud83d needs its partner.")
 
 
 def unknown(what: str, name: str, known: Iterable[str]) -> UserError:

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from agents.errors import UserError
+from agents.errors import UserError, require_whole_characters
 from agents.files import read_text, within_limits
 from agents.tables.rows import Row, as_text, check_names, filled
 
@@ -29,8 +29,7 @@ def record_rows(path: Path) -> list[Row]:
         check_names(place, record)
         with within_limits(path):
             values = filled((name, as_text(value)) for name, value in record.items())
-        if re.search("[\ud800-\udfff]", "".join((*values, *values.values()))):
-            raise UserError(f"{place} has half of a character: an escape such as \\ud83d needs its partner.")
+        require_whole_characters("".join((*values, *values.values())), place)
         numbers = frozenset(name.strip() for name, value in record.items() if isinstance(value, _WrittenNumber))
         rows.append(Row(place, values, numbers=numbers))
     return rows
