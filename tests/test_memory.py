@@ -1,5 +1,6 @@
 """The memory bank: its text, its index, and moving it about."""
 
+import json
 import shutil
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from agents.memory.bank import MemoryBank
 from agents.memory.entry import Source
 from agents.memory.transfer import export_entries, import_entries
 from agents.models.embedder import SentenceEmbedder
+from agents.tables import read_table
 from agents.worlds.abilities import MemoryPlan
 from playground.workspace import Workspace
 from tests.helpers import WordEmbedder, free_port, server
@@ -210,3 +212,91 @@ def test_the_real_embedder_ranks_the_right_lesson_first(tmp_path):
     for thing in things:
         for goal in (f"put a {thing} in shelf.", f"cool some {thing} and put it in diningtable."):
             assert recalled(bank, goal)[0] == thing
+
+
+def texts(bank):
+    return sorted((each.text, each.state) for each in bank.entries.newest())
+
+
+@pytest.mark.parametrize("name", ["bank.jsonl", "bank.csv"])
+@pytest.mark.parametrize("import_first", [False, True])
+@pytest.mark.parametrize("id", [1, 2])
+def test_undo_and_import_bring_a_deleted_entry_back_once(tmp_path, bank, name, import_first, id):
+    bank.store_lesson(
+        "shop", "task", "Oak dents.", "Oak dents.", bank.store_advice("A", "task", "Hard?", "No.", "person")
+    )
+    before = texts(bank)
+    export_entries(bank.entries, tmp_path / name)
+    with bank.entries.writing() as writer:
+        deleted = writer.delete(id)
+    if import_first:
+        assert import_entries(bank.entries, tmp_path / name) == (2, 1)
+    with bank.entries.writing() as writer:
+        writer.restore(deleted)
+    assert import_entries(bank.entries, tmp_path / name) == (2, 0)
+    assert texts(bank) == before
+    (advice,) = bank.entries.newest("A")
+    assert [each.text for each in bank.entries.lessons_from(advice.id)] == ["Oak dents."]
+
+
+def test_undo_keeps_the_later_wording_of_an_entry_that_has_come_back(tmp_path, bank):
+    id = bank.add_lesson("home", "Mugs are on shelf 1.")
+    export_entries(bank.entries, tmp_path / "bank.jsonl")
+    with bank.entries.writing() as writer:
+        writer.edit(id, "Mugs are on shelf 2.")
+        deleted = writer.delete(id)
+    import_entries(bank.entries, tmp_path / "bank.jsonl")
+    with bank.entries.writing() as writer:
+        writer.restore(deleted)
+    assert texts(bank) == [("Mugs are on shelf 2.", "on")]
+
+
+def test_a_table_adds_no_copy_of_advice_that_was_taught(tmp_path, bank):
+    bank.store_advice("shop", "task", "Open late?", "Until 8. ", "person")
+    (tmp_path / "faq.csv").write_text("scope,question,answer\nshop,Open late?,Until 8.\n")
+    assert import_entries(bank.entries, tmp_path / "faq.csv") == (1, 0)
+
+
+def test_a_lesson_that_is_switched_on_again_takes_the_place_of_the_newer_one(bank):
+    old = teach(bank, "old")
+    teach(bank, "new")
+    with bank.entries.writing() as writer:
+        writer.switch_on(old)
+    assert recalled(bank) == ["old"]
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".TSV", ".txt", ".xlsx"])
+def test_an_export_to_a_table_has_the_entries_that_are_on_and_imports_again(tmp_path, bank, suffix):
+    teach(bank, "Look on the shelf.")
+    bank.store_advice("shop", "task", "Open late?", "No.", "person")
+    edited = bank.store_advice("shop", "task", "Open late?", "Until 7.", "person")
+    bank.store_advice("shop", "task", "=1+1", 'Café "杯"; yes,\nor\tno', "person")
+    bank.store_advice("shop", "task", "", "Be brief.", "person")
+    with bank.entries.writing() as writer:
+        writer.edit(edited, "Open late? Until 8.")
+    file = tmp_path / f"bank{suffix}"
+    assert export_entries(bank.entries, file) == 4
+    assert [row.values for row in read_table(file, ("scope",))] == [
+        {"scope": "home", "lesson": "Look on the shelf.", "found by": "where is the mug?"},
+        {"scope": "shop", "question": "Open late?", "answer": "Until 8."},
+        {"scope": "shop", "question": "=1+1", "answer": 'Café "杯"; yes,\nor\tno'},
+        {"scope": "shop", "lesson": "Be brief."},
+    ]
+    if suffix == ".csv":
+        assert "\nshop, =1+1," in file.read_text(encoding="utf-8"), "A spreadsheet would take it for a formula."
+    assert import_entries(bank.entries, file) == (4, 0)
+    other = MemoryBank(tmp_path / "other", WordEmbedder())
+    assert import_entries(other.entries, file) == (4, 4)
+    assert recalled(other) == ["Look on the shelf."]
+
+
+def test_an_export_to_json_is_one_document_and_json_lines_import_under_any_name(tmp_path, bank):
+    teach(bank, "Look on the shelf.")
+    export_entries(bank.entries, tmp_path / "bank.json")
+    assert [each["kind"] for each in json.loads((tmp_path / "bank.json").read_text())] == ["advice", "lesson"]
+    export_entries(bank.entries, tmp_path / "bank.backup")
+    shutil.copy(tmp_path / "bank.backup", tmp_path / "misnamed.csv")
+    for name in ("bank.json", "bank.backup", "misnamed.csv"):
+        other = MemoryBank(tmp_path / name.replace(".", "-"), WordEmbedder())
+        import_entries(other.entries, tmp_path / name)
+        assert other.entries.newest() == bank.entries.newest()

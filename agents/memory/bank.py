@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from agents.episode import Actor, Recalled
+from agents.errors import require_whole_characters
 from agents.memory.corrections import RELATED, SAME_MATTER, corrects, is_typed, may_correct
 from agents.memory.entries import Entries
 from agents.memory.entry import Entry, Source, advice_entry
@@ -49,11 +50,16 @@ class MemoryBank:
         """A person's own. If it is there already but switched off, it is switched on."""
         with self.entries.writing() as writer:
             id = writer.add(Entry(0, "lesson", scope.strip(), lesson.strip(), lesson.strip()), [Source("")])
-            writer.set_state(id, "on")
+            writer.switch_on(id)
         return id
 
     def is_off(self, entry: int) -> bool:
         return any(each.state == "off" for each in self.entries.get(entry).values())
+
+    def holds_answer(self, scope: str, question: str, answer: str) -> bool:
+        """Return whether this very answer to the question is on."""
+        on = (entry for entry in self.entries.newest(scope) if entry.state == "on")
+        return any((entry.question, entry.current_answer) == (question, answer) for entry in on)
 
     def mark_advice(self, entry: int, right: bool) -> None:
         with self.entries.writing() as writer:
@@ -121,6 +127,7 @@ class MemoryBank:
 
     def search(self, text: str, scope: str | None = None, count: int = 20) -> list[Found]:
         """The entries that are on, nearest first. As in recall, a correction of the nearest comes before it."""
+        require_whole_characters(text, "The search")
         found = self._nearest(text, [scope] if scope else list(self.entries.scopes()), count)
         ranked = sorted((pair for near in found for pair in near), key=_rank, reverse=True)[:count]
         first = [

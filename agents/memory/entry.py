@@ -28,7 +28,7 @@ class Entry:
     """Only an entry that is on is retrieved."""
     created: float = field(default_factory=time.time)
     updated: float = field(default_factory=time.time)
-    """When this was last said or edited. A lesson has the time of its advice."""
+    """When this was last said, edited or switched on. A lesson has the time of its advice."""
 
     def __post_init__(self) -> None:
         require(bool(self.scope.strip()), "An entry needs a scope: the home or the stream that it belongs to.")

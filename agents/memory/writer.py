@@ -9,6 +9,7 @@ from difflib import SequenceMatcher
 
 from agents.errors import UserError
 from agents.memory.entry import COLUMNS, Deleted, Entry, Source, State
+from agents.memory.known import KnownEntries
 from agents.words import gist
 from agents.worlds import key_after_edit
 
@@ -77,6 +78,11 @@ class Writer:
         self._log(self._get(id).id)
         self._sql("UPDATE entries SET state = ? WHERE id = ?", (state, id))
 
+    def switch_on(self, id: int) -> None:
+        """Make an entry the newest word on its matter. It replaces the others, and its lessons come back with it."""
+        self._sql("UPDATE entries SET state = 'replaced', updated = ? WHERE id = ?", (time.time(), id))
+        self._reinstate([self._get(id)])
+
     def mark(self, id: int, right: bool, reinstate: bool = True) -> None:
         """Switch an answer off with the lessons that rest on it alone, or on again. The newest one left then holds.
 
@@ -112,18 +118,27 @@ class Writer:
         self._sql("UPDATE sources SET advice = NULL WHERE advice = ?", (id,))
         return Deleted(entry, sources, lessons)
 
-    def restore(self, deleted: Deleted) -> None:
-        """Undo a deletion. Ids are never used again, so the entry gets its own back."""
-        entry = deleted.entry
+    def restore(self, deleted: Deleted) -> int:
+        """Undo a deletion, and return the entry's id. Ids are never used again, so it can have its own back.
+
+        If it has been imported or learnt again since, the two become one, with the later wording and all the links.
+        """
+        known = KnownEntries([deleted.entry])
+        later = self._select("scope = ? AND id > ?", deleted.entry.scope, deleted.entry.id)
+        versions = [deleted, *(self.delete(each.id) for each in later if known.find(each) is not None)]
+        entry = max((version.entry for version in versions), key=lambda each: each.updated)
         if entry.state == "on" and self._select(
             "scope = ? AND key = ? AND state = 'on' AND updated > ?", entry.scope, entry.key, entry.updated
         ):
             entry = replace(entry, state="replaced")
-        self.link(id := self._insert(entry), deleted.sources)
-        for lesson, task in deleted.lessons:
-            self._sql(
-                "UPDATE sources SET advice = ? WHERE entry = ? AND task = ? AND advice IS NULL", (id, lesson, task)
-            )
+        id = self._insert(entry)
+        for version in versions:
+            self.link(id, version.sources)
+            for lesson, task in version.lessons:
+                self._sql(
+                    "UPDATE sources SET advice = ? WHERE entry = ? AND task = ? AND advice IS NULL", (id, lesson, task)
+                )
+        return id
 
     def clear(self) -> None:
         self._sql("INSERT INTO changes (scope, entry) SELECT scope, id FROM entries")

@@ -1,15 +1,17 @@
 """Reads a table as people save it: CSV, TSV, xlsx, JSON or JSON lines. Every value comes back as the text it shows."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from agents.errors import UserError
-from agents.tables.delimited import read_delimited
+from agents.tables.delimited import read_delimited, write_delimited
 from agents.tables.grid import column_names, grid_rows
 from agents.tables.records import record_rows
 from agents.tables.rows import MAX_VALUE, Row
-from agents.tables.workbook import read_sheets
+from agents.tables.workbook import MAX_CELL_CHARACTERS, read_sheets, write_sheet
 
-SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".jsonl", ".json")
+GRID_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
+SUFFIXES = (*GRID_SUFFIXES, ".jsonl", ".json")
 
 
 def read_table(path: Path, known: tuple[str, ...], foreign: tuple[str, ...] = (), alike: bool = True) -> list[Row]:
@@ -39,6 +41,16 @@ def read_table(path: Path, known: tuple[str, ...], foreign: tuple[str, ...] = ()
         if max(map(len, row.values.values())) > MAX_VALUE:
             raise UserError(f"{row.place}, has a value of over {MAX_VALUE:,} characters.")
     return rows
+
+
+def write_table(path: Path, widths: dict[str, int], rows: Sequence[Sequence[str]]) -> None:
+    """Write a file with one of the GRID_SUFFIXES. `widths` has each column's name, and its width in a workbook."""
+    if path.suffix.lower() != ".xlsx":
+        write_delimited(path, [list(widths), *rows])
+    elif any(len(value) > MAX_CELL_CHARACTERS for row in rows for value in row):
+        raise UserError(f"A cell of {path} cannot hold over {MAX_CELL_CHARACTERS:,} characters. Write CSV instead.")
+    else:
+        write_sheet(path, widths, rows)
 
 
 def _are_alike(first: set[str], second: set[str]) -> bool:

@@ -3,11 +3,11 @@
 import csv
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from agents.errors import UserError
-from agents.files import read_text
+from agents.files import read_text, write_atomically, writing
 from agents.tables.grid import HEADER_LINES, Grid, find_header
 from agents.tables.rows import MAX_VALUE
 
@@ -57,3 +57,17 @@ def _unfenced(text: str) -> str:
     if body.lstrip().startswith("```") and body.endswith(("\n```", "\r```")):
         return re.sub(r"```[^\r\n]*", "", body.removesuffix("```"), count=1)
     return text
+
+
+def write_delimited(path: Path, rows: Iterable[Sequence[str]]) -> None:
+    """Write CSV, or else values between tabs. The byte order mark tells Excel that the file is UTF-8."""
+    text = io.StringIO()
+    writer = csv.writer(text, delimiter="," if path.suffix.lower() == ".csv" else "\t", lineterminator="\n")
+    writer.writerows(map(_never_a_formula, row) for row in rows)
+    with writing(path):
+        write_atomically(path, "\ufeff" + text.getvalue())
+
+
+def _never_a_formula(value: str) -> str:
+    """A space in front keeps a spreadsheet from calculating the text. Our reader drops it again."""
+    return f" {value}" if value.startswith(("=", "+", "-", "@")) else value

@@ -12,6 +12,7 @@ from agents.tables.grid import Grid
 
 MAX_WORKBOOK_BYTES = 200 * 10**6
 MAX_CELLS = 5_000_000
+MAX_CELL_CHARACTERS = 32_767
 
 
 def read_sheets(path: Path) -> list[Grid]:

@@ -8,7 +8,7 @@ import typer
 
 from agents.errors import UserError
 from agents.memory.bank import MemoryBank
-from agents.memory.entry import Entry, State
+from agents.memory.entry import Entry
 from agents.memory.transfer import export_entries, import_entries
 from playground.cli.options import Chroma, Place, finish, grouped, subcommands
 from playground.workspace import home_folder
@@ -77,24 +77,22 @@ def edit(id: int, text: str, place: _Place) -> None:
     place.show(id)
 
 
-def _switch(id: int, state: State, place: _Place) -> None:
+@app.command()
+@grouped
+def off(id: int, place: _Place) -> None:
+    """Keep an entry, but stop it from being retrieved."""
     with place.open().entries.writing() as writer:
-        writer.set_state(id, state)
+        writer.set_state(id, "off")
     place.show(id)
 
 
 @app.command()
 @grouped
-def off(id: int, place: _Place) -> None:
-    """Keep an entry, but stop it from being retrieved."""
-    _switch(id, "off", place)
-
-
-@app.command()
-@grouped
 def on(id: int, place: _Place) -> None:
-    """Let an entry be retrieved again."""
-    _switch(id, "on", place)
+    """Let an entry be retrieved again, in place of any that replaced it."""
+    with place.open().entries.writing() as writer:
+        writer.switch_on(id)
+    place.show(id)
 
 
 @app.command()
@@ -114,11 +112,15 @@ def export_bank(
     place: _Place,
     force: Annotated[bool, typer.Option("--force", help="Replace FILE if it exists.")] = False,
 ) -> None:
-    """Write a bank as JSON lines."""
+    """Write a whole bank as .jsonl or .json, or the entries that are on as .csv, .tsv or .xlsx."""
     if not (home := home_folder(place.home or place.context.obj)).is_dir():
         raise UserError(f"There is no workspace at {home}, so nothing was written. Check --home.")
-    count = export_entries(place.open().entries, file, force)
-    finish(place.as_json, {"exported": count}, f"Wrote {count} entries to {file}.")
+    entries = place.open().entries
+    count = export_entries(entries, file, force)
+    message = f"Wrote {count} entries to {file}."
+    if left_out := sum(entries.scopes().values()) - count:
+        message += f" A table leaves out those that are off or replaced ({left_out}). A .jsonl file has them all."
+    finish(place.as_json, {"exported": count}, message)
 
 
 @app.command("import")

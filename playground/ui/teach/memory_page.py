@@ -102,7 +102,7 @@ class MemoryPage:
         on([self._scope.input, self._query.submit], lambda _: {self._page: 1})
         on([self._lesson.submit], self._add)
         on([self._save.click], self._edit)
-        on([self._switch.click], self._toggle)
+        on([self._switch.click], self._toggle, self._switch)
         on([self._delete.click], self._remove)
         on([self._undo.click], self._restore)
         on([self._import.upload], self._import_file, self._import)
@@ -181,10 +181,12 @@ class MemoryPage:
             writer.edit(self._id(values), values[self._text] or "")
 
     def _toggle(self, values: Values) -> None:
-        entries, id = self._open(values).entries, self._id(values)
-        is_on = any(entry.state == "on" for entry in entries.get(id).values())
-        with entries.writing() as writer:
-            writer.set_state(id, "off" if is_on else "on")
+        """Do what the button says, even if the entry's state has changed since the page was drawn."""
+        with self._open(values).entries.writing() as writer:
+            if values[self._switch] == "Switch on":
+                writer.switch_on(self._id(values))
+            else:
+                writer.set_state(self._id(values), "off")
 
     def _remove(self, values: Values) -> Values:
         with self._open(values).entries.writing() as writer:
@@ -201,9 +203,9 @@ class MemoryPage:
         *earlier, (bank, _, record) = undoable
         deleted = parse(Deleted, record)
         with self._workspace.bank(bank, create=False).entries.writing() as writer:
-            writer.restore(deleted)
+            id = writer.restore(deleted)
         changes: Values = {self._bank: bank, self._deleted: json.dumps(earlier)}
-        return changes | self._show_entry(values | changes, deleted.entry.id)
+        return changes | self._show_entry(values | changes, id)
 
     def _import_file(self, values: Values) -> None:
         read, new = import_entries(self._open(values).entries, Path(values[self._import]), typed(values[self._scope]))
