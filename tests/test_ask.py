@@ -1,7 +1,10 @@
 """Asking and teaching, with a stand-in server as the model. test_browser_ask.py has the starter."""
 
+import contextlib
 import datetime
 import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import httpx
@@ -9,13 +12,17 @@ import pytest
 
 from agents.errors import UserError
 from playground import api
+from playground.ui.teach import ask_view
 from playground.workspace import Workspace
+from playground.workspace.models import Models
+from playground.workspace.session import Session, Sessions
 from tests.browsing import App
-from tests.chat_server import says
+from tests.chat_server import refuses, says
 
 pytestmark = pytest.mark.model
 PRODUCTS = "sku,name,price,foldable\nB7,Camp Chair,$19.90,yes\nB8,Oak Stool,$45.00,no\n"
 PARKING, FREE = "Is there parking?", "Yes! Behind the shop | by the bins.\nIt is free."
+BROKEN = "Half of an emoji: \ud83d"
 
 
 @pytest.fixture
@@ -182,6 +189,89 @@ def test_mistakes_are_named_and_leave_nothing_behind(desk, ask, teach, tmp_path)
     assert desk.inbox() == [] and ask(PARKING, "ask:").answer == FREE
 
 
+def entries(tmp_path):
+    return [(each.answer, each.state) for each in Workspace(tmp_path / "home").bank("shop").entries.newest()]
+
+
+def test_half_of_a_character_is_refused_before_anything_changes(desk, ask, teach, tmp_path):
+    teach(PARKING, FREE)
+    answered, waiting = ask("where can i park", "use: memory"), ask("Is there a cafe?", "ask:")
+    workspace = Workspace(tmp_path / "home")
+    before = workspace.episodes.asked_of("shop")
+    for call in (
+        lambda: desk.ask(BROKEN),
+        lambda: desk.ask("Is it red?", BROKEN),
+        lambda: desk.answer(waiting.id, BROKEN),
+        lambda: desk.correct(answered.id, BROKEN),
+        lambda: workspace.bank("shop").search(BROKEN),
+    ):
+        with pytest.raises(UserError, match="half of a character"):
+            call()
+    assert workspace.episodes.asked_of("shop") == before
+    assert entries(tmp_path) == [(FREE, "on")]
+
+
+@pytest.mark.parametrize(("text", "stored"), [(FREE, [(FREE, "on")]), ("", []), ("No idea", [("No idea", "off")])])
+def test_an_answer_that_is_sent_twice_counts_once(desk, teach, tmp_path, text, stored):
+    first = teach(PARKING, text)
+    assert desk.answer(first.id, text) == first
+    assert entries(tmp_path) == stored
+
+
+def test_a_correction_that_is_sent_twice_counts_once_unless_another_came_between(desk, teach, ask, tmp_path):
+    id = teach(PARKING, FREE).id
+    assert desk.correct(id, "Not on Sundays.") == desk.correct(id, "Not on Sundays.")
+    assert entries(tmp_path) == [("Not on Sundays.", "on"), (FREE, "off")]
+    desk.correct(ask(PARKING, "ask:").id, "The car park has closed.")
+    desk.correct(id, "Not on Sundays.")
+    assert ask(PARKING, "ask:").answer == "Not on Sundays."
+
+
+def test_each_of_two_corrections_at_once_is_acknowledged_with_its_own_text(desk, teach, monkeypatch):
+    id, both_stored, correct = teach(PARKING, FREE).id, threading.Barrier(2), Session.correct
+
+    def correct_and_let_the_other_in(self, text):
+        correct(self, text)
+        with contextlib.suppress(threading.BrokenBarrierError):
+            both_stored.wait(timeout=2)
+
+    monkeypatch.setattr(Session, "correct", correct_and_let_the_other_in)
+    texts = ["Only for an hour.", "Not on Sundays."]
+    with ThreadPoolExecutor(2) as pool:
+        assert [each.answer for each in pool.map(lambda text: desk.correct(id, text), texts)] == texts
+
+
+def test_teaching_is_finished_without_a_lesson_when_the_endpoint_fails(desk, ask, mock, tmp_path):
+    waiting = ask(PARKING, "ask:")
+    mock.refuse = lambda body: refuses(401)
+    taught = desk.answer(waiting.id, FREE)
+    assert (taught.answer, taught.lesson) == (FREE, None)
+    (stored,) = Workspace(tmp_path / "home").episodes.asked_of("shop")
+    assert stored.episode.ending == "won" and "could not reflect" in ask_view.chat([stored])
+    assert desk.correct(waiting.id, "Not on Sundays.").answer == "Not on Sundays."
+
+
+def test_a_turn_that_stopped_before_its_reflection_can_be_corrected(desk, ask, mock, tmp_path):
+    id = ask(PARKING, "ask:").id
+    Sessions(Workspace(tmp_path / "home"), Models(lambda: False)).get(id).answer(FREE)
+    mock.refuse = lambda body: refuses(401)
+    assert desk.correct(id, "Not on Sundays.").answer == "Not on Sundays."
+
+
+def test_a_question_on_which_the_endpoint_fails_leaves_no_turn_behind(desk, mock, tmp_path):
+    mock.refuse = lambda body: refuses(401)
+    with pytest.raises(UserError, match="401"):
+        desk.ask(PARKING)
+    assert Workspace(tmp_path / "home").episodes.asked_of("shop") == []
+
+
+def test_advice_that_is_switched_on_again_is_the_answer(cli, desk, teach, ask, tmp_path):
+    desk.correct(teach(PARKING, FREE).id, "The car park has closed.")
+    cli("memory", "on", 1, "--bank", "shop")
+    assert ask(PARKING, "ask:").answer == FREE
+    assert entries(tmp_path) == [("The car park has closed.", "replaced"), (FREE, "on")]
+
+
 def test_the_commands_share_a_lasting_bank_and_its_files(cli, mock, tmp_path):
     def ask(question, line, *options):
         mock.replies[:] = [says(line), says("none")]
@@ -227,7 +317,11 @@ def test_http_asks_and_teaches_behind_the_login_and_the_origin_check(tmp_path, m
             assert (refused := client.post("/ask", content=body)).status_code == 400 and refused.json()["error"]
         id = client.post("/ask", json=question).json()["request"]
         assert client.get("/inbox").json() == [{"id": id, "question": PARKING}]
-        assert client.post("/answer", json={"id": id, "text": FREE}).json()["advised"]
+        for route, body in (("/ask", {"question": BROKEN}), ("/answer", {"id": id, "text": BROKEN})):
+            refused = client.post(route, content=json.dumps(body))
+            assert refused.status_code == 400 and "half of a character" in refused.json()["error"]
+        assert (first := client.post("/answer", json={"id": id, "text": FREE}).json())["advised"]
+        assert client.post("/answer", json={"id": id, "text": FREE}).json() == first
         assert (again := client.post("/ask", json=question).json())["answer"] == FREE
         assert client.post("/correct", json={"id": again["id"], "text": "None."}).json()["answer"] == "None."
     finally:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from agents.episode import Citation, Episode
-from agents.errors import require
+from agents.errors import require, require_whole_characters
 from agents.specs import AgentSpec, TaskSpec
 from agents.worlds import OWN_QUESTIONS
 from agents.worlds.filters import paths
@@ -98,36 +98,53 @@ class Assistant:
         """With no `knowledge`, that which is kept with the bank."""
         require(bool(question.strip()), "Type a question first.")
         require(len(question) <= MAX_QUESTION, f"A question can have up to {MAX_QUESTION:,} characters.")
+        require_whole_characters(question, "The question")
+        require_whole_characters(product or "", "The product")
         where = (knowledge or self.knowledge(bank)).filters() | {"question": question.strip()}
         where |= {"product": product.strip()} if product and product.strip() else {}
         agent = replace(agent, memory=True, advice=agent.advice or "person", advice_limit=1)
         setup = Setup(TaskSpec(OWN_QUESTIONS, None, where), agent, seed=0, bank=bank)
-        self._sessions.models.loaded(agent.player(setup.world))  # If it cannot load, no episode is left half begun.
+        self._sessions.models.loaded(agent.player(setup.world))
         session = self._sessions.start(setup)
         executor = session.executor
-        while executor.phase in ("act", "reflect"):
-            # A model that only searches, or writes no command, is out of turns: the question goes to the person.
-            session.advance(must_ask=len(executor.episode.moves) >= 3)
-        return self.reply(session.id)
+        try:
+            while executor.phase == "act":
+                # A model that only searches, or writes no command, is out of turns: the question goes to the person.
+                session.advance(must_ask=len(executor.episode.moves) >= 3)
+                session.reflect()
+        finally:
+            if executor.phase == "act":  # The model failed, and nothing would ever take this question up again.
+                self._workspace.episodes.remove(session.id)
+        return _reply_so_far(session)
 
     def answer(self, id: int, text: str) -> Reply:
-        """The person's answer to a waiting request, after which the agent reflects. An empty one declines."""
+        """Give the person's answer to a waiting request, after which the agent reflects. An empty one declines.
+
+        The same answer may be sent again, as after a lost connection. It is stored once.
+        """
         session = self._sessions.get(id)
-        session.answer(text)
-        session.reflect()
-        return self.reply(id)
+        with session.lock:
+            if not _has_had_answer(session.executor.episode, text):
+                session.answer(text)
+            session.reflect()
+            return _reply_so_far(session)
 
     def correct(self, id: int, text: str) -> Reply:
         """The right answer, which holds from now on. Advice that it brings up to date is switched off."""
-        self._answered(id).correct(text)
-        return self.reply(id)
+        session = self._answered(id)
+        with session.lock:
+            session.correct(text)
+            return _reply_so_far(session)
 
     def confirm(self, id: int) -> Reply:
-        self._answered(id).mark(True)
-        return self.reply(id)
+        session = self._answered(id)
+        with session.lock:
+            session.mark(True)
+            return _reply_so_far(session)
 
     def _answered(self, id: int) -> Session:
         session = self._sessions.get(id)
+        session.reflect()  # The app may have been stopped between the person's answer and the reflection.
         require(bool(session.executor.episode.ending), f"Question {id} has no answer yet.")
         return session
 
@@ -137,6 +154,22 @@ class Assistant:
     def history(self, bank: str, limit: int) -> list[Stored]:
         """The latest questions that were put to a bank, oldest first."""
         return self._workspace.episodes.asked_of(bank, limit)[::-1]
+
+
+def _has_had_answer(episode: Episode, text: str) -> bool:
+    """Return whether the person has already resolved the episode's latest request with this text."""
+    if not episode.requests:
+        return False
+    advice = episode.requests[-1]
+    if advice.answer is None or not advice.consulted or advice.adviser != "person":
+        return False
+    said = advice.answer or advice.consulted[-1].note  # "I don't know" declines, and is kept as a note.
+    return said.strip() == text.strip()
+
+
+def _reply_so_far(session: Session) -> Reply:
+    """The session's own episode is read, since another process may have changed the stored one by now."""
+    return reply_of(Stored(session.id, session.stream, session.setup, session.executor.episode))
 
 
 def reply_of(stored: Stored) -> Reply:

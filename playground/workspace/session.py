@@ -1,6 +1,7 @@
 """An episode being played in the app. Play, a stream and the inbox all reach it through the one Session."""
 
 import contextlib
+import logging
 import secrets
 import threading
 import weakref
@@ -12,7 +13,7 @@ from agents.agile.advisers import consult, expert_answer
 from agents.agile.executor import Executor
 from agents.agile.players import Player
 from agents.episode import Episode
-from agents.errors import UserError
+from agents.errors import UserError, require_whole_characters
 from agents.models.request import NeedTokens
 from agents.worlds import WORLDS
 from playground.workspace import Workspace
@@ -37,9 +38,10 @@ class Session:
         self.server = ServerWait()
         self.problem = ""
         """Why the last turn could not be taken."""
+        self.lock = threading.RLock()
+        """Every change takes it. Hold it to make several changes, or to read the result of one, undisturbed."""
         self._workspace = workspace
         self._models = models
-        self._lock = threading.Lock()
         self._changes = 0
         self._player: Future[Player] | None = None
 
@@ -96,18 +98,33 @@ class Session:
             raise
 
     def reflect(self) -> None:
-        while self.executor.phase == "reflect":
-            self.advance(only_reflect=True)
+        """Take the reflection that is due, if one is.
+
+        Nobody plays on in a typed question, so that one ends without a lesson if the model fails.
+        """
+        try:
+            while self.executor.phase == "reflect":
+                self.advance(only_reflect=True)
+        except UserError as error:
+            if "question" not in self.setup.tasks.where:
+                raise
+            logging.getLogger(__name__).warning("The answer is remembered, but no lesson was drawn. %s", error)
+            with self._changing() as executor:
+                if executor.phase == "reflect":
+                    executor.accept(None, "model")
+            self.problem = ""
 
     def act(self, action: str) -> None:
         if not action.strip():
             raise UserError("Type a command first, or click one of the valid commands.")
+        require_whole_characters(action, "The command")
         self.running = False
         with self._changing() as executor:
             executor.act(action if executor.world.takes_blocks else " ".join(action.splitlines()), "person")
 
     def answer(self, text: str, step: int | None = None) -> None:
         """The person's answer; an empty one declines. With `step`, only if that is still the request that waits."""
+        require_whole_characters(text, "The answer")
         with self._changing(step) as executor:
             executor.answer(text, "person", self.setup.agent.costs(self.setup.world)["person"])
 
@@ -118,6 +135,7 @@ class Session:
             executor.answer(text, "expert")
 
     def volunteer(self, text: str) -> None:
+        require_whole_characters(text, "The advice")
         with self._changing() as executor:
             executor.volunteer(text)
 
@@ -126,12 +144,22 @@ class Session:
             executor.mark(right)
 
     def correct(self, text: str) -> None:
+        """Store the right answer. Sending it again changes nothing while it still holds."""
+        require_whole_characters(text, "The correction")
         with self._changing() as executor:
-            executor.correct(text)
+            if not self._correction_holds(text):
+                executor.correct(text)
+
+    def _correction_holds(self, text: str) -> bool:
+        world = self.executor.world
+        if not (self.executor.episode.correction == text and self.executor.memory and world.memory_plan):
+            return False
+        bank = self._workspace.bank(self.setup.bank)
+        return bank.holds_answer(world.memory_plan.advice_scope, world.usual_question, text)
 
     @contextlib.contextmanager
     def _changing(self, step: int | None = None) -> Iterator[Executor]:
-        with self._lock:
+        with self.lock:
             try:  # A refusal saves too, in case the answer's own save had failed.
                 if step is not None and not (self.executor.unanswered and step == len(self.executor.episode.steps)):
                     raise UserError("That request has been answered already.")

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from agents.episode import Advice, Episode
 from agents.markup import escape
 from agents.worlds.filters import named_files
 from agents.worlds.questions.trace import question_trace
@@ -32,14 +33,15 @@ def _turn(reply: Reply, stored: Stored) -> str:
         for call in question_trace(stored.episode)
     )
     trace = f"<details><summary>Trace</summary>{calls}</details>"
+    outcome = _outcome(reply, stored.episode)
     style = "said waiting" if reply.request else "said"
     return (
         f'<div class="said customer">{escape(reply.question)}{about}</div>'
-        f'<div class="{style}">{_outcome(reply)}<div class="follow-up">{_actions(reply)}{trace}</div></div>'
+        f'<div class="{style}">{outcome}<div class="follow-up">{_actions(reply)}{trace}</div></div>'
     )
 
 
-def _outcome(reply: Reply) -> str:
+def _outcome(reply: Reply, episode: Episode) -> str:
     if reply.request:
         return "<p>I do not know this yet. What should I say?</p>"
     if reply.answer is None:
@@ -47,12 +49,20 @@ def _outcome(reply: Reply) -> str:
     if reply.correction:
         notes = ["Your correction. It holds from now on."]
     elif reply.advised:
-        notes = ["Your answer, remembered word for word.", *([f"Lesson: {reply.lesson}"] if reply.lesson else [])]
+        notes = ["Your answer, remembered word for word.", *_lesson_notes(episode.requests[-1])]
     else:
         notes = [f"From {describe_source(source)}" for source in reply.sources] or [
             "The model's own words, with no source."
         ]
     return f'<p class="reply">{escape(reply.answer)}</p>' + "".join(f"<small>{escape(note)}</small>" for note in notes)
+
+
+def _lesson_notes(advice: Advice) -> list[str]:
+    if advice.lesson:
+        return [f"Lesson: {advice.lesson}"]
+    if advice.reflection and not advice.reflection.sample.prompt:
+        return ["The model could not reflect on it, so it drew no lesson."]
+    return []
 
 
 def _actions(reply: Reply) -> str:
