@@ -76,6 +76,15 @@ def test_the_very_same_question_gets_its_answer_whatever_the_model_writes(teach,
     assert ask("is there parking", line).answer == FREE
 
 
+def test_an_exact_repeat_is_a_rules_step_and_needs_no_model(desk, teach, mock, tmp_path):
+    teach(PARKING, FREE)
+    mock.refuse = lambda body: refuses(401)
+    again = desk.ask(PARKING)
+    stored = Workspace(tmp_path / "home").episodes.get(again.id)
+    assert (again.answer, [(step.actor, step.sample) for step in stored.episode.steps]) == (FREE, [("nearest", None)])
+    assert "ReuseAnswer" in ask_view.chat([stored]) and "PredictAnswer" not in ask_view.chat([stored])
+
+
 def test_advice_on_one_product_settles_nothing_about_another(teach, ask, mock):
     teach("Is it waterproof?", "Yes, it is coated.", "B7")
     assert ask("Is it waterproof?", "ask:", product="B8").request and "coated" not in last_prompt(mock)

@@ -8,7 +8,7 @@ from random import Random
 import pytest
 
 from agents.agile.executor import Executor
-from agents.agile.players import SCRIPTED
+from agents.agile.players import SCRIPTED, play_out
 from agents.episode import AgentSettings, Choice, Sample
 from agents.errors import UserError
 from agents.evaluation.harness import Agent, play_tasks
@@ -17,6 +17,7 @@ from agents.memory.matching import best_answer
 from agents.specs import AgentSpec
 from agents.training.hindsight import PastQuestions, demonstrate_in_hindsight
 from agents.training.presets import load_settings
+from agents.training.segments import training_segments
 from agents.worlds import task_source
 from agents.worlds.questions.products import ProductTable
 from tests.helpers import WordEmbedder
@@ -257,3 +258,20 @@ def test_a_garbled_lesson_is_not_kept_for_a_customer(tmp_path):
     world, advice = own(tmp_path, ["Do you deliver to Spain?,,yes"]).open("questions/1"), "Yes, in 5 to 7 days."
     lessons = ("We deliver to Spain in 5 to 7 days.", "In 5 to 7 days, passage must be in 5 to 7.")
     assert [world.supports(each, world.task.goal, advice) for each in lessons] == [True, False]
+
+
+def test_an_exact_repeat_gives_no_tokens_to_train_on(tmp_path, bank):
+    class Asking:
+        actor, spec = "model", None
+
+        def respond(self, turns):
+            return [Sample(need.prompt, " ask:\n", (1,), (2,), (Choice(0, -0.1),)) for _, need in turns]
+
+    source = own(tmp_path, ["Will it rust?,B7,no", "Is it heavy?,B8,yes"])
+    bank.store_advice("own/questions/B7", "t", "Will it rust?", "No, it is painted.", "person")
+    executors = [Executor.start(source.open(id), POINTING, memory=bank) for id in source.task_ids("all")]
+    play_out(executors, Asking())
+    repeat, new = (executor.episode for executor in executors)
+    assert (repeat.success, [step.actor for step in repeat.steps]) == (True, ["nearest"])
+    assert training_segments(repeat, (0, 0)) == []
+    assert (new.steps[0].actor, len(training_segments(new, (0, 1)))) == ("model", 1)

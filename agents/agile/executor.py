@@ -260,9 +260,7 @@ class Executor:
         evidence = prompts.evidence_of(world, self.episode)
         sure = prompts.confidence(world, sample, asks, evidence)
         pointer = evidence.pointers.get(action) if evidence else None
-        if evidence and evidence.settled and actor == "model":
-            self._point(evidence.settled, actor, sample)
-        elif asks:
+        if asks:
             words = "" if world.relays or sample.cut_off else action.removeprefix(prompts.ASK).strip()
             self._add_advice(actor, action, Advice(words or world.usual_question, sure), sample)
         elif sample.cut_off:
@@ -277,7 +275,18 @@ class Executor:
         else:
             self.act(evidence.respelt(action) if evidence else world.expand_command(action), actor, sample)
 
-    def _point(self, pointer: Pointer, actor: Actor, sample: Sample) -> None:
+    def answer_exact_repeat(self) -> None:
+        """Give the adviser's earlier answer, if it is the policy's turn and this very question has had one.
+
+        Call it before a model's turn. The step is the nearest-neighbour rule's, and has no tokens to train on.
+        """
+        if self.phase != "act":
+            return
+        evidence = prompts.evidence_of(self.world, self.episode)
+        if evidence and evidence.settled:
+            self._point(evidence.settled, "nearest")
+
+    def _point(self, pointer: Pointer, actor: Actor, sample: Sample | None = None) -> None:
         self.act(pointer.command, actor, sample)
         self.episode.steps[-1].reply, self.episode.steps[-1].sources = pointer.reply, pointer.sources
 

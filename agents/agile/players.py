@@ -181,7 +181,7 @@ def play_out(
 
     Unless `advisers` are given, the world's expert answers requests.
     """
-    while needs := [(executor, need) for executor in executors if (need := executor.need())]:
+    while needs := _needs(executors, player):
         if enough():
             return
         turns = []
@@ -196,6 +196,14 @@ def play_out(
             _accept(list(failure.taken), list(failure.taken.values()), player.actor)
             raise
         _accept([executor for executor, _ in turns], samples, player.actor)
+
+
+def _needs(executors: Sequence[Executor], player: Player) -> list[tuple[Executor, NeedTokens | NeedAdvice]]:
+    """Return what each unfinished episode needs. A model is not consulted on an exact repeat."""
+    if player.actor == "model":
+        for executor in executors:
+            executor.answer_exact_repeat()
+    return [(executor, need) for executor in executors if (need := executor.need())]
 
 
 def _accept(executors: Sequence[Executor], samples: Sequence[Sample | None], actor: Actor) -> None:

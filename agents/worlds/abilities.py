@@ -159,7 +159,7 @@ class Evidence(Protocol):
 
     pointers: dict[str, Pointer]
     settled: Pointer | None
-    """The adviser's answer to this very question. It is given whatever the model writes."""
+    """The adviser's answer to this very question. It is given without consulting the model."""
 
     @property
     def text(self) -> str: ...

@@ -83,6 +83,8 @@ class Session:
         try:
             player = self.loading().result()
             with self._changing() as executor, self.server.watching():
+                if player.actor == "model" and not only_reflect:
+                    executor.answer_exact_repeat()
                 need = executor.need(must_ask)
                 if isinstance(need, NeedTokens) and (executor.phase == "reflect" or not only_reflect):
                     if executor.phase == "act" and not (must_ask or executor.world.relays):

@@ -30,6 +30,8 @@ def _move(step: Step, episode: Episode, relayed: bool) -> list[Call]:
     if name.lower() + colon == ANSWER:
         answer = read_answer(text)
         submitted = Call("SubmitAnswer", write_short(answer.short))
+        if step.actor == "nearest" and not step.sample:
+            return [Call("ReuseAnswer", "This question has been answered before, so the model was not run."), submitted]
         pointed = f"{step.sample.text.strip()}\n" if step.reply and step.sample else ""
         return [submitted] if relayed else [Call("PredictAnswer", pointed + text.strip()), submitted]
     if name.lower() + colon == SEARCH:
