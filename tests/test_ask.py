@@ -5,6 +5,7 @@ import datetime
 import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import httpx
@@ -218,6 +219,12 @@ def test_half_of_a_character_is_refused_before_anything_changes(desk, ask, teach
             call()
     assert workspace.episodes.asked_of("shop") == before
     assert entries(tmp_path) == [(FREE, "on")]
+
+
+def test_a_stored_question_with_half_of_a_character_can_still_be_shown(ask, tmp_path):
+    stored = Workspace(tmp_path / "home").episodes.get(ask("Can I bring my dog?", "use: passage").id)
+    stored.episode.task = replace(stored.episode.task, goal=BROKEN)
+    assert b"Half of an emoji: ?" in ask_view.chat([stored]).encode()
 
 
 @pytest.mark.parametrize(("text", "stored"), [(FREE, [(FREE, "on")]), ("", []), ("No idea", [("No idea", "off")])])
