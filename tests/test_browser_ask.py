@@ -3,6 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
+from playground.workspace import Workspace
 from tests.browsing import App, button, choose, submit, visit
 
 pytestmark = [pytest.mark.browser, pytest.mark.model]
@@ -58,3 +59,17 @@ def test_it_asks_is_taught_and_corrected_and_answers_from_files(open_page, tmp_p
     page.get_by_role("button", name="Train it").click()
     button(page, "Train on what I have taught").click()
     expect(page.locator(".toast-body")).to_contain_text("Training needs 30")
+
+
+def test_switch_on_does_what_it_says_even_if_the_page_is_out_of_date(open_page, app):
+    bank = Workspace(app.home).bank("switches")
+    old = bank.store_advice("shop", "task", "Open late?", "Until 7.", "person")
+    bank.store_advice("shop", "task", "Open late?", "Until 8.", "person")
+    visit(page := open_page(), "memory")
+    choose(page, "Bank", "switches")
+    page.locator(".bank tr", has_text="Until 7.").click()
+    expect(button(page, "Switch on")).to_be_visible()
+    with bank.entries.writing() as writer:
+        writer.set_state(old, "on")
+    button(page, "Switch on").click()
+    expect(page.locator(".bank tr[data-pick] td:last-child")).to_have_text(["replaced", "on"])
