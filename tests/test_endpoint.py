@@ -15,7 +15,7 @@ from agents.episode import CUT_OFF, AgentSettings
 from agents.errors import UserError
 from agents.evaluation.harness import Agent, play_tasks
 from agents.evaluation.predictions import judged
-from agents.models.endpoint import ADVISER_KEY_VARIABLE, KEY_VARIABLE, RETRIES, Endpoint
+from agents.models.endpoint import ADVISER_KEY_VARIABLE, KEY_VARIABLE, RATE_LIMIT_RETRIES, RETRIES, Endpoint
 from agents.models.spec import DEFAULT_MODEL, DEFAULT_REVISION, resolve
 from agents.waiting import Cancelled, watched
 from agents.worlds import task_source
@@ -42,14 +42,14 @@ def test_a_passing_fault_is_tried_again(mock, fault):
 @pytest.mark.parametrize(
     ("reply", "tries", "message"),
     [
-        (refuses(429, "slow down"), RETRIES + 1, "429.*slow down"),
+        (refuses(429, "slow down"), RETRIES + RATE_LIMIT_RETRIES + 2, "429.*slow down"),
         (None, RETRIES + 1, "no reply within 0.2 s"),
         (refuses(404), 1, "Check the model's name"),
         ((200, {"hello": 1}), 1, "did not answer with a chat completion"),
     ],
 )
 def test_a_lasting_fault_is_named_after_a_bounded_number_of_tries(mock, reply, tries, message):
-    mock.replies += [reply] * 9
+    mock.replies += [reply] * 99
     with pytest.raises(UserError, match=message):
         Endpoint(mock.url, "m", timeout=5 if reply else 0.2).chat(HELLO, 0, "")
     assert len(mock.requests) == tries
@@ -85,6 +85,14 @@ def test_a_request_changes_only_in_what_the_server_refused(mock):
     assert {"logprobs", "seed", "temperature", "max_tokens", "max_completion_tokens"} - mock.requests[-1].keys() == {
         "max_tokens"
     }
+
+
+def test_one_failure_does_not_take_away_what_the_server_has_accepted(mock):
+    endpoint = Endpoint(mock.url, "m")
+    mock.replies += [says("Hi"), refuses(400, "The temperature sensor failed"), says("Hi"), says("Hi")]
+    for _ in range(3):
+        endpoint.chat(HELLO, 0, "")
+    assert ["temperature" in request for request in mock.requests] == [True, True, False, True]
 
 
 def test_tokens_are_found_in_the_text_by_their_bytes(mock):

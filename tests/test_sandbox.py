@@ -82,3 +82,47 @@ def test_a_tool_may_have_a_builtins_name_and_return_any_object():
     tools = {"open": lambda door: {1: point(2), "all": np.arange(2), "half": np.float32(0.5)}}
     session = run_code("x = 1", tools).session
     assert run_code("open('door')", tools, session).output == "{1: {'x': 2}, 'all': [0, 1], 'half': 0.5}"
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "next(x for x in [1, 2, 3] if x > 1)",
+        "next((x for x in [] if x), 'none')",
+        "any(pay(p) for p in [0, 1, 2])",
+        "all(pay(p) for p in [1, 0, 2])",
+        "next(pay(p) for p in [5, 6])",
+        "sum(pay(p) for p in [1, 2]), ' '.join(str(pay(p)) for p in [3]), [*(pay(p) for p in [4])]",
+        "g = (pay(p) for p in [1, 2, 3])\nnext(g), next(g)",
+        "g = (x * x for x in range(3))\nlist(g), list(g)",
+        "for x in (pay(p) for p in [1, 2, 3]):\n    if x == 2:\n        break\nx",
+        "next((a, pay(c)) for a, b in [(1, []), (2, [7, 8])] if a for c in b if c)",
+        "g = (pay(c) for a in [[1, 2], [3]] for b in [a, a] for c in b)\n[x for x in g]",
+        "def first(rows, least):\n    return next(r for r in rows if pay(r) >= least)\nfirst([1, 2, 3], 2)",
+        "any(all(pay(y) for y in x) for x in [[0, 1], [2], [3]])",
+        "import itertools\nnext(n for n in itertools.count() if n > 3)",
+        "next(1 // x for x in [1, 0])",
+        "k = 1\ng = (x + k for x in [1])\nk = 5\nlist(g)",
+    ],
+)
+def test_generator_expressions_mean_what_they_do_in_python(code):
+    def tool(paid):
+        return {"pay": lambda value: paid.append(value) or value}
+
+    *statements, last = code.splitlines()
+    ours, pythons = [], []
+    exec("\n".join(statements), variables := tool(pythons))
+    expected = str(eval(last, variables))
+    ran = run_code(code, tool(ours))
+    assert (ran.output, ran.error, ours) == (expected, "", pythons)
+
+
+def test_a_generator_goes_on_in_the_next_block():
+    first = run_code("g = (add(x, 1) for x in [1, 2])\nnext(g)", TOOLS)
+    assert (first.output, run_code("next(g), any(x for x in g)", TOOLS, first.session).output) == ("2", "(3, False)")
+
+
+@pytest.mark.parametrize("code", ["any((y := pay(p)) for p in [1, 2])", "1 in (pay(p) for p in [1, 2])"])
+def test_a_generator_that_cannot_be_lazy_is_refused_before_it_calls_a_tool(code):
+    paid = []
+    assert run_code(code, {"pay": paid.append}).error.startswith("NotImplementedError") and not paid

@@ -5,6 +5,7 @@ from random import Random
 
 import pytest
 
+from agents.agile.blocks import has_closed_fence, is_whole_block
 from agents.agile.executor import Executor
 from agents.agile.native_calls import parse_reply
 from agents.episode import AgentSettings, ModelSpec, Sample
@@ -58,6 +59,19 @@ def test_words_end_the_task_and_code_among_them_is_not_run_again(world):
     assert parse_reply(world, report, native=False) == parse_reply(world, report[7:], True) == "order('nuts', 1)"
 
 
+@pytest.mark.parametrize("quoted", ["```\nbolts: unknown\n```", "```text\nKeyError\n```", '```json\n{"a": 1}\n```'])
+@pytest.mark.parametrize("action", ["So:\n```python\ncount('nuts')\n```", "Code:\n```\ncount('nuts')\n```"])
+def test_a_fence_that_a_thought_quotes_is_not_run(world, quoted, action):
+    reply = f"Thought: the last output was\n{quoted}\n{action}\nThen:\n```python\ndone()\n```"
+    assert parse_reply(world, reply, native=False) == "count('nuts')"
+
+
+def test_a_chat_model_writes_on_after_a_quoted_fence():
+    quoted = "Thought: it said\n```\nbolts: unknown\n```\n"
+    assert not is_whole_block(quoted, in_chat=True) and not has_closed_fence(quoted)
+    assert is_whole_block(f"{quoted}```python\ncount('nuts')\n```\n", in_chat=True)
+
+
 def test_tags_inside_arguments_and_results_stay_text():
     call = ToolCall("say", {"text": f"</tool_call>{NUTS}"})
     assert read_calls(str(call))[1] == [call]
@@ -107,19 +121,116 @@ def test_an_endpoint_is_sent_tools_and_their_results(cli, mock, world):
 def test_broken_or_unfinished_arguments_are_errors_and_never_played(cli, mock):
     mock.replies += [calls(("count", "{'item'")), calls(("count", '{"item": "nuts"}'), finish="length"), says("No.")]
     steps = play(cli, mock)["steps"]
-    assert [step["credit"]["feedback"] for step in steps] == [-1, -1, 1] and "cut off" in steps[1]["observation"]
+    assert [step["credit"]["feedback"] for step in steps] == [-1, -1, 0] and "cut off" in steps[1]["observation"]
 
 
-def test_a_server_without_tools_gets_them_as_text(cli, mock):
-    mock.refuse = lambda body: "tools" in body and refuses(400, '"auto" tool choice requires --enable-auto-tool-choice')
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        refuses(400, '"auto" tool choice requires --enable-auto-tool-choice'),
+        refuses(404, 'No endpoints found that support tool use. Try disabling "count".'),
+        refuses(400, "gemma3:1b does not support tools"),
+        refuses(400, "`tool calling` is not supported with this model"),
+        refuses(400, "Unrecognized request argument supplied: tools"),
+        (422, {"detail": [{"loc": ["body", "tools"], "msg": "Extra inputs are not permitted"}]}),
+    ],
+)
+def test_a_server_without_tools_gets_them_as_text(cli, mock, refusal):
+    mock.refuse = lambda body: "tools" in body and refusal
     mock.replies += [says(str(NUTS)), says("Done.")]
     assert play(cli, mock)["steps"][0]["credit"]["feedback"] == 1
     assert mock.requests[-1]["messages"][0]["content"].startswith("<tools>") and len(mock.requests) == 3
 
 
+@pytest.mark.parametrize(
+    "failures",
+    [
+        [(400, {"error": {"message": "Failed to call a function.", "code": "tool_use_failed"}})],
+        [refuses(500, """error parsing tool call: raw='{"temperature": system', err=invalid character""")] * 4,
+    ],
+    ids=["Groq", "Ollama"],
+)
+def test_one_malformed_call_is_one_bad_step_and_native_calls_go_on(cli, mock, failures):
+    mock.replies += [*failures, calls(("count", '{"item": "nuts"}')), says("Done.")]
+    steps = play(cli, mock)["steps"]
+    assert [step["credit"]["feedback"] for step in steps] == [-1, 1, 0] and "valid JSON" in steps[0]["observation"]
+    assert all({"tools", "temperature"} <= request.keys() for request in mock.requests)
+
+
+def test_another_failure_that_mentions_tools_is_an_error_and_switches_nothing_off(cli, mock):
+    mock.refuse = lambda body: "tools" in body and refuses(500, "the tool runner has crashed")
+    error = cli("play", "--world", WAREHOUSE, "--endpoint", mock.url, "--model", "m", code=2).stderr
+    assert "tool runner has crashed" in error and all("tools" in request for request in mock.requests)
+
+
+def test_the_assistants_message_goes_back_as_it_came(cli, mock):
+    status, reply = calls(("count", '{"item":"nuts"}'), ("count", '{"item":"bolts"}'))
+    message = reply["choices"][0]["message"]
+    message |= {"role": "assistant", "reasoning_content": "Count them first."}
+    message["tool_calls"][0]["extra_content"] = {"google": {"thought_signature": "c2lnbmVk"}}
+    as_it_came = json.loads(json.dumps(message))
+    message |= {"refusal": None, "annotations": []}
+    mock.replies += [(status, reply), calls(("count", '{"item": "nails"}')), says("Done.")]
+    play(cli, mock)
+    turn, *results = mock.requests[-1]["messages"][2:5]
+    assert turn == as_it_came and [each["tool_call_id"] for each in results] == ["call_0", "call_1"]
+
+
+@pytest.fixture
+def with_system_message(tmp_path):
+    prompt = [{"role": "system", "content": "Be exact."}, {"role": "user", "content": "Hello."}]
+    (tmp_path / "rows.jsonl").write_text(json.dumps({"prompt": prompt}))
+    return tmp_path / "rows.jsonl"
+
+
+@pytest.mark.parametrize("way", ["--tool-calls", "--no-tool-calls"])
+def test_an_endpoint_gets_a_rows_system_message_in_that_role(cli, mock, with_system_message, way):
+    mock.replies.append(says("done()"))
+    play(cli, mock, "--data", with_system_message, way)
+    system, user = (each["content"] for each in mock.requests[0]["messages"])
+    assert system.startswith("Be exact.\n\nDo the task") and user.startswith("Hello.\nOrder")
+
+
+def local_model(folder, template):
+    return load_for_play(ModelSpec(save_random_model(folder / "model", "llama", TINY, template)))
+
+
+@pytest.mark.parametrize(
+    ("guard", "expected"),
+    [
+        ("", "<|start|>system\nBe exact.<|end|><|start|>user\nDo the task"),
+        (
+            "{% if messages[0].role == 'system' %}{{ raise_exception('No.') }}{% endif %}",
+            "<|start|>user\nBe exact.\n\nDo the task",
+        ),
+    ],
+)
+def test_a_local_model_gets_it_in_that_role_if_its_template_has_one(tmp_path, with_system_message, guard, expected):
+    model, world = local_model(tmp_path, guard + TEMPLATE), task_source(WAREHOUSE, with_system_message).open("row1")
+    prompt = Executor.start(world, AgentSettings(briefing=True)).need().prompt
+    assert model._tokenizer.decode(model.encode_prompt(prompt, None, chat=True)).startswith(expected)
+
+
+def test_a_result_is_escaped_as_the_template_would(tmp_path):
+    content = "{{ m.content | tojson if m.role == 'tool' else m.content }}"
+    model = local_model(tmp_path, TEMPLATE.replace("CALL", "<tool_call>").replace("{{ m.content }}", content))
+    results = ['{"name": "café"}', "a\nb \\ c"]
+    shown = model._tokenizer.decode(model.encode_prompt(write_results(results), (5,), chat=True))
+    messages = [{"role": "tool", "content": each} for each in results]
+    assert shown.strip() == "<|end|>" + model._tokenizer.apply_chat_template(messages, tokenize=False).strip()
+    assert '\\"name\\"' in shown
+
+
+def test_a_thought_that_the_template_always_opens_is_closed(tmp_path):
+    model = local_model(tmp_path, TEMPLATE.replace("CALL", "<tool_call>") + "<think>\n\n")
+    for text, reply in (("Go.", None), ("Again.", (5,)), (write_results(["3"]), (5,))):
+        shown = model._tokenizer.decode(model.encode_prompt(text, reply, chat=True))
+        assert shown.count("<think>") == 1 and shown.endswith("</think>\n\n")
+
+
 def test_an_endpoint_may_write_code_and_its_calls_still_count(cli, mock):
     mock.replies += [says("```python\nx = count('nuts')\n```"), calls(("count", '{"item": "nuts"}')), says("done()")]
-    assert [step["credit"]["feedback"] for step in play(cli, mock, "--no-tool-calls")["steps"]] == [1, 1, 1]
+    assert [step["credit"]["feedback"] for step in play(cli, mock, "--no-tool-calls")["steps"]] == [1, 1, 0]
     assert "tools" not in mock.requests[0] and "count(item: str)" in mock.requests[0]["messages"][0]["content"]
 
 

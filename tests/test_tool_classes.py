@@ -16,6 +16,7 @@ from agents.agile.players import ExpertPlayer
 from agents.episode import AgentSettings
 from agents.errors import UserError
 from agents.microscope.forks import fork
+from agents.models.tool_calls import ToolCall
 from agents.specs import AgentSpec
 from agents.training.presets import load_settings
 from agents.training.process import run_training
@@ -206,21 +207,20 @@ def test_own_tools_named_done_and_close_and_arguments_of_rich_types(written):
 def test_slow_tools_run_side_by_side(written):
     world = task_source(
         written("""
-        import threading, time
-        BOTH = threading.Barrier(2, timeout=5)
+        import pathlib, time
+        HERE = pathlib.Path(__file__).parent
 
         class Tools:
             def reset(self): return "Go."
-            def wait(self, meet):
-                time.sleep(0.01)
-                return meet and BOTH.wait()
+            def meet(self, own, other):
+                (HERE / own).touch()
+                return any((HERE / other).exists() or time.sleep(0.05) for _ in range(200))
             def get_reward(self): return 1
         """)
     ).open("test0")
-    world.step("wait(False), wait(False)")
     with ThreadPoolExecutor(2) as pool:
-        outcomes = pool.map(lambda game: game.step("wait(True)"), (world.copy(), world.copy()))
-    assert world.steps_slowly and sorted(each.observation for each in outcomes) == ["0", "1"]
+        outcomes = pool.map(lambda game, code: game.step(code), (world.copy(), world), ("meet(*'ab')", "meet(*'ba')"))
+    assert world.steps_slowly and [each.observation for each in outcomes] == ["True", "True"]
 
 
 @pytest.fixture
@@ -292,21 +292,94 @@ def test_coroutines_share_a_loop_and_close_is_no_tool(written, tmp_path):
     assert any((tmp_path / "closed").exists() or threading.Event().wait(0.05) for _ in range(100))
 
 
-def test_a_tool_that_hangs_or_exits_is_an_error_that_the_agent_reads(written, monkeypatch):
+def test_what_a_tool_raises_reaches_the_agent_under_its_own_name(written):
     world = task_source(
         written("""
+        class Missing(KeyError):
+            def __init__(self, what, where): super().__init__(f"no {what}")
+
         class Tools:
             def reset(self): return "Go."
-            def spin(self):
-                while True: pass
+            def find(self): raise Missing("nuts", "here")
             def leave(self): raise SystemExit(3)
             def get_reward(self): return 1
         """)
     ).open("test0")
-    with monkeypatch.context() as patch:
-        patch.setenv("AGILE_WORLD_TIMEOUT", "0.3")
-        assert world.step("spin()").observation == "TimeoutError: spin did not return within 0.3 s"
+    assert "Missing: 'no nuts'" in world.step(str(ToolCall("find", {}))).observation
+    assert world.step("try:\n    find()\nexcept KeyError:\n    print('caught')").observation == "caught"
     assert world.step("leave()").feedback.startswith("Error") and world.step("done()").ending == "won"
+
+
+@pytest.mark.parametrize(
+    ("decorator", "first"),
+    [
+        ("functools.lru_cache(maxsize=None)", "self, "),
+        ("functools.cache", "self, "),
+        ("classmethod", "cls, "),
+        ("staticmethod", ""),
+        ("lambda f: staticmethod(functools.cache(f))", ""),
+    ],
+)
+def test_a_decorated_method_is_a_tool(written, decorator, first):
+    world = task_source(
+        written(f"""
+        import functools
+
+        class Tools:
+            Error, limit = KeyError, 3
+            def reset(self): return "Go."
+            @({decorator})
+            def double({first}x: int): return 2 * x
+            @property
+            def size(self): return 1
+            @functools.cached_property
+            def weight(self): return 1
+            def get_reward(self): return 1
+        """)
+    ).open("test0")
+    assert (world.tool_docs, world.step("double('2')").observation) == ("double(x: int)", "4")
+
+
+def test_arguments_are_converted_by_their_hints_or_refused(written):
+    world = task_source(
+        written("""
+        class Tools:
+            def reset(self): return "Go."
+            def echo(self, on: bool = None, n: int = 0, x: float = 0, id: str = "", ids: list[int] = (), free=None):
+                return repr([on, n, x, id, ids, free])
+            def get_reward(self): return 1
+        """)
+    ).open("test0")
+    converted = world.step("echo('false', 7.0, '2.5', 41, ['1', 2], '3')").observation
+    assert converted == "[False, 7, 2.5, '41', [1, 2], '3']"
+    assert world.step("echo(None, 1, 2)").observation == "[None, 1, 2, '', (), None]"
+    for code in ("echo('perhaps')", "echo(n=1.5)", "echo(id=None)", "echo(ids='1')"):
+        assert world.step(code).observation.startswith("TypeError: ")
+    assert "on cannot be 'perhaps'" in world.step(str(ToolCall("echo", {"on": "perhaps"}))).observation
+
+
+ORDERS = """
+class Tools:
+    def reset(self): return "Go."
+    def say(self, reply): return reply
+    def get_reward(self): return 0
+"""
+
+
+def feedback(cli, world, rows, lines, *more):
+    played = cli("play", "--world", world, "--actions", rows("\n".join(lines), "moves.txt"), *more, "--json")
+    return [step["credit"]["feedback"] for step in played["steps"]]
+
+
+def test_a_returned_error_counts_against_a_step_and_a_losing_finish_not_for_it(cli, written, rows):
+    lines = ["say('Error: no such order')", "x = say({'error': 'gone'})", "say('Errors: 0')", "say({'error': None})"]
+    assert feedback(cli, written(ORDERS), rows, [*lines, "done()"]) == [-1, -1, 1, 1, 0]
+
+
+def test_patterns_read_the_output_that_the_agent_saw(cli, written, rows):
+    patterns = rows("negative = ['^sold out']\npositive = ['found', 'Worked']", "patterns.toml")
+    lines = ["say('sold' + ' out')", "x = say('sold out')", "'found'", "1 + 1", "say('Error: not found')"]
+    assert feedback(cli, written(ORDERS), rows, lines, "--patterns", patterns) == [-1, 1, 1, 0, -1]
 
 
 @pytest.mark.parametrize(
@@ -357,7 +430,8 @@ def test_rows_are_held_out_by_their_column_or_by_their_content(written, rows):
     )
     goals = [{source.open(task).task.goal for task in source.task_ids(split)} for split in ("train", "valid", "test")]
     assert list(map(len, goals)) == [16, 2, 2] and len(set.union(*goals)) == 20
-    assert source.size(source.default_split) == 40 and source.open("row1").opening == "Be exact.\n\nPlease: Reach 1."
+    assert source.size(source.default_split) == 40
+    assert (source.open("row1").system_message, source.open("row1").opening) == ("Be exact.", "Please: Reach 1.")
     named = task_source(written(COUNTER), rows("target,split\n1,test\n2,train\n3,Validation", "rows.csv"))
     assert [list(named.task_ids(split)) for split in (named.default_split, "valid")] == [["row1"], ["row3"]]
 

@@ -1,12 +1,19 @@
 """Transcripts as other tools write them."""
 
 import json
+from pathlib import Path
 
 import pytest
 
+from agents.agile.executor import Executor
 from agents.credit.efca import Efca, overlay
+from agents.errors import UserError
 from agents.microscope import read_transcripts
 from agents.microscope.transcripts import PATTERNS
+from agents.specs import AgentSpec
+from agents.training.own_play import read_demonstrations
+from agents.worlds import task_source
+from tests.conftest import ROOT
 
 
 @pytest.fixture
@@ -147,3 +154,87 @@ def test_interleaved_transitions_are_sorted_into_their_episodes(read):
         "before",
         "after",
     )
+
+
+def call(name, id=None, **arguments):
+    return {"function": {"name": name, "arguments": arguments}} | ({"id": id} if id else {})
+
+
+def chat_with(calls, *results):
+    results = [{"role": "tool"} | each for each in results]
+    return [{"role": "user", "content": "Stock?"}, {"role": "assistant", "tool_calls": calls}, *results]
+
+
+@pytest.mark.parametrize(
+    ("second", "results"),
+    [
+        ("count", [{"content": "12"}, {"content": "0"}]),
+        ("price", [{"tool_name": "price", "content": "0"}, {"tool_name": "count", "content": "12"}]),
+    ],
+)
+def test_results_without_ids_go_to_their_calls_by_name_and_order(read, second, results):
+    (episode,) = read(chat_with([call("count", item="bolts"), call(second, item="nuts")], *results))
+    assert [step.observation for step in episode.steps] == ["12", "0"]
+
+
+@pytest.mark.parametrize(
+    ("messages", "named"),
+    [
+        ([{"role": "user", "parts": [{"type": "text", "content": "Hi"}]}], "OpenTelemetry"),
+        ([{"role": "model", "parts": [{"functionCall": {"name": "f", "args": {}}}]}], "Gemini"),
+        (chat_with([{"id": "a", "function": "bash", "arguments": {}}]), "Inspect"),
+        ([{"role": "assistant", "content": [{"toolUse": {"name": "f"}}]}], "unknown kind 'toolUse'"),
+        ([{"role": "assistant", "content": [{"type": "tool-call", "toolName": "f"}]}], "unknown kind 'tool-call'"),
+        ([{"role": "chatbot", "content": "Hi"}], "unknown role 'chatbot'"),
+    ],
+)
+def test_a_chat_that_would_be_misread_is_refused_by_name(read, messages, named):
+    with pytest.raises(UserError, match=f"message \\d, has .*{named}.*OpenAI's, Anthropic's or ShareGPT's"):
+        read(messages)
+
+
+def test_a_result_of_a_call_that_was_not_made_is_refused(read):
+    with pytest.raises(UserError, match="result of the call 'b'"):
+        read(chat_with([call("count", "a")], {"tool_call_id": "b", "content": "3"}))
+
+
+def test_a_second_task_begins_an_episode_without_a_blank_line(read):
+    found = read("Task: wash.\nAction: fill sink\nObservation: Full.\nTask: dry.\nAction: take towel\nObservation: Ok.")
+    assert [(each.task.goal, each.steps[0].observation) for each in found] == [("wash.", "Full."), ("dry.", "Ok.")]
+
+
+def test_a_system_message_stays_apart_from_the_users_text(read):
+    (episode,) = read([{"role": "system", "content": "Be brief."}, *CHAT])
+    assert (episode.system_message, episode.observation) == ("Be brief.", CHAT[0]["content"])
+
+
+@pytest.mark.parametrize("native", [False, True])
+def test_transcripts_are_taught_under_the_prompt_that_the_world_is_played_with(cli, tiny, tmp_path, native):
+    """The world has no expert, and no setting but its name is needed."""
+    code = (ROOT / "examples" / "warehouse.py").read_text().replace("_hint", "_unused")
+    (tmp_path / "mine.py").write_text(code)
+    world = task_source(name := f"{tmp_path / 'mine.py'}:Warehouse").open("train0")
+    counted = world.copy().step("count('nuts')").observation
+    chat = [{"role": "system", "content": "You are helpful."}, {"role": "user", "content": world.opening}]
+    for item, result in (("nuts", counted), ("tacks", "Error: no such item")):
+        chat += chat_with([call("count", item=item)], {"content": result})[1:]
+    (tmp_path / "chat.json").write_text(json.dumps([*chat, {"role": "assistant", "content": "Counted."}]))
+    changes = [f"world={name}", f"model={tiny}", "iterations=1", "eval.episodes=1", "agent.max_steps=1"]
+    changes += ["agent.max_tokens=4", f"agent.tool_calls={str(native).lower()}"]
+    run = cli("warm-start", "--transcripts", tmp_path / "chat.json", *(f"--set={each}" for each in changes), "--json")
+
+    (taught,) = read_demonstrations(Path(run["run"]) / "files" / "shown.jsonl")
+    executor = Executor.start(world, AgentSpec(adapter=run["adapter"]).settings(name))
+    for turn in taught.turns[:2]:
+        assert executor.need().prompt == turn.prompt
+        executor.accept(turn, "model")
+    assert counted in executor.episode.steps[0].observation
+    assert [bool(label) for label in taught.labels] == [True, False, True]
+    assert taught.turns[2].text.strip() == ("Counted." if native else "```\ndone(answer='Counted.')\n```")
+
+
+def test_transcripts_of_other_tools_are_refused(cli, tmp_path):
+    (tmp_path / "chat.json").write_text(json.dumps(chat_with([call("price", item="nuts")], {"content": "3"})))
+    world = f"--set=world={ROOT / 'examples' / 'warehouse.py'}:Warehouse"
+    error = cli("warm-start", "--transcripts", tmp_path / "chat.json", world, code=2).stderr
+    assert "calls price, but Warehouse's tools are count, order" in error

@@ -36,7 +36,11 @@ class Progress:
         return self.parts.setdefault(name, Played())
 
     def is_empty(self) -> bool:
-        return not any(part.results or any(each.steps for each in part.under_way) for part in self.parts.values())
+        return not any(part.results or any(map(_has_begun, part.under_way)) for part in self.parts.values())
+
+
+def _has_begun(episode: Episode) -> bool:
+    return bool(episode.steps or episode.thought or episode.notes)
 
 
 @contextlib.contextmanager

@@ -26,6 +26,8 @@ class Result:
     measures: dict[str, float]
     failure: str = ""
     """How the world hung or crashed, if that lost the episode."""
+    exact_repeat: bool = False
+    """Whether a rule gave the adviser's earlier answer to this very question, without consulting the model."""
 
     @classmethod
     def of(cls, episode: Episode) -> Self:
@@ -42,6 +44,7 @@ class Result:
             action,
             measures,
             episode.failure,
+            bool(moves) and moves[-1].actor == "nearest" and moves[-1].sample is None,
         )
 
 
@@ -82,6 +85,8 @@ class Summary:
     """The mean total score of the graded episodes that asked."""
     failures: dict[str, int] = field(default_factory=dict)
     """How many episodes were lost because the world hung or crashed, by cause."""
+    exact_repeats: int = 0
+    """How many questions had been advised on word for word, and so were answered by a rule and not by the model."""
 
     def __str__(self) -> str:
         low, high = self.interval
@@ -130,6 +135,7 @@ def summarise(results: Sequence[Result], settings: AgentSettings) -> Summary:
         if (asked := [each.score - each.paid for each in graded if each.asked])
         else None,
         failures=dict(Counter(result.failure for result in results if result.failure)),
+        exact_repeats=sum(result.exact_repeat for result in results),
     )
 
 

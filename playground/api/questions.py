@@ -1,5 +1,6 @@
 """Asks and teaches an agent, as the commands `ask` and `inbox` do."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -13,6 +14,12 @@ from playground.workspace.assistant import Assistant, Reply
 from playground.workspace.models import Models
 from playground.workspace.session import Sessions
 from playground.workspace.setup import APP_AGENT, DEFAULT_BANK
+
+
+@functools.cache
+def _models() -> Models:
+    """All the helpdesks of a process share their models."""
+    return Models(lambda: False)
 
 
 class Helpdesk:
@@ -38,7 +45,7 @@ class Helpdesk:
         self._workspace, self._bank = Workspace(Path(home) if home else None), bank
         self._agent = parse(AgentSpec, asdict(APP_AGENT) | {"mode": None} | options)
         self._agent.refuse_unused(OWN_QUESTIONS)
-        self._assistant = Assistant(Sessions(self._workspace, Models(lambda: False)))
+        self._assistant = Assistant(Sessions(self._workspace, _models()))
         files = [Path(each) for each in ([documents] if isinstance(documents, str | Path) else documents)]
         known = self._assistant.knowledge(bank)
         self._knowledge = self._assistant.with_files(known, Path(products) if products else None, files)

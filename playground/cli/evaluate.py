@@ -97,6 +97,8 @@ def _describe(title: str, summary: Summary) -> str:
     lines = [f"{title}: {'right' if summary.by_stream else 'won'} {summary}"]
     lines += [f"  {kind}: {counts['wins']} of {counts['episodes']}" for kind, counts in summary.by_kind.items()]
     lines += [f"  {count} lost: {cause}" for cause, count in summary.failures.items()]
+    if summary.exact_repeats:
+        lines.append(f"  {summary.exact_repeats} exact repeats were answered from memory, without the model")
     for name, stream in summary.by_stream.items():
         thirds = " → ".join(f"{rate:.0%}" for rate in stream.advice_by_third)
         asked = f"; asked, by thirds, {thirds}" if thirds else ""
