@@ -215,7 +215,8 @@ def test_the_example_runs():
 def test_advice_that_changes_nothing_gains_exactly_nothing():
     episode = fork(open_world(), play(open_world(), SCRIPTED[NOISY]), 1, SCRIPTED[NOISY], advice="Good luck.")
     gain = advice_gain(open_world(), episode, 1, SCRIPTED[NOISY])
-    assert (gain.steps, gain.score.mean) == (Estimate(0, 0, 0), 0)
+    assert (gain.steps.mean, gain.score.mean) == (0, 0)
+    assert (gain.steps.low, gain.steps.high) == pytest.approx((-0.1706, 0.1706), abs=1e-4)
     assert gain.score.high == pytest.approx(0.17, abs=0.01)  # Sixteen agreeing pairs prove no more than that.
 
 

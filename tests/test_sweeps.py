@@ -137,6 +137,19 @@ def test_the_table_pairs_by_seed_and_takes_areas_over_a_common_range(made_up):
     ]
 
 
+def test_an_interval_over_seeds_holds_only_possible_values(made_up):
+    for member, run in made_up.runs()[:4]:
+        share = 0.5 * member.seed * (run.settings.advantage.method == "measured")
+        run.save_evaluation("after", replace(run.evaluation("after"), success=share, total_score=share), ())
+    results = summarise(made_up)
+    assert tables.cells(results)[2][3:5] == ["25.0 [0.0, 100.0]", "+25.0 [−100.0, +100.0]"]
+    assert tables.cells(summarise(made_up, measure="score"))[2][3] == "0.250 [0.000, 1.000]"
+    row = list(csv.DictReader(tables.as_csv(results).splitlines()))[1]
+    assert [float(row[f"after_{part}"]) for part in ("low", "high", "margin")] == [0, 1, 0.75]
+    # Its two seeds have the same curve. The margin is 12.706 * 0.01 / sqrt(2).
+    assert results.variants[1].curve.low == approx([0.1102, 0.3102, 0.5102], abs=1e-4)
+
+
 def test_the_study_reads_each_curve_at_half_of_the_baselines_tokens(tmp_path, tiny, made_up):
     sweep = Workspace(tmp_path / "other").sweeps.create(planned("credit=loop,measured", changes=[f"model={tiny}"]))
     summary = made_up.runs()[0][1].evaluation("before")
@@ -155,8 +168,8 @@ def test_each_export_keeps_a_name_as_text(made_up, tmp_path):
     files = {end: exports.export(results, tmp_path / f"out{end}") for end in (*exports.TABLES, *exports.FIGURES)}
     row = list(csv.DictReader(files[".csv"].read_text().splitlines()))[1]
     assert row["variant"].startswith("'=") and float(row["after_difference"]) == approx(0.2)
-    assert r"| =a\_b\|\$\\x\$& | 2 | 20.0 ± 0.0 |" in files[".md"].read_text(encoding="utf-8")
-    assert r"=a\_b$|$\$\textbackslash{}x\$\& & 2 & 20.0 $\pm$ 0.0" in files[".tex"].read_text()
+    assert r"| =a\_b\|\$\\x\$& | 2 | 20.0 ± 9.0 |" in files[".md"].read_text(encoding="utf-8")
+    assert r"=a\_b$|$\$\textbackslash{}x\$\& & 2 & 20.0 $\pm$ 9.0" in files[".tex"].read_text()
     assert files[".pdf"].read_bytes().startswith(b"%PDF") and files[".png"].stat().st_size > 10_000
     with pytest.raises(UserError, match="exists already"):
         exports.export(results, files[".csv"])

@@ -31,15 +31,56 @@ def wilson(wins: int, trials: int) -> tuple[float, float]:
     return centre - half if wins else 0.0, centre + half if wins < trials else 1.0  # Exact at the ends.
 
 
-def margin(values: Sequence[float]) -> float | None:
-    """Half of the normal interval for a mean."""
-    return _Z * stdev(values) / math.sqrt(len(values)) if len(values) > 1 else None
+def unseen_share(count: int) -> float:
+    """Return the largest share of outcomes that `count` trials could all have missed. It is about 3 / `count`."""
+    return float(1 - 0.05 ** (1 / count))
 
 
-def estimate(values: Sequence[float]) -> Estimate:
-    """A mean with its normal interval, which is too narrow for a handful of values that happen to agree."""
-    mean, half = fmean(values), margin(values) or 0.0
-    return Estimate(mean, mean - half, mean + half)
+def margin(scores: Sequence[float]) -> float | None:
+    """Return half of the interval for a mean score, or None for fewer than two scores.
+
+    The normal interval alone is too narrow when the scores nearly all agree. So `unseen_share` of a whole win is added
+    to it in quadrature. The result is no larger than it takes to cover 0, 1 and every score.
+    """
+    if len(scores) < 2:
+        return None
+    mean, lowest, highest = fmean(scores), min(0, *scores), max(1, *scores)
+    normal = _Z * stdev(scores) / math.sqrt(len(scores))
+    unseen = unseen_share(len(scores)) * max(highest, -lowest)
+    return min(math.hypot(normal, unseen), max(mean - lowest, highest - mean))
+
+
+def stored_margin(stored: float | None, count: int) -> float | None:
+    """Return a stored `margin` of `count` scores. An earlier release stored 0 when the scores all agreed."""
+    if stored is None:
+        return None
+    return stored or unseen_share(count)
+
+
+def student_quantile(share: float, count: int) -> float:
+    """Return a quantile of Student's t for the mean of `count` values."""
+    from scipy.special import stdtrit  # Training must run without scipy.
+
+    return float(stdtrit(count - 1, share))
+
+
+def mean_difference(differences: Sequence[float], limit: float | None = None) -> Estimate:
+    """Return the mean of paired differences, with an interval that has a width even if they all agree.
+
+    It is Student's interval after one difference is added in each direction, as Bonett and Price do for shares. Those
+    two are as large as the largest real one, and at least 1. Sixteen differences of 0 give 0 (-0.17 to 0.17).
+
+    Args:
+        differences: One for each pair.
+        limit: The size that a difference normally cannot exceed. The interval is cut there, unless one does exceed it.
+    """
+    largest = max(1.0, *map(abs, differences))
+    padded = [*differences, -largest, largest]
+    half = student_quantile(0.975, len(padded)) * stdev(padded) / math.sqrt(len(padded))
+    low, high = fmean(padded) - half, fmean(padded) + half
+    if limit is not None and largest <= limit:
+        low, high = max(low, -limit), min(high, limit)
+    return Estimate(fmean(differences), low, high)
 
 
 def difference_of_shares(first: tuple[int, int | None], second: tuple[int, int | None]) -> tuple[float, float]:

@@ -9,7 +9,7 @@ from agents.credit.efca import Patterns, move_feedback
 from agents.episode import Episode
 from agents.errors import require
 from agents.evaluation.harness import Agent, play_tasks
-from agents.evaluation.intervals import Estimate, estimate, paired_shares
+from agents.evaluation.intervals import Estimate, mean_difference, paired_shares
 from agents.evaluation.scores import Summary, summarise
 from agents.microscope.reruns import Progress, part_of, silent
 from agents.worlds.protocol import TaskSource
@@ -49,7 +49,7 @@ def compare(
         one,
         two,
         paired_shares([(b.success, a.success) for a, b in pairs]),
-        estimate([b.total_score - a.total_score for a, b in pairs]),
+        mean_difference([b.total_score - a.total_score for a, b in pairs], limit=1),
         sorted(differing, key=lambda pair: -abs(pair[0].total_score - pair[1].total_score)),
     )
 

@@ -3,14 +3,13 @@
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from statistics import fmean
 from typing import Literal
 
 from agents.agile.executor import Executor
 from agents.agile.players import Player
 from agents.episode import Episode
 from agents.errors import require
-from agents.evaluation.intervals import Estimate, estimate
+from agents.evaluation.intervals import Estimate, mean_difference
 from agents.microscope.forks import rewind
 from agents.microscope.reruns import Progress, part_of, rerun, silent
 from agents.worlds.protocol import World
@@ -63,13 +62,9 @@ def _gain(on: Executor, off: Executor, cost: float, player: Player, rollouts: in
         rerun(side, player, rollouts, "gain", part_of(progress, (1, 1), index)) for index, side in enumerate((on, off))
     )
     pairs = list(zip(first, second, strict=True))
-    score = estimate([a.total_score + cost - b.total_score for a, b in pairs])
-    if score.high - score.low < 1e-9:  # All pairs agree. Up to this share might not, each by a whole win.
-        unseen = 1 - 0.05 ** (1 / rollouts)
-        score = Estimate(score.mean, score.mean - unseen, score.mean + unseen)
     return Gain(
-        score,
-        estimate([len(a.moves) - len(b.moves) for a, b in pairs]),
+        mean_difference([a.total_score + cost - b.total_score for a, b in pairs], limit=1),
+        mean_difference([len(a.moves) - len(b.moves) for a, b in pairs]),
         sum(each.success for each in first),
         sum(each.success for each in second),
         rollouts,
@@ -79,8 +74,9 @@ def _gain(on: Executor, off: Executor, cost: float, player: Player, rollouts: in
 def in_all(estimates: Sequence[Estimate]) -> Estimate:
     """The sum of independent estimates."""
     total = sum(each.mean for each in estimates)
-    half = math.hypot(*(fmean((each.high - each.mean, each.mean - each.low)) for each in estimates))
-    return Estimate(total, total - half, total + half)
+    below = math.hypot(*(each.mean - each.low for each in estimates))
+    above = math.hypot(*(each.high - each.mean for each in estimates))
+    return Estimate(total, total - below, total + above)
 
 
 def verdict(gain: Estimate, cost: float) -> Literal["paid", "has not paid", "inconclusive"]:

@@ -44,7 +44,8 @@ def _draw(results: Results, target: Path) -> None:
     with matplotlib.rc_context({"font.size": 8, "pdf.fonttype": 42, "text.parse_math": False}):
         axes = (figure := Figure((3.4, 2.5), layout="constrained")).subplots()
         for (variant, band), colour, dashes in zip(drawn, itertools.cycle(COLOURS), itertools.cycle(_DASHES)):
-            axes.fill_between(band.x, band.low, band.high, color=colour, alpha=0.16, linewidth=0)
+            if band.low:
+                axes.fill_between(band.x, band.low, band.high, color=colour, alpha=0.16, linewidth=0)
             axes.plot(band.x, band.mean, color=colour, linestyle=dashes, label=f"{variant.name} (n = {variant.seeds})")
         axes.set(xlabel=results.against.capitalize(), ylabel=axis_title(results))
         axes.margins(x=0)

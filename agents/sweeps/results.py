@@ -9,9 +9,10 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from agents.errors import unknown
-from agents.sweeps.statistics import Difference, OverSeeds, over_seeds, paired
+from agents.sweeps.statistics import NO_LIMITS, Difference, Limits, OverSeeds, over_seeds, paired
 from agents.sweeps.sweep import StoredVariant, Sweep
 from agents.training.run import Run
+from agents.worlds import WORLDS
 
 Axis = Literal["rollouts", "tokens", "minutes"]
 Measure = Literal["success", "score"]
@@ -20,7 +21,7 @@ _HELD_OUT, _IN_TRAINING = {"success": "success", "score": "total_score"}, {"succ
 
 @dataclass(frozen=True)
 class Band:
-    """A variant's mean curve, with Student's 95% interval over its seeds."""
+    """A variant's mean curve, with the 95% interval over its seeds. For one seed, `low` and `high` are empty."""
 
     x: list[float]
     mean: list[float]
@@ -102,9 +103,22 @@ def summarise(
 
     found = {variant.name: finished(variant) for variant in variants}
     end = min((max(run.x, default=0.0) for runs in found.values() for run in runs.values()), default=0.0)
-    rows = [_variant(name, runs, {} if name == baseline else found[baseline], end) for name, runs in found.items()]
+    limits = _limits(list(ended.values()), measure)
+    rows = [
+        _variant(name, runs, {} if name == baseline else found[baseline], end, limits) for name, runs in found.items()
+    ]
     same_tasks = len(tested) <= len({member.seed for member in ended})
     return Results(baseline, measure, against, "validation" if validated else "training", same_tasks, rows)
+
+
+def _limits(runs: Sequence[Run], measure: Measure) -> Limits:
+    """Return the range of the measure. A built-in world scores from 0 to 1, but a user's world may use any scale."""
+    if measure == "success":
+        return 0.0, 1.0
+    if any(run.settings.world not in WORLDS for run in runs):
+        return NO_LIMITS
+    most_paid = max((run.settings.agent.advice_cost * run.settings.agent.advice_limit for run in runs), default=0.0)
+    return 0.0 - most_paid, 1.0
 
 
 def read_run(run: Run, start: Run, measure: Measure, against: Axis, validated: bool) -> FinishedRun:
@@ -134,30 +148,32 @@ def _cost(row: Mapping[str, Any], against: Axis) -> float:
 
 
 def _variant(
-    name: str, runs: Mapping[int, FinishedRun], baseline: Mapping[int, FinishedRun], end: float
+    name: str, runs: Mapping[int, FinishedRun], baseline: Mapping[int, FinishedRun], end: float, limits: Limits
 ) -> VariantResult:
     if not runs:
         return VariantResult(name, 0)
     pairs = [(runs[seed], baseline[seed]) for seed in runs if seed in baseline]
     resolution = 1 / min(run.episodes for run in runs.values())
     areas = [run.area(end) - other.area(end) for run, other in pairs] if end else []
+    afters = [run.after - other.after for run, other in pairs]
     befores = [run.before for run in runs.values() if run.before is not None]
     return VariantResult(
         name,
         len(runs),
-        before=over_seeds(befores) if len(befores) == len(runs) else None,
-        after=over_seeds([run.after for run in runs.values()]),
-        area=over_seeds([run.area(end) for run in runs.values()]) if end else None,
-        after_difference=paired([run.after - other.after for run, other in pairs], resolution) if pairs else None,
-        area_difference=paired(areas, resolution) if areas else None,
+        before=over_seeds(befores, resolution, limits) if len(befores) == len(runs) else None,
+        after=over_seeds([run.after for run in runs.values()], resolution, limits),
+        area=over_seeds([run.area(end) for run in runs.values()], resolution, limits) if end else None,
+        after_difference=paired(afters, resolution, limits) if afters else None,
+        area_difference=paired(areas, resolution, limits) if areas else None,
         spent=fmean(run.spent for run in runs.values()),
-        curve=_band(list(runs.values())) if end else None,
+        curve=_band(list(runs.values()), resolution, limits) if end else None,
     )
 
 
-def _band(runs: Sequence[FinishedRun]) -> Band:
+def _band(runs: Sequence[FinishedRun], resolution: float, limits: Limits) -> Band:
     """Its points are those of the shortest run. The others are read off between their own."""
     x = min((run.x for run in runs), key=max)
-    points = [over_seeds(column.tolist()) for column in np.array([np.interp(x, run.x, run.y) for run in runs]).T]
-    low, high = ([each.mean + sign * (each.margin or 0.0) for each in points] for sign in (-1, 1))
+    points = [over_seeds([run.at(each) for run in runs], resolution, limits) for each in x]
+    low = [each.low for each in points if each.low is not None]
+    high = [each.high for each in points if each.high is not None]
     return Band(x, [each.mean for each in points], low, high)

@@ -2,19 +2,30 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from statistics import fmean, stdev
+
+from agents.evaluation.intervals import student_quantile
 
 _MOST_SEEDS = 1000
 _POWER = 0.8
+Limits = tuple[float, float]
+"""The lowest and the highest value that a figure can have."""
+NO_LIMITS = (-math.inf, math.inf)
 
 
 @dataclass(frozen=True)
 class OverSeeds:
+    """A mean over seeds, with its 95% interval from `low` to `high`. One seed gives no interval."""
+
     mean: float
     margin: float | None
-    """Half of Student's 95% interval. None for one seed."""
+    """The distance from the mean to the farther end of the interval."""
     seeds: int
+    low: float | None
+    high: float | None
+    cut: bool
+    """Whether the interval was cut at a limit of the measure."""
 
 
 @dataclass(frozen=True)
@@ -27,31 +38,45 @@ class Difference(OverSeeds):
     """Where it cannot tell: how many would show a difference of this size four times in five. None if too many."""
 
 
-def _t(share: float, seeds: int) -> float:
-    from scipy.special import stdtrit
+def over_seeds(values: Sequence[float], resolution: float = 0.0, limits: Limits = NO_LIMITS) -> OverSeeds:
+    """Return the mean with Student's interval.
 
-    return float(stdtrit(seeds - 1, share))
+    Args:
+        values: One for each seed.
+        resolution: The least standard deviation to assume, or seeds that happen to agree would settle anything.
+        limits: Where the interval is cut. That leaves out only impossible values, so its coverage is unchanged.
+    """
+    mean, count = fmean(values), len(values)
+    if count < 2:
+        return OverSeeds(mean, None, count, None, None, cut=False)
+    half = student_quantile(0.975, count) * max(stdev(values), resolution) / math.sqrt(count)
+    low = max(mean - half, min(limits[0], mean))
+    high = min(mean + half, max(limits[1], mean))
+    cut = (low, high) != (mean - half, mean + half)
+    return OverSeeds(mean, max(mean - low, high - mean), count, low, high, cut)
 
 
-def over_seeds(values: Sequence[float]) -> OverSeeds:
-    count = len(values)
-    return OverSeeds(fmean(values), _t(0.975, count) * stdev(values) / math.sqrt(count) if count > 1 else None, count)
-
-
-def paired(differences: Sequence[float], resolution: float) -> Difference:
-    """The spread is taken as at least `resolution`, or two seeds that happen to agree would settle anything.
+def paired(differences: Sequence[float], resolution: float, limits: Limits = NO_LIMITS) -> Difference:
+    """Return the mean difference, as `over_seeds` does, with a verdict. `limits` are those of the two sides.
 
     The differences 0.1, 0.2 and 0.3 give 0.2 ± 0.248, which cannot tell; 5 seeds would.
     """
-    mean, count = fmean(differences), len(differences)
-    if count < 2:
-        return Difference(mean, None, count, "cannot tell", None)
-    spread = max(stdev(differences), resolution)
-    if abs(mean) > (margin := _t(0.975, count) * spread / math.sqrt(count)):
-        return Difference(mean, margin, count, "better" if mean > 0 else "worse", None)
-    enough = (
-        seeds
-        for seeds in range(count + 1, _MOST_SEEDS + 1)
-        if (_t(0.975, seeds) + _t(_POWER, seeds)) * spread / math.sqrt(seeds) < abs(mean)
-    )
-    return Difference(mean, margin, count, "cannot tell", next(enough, None))
+    span = limits[1] - limits[0]
+    found = over_seeds(differences, resolution, (-span, span))
+    verdict, seeds_needed = "cannot tell", None
+    if found.low is not None and found.high is not None:
+        if found.low > 0:
+            verdict = "better"
+        elif found.high < 0:
+            verdict = "worse"
+        else:
+            seeds_needed = _seeds_needed(found, max(stdev(differences), resolution))
+    return Difference(**asdict(found), verdict=verdict, seeds_needed=seeds_needed)
+
+
+def _seeds_needed(found: OverSeeds, spread: float) -> int | None:
+    for seeds in range(found.seeds + 1, _MOST_SEEDS + 1):
+        quantiles = student_quantile(0.975, seeds) + student_quantile(_POWER, seeds)
+        if quantiles * spread / math.sqrt(seeds) < abs(found.mean):
+            return seeds
+    return None

@@ -7,6 +7,7 @@ import re
 from agents.sweeps.results import Results, VariantResult
 from agents.sweeps.statistics import Difference, OverSeeds
 
+_FIGURES = ("before", "after", "after_difference", "area", "area_difference")
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$", "−": "$-$"}
 _LATEX |= {"<": "$<$", ">": "$>$", "|": "$|$", "[": "{[}"} | {sign: f"\\{sign}" for sign in "&%$#_{}"}
 
@@ -31,22 +32,33 @@ def cells(results: Results) -> list[list[str]]:
 
 
 def _figure(figure: OverSeeds | None, results: Results) -> str:
+    """Return "20.0 ± 9.0", or "25.0 [0.0, 100.0]" if the interval has been cut at a limit of the measure."""
     if figure is None:
         return ""
-    scale, form = (100, ".1f") if results.measure == "success" else (1, ".3f")
-    mean = f"{scale * figure.mean:{'+z' if isinstance(figure, Difference) else 'z'}{form}}".replace("-", "−")
-    return mean if figure.margin is None else f"{mean} ± {scale * figure.margin:{form}}"
+    scale, digits = (100, 1) if results.measure == "success" else (1, 3)
+    sign = "+" if isinstance(figure, Difference) else ""
+
+    def number(value: float) -> str:
+        return f"{scale * value:{sign}z.{digits}f}".replace("-", "−")
+
+    if figure.low is None or figure.high is None:
+        return number(figure.mean)
+    if figure.cut:
+        return f"{number(figure.mean)} [{number(figure.low)}, {number(figure.high)}]"
+    return f"{number(figure.mean)} ± {scale * (figure.high - figure.mean):.{digits}f}"
 
 
 def caption(results: Results) -> str:
     measure = "success" if results.measure == "success" else "total score"
-    return (
+    sentences = [
         f"Held-out {measure} before and after training, and the area under its curve on {results.curve_tasks} tasks "
-        f"against {results.against}, as a mean height. Intervals are Student's 95% over seeds. Differences are from "
-        f"{results.baseline}, paired by seed."
-    ) + " The variants were tested on different tasks, so a difference may be one of difficulty." * (
-        not results.same_tasks
-    )
+        f"against {results.against}, as a mean height.",
+        "Intervals are Student's 95% over seeds. One in brackets is cut to the values that are possible.",
+        f"Differences are from {results.baseline}, paired by seed.",
+    ]
+    if not results.same_tasks:
+        sentences.append("The variants were tested on different tasks, so a difference may be one of difficulty.")
+    return " ".join(sentences)
 
 
 def verdicts(results: Results) -> list[str]:
@@ -101,7 +113,7 @@ def as_latex(results: Results) -> str:
 
 
 def as_csv(results: Results) -> str:
-    """Nothing is rounded. A margin is half of the 95% interval."""
+    """Nothing is rounded. Each figure's 95% interval goes from its `low` to its `high`."""
     rows = [_csv_row(variant, results) for variant in results.variants]
     writer = csv.DictWriter(text := io.StringIO(), list(rows[0]), lineterminator="\n")
     writer.writeheader()
@@ -112,8 +124,11 @@ def as_csv(results: Results) -> str:
 def _csv_row(variant: VariantResult, results: Results) -> dict[str, object]:
     name = f"'{variant.name}" if variant.name.startswith(("=", "+", "-", "@")) else variant.name  # Or it is a formula.
     row: dict[str, object] = {"variant": name, "seeds": variant.seeds, "measure": results.measure}
-    for column in ("before", "after", "after_difference", "area", "area_difference"):
+    for column in _FIGURES:
         figure = getattr(variant, column)
         parts = ("margin", "verdict", "seeds_needed") if column.endswith("difference") else ("margin",)
         row |= {column: figure and figure.mean} | {f"{column}_{part}": getattr(figure, part, None) for part in parts}
-    return row | {results.against: variant.spent}
+    row[results.against] = variant.spent
+    for column in _FIGURES:  # These come last, so that the earlier columns keep their places.
+        row |= {f"{column}_{end}": getattr(getattr(variant, column), end, None) for end in ("low", "high")}
+    return row

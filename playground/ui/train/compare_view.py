@@ -1,5 +1,8 @@
 """A comparison of two agents, in words and as a table."""
 
+import math
+
+from agents.evaluation.intervals import Estimate, mean_difference
 from agents.markup import escape
 from agents.microscope.comparison import Side
 from agents.models.spec import STARTER
@@ -31,9 +34,18 @@ def report(found: Compared) -> str:
     return (
         f'<div class="heading"><h2>{verdict}</h2><p>{escape(" · ".join(facts))}</p></div>'
         f'<p class="lead">B less A, with 95% intervals: success {found.success:+.0%}, total score '
-        f"{found.total_score:+.3f}. They differ on {found.differing} of {played} tasks.{kept}</p>"
+        f"{_total_score(found):+.3f}. They differ on {found.differing} of {played} tasks.{kept}</p>"
         f'<div class="scroll tall"><table class="entries figures"><tr><th></th>{head}</tr>{rows}</table></div>'
     )
+
+
+def _total_score(found: Compared) -> Estimate:
+    """Return the difference in total score. An earlier release stored no width for it when all pairs agreed."""
+    stored = found.total_score
+    if math.isclose(stored.low, stored.high, abs_tol=1e-9):
+        graded = min(side.summary.episodes - side.summary.ungraded for side in found.sides)
+        return mean_difference([stored.mean] * graded, limit=1)
+    return stored
 
 
 def _name(agent: AgentSpec) -> str:

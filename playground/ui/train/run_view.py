@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from statistics import fmean
 
-from agents.evaluation.intervals import difference_of_shares
+from agents.evaluation.intervals import difference_of_shares, stored_margin
 from agents.evaluation.scores import Summary
 from agents.markup import escape
 from agents.training.preflight import Preflight, no_signal_remedy
@@ -60,7 +60,8 @@ def _change(before: Summary, after: Summary) -> _Change:
     """In the total score, where that is not just success: an agent that always asks is always right."""
     if any(each.total_score != each.success for each in (before, after)):
         gain = after.total_score - before.total_score
-        margin = math.hypot(*(math.inf if each.total_margin is None else each.total_margin for each in (before, after)))
+        margins = [stored_margin(each.total_margin, each.episodes - each.ungraded) for each in (before, after)]
+        margin = math.hypot(*(math.inf if each is None else each for each in margins))
         words = f"The held-out total score went from {before.total_score:.2f} to {after.total_score:.2f}."
         figure = f"{gain:+z.3f} in total score" + f" (± {margin:.3f})" * math.isfinite(margin)
         return _Change(words, figure, gain - margin, gain + margin)

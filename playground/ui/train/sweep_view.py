@@ -48,6 +48,7 @@ def curves(results: Results) -> go.Figure | None:
             shared = {"mode": "lines", "legendgroup": variant.name}
             outline = {"x": band.x + band.x[::-1], "y": band.high + band.low[::-1], "line_width": 0}
             look = {"fill": "toself", "fillcolor": colour, "opacity": 0.16, "showlegend": False, "hoverinfo": "skip"}
-            figure.add_scatter(**outline, **look, **shared)
+            if band.low:
+                figure.add_scatter(**outline, **look, **shared)
             figure.add_scatter(name=escape(variant.name), x=band.x, y=band.mean, line_color=colour, **shared)
     return styled(figure, 380) if figure.data else None
