@@ -9,6 +9,7 @@ import plotly.graph_objects as go
 
 from agents.agile.advisers import Adviser, always_ask_score
 from agents.episode import Episode
+from agents.evaluation.intervals import stored_margin
 from agents.evaluation.scores import Result, Summary, summarise_stream
 from agents.markup import escape
 from agents.worlds.questions.answers import write_short
@@ -154,6 +155,13 @@ def trace(episode: Episode, question: Question | None = None) -> str:
     return f'<div class="trace"><p class="note">{escape(episode.task.id)}</p>{calls}{outcome}</div>'
 
 
+def _total_score(summary: Summary) -> str:
+    margin = stored_margin(summary.total_margin, summary.episodes - summary.ungraded)
+    if margin is None:
+        return f"{summary.total_score:.3f}"
+    return f"{summary.total_score:.3f} ± {margin:.3f}"
+
+
 def ablation(summaries: Mapping[str, Summary], going: str, cost: float) -> str:
     status = f'<p class="note">Playing: {escape(going)}. Pause stops it.</p>' if going else ""
     if not summaries:
@@ -163,7 +171,7 @@ def ablation(summaries: Mapping[str, Summary], going: str, cost: float) -> str:
             agent,
             f"{each.advice_rate:.0%}",
             f"{each.success:.0%}",
-            f"{each.total_score:.3f} ± {each.total_margin or 0:.3f}",
+            _total_score(each),
         )
         for agent, each in summaries.items()
     ]

@@ -1,0 +1,66 @@
+"""Intervals for scores: they hold the true mean, and have a width when all outcomes agree."""
+
+import math
+from dataclasses import replace
+
+import pytest
+from pytest import approx
+
+from agents.episode import AgentSettings
+from agents.evaluation.intervals import Estimate, margin, mean_difference
+from agents.evaluation.scores import Summary
+from agents.microscope import Agent, compare, load_player
+from agents.specs import AgentSpec, TaskSpec
+from agents.worlds import task_source
+from playground.ui.teach import stream_view
+from playground.ui.train import compare_view
+from playground.workspace.comparisons import Compared
+
+
+def least_coverage(count, interval):
+    """The exact chance that the interval of `count` values of 0 or 1 holds their true mean, at the worst such mean."""
+    intervals = [interval([1.0] * wins + [0.0] * (count - wins)) for wins in range(count + 1)]
+
+    def coverage(share):
+        holding = (wins for wins, (low, high) in enumerate(intervals) if low <= share <= high)
+        return sum(math.comb(count, wins) * share**wins * (1 - share) ** (count - wins) for wins in holding)
+
+    return min(coverage(percent / 100) for percent in range(1, 100))
+
+
+@pytest.mark.parametrize("count", [2, 5, 20, 64])
+def test_intervals_hold_the_true_mean(count):
+    def of_scores(scores):
+        return sum(scores) / count - margin(scores), sum(scores) / count + margin(scores)
+
+    def of_differences(differences):
+        found = mean_difference(differences, limit=1)
+        return found.low, found.high
+
+    assert least_coverage(count, of_scores) > 0.93
+    assert least_coverage(count, of_differences) > 0.93
+
+
+def test_a_margin_is_neither_zero_nor_wider_than_the_scores_can_be():
+    assert margin([0.7] * 20) == approx(1 - 0.05 ** (1 / 20))
+    assert margin([0.0, 1.0]) == 0.5
+    assert margin([0.7]) is None
+    assert mean_difference([1.0] * 20, limit=1).high == 1
+    assert mean_difference([10.0] * 20, limit=1).high > 10
+
+
+def test_a_comparison_whose_pairs_all_agree_leaves_doubt():
+    source, agent = task_source("household"), Agent(load_player("expert"), AgentSettings())
+    found = compare(source, source.pick("test", 0, 4), agent, agent)
+    # Four zeros, with -1 and 1 added: 2.571 * sqrt(2 / 5 / 6).
+    assert (found.total_score.low, found.total_score.high) == approx((-0.6637, 0.6637), abs=1e-4)
+    sides, agents = (found.first, found.second), (AgentSpec(policy="expert"),) * 2
+    stored_without_width = Compared(TaskSpec("household"), 4, agents, sides, found.success, Estimate(0, 0, 0), 0, [])
+    assert "total score +0.000 (-0.664 to +0.664)" in compare_view.report(stored_without_width)
+
+
+def test_an_ablation_shows_no_margin_of_zero():
+    agreeing = Summary(20, 1, (0.84, 1), 1, 1, 0.7, 1, "choose", 1, {}, total_margin=0.0)
+    alone = replace(agreeing, episodes=1, total_margin=None)
+    assert "<td>0.700 ± 0.139</td>" in stream_view.ablation({"agreeing": agreeing}, "", 0.5)
+    assert "<td>0.700</td>" in stream_view.ablation({"alone": alone}, "", 0.5)
