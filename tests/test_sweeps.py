@@ -16,12 +16,13 @@ from agents.sweeps.results import summarise
 from agents.sweeps.statistics import paired
 from agents.training.names import run_name
 from agents.training.presets import load_settings
-from agents.training.process import run_training
+from agents.training.process import device_lock, run_training
 from agents.training.run import Run
 from benchmarks.evidence.credit import at_half_the_tokens
 from benchmarks.random_models import TINY_HOME
 from playground import api
 from playground.ui.labels import run_label
+from playground.ui.train import sweep_view
 from playground.workspace import Workspace
 from tests.training import weights
 
@@ -186,6 +187,25 @@ def test_runs_are_renamed_and_deleted(made_up, cli):
     assert not first.folder.exists() and cli("sweeps", "show", made_up.name, "--json")["variants"][0]["seeds"] == 2
     cli("sweeps", "delete", made_up.name)
     assert cli("runs", "--json") == cli("sweeps", "--json") == []
+
+
+def test_a_sweep_that_waits_for_the_device_is_queued_and_can_be_stopped(made_up, cli, tmp_path):
+    workspace = Workspace(tmp_path / "home")
+    other = workspace.jobs.create(made_up.runs()[0][1].settings)
+    with other.lock(), device_lock(made_up.runs_folder):
+        other.set_status("running")
+        job = api.load_sweep(made_up.name, home=workspace.home).resume()
+        try:
+            assert job.state == "queued"
+            other.set_status("finished")  # The device is still held, as by a check or another sweep.
+            while "Waiting" not in made_up.log.read_text():
+                time.sleep(0.05)
+            assert cli("sweeps", "--json") == [{"name": made_up.name, "state": "queued"}]
+            assert ">Queued<" in sweep_view.progress(made_up)
+            assert "still going" in cli("sweeps", "delete", made_up.name, code=2).stderr
+            assert cli("sweeps", "stop", made_up.name, "--json")["state"] == "stopped"
+        finally:
+            job.stop()
 
 
 def test_a_sweep_stops_resumes_and_trains_as_each_run_would_alone(cli, tiny, tmp_path):

@@ -34,9 +34,11 @@ def run_sweep(sweep: Sweep, report: Callable[[str], None]) -> None:
         sweep.note_started()
         turn, since, say_waiting = device_lock(sweep.runs_folder), time.time(), functools.cache(report)
         while not (sweep.stop_requested() or try_to_take_device(turn, runs_in(sweep.runs_folder), since)):
+            sweep.note_queued(True)
             say_waiting("Waiting for another run to end")
             time.sleep(_POLL_SECONDS)
         try:
+            sweep.note_queued(False)
             _run_all(sweep, report)
         finally:
             turn.release()

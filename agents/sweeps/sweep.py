@@ -11,9 +11,9 @@ from typing import Any, Self
 
 from filelock import FileLock, Timeout
 
-from agents.errors import UserError
+from agents.errors import UserError, require
 from agents.files import check_format, read_json, write_atomically, writing
-from agents.training.run import Run, State, runs_in
+from agents.training.run import Run, State, Status, active_runs, runs_in
 from agents.validation import parse
 
 SWEEP_FORMAT = 1
@@ -51,6 +51,7 @@ class Sweep:
         self.folder, self.name = folder, folder.name
         self.runs_folder = folder.parent.parent / "runs"
         self.log, self._stop, self._launched = folder / "log.txt", folder / "stop", folder / "launched"
+        self._queued = folder / "queued"
         if not (folder / SWEEP_FILE).is_file():
             raise UserError(f"{folder} is not a sweep: it has no {SWEEP_FILE}.")
 
@@ -93,11 +94,18 @@ class Sweep:
         going = self._is_locked() or (
             self._launched.exists() and time.time() < self._launched.stat().st_mtime + _START_SECONDS
         )
-        if going or any(run.status().active for run in self._runs_and_starts()):
+        states = {run.status().state for run in self._runs_and_starts()}
+        if states & {"starting", "running"} or (going and not self._queued.exists()):
             return "running"
+        if going or "queued" in states:
+            return "queued"
         if all(run.status().state == "finished" for _, run in self.runs()):
             return "finished"
         return "crashed" if self.problems() else "stopped"
+
+    def active(self) -> bool:
+        """Return whether it is queued or running."""
+        return Status(self.state()).active
 
     def _runs_and_starts(self) -> list[Run]:
         return [*runs_in(self.folder / "starts"), *(run for _, run in self.runs())]
@@ -117,15 +125,23 @@ class Sweep:
         return list(dict.fromkeys(status.detail for status in statuses if status.state == "crashed"))
 
     def reopen(self) -> None:
-        """Get it ready to be started. It counts as running from now on."""
-        if (state := self.state()) in ("running", "finished"):
-            raise UserError(f"The sweep {self.name} is {'still going' if state == 'running' else 'finished'}.")
+        """Get it ready to be started. It counts as active from now on."""
+        require(not self.active(), f"The sweep {self.name} is still going.")
+        require(self.state() != "finished", f"The sweep {self.name} is finished.")
         with writing(self.folder):
             self._stop.unlink(missing_ok=True)
+            self.note_queued(bool(active_runs(self.runs_folder.parent)))
             self._launched.touch()
 
     def note_started(self) -> None:
         self._launched.unlink(missing_ok=True)
+
+    def note_queued(self, queued: bool) -> None:
+        """Record whether it is waiting for its turn at the device."""
+        if queued:
+            self._queued.touch()
+        else:
+            self._queued.unlink(missing_ok=True)
 
     def signal_stop(self) -> None:
         """The process that starts its runs passes this on. It takes no lock, so a signal's handler may call it."""

@@ -52,14 +52,14 @@ class TrainingSweep:
 
     def wait(self) -> Self:
         """Wait for its end. If a run has crashed, that raises a UserError with the cause."""
-        while (state := self.state) == "running":
+        while self._sweep.active():
             time.sleep(_POLL_SECONDS)
-        if state == "crashed":
+        if self.state == "crashed":
             raise UserError(f"The sweep {self.name} crashed. {' '.join(self._sweep.problems())}")
         return self
 
     def stop(self) -> Self:
-        if self.state == "running":
+        if self._sweep.active():
             self._sweep.request_stop()
             self.wait()
         return self

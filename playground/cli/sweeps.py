@@ -121,9 +121,9 @@ def show(name: SweepName, place: Place, view: _View) -> None:
 def stop(name: SweepName, place: Place) -> None:
     """Stop a sweep, and wait until it has."""
     job = place.workspace().sweeps.get(name)
-    require(job.state() == "running", f"{job.name} is not going: it is {job.state()}.")
+    require(job.active(), f"{job.name} is not going: it is {job.state()}.")
     job.request_stop()
-    while job.state() == "running":
+    while job.active():
         time.sleep(0.2)
     finish(place.as_json, {"name": job.name, "state": job.state()}, _line(job))
 

@@ -70,7 +70,7 @@ class Sweeps:
 
     def delete(self, sweep: Sweep) -> None:
         """With all of its runs."""
-        require(sweep.state() != "running", f"The sweep {sweep.name} is still going. Stop it first.")
+        require(not sweep.active(), f"The sweep {sweep.name} is still going. Stop it first.")
         for _, run in sweep.runs():
             self._jobs.delete(run)
         with writing(sweep.folder):

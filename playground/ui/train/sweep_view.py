@@ -17,7 +17,7 @@ def progress(sweep: Sweep) -> str:
     runs, state = [run for _, run in sweep.runs()], sweep.state()
     done, total = sum(len(run.metrics()) for run in runs), sum(run.settings.total_iterations for run in runs)
     finished = sum(bool(run.evaluation("after")) for run in runs)
-    word = "stopping" if state == "running" and sweep.stop_requested() else state
+    word = "stopping" if sweep.active() and sweep.stop_requested() else state
     return (
         f'<div class="heading"><h2><span class="state">{word.capitalize()}</span> '
         f'<small>{finished} of {len(runs)} runs have finished</small></h2><progress value="{done}" max="{total}">'

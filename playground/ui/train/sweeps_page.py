@@ -166,9 +166,9 @@ class SweepsPage:
             self._results: gr.update(visible=bool(results and any(each.seeds for each in results.variants))),
             self._controls: gr.update(visible=bool(name)),
             self._route.item: name or "",
-            self._stop: gr.update(visible=state == "running"),
+            self._stop: gr.update(visible=state in ("queued", "running")),
             self._resume: gr.update(visible=state in ("stopped", "crashed")),
-            self._delete: gr.update(interactive=state not in (None, "running")),
+            self._delete: gr.update(interactive=state not in (None, "queued", "running")),
         }
         changed, drawn = changed_views(views, values[self._drawn], {self._chart: results})
         views[self._chart] = sweep_view.curves(results) if results and self._chart in changed else None
