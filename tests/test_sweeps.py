@@ -1,6 +1,7 @@
 """Sweeps, and the names of runs."""
 
 import csv
+import shutil
 import time
 from dataclasses import replace
 
@@ -184,9 +185,19 @@ def test_runs_are_renamed_and_deleted(made_up, cli):
     assert "Another run" in cli("runs", "rename", second.name, "My baseline", code=2).stderr
     assert "no slash" in cli("runs", "rename", second.name, "../up", code=2).stderr
     cli("runs", "delete", "My baseline")
-    assert not first.folder.exists() and cli("sweeps", "show", made_up.name, "--json")["variants"][0]["seeds"] == 2
+    assert not first.folder.exists() and cli("sweeps", "show", made_up.name, "--json")["variants"][0]["seeds"] == 3
     cli("sweeps", "delete", made_up.name)
     assert cli("runs", "--json") == cli("sweeps", "--json") == []
+
+
+def test_deleting_a_run_leaves_its_sweeps_results_alone(made_up, cli):
+    runs, results = [run for _, run in made_up.runs()], summarise(made_up)
+    cli("runs", "delete", runs[1].name)
+    assert not runs[1].folder.exists() and summarise(made_up) == results
+    assert "5 of 6 runs" in cli("sweeps").stdout
+    cli("runs", "delete", runs[5].name)  # It had not finished.
+    shutil.rmtree(runs[0].folder)  # As an earlier release deleted it.
+    assert "Runs that were deleted and left no result are not counted: 2." in cli("sweeps", "show", made_up.name).stdout
 
 
 def test_a_sweep_that_waits_for_the_device_is_queued_and_can_be_stopped(made_up, cli, tmp_path):

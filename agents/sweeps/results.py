@@ -55,6 +55,8 @@ class Results:
     same_tasks: bool
     """Whether, for each seed, all variants were tested on the same tasks."""
     variants: list[VariantResult]
+    missing_runs: int
+    """How many runs were deleted and left no result."""
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,7 @@ def summarise(
     ):
         if value not in known:
             raise unknown(what, value, known)
-    all_runs = dict(sweep.runs())
+    all_runs = dict(sweep.recorded_runs())
     ended = {member: run for member, run in all_runs.items() if run.evaluation("after")}
     validated = all(run.settings.eval.every for run in all_runs.values())
     # A run that was finished by hand may lack its start's validation, which is the curve's point at 0.
@@ -108,7 +110,8 @@ def summarise(
         _variant(name, runs, {} if name == baseline else found[baseline], end, limits) for name, runs in found.items()
     ]
     same_tasks = len(tested) <= len({member.seed for member in ended})
-    return Results(baseline, measure, against, "validation" if validated else "training", same_tasks, rows)
+    missing = sum(member not in ended and not sweep.run(member) for member in sweep.members())
+    return Results(baseline, measure, against, "validation" if validated else "training", same_tasks, rows, missing)
 
 
 def _limits(runs: Sequence[Run], measure: Measure) -> Limits:

@@ -19,6 +19,8 @@ from agents.validation import parse
 SWEEP_FORMAT = 1
 SWEEP_FILE = "sweep.json"
 _START_SECONDS = 30
+_RESULT_FILES = ("status.json", "metrics.jsonl", "before.json", "after.json", "name", "settings.json")
+"""A folder is a run once it has settings.json, so that is copied last."""
 
 
 @dataclass(frozen=True)
@@ -78,13 +80,46 @@ class Sweep:
         folder = self.runs_folder / member.folder
         return Run(folder) if (folder / "settings.json").is_file() else None
 
+    def recorded_run(self, member: Member) -> Run | None:
+        """Return the run, or else what `keep_results` kept of it. None if nothing is left."""
+        if run := self.run(member):
+            return run
+        kept = self.folder / "deleted" / member.folder
+        return Run(kept) if (kept / "settings.json").is_file() else None
+
+    def has(self, run: Run) -> bool:
+        """Return whether the run is one of this sweep's. A sweep that cannot be read has none."""
+        try:
+            return any(member.folder == run.folder.name for member in self.members())
+        except UserError:
+            return False
+
+    def keep_results(self, run: Run) -> None:
+        """Copy the figures of a run that is about to be deleted, so that the sweep's results stay as they are."""
+        kept = self.folder / "deleted" / run.folder.name
+        with writing(kept):
+            kept.mkdir(parents=True, exist_ok=True)
+            for name in _RESULT_FILES:
+                if (run.folder / name).exists():
+                    shutil.copyfile(run.folder / name, kept / name)
+
     def start(self, member: Member) -> Run:
         return Run(self.folder / "starts" / str(member.start))
 
-    def runs(self) -> list[tuple[Member, Run]]:
+    def members(self) -> list[Member]:
         """Seed by seed, so that a sweep which is stopped early has whole pairs."""
-        members = sorted((each for variant in self.record.variants for each in variant.members), key=lambda m: m.seed)
-        return [(member, run) for member in members if (run := self.run(member))]
+        return sorted((each for variant in self.record.variants for each in variant.members), key=lambda m: m.seed)
+
+    def runs(self) -> list[tuple[Member, Run]]:
+        """Return the runs that have not been deleted."""
+        return [(member, run) for member in self.members() if (run := self.run(member))]
+
+    def recorded_runs(self) -> list[tuple[Member, Run]]:
+        """Return the runs that the results are read from, which include deleted ones."""
+        return [(member, run) for member in self.members() if (run := self.recorded_run(member))]
+
+    def count_finished(self) -> int:
+        return sum(bool(run.evaluation("after")) for _, run in self.recorded_runs())
 
     def lock(self) -> FileLock:
         """Held by the process that starts its runs."""
@@ -157,3 +192,8 @@ class Sweep:
 
     def stop_requested(self) -> bool:
         return self._stop.exists()
+
+
+def sweeps_in(folder: Path) -> list[Sweep]:
+    """Return the sweeps of a folder, newest first."""
+    return [Sweep(file.parent) for file in sorted(folder.glob(f"*/{SWEEP_FILE}"), reverse=True)]

@@ -58,6 +58,8 @@ def caption(results: Results) -> str:
     ]
     if not results.same_tasks:
         sentences.append("The variants were tested on different tasks, so a difference may be one of difficulty.")
+    if results.missing_runs:
+        sentences.append(f"Runs that were deleted and left no result are not counted: {results.missing_runs}.")
     return " ".join(sentences)
 
 

@@ -96,8 +96,7 @@ def _show(place: Place, job: Sweep, view: _View) -> None:
 
 
 def _line(job: Sweep) -> str:
-    runs = [run for _, run in job.runs()]
-    return f"{job.name}  {job.state():8}  {sum(bool(run.evaluation('after')) for run in runs)} of {len(runs)} runs"
+    return f"{job.name}  {job.state():8}  {job.count_finished()} of {len(job.members())} runs"
 
 
 @app.command("list")

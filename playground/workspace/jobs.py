@@ -21,6 +21,7 @@ from agents.credit.plugins import source_file
 from agents.errors import UserError, require, unknown
 from agents.files import writing
 from agents.registry import Kind
+from agents.sweeps.sweep import sweeps_in
 from agents.training.exports import export
 from agents.training.launcher import ENVIRONMENT, start_trainer
 from agents.training.names import run_name
@@ -91,10 +92,13 @@ class Jobs:
             run.rename(name)
 
     def delete(self, run: Run) -> None:
-        """With its adapters. A run that began from one of them has a copy of its own."""
+        """With its adapters. A run that began from one of them has a copy of its own. A sweep keeps its figures."""
         with self._turn(), writing(run.folder):
             self._check_own(run)
             require(not run.status().active, f"The run {run.name} is still going. Stop it first.")
+            for sweep in sweeps_in(self._folder.parent / "sweeps"):
+                if sweep.has(run):
+                    sweep.keep_results(run)
             (run.folder / "settings.json").unlink()  # From here on it is no run, even if the rest cannot be removed.
             shutil.rmtree(run.folder)
 

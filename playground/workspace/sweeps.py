@@ -10,7 +10,7 @@ from pathlib import Path
 from agents.errors import UserError, require, unknown
 from agents.files import writing
 from agents.sweeps.plan import Variant, start_of
-from agents.sweeps.sweep import SWEEP_FILE, Member, StoredVariant, Sweep
+from agents.sweeps.sweep import Member, StoredVariant, Sweep, sweeps_in
 from agents.training.launcher import apart_from_us
 from agents.training.names import run_name
 from playground.workspace.jobs import Jobs, identity, new_folder
@@ -22,7 +22,7 @@ class Sweeps:
 
     def all(self) -> list[Sweep]:
         """Newest first."""
-        return [Sweep(file.parent) for file in sorted(self._folder.glob(f"*/{SWEEP_FILE}"), reverse=True)]
+        return sweeps_in(self._folder)
 
     def get(self, name: str) -> Sweep:
         sweeps = {sweep.name: sweep for sweep in self.all()}

@@ -14,13 +14,13 @@ from playground.ui.figures import styled
 
 
 def progress(sweep: Sweep) -> str:
-    runs, state = [run for _, run in sweep.runs()], sweep.state()
+    runs, state = [run for _, run in sweep.recorded_runs()], sweep.state()
     done, total = sum(len(run.metrics()) for run in runs), sum(run.settings.total_iterations for run in runs)
-    finished = sum(bool(run.evaluation("after")) for run in runs)
+    finished, planned = sweep.count_finished(), len(sweep.members())
     word = "stopping" if sweep.active() and sweep.stop_requested() else state
     return (
         f'<div class="heading"><h2><span class="state">{word.capitalize()}</span> '
-        f'<small>{finished} of {len(runs)} runs have finished</small></h2><progress value="{done}" max="{total}">'
+        f'<small>{finished} of {planned} runs have finished</small></h2><progress value="{done}" max="{total}">'
         f"</progress></div>{''.join(map(problem, sweep.problems()))}"
     )
 
