@@ -6,7 +6,7 @@ from pathlib import Path
 from agents.errors import UserError, require
 from agents.files import writing
 from agents.sweeps import tables
-from agents.sweeps.results import Results
+from agents.sweeps.results import Results, VariantResult
 
 TABLES = {".csv": tables.as_csv, ".md": tables.as_markdown, ".tex": tables.as_latex}
 FIGURES = (".pdf", ".svg", ".png")
@@ -33,6 +33,12 @@ def axis_title(results: Results) -> str:
     return f"{'Success' if results.measure == 'success' else 'Total score'} on {results.curve_tasks} tasks"
 
 
+def _label(variant: VariantResult) -> str:
+    if variant.learnt_nothing:
+        return f"{variant.name} (n = {variant.seeds},\n{len(variant.learnt_nothing)} learnt nothing)"
+    return f"{variant.name} (n = {variant.seeds})"
+
+
 def _draw(results: Results, target: Path) -> None:
     """One column of a paper wide, and legible in black and white."""
     import matplotlib
@@ -46,7 +52,7 @@ def _draw(results: Results, target: Path) -> None:
         for (variant, band), colour, dashes in zip(drawn, itertools.cycle(COLOURS), itertools.cycle(_DASHES)):
             if band.low:
                 axes.fill_between(band.x, band.low, band.high, color=colour, alpha=0.16, linewidth=0)
-            axes.plot(band.x, band.mean, color=colour, linestyle=dashes, label=f"{variant.name} (n = {variant.seeds})")
+            axes.plot(band.x, band.mean, color=colour, linestyle=dashes, label=_label(variant))
         axes.set(xlabel=results.against.capitalize(), ylabel=axis_title(results))
         axes.margins(x=0)
         if results.against != "minutes":

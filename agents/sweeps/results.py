@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Any, Literal, get_args
 
@@ -11,6 +11,7 @@ import numpy as np
 from agents.errors import unknown
 from agents.sweeps.statistics import NO_LIMITS, Difference, Limits, OverSeeds, over_seeds, paired
 from agents.sweeps.sweep import StoredVariant, Sweep
+from agents.training.no_learning import NoLearning, no_learning
 from agents.training.run import Run
 from agents.worlds import WORLDS
 
@@ -44,6 +45,8 @@ class VariantResult:
     spent: float = 0.0
     """The mean length of its runs, along the axis."""
     curve: Band | None = None
+    learnt_nothing: dict[int, str] = field(default_factory=dict)
+    """The reason, by seed, for each finished run in which LOOP did not change the weights."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +73,7 @@ class FinishedRun:
     spent: float
     x: list[float]
     y: list[float]
+    unchanged: NoLearning | None
 
     def at(self, x: float) -> float:
         """The curve's height, read off between its points."""
@@ -140,7 +144,8 @@ def read_run(run: Run, start: Run, measure: Measure, against: Axis, validated: b
     after = run.evaluation("after")
     assert after
     first, last = getattr(before, _HELD_OUT[measure]) if before else None, getattr(after, _HELD_OUT[measure])
-    return FinishedRun(first, last, after.episodes, spent[-1], [x for x, _ in points], [y for _, y in points])
+    x, y = [x for x, _ in points], [y for _, y in points]
+    return FinishedRun(first, last, after.episodes, spent[-1], x, y, no_learning(run))
 
 
 def _cost(row: Mapping[str, Any], against: Axis) -> float:
@@ -160,16 +165,26 @@ def _variant(
     areas = [run.area(end) - other.area(end) for run, other in pairs] if end else []
     afters = [run.after - other.after for run, other in pairs]
     befores = [run.before for run in runs.values() if run.before is not None]
+
+    def difference(differences: Sequence[float]) -> Difference | None:
+        if not differences:
+            return None
+        found = paired(differences, resolution, limits)
+        if all(run.unchanged and other.unchanged for run, other in pairs):
+            return replace(found, seeds_needed=None)  # More seeds of runs that do not train would show nothing.
+        return found
+
     return VariantResult(
         name,
         len(runs),
         before=over_seeds(befores, resolution, limits) if len(befores) == len(runs) else None,
         after=over_seeds([run.after for run in runs.values()], resolution, limits),
         area=over_seeds([run.area(end) for run in runs.values()], resolution, limits) if end else None,
-        after_difference=paired(afters, resolution, limits) if afters else None,
-        area_difference=paired(areas, resolution, limits) if areas else None,
+        after_difference=difference(afters),
+        area_difference=difference(areas),
         spent=fmean(run.spent for run in runs.values()),
         curve=_band(list(runs.values()), resolution, limits) if end else None,
+        learnt_nothing={seed: str(run.unchanged) for seed, run in runs.items() if run.unchanged},
     )
 
 

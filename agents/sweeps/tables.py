@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections import Counter
 
 from agents.sweeps.results import Results, VariantResult
 from agents.sweeps.statistics import Difference, OverSeeds
@@ -63,18 +64,34 @@ def caption(results: Results) -> str:
     return " ".join(sentences)
 
 
+def learnt_nothing(results: Results) -> list[str]:
+    """Return a line for each variant and cause, about the runs in which LOOP did not change the weights."""
+    lines = []
+    for variant in results.variants:
+        for reason, count in Counter(variant.learnt_nothing.values()).items():
+            lines.append(f"{variant.name}, in {count} of {variant.seeds} seeds: {reason}")
+    return lines
+
+
 def verdicts(results: Results) -> list[str]:
-    """A sentence for each comparison with the baseline."""
-    return [
-        f"{variant.name} against {results.baseline}, {what}: {_verdict(difference, results)}"
-        for variant in results.variants
-        for what, difference in (("after training", variant.after_difference), ("by area", variant.area_difference))
-        if difference
-    ]
+    """Return which runs learnt nothing, and then a sentence for each comparison with the baseline."""
+    (baseline,) = (variant for variant in results.variants if variant.name == results.baseline)
+    lines = learnt_nothing(results)
+    for variant in results.variants:
+        untrained = [side.name for side in (variant, baseline) if side.learnt_nothing]
+        for what, difference in (("after training", variant.after_difference), ("by area", variant.area_difference)):
+            if difference:
+                lines.append(
+                    f"{variant.name} against {baseline.name}, {what}: {_verdict(difference, results, untrained)}"
+                )
+    return lines
 
 
-def _verdict(difference: Difference, results: Results) -> str:
-    said = f"{difference.verdict} ({_figure(difference, results)}{' points' * (results.measure == 'success')})."
+def _verdict(difference: Difference, results: Results, untrained: list[str]) -> str:
+    unit = " points" if results.measure == "success" else ""
+    said = f"{difference.verdict} ({_figure(difference, results)}{unit})."
+    if untrained:
+        return f"{said} This counts runs of {' and '.join(untrained)} that learnt nothing from LOOP."
     if difference.verdict != "cannot tell":
         return said
     if difference.margin is None:
@@ -109,7 +126,8 @@ def as_latex(results: Results) -> str:
 
     header, *rows = (" & ".join(map(escaped, row)) + r" \\" for row in cells(results))
     columns = "l" + "r" * (len(cells(results)[0]) - 1)
-    top = [r"\begin{table}", r"\centering\small", rf"\caption{{{escaped(caption(results))}}}"]
+    words = " ".join([caption(results), *learnt_nothing(results)])
+    top = [r"\begin{table}", r"\centering\small", rf"\caption{{{escaped(words)}}}"]
     body = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", header, r"\midrule", *rows, r"\bottomrule"]
     return "\n".join([*top, *body, r"\end{tabular}", r"\end{table}", ""])
 
@@ -133,4 +151,6 @@ def _csv_row(variant: VariantResult, results: Results) -> dict[str, object]:
     row[results.against] = variant.spent
     for column in _FIGURES:  # These come last, so that the earlier columns keep their places.
         row |= {f"{column}_{end}": getattr(getattr(variant, column), end, None) for end in ("low", "high")}
+    row["seeds_that_learnt_nothing"] = len(variant.learnt_nothing)
+    row["why_nothing_was_learnt"] = " ".join(dict.fromkeys(variant.learnt_nothing.values()))
     return row

@@ -6,6 +6,7 @@ from pathlib import Path, PurePath
 
 from agents.evaluation.scores import Summary
 from agents.models.spec import resolve
+from agents.training.no_learning import no_learning
 from agents.training.run import Run
 from agents.training.settings import OWN_FILES, Settings
 from agents.validation import parse
@@ -59,6 +60,10 @@ def model_card(run: Run, adapter: Path, merged: bool) -> str:
         loading = (
             "from transformers import AutoModelForCausalLM\n\nmodel = AutoModelForCausalLM.from_pretrained(THIS_FOLDER)"
         )
+    kind = "A model merged with a LoRA adapter" if merged else "A LoRA adapter"
+    warning = ""
+    if unchanged := no_learning(run, up_to=iteration):
+        warning = f"**{unchanged.headline}** {unchanged.reason}\n\n"
     return f"""---
 base_model: {json.dumps(settings.model)}
 library_name: {"transformers" if merged else "peft"}
@@ -67,7 +72,7 @@ tags: [agent, lora, agile-playground]
 
 # {settings.world} agent, iteration {iteration}
 
-{"A model merged with a LoRA adapter" if merged else "A LoRA adapter"} that AGILE Playground trained by {method}, on
+{warning}{kind} that AGILE Playground trained by {method}, on
 `{settings.model}` with quantisation `{settings.quantization}`. The base model's licence applies. It knows that app's
 transcript of this world, and is no general assistant.
 

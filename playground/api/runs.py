@@ -8,6 +8,7 @@ from typing import Any, Self
 from agents.episode import Episode
 from agents.errors import UserError, require
 from agents.evaluation.scores import Summary
+from agents.training.no_learning import no_learning
 from agents.training.presets import load_settings, quick_preset
 from agents.training.run import Run, State
 from playground.workspace import Workspace, home_folder
@@ -25,6 +26,8 @@ class TrainingRun:
         self.name, self.folder, self.settings = run.name, run.folder, run.settings
 
     def __repr__(self) -> str:
+        if unchanged := no_learning(self._run):
+            return f"<TrainingRun {self.name}: {self.state}. {unchanged}>"
         return f"<TrainingRun {self.name}: {self.state}>"
 
     @property
@@ -44,6 +47,12 @@ class TrainingRun:
     @property
     def after(self) -> Summary | None:
         return self._run.evaluation("after")
+
+    @property
+    def learnt_nothing(self) -> str | None:
+        """The reason, if no iteration of LOOP has changed the weights so far. Otherwise None."""
+        unchanged = no_learning(self._run)
+        return str(unchanged) if unchanged else None
 
     @property
     def adapter(self) -> Path | None:

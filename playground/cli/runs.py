@@ -10,6 +10,7 @@ import typer
 from agents.errors import UserError
 from agents.training import exports
 from agents.training.names import method_name
+from agents.training.no_learning import no_learning
 from agents.training.run import Run
 from playground.cli.options import Place, finish, grouped, subcommands
 from playground.workspace.own_play import played_episodes
@@ -28,13 +29,18 @@ def run_document(run: Run) -> dict[str, object]:
     document: dict[str, object] = {"name": run.name, "run": run.folder, "state": status.state, "detail": status.detail}
     document |= {"iterations": len(run.metrics()), "adapter": run.adapter(), "best_adapter": run.best_adapter()}
     document |= {"method": method_name(run.settings), "seed": run.settings.seed}
+    unchanged = no_learning(run)
+    document["learnt_nothing"] = str(unchanged) if unchanged else None
     return document | {"before": before and asdict(before), "after": after and asdict(after)}
 
 
 def _line(document: dict[str, Any]) -> str:
     about = "{method}, seed {seed}  ".format(**document) if document["method"] else ""
     scores = " to ".join(f"{each['success']:.0%}" for each in (document["before"], document["after"]) if each)
-    return "{name}  {state:8}  {0}{iterations} iterations  {1}  {detail}".format(about, scores, **document).rstrip()
+    line = "{name}  {state:8}  {0}{iterations} iterations  {1}  {detail}".format(about, scores, **document).rstrip()
+    if document["learnt_nothing"]:
+        return f"{line}\n  {document['learnt_nothing']}"
+    return line
 
 
 @app.command("list")
@@ -47,7 +53,8 @@ def list_runs(place: Place) -> None:
             documents.append(run_document(run))
         except UserError as error:  # One damaged run must not hide the others.
             known = {"name": run.name, "run": run.folder, "state": "damaged", "detail": str(error), "iterations": 0}
-            documents.append(known | dict.fromkeys(("adapter", "best_adapter", "method", "seed", "before", "after")))
+            unknown = ("adapter", "best_adapter", "method", "seed", "learnt_nothing", "before", "after")
+            documents.append(known | dict.fromkeys(unknown))
     finish(place.as_json, documents, "\n".join(map(_line, documents)) or "No runs.")
 
 

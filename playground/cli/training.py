@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from agents.errors import UserError
+from agents.training.no_learning import no_learning
 from agents.training.presets import load_settings, quick_preset
 from agents.training.process import run_training
 from agents.training.run import Run
@@ -121,6 +122,8 @@ def _train(place: Place, run: Run, only_prepare: bool) -> None:
         if after
         else f"Stopped. Go on with --resume {run.folder.name}"
     )
+    if unchanged := no_learning(run):
+        text = f"{unchanged}\n{text}"
     best = f"\nBest during training: {run.best_adapter()}" if run.best_adapter() else ""
     finish(place.as_json, run_document(run), f"{text}\nAdapter: {run.adapter() or 'none yet'}{best}")
     if status.state != "finished":

@@ -7,6 +7,7 @@ from statistics import fmean
 from agents.evaluation.intervals import difference_of_shares, stored_margin
 from agents.evaluation.scores import Summary
 from agents.markup import escape
+from agents.training.no_learning import NoLearning, no_learning
 from agents.training.preflight import Preflight, no_signal_remedy
 from agents.training.run import Run, Status
 from playground.ui.figures import Rows
@@ -39,11 +40,14 @@ def describe(run: Run, status: Status, rows: Rows) -> str:
     details = " · ".join(filter(None, [status.detail, *facts]))
     about = f'<p><b class="state">{state.capitalize()}</b> · {escape(details)}</p>'
     going = f'<progress value="{len(rows)}" max="{total}"></progress>' * (status.state != "finished")
-    cards = (f'<div class="card advice">{each}</div>' for each in warnings(rows, run.settings.micro_batch_tokens))
-    before, after = run.evaluation("before"), run.evaluation("after")
-    learnt = bool(before and after and _change(before, after).low > 0)
-    notes = _RECORDED * (run.name == RECORDING) + "".join(cards) * (not learnt)
-    return f'<div class="heading">{about}{going}{_result(before, after, status.active)}</div>{notes}'
+    before, after, unchanged = run.evaluation("before"), run.evaluation("after"), no_learning(run)
+    notes = _RECORDED if run.name == RECORDING else ""
+    if unchanged:
+        notes += f'<div class="card advice">{escape(unchanged.reason)}</div>'
+    elif not (before and after and _change(before, after).low > 0):
+        for warning in warnings(rows, run.settings.micro_batch_tokens):
+            notes += f'<div class="card advice">{warning}</div>'
+    return f'<div class="heading">{about}{going}{_result(before, after, status.active, unchanged)}</div>{notes}'
 
 
 @dataclass(frozen=True)
@@ -71,7 +75,7 @@ def _change(before: Summary, after: Summary) -> _Change:
     return _Change(f"Held-out success went from {before.success:.0%} to {after.success:.0%}.", figure, low, high)
 
 
-def _result(before: Summary | None, after: Summary | None, active: bool) -> str:
+def _result(before: Summary | None, after: Summary | None, active: bool, unchanged: NoLearning | None) -> str:
     """In words, with the held-out figures under them."""
     if not before:
         words = "It plays held-out tasks first, to see where it starts." if active else "It has no result yet."
@@ -82,8 +86,12 @@ def _result(before: Summary | None, after: Summary | None, active: bool) -> str:
     elif after:
         change = _change(before, after)
         found = "It learnt." if change.low > 0 else "It got worse." if change.high < 0 else "No clear change."
-        words = f"{found} {change.words}"
+        words = change.words if unchanged else f"{found} {change.words}"
         lines += [_row("after", after), f"<tr><td>Change</td><td>{change.figure}</td></tr>"]
+    if unchanged and active:
+        words = f"LOOP has taught it nothing so far. {words}"
+    elif unchanged:
+        words = f"{unchanged.headline} {words}"
     return f'<h2 class="verdict">{words}</h2><table class="entries held-out">{"".join(lines)}</table>'
 
 
