@@ -45,10 +45,17 @@
     return last && !LIVE_EVENTS.includes(request.event.id) && (request.isTick ? last.at : last.sent) > request.sent;
   }
 
+  // New choices would move the rows of an open list under the pointer, and undo a search of it.
+  function disturbsOpenList(id, value) {
+    const focused = document.activeElement;
+    return focused?.ariaExpanded === 'true' && componentOf(focused)?.id === id && properties(value).includes('choices');
+  }
+
   function current(request, values) {
     const ids = request.event.outputs;
     const overtaken = (value, index) => properties(value).some(name => wasOvertaken(request, ids[index], name));
-    if (request.isTick && values.some(overtaken)) return values.map(() => SKIP);  // The next tick draws it all.
+    const mustWait = (value, index) => overtaken(value, index) || disturbsOpenList(ids[index], value);
+    if (request.isTick && values.some(mustWait)) return values.map(() => SKIP);  // A later tick draws it all.
     return values.map((value, index) => {
       const id = ids[index], kept = {...SKIP};
       for (const name of properties(value)) {
