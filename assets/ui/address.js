@@ -46,7 +46,8 @@ window.agileAddress = (() => {
   }
 
   return {
-    get page() { return page; },
+    // The page whose timer may tick. Until an arrival is answered, a tick would draw another item than the address names.
+    get tickingPage() { return arriving.get(page) ? null : page; },
     listen: (name, listener) => listeners.set(name, listener),
     onChange(listener) { onChange = listener; },
     // Back undoes a change of item, but not the filling in of one, nor another step of the same episode.
@@ -57,6 +58,7 @@ window.agileAddress = (() => {
     settle(name, item) {
       arriving.set(name, arriving.get(name) - 1);
       write(name, item ?? '', true);
+      onChange();
     },
     start() {
       const links = document.querySelectorAll('#top-bar [data-page]');

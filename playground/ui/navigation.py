@@ -44,7 +44,7 @@ class Route:
         self.item = page_value()
         """What the page shows, such as a run's name. Setting it changes the address."""
         self.timer = gr.Timer(_TICK_SECONDS.get(page, 1), active=False)
-        """It ticks while the page is on show."""
+        """It ticks while the page is on show, once its arrival has been answered."""
         self.item.change(None, self.item, js=f"item => agileAddress.show('{page}', item)")
 
     def on_arrival(self, handler: Callable[..., Any], inputs: set[Any], outputs: list[Any]) -> Any:
@@ -69,7 +69,7 @@ class Navigation:
         self._tabs = gr.Tabs(elem_id="pages")
         go = "address => { if (address) location.hash = address; return ''; }"
         self.target.change(None, self.target, self.target, js=go)
-        ticking = f"{json.dumps(list(_TICK_SECONDS))}.map(page => page === agileAddress.page)"
+        ticking = f"{json.dumps(list(_TICK_SECONDS))}.map(page => page === agileAddress.tickingPage)"
         timers = [self._routes[page].timer for page in _TICK_SECONDS]
         self._bar.click(None, None, timers, js=f"() => {ticking}.map(active => ({{__type__: 'update', active}}))")
 

@@ -100,6 +100,8 @@ class ComparePage:
         """There may be new adapters, and the world that the browser has kept may be on offer no longer."""
         world = values[self._world] if values[self._world] in [name for _, name in self._worlds] else DEFAULT_WORLD
         form = self._sides[0].choices() | self._sides[1].choices() | self._files.show(world, values)
+        if event.item:
+            values = values | {self._drawn: ""}
         return form | {self._world: world} | self._draw(values, event.item or values[self._route.item])
 
     def _compare(self, values: Values) -> Any:

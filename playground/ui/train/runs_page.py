@@ -108,10 +108,10 @@ class RunsPage:
         self._route.on_arrival(self._arrive, watched | self._form.inputs, [*views, *self._form.outputs])
 
     def _arrive(self, values: Values, event: gr.EventData) -> Values:
-        chosen: Values = {}
-        with friendly_errors():
-            chosen = {self._run: self._jobs.get(event.item).folder.name} if event.item else {}
-        return self._form.refresh(values) | self._changes(values | chosen)
+        if event.item:
+            with friendly_errors():
+                values = values | {self._run: self._jobs.get(event.item).folder.name, self._drawn: "{}"}
+        return self._form.refresh(values) | self._changes(values)
 
     def _start_run(self, values: Values) -> Any:
         with friendly_errors():

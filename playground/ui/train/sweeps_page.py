@@ -92,8 +92,9 @@ class SweepsPage:
         )
 
     def _arrive(self, values: Values, event: gr.EventData) -> Any:
-        with friendly_errors():
-            values = values | ({self._sweep: self._sweeps.get(event.item).name} if event.item else {})
+        if event.item:
+            with friendly_errors():
+                values = values | {self._sweep: self._sweeps.get(event.item).name, self._drawn: ""}
         return self._refresh(values)
 
     def _world(self, values: Values) -> str:
@@ -171,6 +172,8 @@ class SweepsPage:
             self._delete: gr.update(interactive=state not in (None, "queued", "running")),
         }
         changed, drawn = changed_views(views, values[self._drawn], {self._chart: results})
+        if name == values[self._sweep] and self._route.item not in changed:
+            views[self._sweep] = gr.update(choices=names)  # Sending the name back could undo a later choice.
         views[self._chart] = sweep_view.curves(results) if results and self._chart in changed else None
         return {view: views[view] for view in changed} | {self._drawn: drawn} if changed else gr.skip()
 
