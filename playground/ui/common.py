@@ -97,14 +97,26 @@ def clickable(elem_id: str | None = None) -> Any:
 
 
 def confirmed_click(control: gr.Button, question: str, work: Callable[[str], Any], chosen: gr.Dropdown) -> Any:
-    """The browser asks first. `work` is given the value of `chosen`, and returns its update."""
+    """On a click, have the browser ask a question before work is done on the item that a list shows.
+
+    Args:
+        control: The button.
+        question: It must contain `{name}`, which stands for the item's label in the list.
+        work: It is given the value of `chosen`, and returns that list's update.
+        chosen: The list.
+    """
 
     def if_confirmed(name: str | None) -> Any:
         with friendly_errors():
             return work(name) if name else gr.skip()
         return gr.skip()
 
-    ask = f"name => confirm({json.dumps(question)}) ? name : null"
+    chosen.elem_id = chosen.elem_id or f"list-{id(chosen):x}"
+    before, after = question.split("{name}")
+    ask = f"""name => {{
+        const label = document.querySelector('#{chosen.elem_id} input').value || name;
+        return name && confirm({json.dumps(before)} + label + {json.dumps(after)}) ? name : null;
+    }}"""
     return control.click(if_confirmed, chosen, chosen, js=ask, **EVENT)
 
 

@@ -82,7 +82,8 @@ class SweepsPage:
         self._start.click(self._start_sweep, form, self._sweep, **EVENT)
         self._stop.click(self._stop_sweep, self._sweep, **EVENT)
         self._resume.click(self._resume_sweep, self._sweep, **EVENT)
-        confirmed_click(self._delete, "Delete this sweep, with all of its runs?", self._delete_sweep, self._sweep)
+        question = "Delete the sweep “{name}”, with all of its runs?"
+        confirmed_click(self._delete, question, self._delete_sweep, self._sweep)
         while_busy(self._export, "Exporting…", self._export_sweep, {*chosen, self._kind}, self._file)
         self._sweep.change(lambda: gr.update(value=None, visible=False), None, self._file, **EVENT)
         triggers = [self._route.timer.tick, *(control.change for control in chosen)]
