@@ -34,7 +34,8 @@ def test_a_plug_in_is_played_with_its_credit(open_page):
 
 def test_a_benchmark_is_downloaded_added_replaced_and_removed_where_it_is_picked(app, open_page, tmp_path):
     page = open_page()
-    page.on("dialog", lambda dialog: dialog.accept())
+    asked = []
+    page.on("dialog", lambda dialog: (asked.append(dialog.message), dialog.accept()))
     box = page.locator(".benchmark").filter(visible=True)
     page.get_by_label("Official ALFWorld").click()
     button(page, "Download").click()
@@ -53,6 +54,10 @@ def test_a_benchmark_is_downloaded_added_replaced_and_removed_where_it_is_picked
     button(page, "Remove the copy").click()
     expect(box).to_contain_text("The workspace has no copy")
     assert not (app.home / "data" / "webshop").exists()
+    assert [each.partition("?")[0] for each in asked] == [
+        "Replace the workspace’s copy of WebShop",
+        "Remove the workspace’s copy of WebShop",
+    ]
 
     visit(page, "stream")
     choose(page, "Questions", "MedMCQA")

@@ -19,12 +19,15 @@ from playground.workspace import Workspace
 from playground.workspace.datasets import DATASETS, Progress
 
 _REPLACE = "Replace the copy"
+_TITLES = json.dumps({world: dataset.title for world, dataset in DATASETS.items()})
 _CONFIRM_REPLACING = f"""(world, path, label) => label !== '{_REPLACE}' || confirm(
-    'Replace the workspace’s copy? Episodes of tasks that the new files lack cannot be played again.'
+    'Replace the workspace’s copy of ' + {_TITLES}[world] + '? '
+    + 'Episodes of tasks that the new files lack cannot be played again.'
 ) ? [world, path, label] : ['', path, label]"""
-_CONFIRM_REMOVING = (
-    "world => confirm('Remove the workspace’s copy? The files that it was made from stay.') ? world : ''"
-)
+_CONFIRM_REMOVING = f"""world => confirm(
+    'Remove the workspace’s copy of ' + {_TITLES}[world] + '? The files that it was made from stay.'
+) ? world : ''
+"""
 
 
 class BenchmarkBox:

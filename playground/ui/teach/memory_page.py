@@ -94,7 +94,7 @@ class MemoryPage:
 
         self._route.on_arrival(self._arrive, inputs, outputs)
         on([self._new_bank.submit], self._make_bank, self._new_bank)
-        question = "Delete this bank, with its entries and its list of files? Its questions stay in Episodes."
+        question = "Delete the bank “{name}”, with its entries and its list of files? Its questions stay in Episodes."
         deleted = confirmed_click(self._delete_bank, question, self._remove_bank, self._bank)
         deleted.then(lambda values: self._do(values, self._chosen_bank), inputs, outputs, **EVENT)
         on([self._page.submit, self._page.input], lambda _: None)
