@@ -91,7 +91,7 @@ def _verdict(difference: Difference, results: Results, untrained: list[str]) -> 
     unit = " points" if results.measure == "success" else ""
     said = f"{difference.verdict} ({_figure(difference, results)}{unit})."
     if untrained:
-        return f"{said} This counts runs of {' and '.join(untrained)} that learnt nothing from LOOP."
+        return f"{said} This counts runs of {' and '.join(untrained)} that learnt nothing."
     if difference.verdict != "cannot tell":
         return said
     if difference.margin is None:
