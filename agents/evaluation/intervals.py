@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from statistics import NormalDist, fmean, stdev
 
 _Z = NormalDist().inv_cdf(0.975)
+_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
@@ -39,22 +40,18 @@ def unseen_share(count: int) -> float:
 def margin(scores: Sequence[float]) -> float | None:
     """Return half of the interval for a mean score, or None for fewer than two scores.
 
-    The normal interval alone is too narrow when the scores nearly all agree. So `unseen_share` of a whole win is added
-    to it in quadrature. The result is no larger than it takes to cover 0, 1 and every score.
+    It is the normal interval. Scores that all agree would give that no width, so they get `unseen_share` of a win.
     """
     if len(scores) < 2:
         return None
-    mean, lowest, highest = fmean(scores), min(0, *scores), max(1, *scores)
-    normal = _Z * stdev(scores) / math.sqrt(len(scores))
-    unseen = unseen_share(len(scores)) * max(highest, -lowest)
-    return min(math.hypot(normal, unseen), max(mean - lowest, highest - mean))
+    return margin_with_width(_Z * stdev(scores) / math.sqrt(len(scores)), len(scores))
 
 
-def stored_margin(stored: float | None, count: int) -> float | None:
-    """Return a stored `margin` of `count` scores. An earlier release stored 0 when the scores all agreed."""
-    if stored is None:
-        return None
-    return stored or unseen_share(count)
+def margin_with_width(half: float | None, count: int) -> float | None:
+    """Return the half-width of a normal interval over `count` scores, widened if the scores all agreed."""
+    if half is not None and half < _ROUNDING:
+        return unseen_share(count)
+    return half
 
 
 def student_quantile(share: float, count: int) -> float:

@@ -3,8 +3,9 @@
 import math
 import zipfile
 from collections.abc import Iterator
+from statistics import fmean
 
-from agents.evaluation.intervals import difference_of_shares, mean_difference, wilson
+from agents.evaluation.intervals import difference_of_shares, margin, wilson
 from agents.evaluation.scores import Summary
 from agents.training.run import Run
 from benchmarks.evidence.notebook import Notebook
@@ -96,7 +97,8 @@ def cost(book: Notebook) -> Iterator[str]:
         asked = " to ".join(_share(each.advice_rate, each.episodes) for each in (before, after))
         yield f"c = {price}: asked {asked}; {_score(run)}; {_minutes_of_iterations(run)}"
         gains = [each.total_score - before.by_stream[name].total_score for name, each in after.by_stream.items()]
-        yield f"c = {price}: paired over {len(gains)} streams of one question, {mean_difference(gains, limit=1)}"
+        gain = f"{fmean(gains):+.3f} ± {margin(gains):.3f}"
+        yield f"c = {price}: paired over {len(gains)} streams of one question, {gain}"
         curves[f"c = {price}"] = [(row["iteration"], row["advice_rate"]) for row in run.metrics()]
     yield draw(book.folder, curves, "iteration", "advice rate in training")
 

@@ -9,7 +9,7 @@ import plotly.graph_objects as go
 
 from agents.agile.advisers import Adviser, always_ask_score
 from agents.episode import Episode
-from agents.evaluation.intervals import stored_margin
+from agents.evaluation.intervals import margin_with_width
 from agents.evaluation.scores import Result, Summary, summarise_stream
 from agents.markup import escape
 from agents.worlds.questions.answers import write_short
@@ -156,7 +156,7 @@ def trace(episode: Episode, question: Question | None = None) -> str:
 
 
 def _total_score(summary: Summary) -> str:
-    margin = stored_margin(summary.total_margin, summary.episodes - summary.ungraded)
+    margin = margin_with_width(summary.total_margin, summary.episodes - summary.ungraded)
     if margin is None:
         return f"{summary.total_score:.3f}"
     return f"{summary.total_score:.3f} ± {margin:.3f}"

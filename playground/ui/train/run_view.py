@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from statistics import fmean
 
-from agents.evaluation.intervals import difference_of_shares, stored_margin
+from agents.evaluation.intervals import difference_of_shares, margin_with_width
 from agents.evaluation.scores import Summary
 from agents.markup import escape
 from agents.training.no_learning import NoLearning, no_learning
@@ -64,7 +64,7 @@ def _change(before: Summary, after: Summary) -> _Change:
     """In the total score, where that is not just success: an agent that always asks is always right."""
     if any(each.total_score != each.success for each in (before, after)):
         gain = after.total_score - before.total_score
-        margins = [stored_margin(each.total_margin, each.episodes - each.ungraded) for each in (before, after)]
+        margins = [margin_with_width(each.total_margin, each.episodes - each.ungraded) for each in (before, after)]
         margin = math.hypot(*(math.inf if each is None else each for each in margins))
         words = f"The held-out total score went from {before.total_score:.2f} to {after.total_score:.2f}."
         figure = f"{gain:+z.3f} in total score" + f" (± {margin:.3f})" * math.isfinite(margin)
