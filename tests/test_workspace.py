@@ -1,7 +1,10 @@
 """Tabs, jobs and the HTML, without a browser."""
 
 import html
+import json
 import re
+import subprocess
+import sys
 import weakref
 from dataclasses import replace
 from pathlib import Path
@@ -10,16 +13,19 @@ import pytest
 
 from agents.agile.executor import Executor
 from agents.credit.efca import Efca, overlay
-from agents.episode import AgentSettings
+from agents.episode import AgentSettings, ModelSpec
 from agents.errors import UserError
+from agents.models import loading
+from agents.models.loading import load_for_play
 from agents.models.scoring import context_ids
 from agents.training.own_play import read_demonstrations
 from agents.training.presets import load_settings
 from agents.worlds import task_source
+from playground.api import Helpdesk
 from playground.ui import figures, transcript
 from playground.ui.train import run_view
 from playground.workspace import Workspace
-from playground.workspace.models import Models
+from playground.workspace.models import Models, shared_models
 from playground.workspace.session import Sessions
 from playground.workspace.tabs import Tabs
 from tests.helpers import WordEmbedder, app_setup, start, write
@@ -177,6 +183,48 @@ def test_the_app_gives_up_its_model_when_a_run_needs_the_room(tmp_path, tiny, mo
         choices = tuple(replace(choice, logprob=0, entropy=0) for choice in step.sample.choices)
         step.sample = replace(step.sample, choices=choices, alternatives=None)
     assert reloaded == cached
+
+
+def test_switching_models_frees_the_last_at_once_unless_two_episodes_take_turns(tmp_path, tiny):
+    sessions = Sessions(Workspace(tmp_path), Models(training=lambda: False))
+    setup = app_setup(model=tiny, adapter="none", memory=False, seed=1, advice_limit=0)
+    first, second, third = (sessions.start(setup.with_agent(quantization=each)) for each in ("none", "nf4", "int8"))
+
+    def loaded(*begun):
+        return [each.loading().result().model is not None for each in begun]
+
+    first.advance()
+    weights = weakref.ref(first.loading().result().model)
+    second.advance()
+    assert weights() is None and loaded(first, second) == [False, True]
+    first.advance()
+    assert loaded(first, second) == [True, True]
+    third.advance()
+    assert loaded(first, second, third) == [False, False, True]
+
+
+def test_a_model_is_freed_without_waiting_for_a_collection(tiny):
+    model = load_for_play(ModelSpec(tiny))
+    model.encode("Hello")
+    alive = weakref.ref(model)
+    del model
+    assert alive() is None
+
+
+def test_helpdesks_share_one_model(tmp_path, tiny, monkeypatch):
+    loads = []
+    monkeypatch.setattr(loading, "load_for_play", lambda *given: loads.append(given) or load_for_play(*given))
+    shared_models.cache_clear()
+    for bank in ("one", "two"):
+        assert Helpdesk(bank, home=tmp_path, model=tiny).ask("Is it red?").id
+    assert len(loads) == 1
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("way", ["app", "api"])
+def test_three_starters_and_four_banks_fit_in_a_small_memory(way):
+    printed = subprocess.check_output([sys.executable, "-m", "benchmarks.switching_memory", way])
+    assert json.loads(printed)["peak"] < 2.2
 
 
 def test_only_a_persons_moves_that_worked_are_learnt(tmp_path, tiny, cli):

@@ -1,5 +1,6 @@
 """Which processor a model runs on, and what is known of its memory."""
 
+import ctypes
 import gc
 import platform
 import sys
@@ -52,8 +53,15 @@ def is_out_of_memory(error: BaseException) -> bool:
     return isinstance(error, torch.OutOfMemoryError | MemoryError) or (isinstance(error, RuntimeError) and said)
 
 
+def trim_heap() -> None:
+    """Give the system the memory that has been freed. glibc would keep most of a model's for later use."""
+    if sys.platform == "linux" and hasattr(library := ctypes.CDLL(None), "malloc_trim"):
+        library.malloc_trim(0)
+
+
 def release_memory() -> None:
     gc.collect()
+    trim_heap()
     if cuda.is_initialized():
         cuda.empty_cache()
     elif torch.backends.mps.is_available():

@@ -10,7 +10,7 @@ import torch
 from agents.episode import Device, ModelSpec
 from agents.errors import UserError, unknown
 from agents.models import libraries
-from agents.models.devices import compute_dtype, is_out_of_memory, keep_within_memory, pick_device
+from agents.models.devices import compute_dtype, is_out_of_memory, keep_within_memory, pick_device, trim_heap
 from agents.models.hub import Progress, fetch
 from agents.models.model import LanguageModel
 from agents.models.nf4 import quantising_in_strips
@@ -103,6 +103,7 @@ def _load_base(
     device, folder = pick_device(wanted), fetch(spec.model, spec.revision, progress)
     if progress:
         progress(f"Loading {spec.model}")
+    trim_heap()
     keep_within_memory(device)
     torch.backends.cuda.enable_cudnn_sdp(False)  # cuDNN makes a plan for each shape, and here no two are alike.
     from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig

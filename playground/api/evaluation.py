@@ -14,6 +14,7 @@ from agents.specs import AgentSpec
 from agents.validation import parse
 from playground.cli.choices import load_agent, task_spec
 from playground.workspace import datasets_in
+from playground.workspace.models import shared_models
 
 
 def evaluate(
@@ -55,6 +56,8 @@ def evaluate(
     )
     device = parse(cast(Any, Device), options.pop("device", "auto"), "device")
     spec, source = parse(AgentSpec, options), datasets_in(Path(home) if home else None).with_data(tasks).source()
+    if spec.policy == "model" and not spec.endpoint:
+        shared_models().unload()  # A helpdesk loads its own again when it is next asked.
     task_ids, agent = tasks.pick(source, limit), load_agent(spec, tasks, device)
     with resumable([asdict(tasks), asdict(spec), limit], resume, "resume=True") as kept:
         results = play_tasks(source, task_ids, agent, keep=on_episode, played=kept.part())

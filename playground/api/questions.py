@@ -1,6 +1,5 @@
 """Asks and teaches an agent, as the commands `ask` and `inbox` do."""
 
-import functools
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -11,15 +10,9 @@ from agents.validation import parse
 from agents.worlds import OWN_QUESTIONS
 from playground.workspace import Workspace
 from playground.workspace.assistant import Assistant, Reply
-from playground.workspace.models import Models
+from playground.workspace.models import shared_models
 from playground.workspace.session import Sessions
 from playground.workspace.setup import APP_AGENT, DEFAULT_BANK
-
-
-@functools.cache
-def _models() -> Models:
-    """All the helpdesks of a process share their models."""
-    return Models(lambda: False)
 
 
 class Helpdesk:
@@ -45,7 +38,7 @@ class Helpdesk:
         self._workspace, self._bank = Workspace(Path(home) if home else None), bank
         self._agent = parse(AgentSpec, asdict(APP_AGENT) | {"mode": None} | options)
         self._agent.refuse_unused(OWN_QUESTIONS)
-        self._assistant = Assistant(Sessions(self._workspace, _models()))
+        self._assistant = Assistant(Sessions(self._workspace, shared_models()))
         files = [Path(each) for each in ([documents] if isinstance(documents, str | Path) else documents)]
         known = self._assistant.knowledge(bank)
         self._knowledge = self._assistant.with_files(known, Path(products) if products else None, files)

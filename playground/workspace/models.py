@@ -1,21 +1,24 @@
-"""The models that the app plays with. They load in the background, so that the page never waits for one."""
+"""The models that the app plays with. They load in the background, so that the page never waits for one.
+
+One model's weights are in memory at a time. A second stays only while episodes of both are being played in turn.
+"""
 
 import contextlib
+import functools
 import logging
 import os
 import threading
 import time
 import weakref
-from collections import OrderedDict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from typing import TYPE_CHECKING, TypeVar
 
 import psutil
 
 from agents.agile.endpoint_player import EndpointPlayer
-from agents.agile.players import SCRIPTED, LoadedPlayer, Player, PlayerName
-from agents.episode import Device, ModelSpec
+from agents.agile.players import SCRIPTED, LoadedPlayer, Player, PlayerName, Turn
+from agents.episode import Device, ModelSpec, Sample
 from agents.errors import UserError
 from agents.models import libraries
 
@@ -23,7 +26,6 @@ if TYPE_CHECKING:
     from agents.models.model import LanguageModel
 
 T = TypeVar("T")
-_KEPT = 2
 _WATCH_SECONDS = 2
 _IDLE_SECONDS = 20
 _SPARE_BYTES = 2 * 10**9
@@ -35,14 +37,14 @@ class Models:
         self.device = device
         self.status = ""
         self.training = training
-        self._loads: OrderedDict[ModelSpec, Future[Player]] = OrderedDict()
+        self._loads: dict[ModelSpec, Future[Player]] = {}
         self._residents: weakref.WeakSet[_Resident] = weakref.WeakSet()
         self._lock = threading.Lock()
-        self._sampling = threading.Lock()
+        self._sampling = threading.RLock()
         self._threads = 0
 
     def player(self, spec: PlayerName) -> "Future[Player]":
-        """Start loading, unless that is done or under way. Whoever holds the result keeps it after it is evicted."""
+        """Start loading, unless that is done or under way. Weights that have been unloaded load again on use."""
         if isinstance(spec, str):
             script: Future[Player] = Future()
             script.set_result(SCRIPTED[spec])
@@ -51,9 +53,6 @@ class Models:
             if spec not in self._loads:
                 self._loads[spec] = Future()
                 threading.Thread(target=self._load, args=(spec, self._loads[spec]), daemon=True).start()
-            self._loads.move_to_end(spec)
-            while len(self._loads) > _KEPT:
-                self._loads.popitem(last=False)
             return self._loads[spec]
 
     def loaded(self, spec: PlayerName) -> Player:
@@ -72,6 +71,21 @@ class Models:
         while True:
             time.sleep(_WATCH_SECONDS)
             self.make_room()
+
+    def unload(self, keep_latest: bool = False) -> None:
+        """Drop all models' weights. With `keep_latest`, those of the one that was used last stay, unless it is idle."""
+        with self._lock:
+            residents = sorted(self._residents, key=lambda each: each.used)
+        with self._sampling:
+            loaded = [each for each in residents if each.model]
+            if keep_latest and loaded and not loaded[-1].idle:
+                loaded.pop()
+            for resident in loaded:
+                resident.model = None
+        if loaded:
+            from agents.models.devices import release_memory
+
+            release_memory()
 
     def make_room(self) -> None:
         """While a run is going, drop the models that are on its GPU, and idle ones if memory is short."""
@@ -118,14 +132,21 @@ class Models:
             result.set_exception(error)
 
 
+@functools.cache
+def shared_models() -> Models:
+    """Return the models that all of a program's helpdesks share."""
+    return Models(lambda: False)
+
+
 class _Resident(LoadedPlayer):
     """The app's local model. It takes turns with the others, and keeps off the GPU while a run trains."""
 
     def __init__(self, models: Models, spec: ModelSpec) -> None:
         super().__init__(spec, models.device, models.report)
         self._models = models
-        self._used = time.monotonic()
+        self.used = time.monotonic()
         self._displaced = False
+        models.unload()
         self._load()
 
     @property
@@ -134,13 +155,23 @@ class _Resident(LoadedPlayer):
 
     @property
     def idle(self) -> bool:
-        return self.model is not None and time.monotonic() > self._used + _IDLE_SECONDS
+        return self.model is not None and time.monotonic() > self.used + _IDLE_SECONDS
+
+    def respond(self, turns: Sequence[Turn]) -> Sequence[Sample | None]:
+        with self._models.turn():
+            if self.model is None and any(executor.episode.steps for executor, _ in turns):
+                # It was unloaded in the middle of an episode, so the two models would go on unloading each other.
+                self._models.unload(keep_latest=True)
+                self._load()
+            return super().respond(turns)
 
     def using(self, work: Callable[["LanguageModel"], T], device: Device | None = None) -> T:
         with self._models.turn():
+            if self.model is None:
+                self._models.unload()
             if self.model is None or (self._displaced and not self._models.training()):
                 self._load()
-            self._used = time.monotonic()
+            self.used = time.monotonic()
             return super().using(work, device)
 
     def _load(self) -> None:
@@ -150,7 +181,7 @@ class _Resident(LoadedPlayer):
 
             self.model, self._displaced = None, self._models.training() and pick_device(self.device).type != "cpu"
             super().using(lambda model: None, "cpu" if self._displaced else None)
-        self._used = time.monotonic()
+        self.used = time.monotonic()
         place = "the GPU" if self.on_accelerator else "the CPU"
         reason = ", as the GPU's memory is too small" * (self.device != self._models.device)
         self._models.report(f"Model ready, on {place}{reason}")

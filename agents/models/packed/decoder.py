@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.nn.functional import rms_norm, silu
 from torch.utils.checkpoint import checkpoint
 
+from agents.models.devices import trim_heap
 from agents.models.packed.attention import Attend, Row
 from agents.models.packed.matmul import weight_dtype
 from agents.models.packed.projection import Adapter, Projection
@@ -49,7 +50,12 @@ class Decoder:
         self.stored: torch.dtype = weight_dtype(size) if embeddings.is_cpu and not full_precision else embeddings.dtype
         """The dtype of the projections' weights, unless they are quantised."""
         project = functools.partial(Projection, stored=self.stored, roomy=size <= _ROOMY_UP_TO)
-        build = functools.partial(_Layer, heads=network.config.num_attention_heads, project=project)
+
+        def build(layer: Any) -> _Layer:
+            built = _Layer(layer, heads=network.config.num_attention_heads, project=project)
+            trim_heap()  # Or both forms of every layer's weights would be held until the last is built.
+            return built
+
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:  # Packing a matrix in fp16 uses one core.
             self._layers = list((pool.map if self.stored == torch.float16 else map)(build, self._inner.layers))
         self._norm = _RmsNorm(self._inner.norm)
