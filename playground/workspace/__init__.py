@@ -102,7 +102,8 @@ class Workspace:
     def delete_bank(self, name: str) -> None:
         """With all of its entries. It is refused while an answer that would go into it is awaited."""
         bank = self.bank(name, create=False)
-        setups = (self.episodes.get(request.episode).setup for request in self.episodes.requests())
+        waiting = (self.episodes.get(request.episode) for request in self.episodes.requests())
+        setups = (stored.setup for stored in waiting if not stored.origin)  # A fork writes to no bank.
         require(
             not any(setup.agent.memory and setup.bank == name for setup in setups),
             f"A request of the bank “{name}” is waiting. Answer or decline it in the Inbox first.",

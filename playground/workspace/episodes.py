@@ -153,14 +153,16 @@ class EpisodeStore:
         self.database.write(_SET_LATEST, (tab, id))
 
     def requests(self, stream: int | None = None) -> list[Request]:
-        """Oldest first: of one stream, or of everything."""
+        """Oldest first: of one stream, or of everything. An imported episode cannot go on, so it asks for nothing."""
         query = """SELECT id, steps, task, question FROM episodes
-            WHERE state = 'waiting' AND origin IS NULL AND (? IS NULL OR stream = ?) ORDER BY id"""
+            WHERE state = 'waiting' AND json_extract(origin, '$.kind') IS NOT 'import'
+            AND (? IS NULL OR stream = ?) ORDER BY id"""
         return [Request(*row) for row in self.database.read(query, (stream, stream))]
 
     def unfinished_games(self, limit: int) -> list[tuple[int, Result]]:
-        """The latest of Play whose last step was a request that has been resolved, so that they can go on."""
-        query = """SELECT id, result FROM episodes WHERE state = 'open' AND tab IS NOT NULL
+        """The latest games and forks whose last step was a request that has been resolved, so that they can go on."""
+        query = """SELECT id, result FROM episodes
+            WHERE state = 'open' AND (tab IS NOT NULL OR json_extract(origin, '$.kind') = 'branch')
             AND json_extract(episode, '$.steps[#-1].advice.question') != '' ORDER BY id DESC LIMIT ?"""
         return [(id, parse(Result, json.loads(result))) for id, result in self.database.read(query, (limit,))]
 

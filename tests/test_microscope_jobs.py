@@ -1,0 +1,54 @@
+"""The microscope's experiments on stored episodes, without a browser."""
+
+import pytest
+
+from agents.microscope import write_transcripts
+from playground.workspace import Workspace
+from playground.workspace.microscope_jobs import MicroscopeJobs, fork_key
+from playground.workspace.models import Models
+from playground.workspace.session import Sessions
+from tests.helpers import WordEmbedder, app_setup, until
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    return Workspace(tmp_path / "home", WordEmbedder())
+
+
+@pytest.fixture
+def sessions(workspace):
+    return Sessions(workspace, Models(training=lambda: False))
+
+
+@pytest.fixture
+def jobs(sessions):
+    return MicroscopeJobs(sessions.workspace, sessions.models)
+
+
+def wait_for_job(workspace, key):
+    until(lambda: not workspace.experiments.job(key).running)
+    assert workspace.experiments.job(key).problem == ""
+
+
+def forked(jobs, id, action="", memory=()):
+    """Fork an episode at its first step, and stop there."""
+    stored = jobs.workspace.episodes.get(id)
+    jobs.fork(stored, 0, "", action, "", memory, go_on=False)
+    wait_for_job(jobs.workspace, fork_key(stored))
+    return jobs.workspace.library.branches(id)[0]
+
+
+def test_a_forks_request_waits_in_the_inbox_and_an_imported_one_does_not(workspace, sessions, jobs, tmp_path):
+    original = sessions.start(app_setup(policy="expert", bank="mine", advice_limit=1), "tab")
+    original.act("look")
+    branch = sessions.get(forked(jobs, original.id, "inventory").id)
+    branch.advance()
+    write_transcripts([branch.executor.episode], file := tmp_path / "waiting.jsonl")
+    workspace.library.import_file(file)
+    (request,) = workspace.episodes.requests()
+    assert (request.episode, request.question) == (branch.id, branch.executor.unanswered.question)
+
+    sessions.delete_bank("mine")  # The fork's answer would not go into it.
+    branch.answer("Try the fridge.", request.step)
+    assert workspace.episodes.requests() == []
+    assert [id for id, _ in workspace.episodes.unfinished_games(5)] == [branch.id]
