@@ -88,6 +88,21 @@ def test_branches_stand_beside_the_original_and_outlive_a_refresh(open_page):
     expect(page.locator("#examined .step .actor").last).to_have_text("scripted expert")
 
 
+def test_a_fork_plays_a_block_of_several_lines(open_page):
+    page = open_page()
+    page.get_by_label("Generated apps").click()
+    expect(page.locator(".apps .checks .open").first).to_be_visible()
+    type_action(page, "total = 1\nprint(total)")
+    inspect(page, "Fork")
+    expect(field(page, "Step")).to_have_value("1. total = 1 …")
+    field(page, "Another block").fill(block := "for number in (2, 3):\n    print(number * 7)")
+    field(page, "Play on to the end").uncheck()
+    button(page, "Fork").click()
+    expect(page.locator(".branch")).to_have_count(2)
+    assert page.locator(".branch .action").last.text_content() == block
+    assert page.locator(".branch .output").last.text_content().split() == ["14", "21"]
+
+
 def test_a_credit_check_is_cancelled_and_then_answers(open_page):
     page = played(open_page, "look", f"go to {hiding_place(open_world())}", player="Scripted expert")
     steps = page.locator(".step").count()

@@ -2,12 +2,13 @@
 
 import pytest
 
-from agents.microscope import write_transcripts
+from agents.episode import Recalled
+from agents.microscope import load_player, play, write_transcripts
 from playground.workspace import Workspace
 from playground.workspace.microscope_jobs import MicroscopeJobs, fork_key
 from playground.workspace.models import Models
 from playground.workspace.session import Sessions
-from tests.helpers import WordEmbedder, app_setup, until
+from tests.helpers import WordEmbedder, TASK, app_setup, open_world, until
 
 
 @pytest.fixture
@@ -52,3 +53,12 @@ def test_a_forks_request_waits_in_the_inbox_and_an_imported_one_does_not(workspa
     branch.answer("Try the fridge.", request.step)
     assert workspace.episodes.requests() == []
     assert [id for id, _ in workspace.episodes.unfinished_games(5)] == [branch.id]
+
+
+def test_a_fork_with_other_memory_keeps_the_lines_of_an_entry_that_was_not_edited(workspace, jobs):
+    episode = play(open_world(), load_player("expert"))
+    kept = Recalled(7, "Q: Where is the mug?\nA: On the shelf.", 0.9, question="Where is the mug?", answer="On the shelf.")
+    episode.recalled = (kept, Recalled(8, "Look in the sink.", 0.8))
+    id = workspace.episodes.add(app_setup(policy="expert", task=TASK), episode, "tab")
+    branch = forked(jobs, id, memory=["Q: Where is the mug? A: On the shelf.", "Look in the bin."])
+    assert branch.episode.recalled == (kept, Recalled(0, "Look in the bin.", 1.0))

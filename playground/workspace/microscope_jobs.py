@@ -8,7 +8,7 @@ from typing import Any, cast
 
 from agents.agile.players import NOISY, SCRIPTED, PlayerName, Script
 from agents.credit.efca import Efca
-from agents.episode import Advice
+from agents.episode import Advice, Episode
 from agents.errors import require
 from agents.memory.entry import Entry
 from agents.microscope.credit_check import CheckedStep, check_credit, expected_turns
@@ -99,8 +99,8 @@ class MicroscopeJobs:
         self, stored: Stored, step: int, choice: str, action: str, advice: str, memory: Sequence[str], go_on: bool
     ) -> None:
         episode, name = stored.episode, self.player(stored, choice)
-        recalled = None if list(memory) == [" ".join(entry.text.split()) for entry in episode.recalled] else memory
-        changes = [f"“{action}”"] * bool(action) + [f"advice “{advice}”"] * bool(advice)
+        recalled = _changed_memory(episode, memory)
+        changes = [f"“{first_line(action)}”"] * bool(action) + [f"advice “{advice}”"] * bool(advice)
         changes += ["other memory"] * (recalled is not None) + [f"played on by {_name(choice)}"] * bool(choice)
         # With nothing changed, the same seed would only repeat the episode.
         seed = None if changes else episode.seed + 1 + len(self.workspace.library.branches(stored.id))
@@ -187,6 +187,26 @@ class MicroscopeJobs:
             return Payoff(name, gains)
 
         self._experiments.start(advice_key(stored, step), work)
+
+
+def first_line(action: str) -> str:
+    """Return an action as a label shows it. An ellipsis stands for the later lines of a block."""
+    first, _, rest = action.strip().partition("\n")
+    if rest:
+        return f"{first} …"
+    return first
+
+
+def _changed_memory(episode: Episode, lines: Sequence[str]) -> list[str] | None:
+    """Return the entries that the lines stand for, or None if they are the ones that the episode recalled.
+
+    The form shows each entry on one line. An entry that was not edited gets its own line breaks back.
+    """
+    shown = [" ".join(entry.text.split()) for entry in episode.recalled]
+    if list(lines) == shown:
+        return None
+    originals = {line: entry.text for line, entry in zip(shown, episode.recalled, strict=True)}
+    return [originals.get(line, line) for line in lines]
 
 
 def _name(choice: str) -> str:

@@ -5,12 +5,13 @@ from typing import Any
 
 import gradio as gr
 
-from agents.errors import UserError
+from agents.errors import UserError, require
 from agents.markup import escape
 from playground.ui import episode_html
 from playground.ui.common import Values, note
 from playground.ui.microscope.tool import Action, View, experiment_events
 from playground.ui.watch import Watch
+from playground.workspace.episodes import Stored
 from playground.workspace.microscope_jobs import MicroscopeJobs, fork_key
 
 _SHOWN = 6
@@ -25,9 +26,10 @@ class ForkTool:
             self._advice = gr.Textbox(label="Or other advice", max_lines=1, min_width=150)
             self._memory = gr.Textbox(label="Memory, an entry a line", max_lines=3, min_width=180, scale=2)
             self._go_on = gr.Checkbox(True, label="Play on to the end", scale=0, min_width=120)
+        self._block = gr.Textbox(label="Another block", lines=3, max_lines=12, visible=False, elem_id="fork-block")
         self._watch = Watch(microscope_jobs.workspace.experiments, "Fork")
         self._branches = gr.HTML()
-        self.inputs: list[Any] = [self._action, self._advice, self._memory, self._go_on]
+        self.inputs: list[Any] = [self._action, self._block, self._advice, self._memory, self._go_on]
         self.outputs = [*self.inputs, *self._watch.outputs, self._branches]
 
     def events(self) -> list[tuple[list[Any], Action | None]]:
@@ -35,6 +37,9 @@ class ForkTool:
 
     def _fork(self, view: View) -> None:
         action, advice = ((view.values[control] or "").strip() for control in (self._action, self._advice))
+        if (view.values[self._block] or "").strip():
+            require(not action, "Choose a command or write a block, and fork again for the other.")
+            action = view.values[self._block]
         memory = [line for each in (view.values[self._memory] or "").splitlines() if (line := " ".join(each.split()))]
         self._microscope_jobs.fork(
             view.stored, view.step, view.player, action, advice, memory, view.values[self._go_on]
@@ -42,7 +47,14 @@ class ForkTool:
 
     def for_episode(self, view: View) -> Values:
         memory = "\n".join(" ".join(entry.text.split()) for entry in view.stored.episode.recalled)
-        return {self._action: None, self._advice: "", self._memory: memory}
+        takes_blocks = _takes_blocks(view.stored)
+        has_commands = bool(view.stored.episode.admissible)
+        return {
+            self._action: gr.update(value=None, visible=has_commands or not takes_blocks),
+            self._block: gr.update(value="", visible=takes_blocks),
+            self._advice: "",
+            self._memory: memory,
+        }
 
     def for_step(self, view: View) -> Values:
         episode = view.stored.episode
@@ -78,3 +90,11 @@ class ForkTool:
         return updates | {
             self._branches: episode_html.side_by_side(workspace, columns) + more if columns else _NO_BRANCH
         }
+
+
+def _takes_blocks(stored: Stored) -> bool:
+    """Return whether an action in the episode's world may have several lines."""
+    try:
+        return stored.setup.open_world().takes_blocks
+    except UserError:  # The tool says why the episode cannot be forked when it is drawn.
+        return False

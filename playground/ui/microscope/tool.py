@@ -7,6 +7,7 @@ from typing import Any, Protocol
 from playground.ui.common import Values
 from playground.ui.watch import Watch
 from playground.workspace.episodes import Stored
+from playground.workspace.microscope_jobs import first_line
 
 
 @dataclass(frozen=True)
@@ -54,4 +55,7 @@ def step_name(stored: Stored, index: int) -> str:
     number = sum(step.advice is None for step in steps[: index + 1])
     if index == len(steps):
         return "next step"
-    return f"{number}. {steps[index].action}" if steps[index].advice is None else steps[index].action or "advice"
+    action = first_line(steps[index].action)
+    if steps[index].advice is None:
+        return f"{number}. {action}"
+    return action or "advice"
