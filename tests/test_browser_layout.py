@@ -5,9 +5,12 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from agents.microscope import load_player, play
 from playground.ui.navigation import PLACES
 from playground.workspace import Workspace
+from playground.workspace.episodes import Origin
 from tests.browsing import App, button, choose, field, link, slide, submit, type_action, unfold, visit
+from tests.helpers import app_setup, open_world
 
 pytestmark = [pytest.mark.browser, pytest.mark.model]
 CLIPPED = """() => [...document.querySelectorAll('.page button, .page input, .page textarea')]
@@ -85,6 +88,25 @@ def test_a_group_ends_in_its_baselines_and_has_an_address(open_page):
     expect(other.locator(".rollout .advantage")).to_have_text([f"{value:+.2f}" for value in advantages])
     field(other, "Group on show").click()
     expect(other.get_by_role("option")).to_have_count(1)
+
+
+def test_a_group_and_a_reset_play_the_task_on_the_stage(app, open_page):
+    task = "small-kitchen-place-home0-train5"  # The form numbers held-out tasks, and cannot name this one.
+    episode = play(open_world(task), load_player("expert"))
+    setup = app_setup(policy="expert", memory=False, task=task)
+    (id,) = Workspace(app.home).episodes.add_all([(setup, episode, Origin("branch", "a fork"))])
+    page = open_page()
+    heading = page.locator(".heading").filter(visible=True)
+    page.goto(f"http://127.0.0.1:{app.port}/#/play/{id}")
+    expect(heading).to_contain_text(task)
+    button(page, "Reset").click()
+    expect(heading).to_contain_text("step 0 of")
+    assert task in heading.text_content()
+    field(page, "Task number").fill("3")  # Without Enter, the stage stays as it is.
+    button(page, "Play a group").filter(visible=True).click()
+    expect(page).to_have_url(re.compile("#/group/"))
+    expect(page.locator(".rollout .advantage")).to_have_count(6)
+    assert task in page.locator("#group .heading").text_content()
 
 
 def test_reload_back_and_a_link_keep_the_place(app, open_page):

@@ -83,17 +83,33 @@ class EpisodePage:
         return tab
 
     def setup(self, values: Values) -> Setup:
-        """That of the next episode: the form's, once the page has been opened."""
-        if values[self._stage.drawn]:
-            return self._form.read(values)
-        (tab := self.tab(values)).restore()
-        return tab.session.setup if tab.session else self._form.first
+        """Return the task on the stage with the form's agent, or its own agent if the page has not been opened."""
+        tab = self.tab(values)
+        tab.restore()
+        if not values[self._stage.drawn]:
+            return tab.session.setup if tab.session else self._form.first
+        chosen = self._form.read(values)
+        if tab.session:
+            return _with_task_of(tab.session.setup, chosen)
+        return chosen
+
+    def _chosen(self, values: Values) -> Setup:
+        """Return the form's setup. Until another task is picked in the form, the task is the one on the stage.
+
+        The form cannot name every task that can be on the stage, such as that of a fork of a training rollout.
+        """
+        chosen, session = self._form.read(values), self.tab(values).session
+        if not session or session.setup.listing.streaming or chosen.tasks.data != session.setup.tasks.data:
+            return chosen
+        if self._form.shows_task_of(session.setup, values):
+            return _with_task_of(session.setup, chosen)
+        return chosen
 
     def switch(self, values: Values, change: Callable[[Setup], Setup]) -> Updates:
         """Start an episode with the form's setup, as changed by `change`."""
         tab = self.tab(values)
         with friendly_errors():
-            setup = change(self._form.read(values))
+            setup = change(self._chosen(values))
             yield self._form.show_world(setup.world, values)
             if listed := [] if setup.task else setup.task_list():
                 setup = replace(setup, task=listed[0])
@@ -233,7 +249,7 @@ class EpisodePage:
         with friendly_errors(), contextlib.suppress(Cancelled), tab.taking_turns():
             tab.restore()
             if tab.is_fresh:  # Until the first step, the form's latest choices count without a Reset.
-                setup = self._form.read(values)
+                setup = self._chosen(values)
                 require(bool(setup.tasks.data or not setup.listing.benchmark), _NO_FILES)
                 if not tab.session or tab.session.setup != setup:
                     tab.start(setup)
@@ -268,3 +284,7 @@ class EpisodePage:
             tab.restore()
         drawn = self._stage.draw(tab)
         return {view: drawn[view] for view in self._stage.credit_views if view in drawn} or gr.skip()
+
+
+def _with_task_of(on_stage: Setup, chosen: Setup) -> Setup:
+    return replace(chosen, tasks=on_stage.tasks, task=on_stage.task, number=on_stage.number)
