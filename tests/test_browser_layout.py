@@ -5,12 +5,13 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from agents.agile.executor import Executor
 from agents.microscope import load_player, play
 from playground.ui.navigation import PLACES
 from playground.workspace import Workspace
 from playground.workspace.episodes import Origin
 from tests.browsing import App, button, choose, field, link, slide, submit, type_action, unfold, visit
-from tests.helpers import app_setup, open_world
+from tests.helpers import app_setup, open_world, until
 
 pytestmark = [pytest.mark.browser, pytest.mark.model]
 CLIPPED = """() => [...document.querySelectorAll('.page button, .page input, .page textarea')]
@@ -18,6 +19,28 @@ CLIPPED = """() => [...document.querySelectorAll('.page button, .page input, .pa
     .filter(each => each.getBoundingClientRect().right > innerWidth || each.getBoundingClientRect().left < 0
         || (each.matches('button.lg') && each.scrollWidth > each.clientWidth + 1))
     .map(each => each.ariaLabel ?? each.textContent)"""
+
+HELD_WORLD = """import time
+from pathlib import Path
+
+from agents.worlds import BaseWorld, Outcome
+
+
+class Held(BaseWorld):
+    goal = "Wait for the gate."
+
+    def reset(self, seed):
+        return "A closed gate."
+
+    def admissible(self):
+        return ("wait",)
+
+    def step(self, action):
+        Path(__file__).with_name("stepping").touch()
+        while not Path(__file__).with_name("open").exists():
+            time.sleep(0.05)
+        return Outcome("Nothing happens.")
+"""
 
 
 @pytest.fixture(scope="module")
@@ -107,6 +130,23 @@ def test_a_group_and_a_reset_play_the_task_on_the_stage(app, open_page):
     expect(page).to_have_url(re.compile("#/group/"))
     expect(page.locator(".rollout .advantage")).to_have_count(6)
     assert task in page.locator("#group .heading").text_content()
+
+
+def test_cancelling_a_group_shows_at_once_though_its_turn_goes_on(app, open_page, tmp_path):
+    (plugin := tmp_path / "held.py").write_text(HELD_WORLD)
+    setup = app_setup(f"{plugin}:Held", policy="random", memory=False)
+    id = Workspace(app.home).episodes.add(setup, Executor.start(setup.open_world(), setup.settings(), 0).episode)
+    page = open_page(settings=False)
+    page.goto(f"http://127.0.0.1:{app.port}/#/play/{id}")
+    expect(page.locator(".opening")).to_contain_text("A closed gate")
+    button(page, "Play a group").filter(visible=True).click()
+    until((tmp_path / "stepping").exists)
+    (cancel := button(page, "Cancel").filter(visible=True)).click()
+    expect(page.locator("#group")).to_contain_text("Cancelling")
+    expect(cancel).to_be_disabled()
+    (tmp_path / "open").touch()
+    expect(page.locator("#group")).to_contain_text("That group was cancelled.")
+    expect(cancel).to_have_count(0)
 
 
 def test_reload_back_and_a_link_keep_the_place(app, open_page):

@@ -1,10 +1,15 @@
 """The microscope's experiments on stored episodes, without a browser."""
 
+from concurrent.futures import Future
+
 import pytest
 
+from agents.credit.efca import Efca
 from agents.episode import Recalled
 from agents.microscope import load_player, play, write_transcripts
 from playground.workspace import Workspace
+from playground.workspace.groups import Groups, group_key
+from playground.workspace.library import Filter
 from playground.workspace.microscope_jobs import MicroscopeJobs, fork_key
 from playground.workspace.models import Models
 from playground.workspace.session import Sessions
@@ -62,3 +67,16 @@ def test_a_fork_with_other_memory_keeps_the_lines_of_an_entry_that_was_not_edite
     id = workspace.episodes.add(app_setup(policy="expert", task=TASK), episode, "tab")
     branch = forked(jobs, id, memory=["Q: Where is the mug? A: On the shelf.", "Look in the bin."])
     assert branch.episode.recalled == (kept, Recalled(0, "Look in the bin.", 1.0))
+
+
+def test_a_group_and_a_fork_are_cancelled_while_their_model_loads(workspace, jobs, monkeypatch):
+    setup = app_setup(policy="expert", task=TASK)
+    stored = workspace.episodes.get(workspace.episodes.add(setup, play(open_world(), load_player("expert")), "tab"))
+    monkeypatch.setattr(jobs.models, "player", lambda name: Future())
+    name = Groups(workspace, jobs.models).start(setup, 2, None, Efca())
+    jobs.fork(stored, 0, "", "look", "", [], go_on=True)
+    for key in (group_key(name), fork_key(stored)):
+        workspace.experiments.cancel(key)
+        wait_for_job(workspace, key)
+        assert workspace.experiments.job(key).cancelled
+    assert workspace.library.count(Filter()) == 1

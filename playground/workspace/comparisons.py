@@ -44,7 +44,7 @@ def start_comparison(jobs: MicroscopeJobs, key: str, tasks: TaskSpec, limit: int
 
     def work(progress: Progress) -> Compared:
         source = setups[0].tasks.source()
-        first, second = (agent.load(tasks, jobs.models.loaded, workspace.embedder) for agent in agents)
+        first, second = (agent.load(tasks, jobs.loaded, workspace.embedder) for agent in agents)
         found = compare(source, tasks.pick(source, limit), first, second, progress=progress)
         kept = [
             (replace(setup, task=episode.task.id), episode, Origin("comparison", f"side {name} of a comparison"))

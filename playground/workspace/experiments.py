@@ -9,10 +9,12 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Any, TypeVar
 
+from agents.agile.players import Player, PlayerName
 from agents.errors import UserError
 from agents.microscope.reruns import Progress
-from agents.waiting import Cancelled, watched
+from agents.waiting import Cancelled, wait_for, watched
 from playground.workspace.episodes import EpisodeStore
+from playground.workspace.models import Models
 
 T = TypeVar("T")
 _TELLING_SHARE = 0.03
@@ -28,9 +30,12 @@ class Job:
     """When it first reported, which is after its model has loaded."""
     seconds: float = 0.0
 
-    def report(self, share: float) -> None:
+    def stop_if_cancelled(self) -> None:
         if self.cancelled:
             raise Cancelled
+
+    def report(self, share: float) -> None:
+        self.stop_if_cancelled()
         self.started = self.started or time.monotonic()
         self.share, self.seconds = share, time.monotonic() - self.started
 
@@ -55,7 +60,7 @@ class Experiments:
 
     def _carry_out(self, key: str, job: Job, work: Callable[[Progress], Any]) -> None:
         try:
-            with watched(lambda what, seconds: job.report(job.share)):
+            with watched(lambda what, seconds: job.stop_if_cancelled()):
                 found = work(job.report)
             if found is not None:
                 self.keep(key, found)
@@ -90,6 +95,11 @@ class Experiments:
         running = [key for key, job in reversed(self._jobs.copy().items()) if job.running]
         keys = dict.fromkeys([*running, *(key for (key,) in rows)])
         return [key.removeprefix(f"{kind}/") for key in keys if key.startswith(f"{kind}/")]
+
+
+def wait_for_player(models: Models, name: PlayerName) -> Player:
+    """Return the player once it has loaded. Cancelling the experiment ends the wait, and the loading goes on."""
+    return wait_for(models.player(name).result, "the player")
 
 
 def new_name() -> str:

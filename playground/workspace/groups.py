@@ -14,7 +14,7 @@ from agents.evaluation.harness import with_spare_steps
 from agents.microscope.reruns import Progress
 from playground.workspace import Workspace
 from playground.workspace.episodes import Origin
-from playground.workspace.experiments import new_name
+from playground.workspace.experiments import new_name, wait_for_player
 from playground.workspace.models import Models
 from playground.workspace.setup import Setup
 
@@ -59,7 +59,7 @@ class Groups:
 
         def work(progress: Progress) -> PlayedGroup:
             try:
-                player = self._models.loaded(setup.agent.player(setup.world))
+                player = wait_for_player(self._models, setup.agent.player(setup.world))
                 play_out(executors, player, enough=lambda: progress(_share_ended(episodes)))
             finally:
                 self._playing.pop(name)

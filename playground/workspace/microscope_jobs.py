@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, cast
 
-from agents.agile.players import NOISY, SCRIPTED, PlayerName, Script
+from agents.agile.players import NOISY, SCRIPTED, Player, PlayerName, Script
 from agents.credit.efca import Efca
 from agents.episode import Advice, Episode
 from agents.errors import require
@@ -18,6 +18,7 @@ from agents.microscope.reruns import Progress, part_of
 from agents.models.spec import resolve
 from playground.workspace import Workspace
 from playground.workspace.episodes import Origin, Stored
+from playground.workspace.experiments import wait_for_player
 from playground.workspace.models import Models
 
 MOST_USES = 12
@@ -95,6 +96,9 @@ class MicroscopeJobs:
             return replace(model, adapter=None)
         return resolve(adapter=choice) if choice else model or stored.setup.script
 
+    def loaded(self, name: PlayerName) -> Player:
+        return wait_for_player(self.models, name)
+
     def fork(
         self, stored: Stored, step: int, choice: str, action: str, advice: str, memory: Sequence[str], go_on: bool
     ) -> None:
@@ -117,7 +121,7 @@ class MicroscopeJobs:
                 stored.setup.open_world(),
                 episode,
                 step,
-                self.models.loaded(name),
+                self.loaded(name),
                 action=action or None,
                 advice=advice or None,
                 memory=recalled,
@@ -138,7 +142,7 @@ class MicroscopeJobs:
         efca = stored.origin.efca if stored.origin else Efca()
 
         def work(progress: Progress) -> CreditCheck:
-            world, episode, player = stored.setup.open_world(), stored.episode, self.models.loaded(name)
+            world, episode, player = stored.setup.open_world(), stored.episode, self.loaded(name)
             started, seed = time.monotonic(), time.time_ns()
             options: dict[str, Any] = {"rollouts": rollouts, "within": within, "seed": seed}
             found = check_credit(
@@ -175,12 +179,12 @@ class MicroscopeJobs:
 
         def work(progress: Progress) -> Payoff:
             parts = [part_of(progress, [1] * (len(uses) + 1), index) for index in range(len(uses) + 1)]
-            world, player = stored.setup.open_world(), self.models.loaded(name)
+            world, player = stored.setup.open_world(), self.loaded(name)
             gains = {
                 str(stored.id): advice_gain(world, stored.episode, step, player, rollouts=rollouts, progress=parts[0])
             }
             for later, part in zip(map(self.workspace.episodes.get, uses), parts[1:], strict=True):
-                world, player = later.setup.open_world(), self.models.loaded(self.player(later, choice))
+                world, player = later.setup.open_world(), self.loaded(self.player(later, choice))
                 gains[str(later.id)] = lesson_gain(
                     world, later.episode, player, entries, rollouts=rollouts, progress=part
                 )

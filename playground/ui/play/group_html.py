@@ -16,12 +16,15 @@ ABOUT = (
 _NO_DIFFERENCE = 0.005
 
 
-def playing(episodes: Sequence[Episode]) -> str:
+def playing(episodes: Sequence[Episode], cancelled: bool) -> str:
     if not episodes:
         return "<progress></progress>"
     ended = sum(episode.ending is not None for episode in episodes)
     columns = (f'<div class="rollout">{_moves(number, each)}</div>' for number, each in enumerate(episodes, 1))
-    return _page(episodes, f"Playing: {ended} of {len(episodes)} have ended.", "".join(columns))
+    words = f"Playing: {ended} of {len(episodes)} have ended."
+    if cancelled:
+        words = "<b>Cancelling.</b> The rollouts stop after this turn."
+    return _page(episodes, words, "".join(columns))
 
 
 def finished(group: PlayedGroup, episodes: Sequence[Episode]) -> str:

@@ -41,13 +41,18 @@ class GroupPage:
         route.timer.tick(lambda values: self._draw(values, values[route.item]), inputs, outputs, **EVENT)
         listed = {*inputs, self._listed}
         self._listed.input(lambda values: self._draw(values, values[self._listed]), listed, outputs, **EVENT)
-        self._cancel.click(lambda name: self._workspace.experiments.cancel(group_key(name)), route.item, **EVENT)
+        self._cancel.click(self._stop, inputs, outputs, **EVENT)
 
     def _start(self, values: Values, _: gr.EventData) -> str:
         efca, spare = self._play.tab(values).efca, values[self._limit]
         efca = efca if values[self._weigh] else replace(efca, strength=0, gamma=1)
         setup = self._play.setup(values)
         return address("group", self._groups.start(setup, values[self._rollouts], None if spare < 0 else spare, efca))
+
+    def _stop(self, values: Values) -> Any:
+        name = values[self._route.item]
+        self._workspace.experiments.cancel(group_key(name))
+        return self._draw(values, name)
 
     def _arrive(self, values: Values, event: gr.EventData) -> Any:
         return self._draw(values, event.item or values[self._route.item])
@@ -58,10 +63,11 @@ class GroupPage:
         name = name or next(iter(names), "")
         job = experiments.job(group_key(name))
         running = bool(job and job.running)
-        views: Values = {self._route.item: name, self._cancel: gr.update(visible=running)}
+        cancelled = bool(job and job.cancelled)
+        views: Values = {self._route.item: name, self._cancel: gr.update(visible=running, interactive=not cancelled)}
         marks: Values = {self._listed: (names, name, running), self._view: (name, running)}
         if running:
-            views[self._view] = marks[self._view] = group_html.playing(self._groups.so_far(name))
+            views[self._view] = marks[self._view] = group_html.playing(self._groups.so_far(name), cancelled)
         changed, drawn = changed_views(views, values[self._drawn], marks)
         if self._listed in changed:
             choices = [(self._label(each), each) for each in dict.fromkeys([*names, name]) if each]
