@@ -18,6 +18,7 @@ from tests.browsing import (
     submit,
     traces,
     type_action,
+    unfold,
     visit,
     wait_for_points,
 )
@@ -125,6 +126,42 @@ def test_a_credit_check_is_cancelled_and_then_answers(open_page):
     chart = traces(page, "check-chart")
     assert sum(len(chart[verdict]) for verdict in ("helped", "hurt", "inconclusive")) == steps
     assert chart["EFCA weight − 1"][-1] == 0.5
+
+
+def test_the_sliders_weigh_an_episode_alike_on_every_page(open_page):
+    page = played(open_page, "dance", player="Scripted expert")
+    inspect(page, "Credit check")
+    button(page, "Check the credit").click()
+    first_credit = page.locator("#checked .verdict + td").first
+    expect(first_credit).to_have_text("-0.50")
+    visit(page, "play")
+    unfold(page, "Credit: the chart")
+    slide(page, "λ strength", 0.8)
+    expect(page.locator("#transcript .weight").first).to_have_text("0.20")
+    weights, id = page.locator("#transcript .weight").all_text_contents(), page.url.rpartition("/")[2]
+
+    inspect(page, "Credit check")
+    expect(page.locator("#examined .weight")).to_have_text(weights)
+    expect(first_credit).to_have_text("-0.80")
+    page.get_by_role("tab", name="Fork", exact=True).click()
+    button(page, "Fork").click()
+    expect(page.locator(".branch").first.locator(".weight")).to_have_text(weights)
+    visit(page, "episodes")
+    field(page, "Find").fill(f"#{id}")
+    expect(page.locator("#library [data-href]")).to_have_count(1)
+    button(page, "Export these as a web page").click()
+    with page.expect_download() as download:
+        page.locator("#exported-episodes a[download$='html']").click()
+    exported = download.value.path().read_text()
+    assert re.findall(r'<b class="weight">(.*?)</b>', exported) == weights
+    assert re.search(r'<td class="verdict \w+">\w+</td><td>(.*?)</td>', exported)[1] == "-0.80"
+
+    visit(page, "compare")
+    choose(page, "Player (A)", "Scripted expert")
+    choose(page, "Player (B)", "Random script")
+    field(page, "How many").fill("2")
+    button(page, "Compare").click()
+    expect(page.locator("#pair .branch").first.locator(".weight").last).to_have_text("1.80")
 
 
 def test_advice_is_followed_to_its_later_use_and_weighed(open_page):

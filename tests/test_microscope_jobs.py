@@ -1,19 +1,21 @@
 """The microscope's experiments on stored episodes, without a browser."""
 
+import math
 from concurrent.futures import Future
 
 import pytest
 
-from agents.credit.efca import Efca
+from agents.credit.efca import Efca, Patterns
 from agents.episode import Recalled
 from agents.microscope import load_player, play, write_transcripts
 from playground.workspace import Workspace
+from playground.workspace.episodes import Origin
 from playground.workspace.groups import Groups, group_key
 from playground.workspace.library import Filter
-from playground.workspace.microscope_jobs import MicroscopeJobs, fork_key
+from playground.workspace.microscope_jobs import MicroscopeJobs, credit_key, fork_key, last_check
 from playground.workspace.models import Models
 from playground.workspace.session import Sessions
-from tests.helpers import WordEmbedder, TASK, app_setup, open_world, until
+from tests.helpers import TASK, WordEmbedder, app_setup, open_world, until
 
 
 @pytest.fixture
@@ -62,7 +64,9 @@ def test_a_forks_request_waits_in_the_inbox_and_an_imported_one_does_not(workspa
 
 def test_a_fork_with_other_memory_keeps_the_lines_of_an_entry_that_was_not_edited(workspace, jobs):
     episode = play(open_world(), load_player("expert"))
-    kept = Recalled(7, "Q: Where is the mug?\nA: On the shelf.", 0.9, question="Where is the mug?", answer="On the shelf.")
+    kept = Recalled(
+        7, "Q: Where is the mug?\nA: On the shelf.", 0.9, question="Where is the mug?", answer="On the shelf."
+    )
     episode.recalled = (kept, Recalled(8, "Look in the sink.", 0.8))
     id = workspace.episodes.add(app_setup(policy="expert", task=TASK), episode, "tab")
     branch = forked(jobs, id, memory=["Q: Where is the mug? A: On the shelf.", "Look in the bin."])
@@ -80,3 +84,58 @@ def test_a_group_and_a_fork_are_cancelled_while_their_model_loads(workspace, job
         wait_for_job(workspace, key)
         assert workspace.experiments.job(key).cancelled
     assert workspace.library.count(Filter()) == 1
+
+
+def checked(jobs):
+    """An episode of the expert, checked against rollouts of the expert, which are all the same as it."""
+    episode = play(open_world(), load_player("expert"))
+    stored = jobs.workspace.episodes.get(jobs.workspace.episodes.add(app_setup(policy="expert", task=TASK), episode))
+    for steps in (None, [0]):
+        jobs.check(stored, "expert", 2, len(episode.steps), steps)
+        wait_for_job(jobs.workspace, credit_key(stored))
+    return stored
+
+
+def column(check, method):
+    return [step.methods[method] for step in check.steps]
+
+
+def test_a_credit_check_follows_the_sliders_and_the_saved_patterns(workspace, jobs):
+    stored = checked(jobs)
+    count = len(stored.episode.steps)
+    workspace.patterns.save("household", Patterns(("You pick up",)))
+    gains = [0.8 if step.action.startswith("take") else 0 for step in stored.episode.steps]
+    found = last_check(workspace, stored, Efca(strength=0.8, beta=0))
+    assert column(found, "efca_weight") == pytest.approx(gains)
+    assert column(found, "loo_efca") == pytest.approx([gain - 0.8 / count for gain in gains])
+    returns = [0.5**left for left in reversed(range(count))]
+    found = last_check(workspace, stored, Efca(gamma=0.5))
+    assert column(found, "loo") == pytest.approx([each - sum(returns) / count for each in returns])
+
+
+def test_a_check_stored_without_its_peers_shows_no_advantage_under_other_weights(workspace, jobs):
+    stored = checked(jobs)
+    whole = last_check(workspace, stored, Efca())
+    workspace.episodes.database.write("DELETE FROM findings WHERE key GLOB 'peers/*'")
+    assert last_check(workspace, stored, Efca()) == whole
+    found = last_check(workspace, stored, Efca(strength=0.8))
+    assert column(found, "efca_weight")[-1] == pytest.approx(0.8)
+    assert all(map(math.isnan, column(found, "loo_efca")))
+    assert column(found, "loo") == column(whole, "loo")
+
+
+@pytest.mark.parametrize(
+    ("kind", "efca", "keeps"),
+    [
+        ("rollout", Efca(strength=0), True),
+        ("group", Efca(strength=1.5), True),
+        ("group", Efca(strength=0), False),
+        ("comparison", Efca(), False),
+    ],
+)
+def test_only_what_was_scored_keeps_its_constants_and_so_do_its_forks(workspace, jobs, kind, efca, keeps):
+    episode = play(open_world(), load_player("expert"))
+    (id,) = workspace.episodes.add_all([(app_setup(policy="expert", task=TASK), episode, Origin(kind, "", efca=efca))])
+    branch = forked(jobs, id, "look")
+    for stored in (workspace.episodes.get(id), branch, forked(jobs, branch.id, "inventory")):
+        assert workspace.library.scored_with(stored.origin) == (efca if keeps else None)

@@ -76,6 +76,7 @@ def check_credit(
     options: Mapping[str, float] | None = None,
     seed: int = 0,
     progress: Progress = silent,
+    keep_peers: Callable[[list[Episode]], None] = lambda peers: None,
 ) -> list[CheckedStep]:
     """Measure each step's effect on the chance of success.
 
@@ -86,6 +87,7 @@ def check_credit(
         within: Success is a win in at most this many moves. Default: the episode's limit.
         methods: Estimators of your own, as functions or by name, to set beside the built-in ones.
         options: Numbers for those, which they find in `group.settings.options`.
+        keep_peers: Is given the other rollouts of the group, with which the methods compare the episode.
 
     Returns:
         A record for each step checked, in order.
@@ -109,8 +111,9 @@ def check_credit(
     for index, moment in enumerate(moments):
         wins[moment] = sum(each.success for each in play_on(moment, rollouts, index)), rollouts
     chances = {moment: won / (count or 1) for moment, (won, count) in wins.items()}
-    group = [episode, *play_on(0, GROUP - 1, len(moments))]
-    credit = _credit(world, group, patterns or world.patterns, efca or Efca(), own, advantage)
+    peers = play_on(0, GROUP - 1, len(moments))
+    keep_peers(peers)
+    credit = _credit(world, [episode, *peers], patterns or world.patterns, efca or Efca(), own, advantage)
     return [
         CheckedStep(
             step,
@@ -148,6 +151,18 @@ def own_estimators(methods: Sequence[str | Callable[[Group], Any]]) -> dict[str,
     return found
 
 
+def credit_by_efca(episodes: Sequence[Episode], patterns: Patterns, efca: Efca) -> dict[str, list[float]]:
+    """Return the first episode's credit for each step, by the methods that depend on EFCA's constants or patterns."""
+    weighted = Group(make_rollout(episode, patterns, efca) for episode in episodes)
+    plain = Group(make_rollout(episode, patterns, replace(efca, strength=0.0)) for episode in episodes)
+    rows = {"efca_weight": [step.weight - 1 for step in weighted[0].steps]}
+    if len(episodes) > 1:  # An advantage needs others to compare with.
+        rows["loo"] = ESTIMATORS["loo"](plain).steps[0]
+        rows["loo_efca"] = ESTIMATORS["loo"](weighted).steps[0]
+        rows["grpo"] = ESTIMATORS["grpo"](plain).steps[0]
+    return {name: weighted[0].for_episode_steps(row) for name, row in rows.items()}
+
+
 def _credit(
     world: World,
     episodes: Sequence[Episode],
@@ -163,15 +178,12 @@ def _credit(
         pairs = zip(episodes, keys, strict=True)
         return Group((make_rollout(episode, patterns, settings, states.copy) for episode, states in pairs), advantage)
 
-    weighted, plain = group(efca), group(replace(efca, strength=0.0))
+    weighted = group(efca)
     discounted = group(replace(efca, strength=0.0, gamma=STEP_LEVEL_GAMMA))
     rows = {
-        "efca_weight": [step.weight - 1 for step in weighted[0].steps],
-        "loo": ESTIMATORS["loo"](plain).steps[0],
-        "loo_efca": ESTIMATORS["loo"](weighted).steps[0],
-        "grpo": ESTIMATORS["grpo"](plain).steps[0],
         "gigpo_step": gigpo_steps(discounted)[0],
         **{name: ESTIMATORS[name](discounted).steps[0] for name in STEP_LEVEL},
         **{name: estimate(weighted).steps[0] for name, estimate in own.items()},
     }
-    return {name: weighted[0].for_episode_steps(row) for name, row in rows.items()}
+    others = {name: weighted[0].for_episode_steps(row) for name, row in rows.items()}
+    return credit_by_efca(episodes, patterns, efca) | others

@@ -58,7 +58,7 @@ def build_pages(sessions: Sessions, streams: Streams, opened: threading.Event) -
         with navigation.page("stream") as route:
             StreamPage(route, browser, sessions, streams)
         with navigation.page("memory") as route:
-            MemoryPage(route, workspace, streams)
+            MemoryPage(route, workspace, streams, play.efca)
         with navigation.page("inbox") as route:
             InboxPage(route, sessions, streams)
         with navigation.page("runs") as route:
@@ -66,11 +66,11 @@ def build_pages(sessions: Sessions, streams: Streams, opened: threading.Event) -
         with navigation.page("sweeps") as route:
             SweepsPage(route, browser, workspace)
         with navigation.page("compare") as route:
-            ComparePage(route, browser, microscope_jobs)
+            ComparePage(route, browser, microscope_jobs, play.efca)
         with navigation.page("episodes") as route:
-            EpisodesPage(route, workspace)
+            EpisodesPage(route, workspace, play.efca)
         with navigation.page("microscope") as route:
-            MicroscopePage(route, microscope_jobs)
+            MicroscopePage(route, microscope_jobs, play.efca)
         play.connect(blocks).then(opened.set, **EVENT)
         browser.restore_on_load(blocks).then(None, js="() => agileAddress.start()")
         blocks.load(now, None, navigation.status, **EVENT)

@@ -14,9 +14,10 @@ from playground.ui import episode_html, figures
 from playground.ui.common import EVENT, Values, button, download_folder, friendly_errors, note, while_busy
 from playground.ui.microscope import credit_tool
 from playground.ui.navigation import Route, address, link
+from playground.ui.play.efca_form import EfcaForm
 from playground.workspace import Workspace
 from playground.workspace.library import Filter, Listed
-from playground.workspace.microscope_jobs import CreditCheck, credit_key
+from playground.workspace.microscope_jobs import last_check
 
 _LISTED = 200
 _IN_A_PAGE = 50
@@ -36,8 +37,8 @@ _EMPTY = "No episode is here. Press Run in Play, widen the filters, or import JS
 
 
 class EpisodesPage:
-    def __init__(self, route: Route, workspace: Workspace) -> None:
-        self._workspace, self._library = workspace, workspace.library
+    def __init__(self, route: Route, workspace: Workspace, efca: EfcaForm) -> None:
+        self._workspace, self._library, self._efca = workspace, workspace.library, efca
         with gr.Row(elem_classes="start-bar"):
             hint = "Words of the goal, the task or the world; or #12"
             self._words = gr.Textbox(label="Find", placeholder=hint, max_lines=1, scale=3)
@@ -54,7 +55,7 @@ class EpisodesPage:
         gr.on(changes, self._draw, filters, self._table, trigger_mode="always_last", **EVENT)
         upload.upload(self._import_file, upload, [self._table, *filters], **EVENT)
         while_busy(lines, "Exporting…", self._export_lines, filters, self._file)
-        while_busy(page, "Exporting…", self._export_page, filters, self._file)
+        while_busy(page, "Exporting…", self._export_page, filters | efca.inputs, self._file)
 
     def _filter(self, values: Values) -> Filter:
         return Filter(*(values[control] or "" for control in (self._words, self._source, self._outcome)))
@@ -91,12 +92,14 @@ class EpisodesPage:
                 len(ids) <= _IN_A_PAGE, f"A page holds {_IN_A_PAGE} episodes, and these are {len(ids)}. Narrow them."
             )
             episodes, checks = list(map(self._workspace.episodes.get, ids)), []
+            sliders = self._efca.read(values)
             for stored in episodes:
-                found = self._workspace.experiments.finding(credit_key(stored), CreditCheck)
+                found = last_check(self._workspace, stored, sliders)
                 chart = found and figures.as_html(credit_tool.figure(stored, found))
                 checks.append(f"{chart}{credit_tool.table(stored, found)}" if found else "")
             file = download_folder() / "episodes.html"
-            file.write_text(episode_html.page(self._workspace, episodes, checks), encoding="utf-8", errors="replace")
+            page = episode_html.page(self._workspace, episodes, checks, sliders)
+            file.write_text(page, encoding="utf-8", errors="replace")
             return gr.update(value=str(file), visible=True)
         return gr.skip()
 

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
-from agents.credit.efca import read_patterns
+from agents.credit.efca import Efca, read_patterns
 from agents.episode import Episode
 from agents.errors import require
 from agents.evaluation.scores import Result
@@ -82,6 +82,19 @@ class Library:
     def branches(self, id: int) -> list[Stored]:
         query = "SELECT id FROM episodes WHERE json_extract(origin, '$.parent') = ? ORDER BY id DESC"
         return [self._episodes.get(branch) for (branch,) in self._read(query, (id,))]
+
+    def scored_with(self, origin: Origin | None) -> Efca | None:
+        """Return the EFCA constants that an episode keeps, or None if it follows the sliders.
+
+        A training rollout keeps those of its run, and a rollout of a group that EFCA weighed keeps the group's.
+        A fork goes with its parent, so that the two can be compared.
+        """
+        while origin and origin.parent:
+            rows = self._read("SELECT origin FROM episodes WHERE id = ? AND origin IS NOT NULL", (origin.parent,))
+            origin = self._episodes.load(Origin, rows[0][0]) if rows else None
+        if origin and (origin.kind == "rollout" or (origin.kind == "group" and origin.efca.strength)):
+            return origin.efca
+        return None
 
     def feedback(self, world: str, episodes: int) -> list[str]:
         """What EFCA's patterns read, in a world's latest episodes. With tools, that is the output."""

@@ -9,7 +9,7 @@ from typing import Any, cast
 from agents.agile.players import NOISY, SCRIPTED, Player, PlayerName, Script
 from agents.credit.efca import Efca
 from agents.episode import Advice, Episode
-from agents.errors import require
+from agents.errors import UserError, require
 from agents.memory.entry import Entry
 from agents.microscope.credit_check import CheckedStep, check_credit, expected_turns
 from agents.microscope.forks import fork
@@ -20,6 +20,7 @@ from playground.workspace import Workspace
 from playground.workspace.episodes import Origin, Stored
 from playground.workspace.experiments import wait_for_player
 from playground.workspace.models import Models
+from playground.workspace.peers import Peers, recorded_efca
 
 MOST_USES = 12
 
@@ -76,6 +77,24 @@ def credit_key(stored: Stored) -> str:
 
 def advice_key(stored: Stored, step: int) -> str:
     return f"advice/{stored.id}/{step}"
+
+
+def _peers_key(stored: Stored) -> str:
+    return f"peers/{stored.id}"
+
+
+def last_check(workspace: Workspace, stored: Stored, sliders: Efca) -> CreditCheck | None:
+    """Return the episode's credit check, with each method's credit under the weights that the episode is shown with."""
+    found = workspace.experiments.finding(credit_key(stored), CreditCheck)
+    if found is None:
+        return None
+    peers = workspace.experiments.finding(_peers_key(stored), Peers) or Peers()
+    efca = workspace.library.scored_with(stored.origin) or sliders
+    try:
+        steps = peers.reweigh(stored, found.steps, workspace.patterns.of(stored), efca)
+    except UserError:  # Edited patterns that fail give way to the world's own, as they do in the transcript.
+        steps = peers.reweigh(stored, found.steps, workspace.patterns.unedited(stored), efca)
+    return replace(found, steps=steps)
 
 
 class MicroscopeJobs:
@@ -139,18 +158,21 @@ class MicroscopeJobs:
 
     def check(self, stored: Stored, choice: str, rollouts: int, within: int, steps: Sequence[int] | None) -> None:
         name, patterns = self.player(stored, choice), self.workspace.patterns.of(stored)
-        efca = stored.origin.efca if stored.origin else Efca()
+        efca = recorded_efca(stored)
 
         def work(progress: Progress) -> CreditCheck:
             world, episode, player = stored.setup.open_world(), stored.episode, self.loaded(name)
             started, seed = time.monotonic(), time.time_ns()
-            options: dict[str, Any] = {"rollouts": rollouts, "within": within, "seed": seed}
+            peers: list[Episode] = []
+            options: dict[str, Any] = {"rollouts": rollouts, "within": within, "seed": seed, "keep_peers": peers.extend}
             found = check_credit(
                 world, episode, player, steps=steps, efca=efca, patterns=patterns, progress=progress, **options
             )
             self._turn_seconds[isinstance(name, str)] = (time.monotonic() - started) / expected_turns(
                 episode, rollouts, steps
             )
+            earlier_peers = self._experiments.finding(_peers_key(stored), Peers) or Peers()
+            self._experiments.keep(_peers_key(stored), earlier_peers.updated([each.step for each in found], peers))
             check = CreditCheck(name, rollouts, within, found)
             earlier = self._experiments.finding(credit_key(stored), CreditCheck)
             return earlier.updated(check) if earlier else check

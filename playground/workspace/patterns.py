@@ -13,6 +13,7 @@ from agents.errors import UserError
 from agents.files import write_atomically, writing
 from agents.microscope import transcripts
 from agents.worlds import listing_of
+from agents.worlds.protocol import World
 from playground.workspace.episodes import Stored
 
 
@@ -26,20 +27,22 @@ class PatternFiles:
     def edited(self, world: str) -> Patterns | None:
         return read_patterns(file) if (file := self.file(world)).exists() else None
 
-    def of(self, stored: Stored) -> Patterns:
-        """A training rollout keeps the patterns that it was trained with."""
-        return self.unedited(stored) if stored.origin and stored.origin.kind == "rollout" else self.saved(stored)
+    def of(self, stored: Stored, world: World | None = None) -> Patterns:
+        """A training rollout keeps the patterns that it was trained with. Pass `world` if it is open already."""
+        if stored.origin and stored.origin.kind == "rollout":
+            return self.unedited(stored, world)
+        return self.edited(stored.setup.world) or self.unedited(stored, world)
 
     def saved(self, stored: Stored) -> Patterns:
         return self.edited(stored.setup.world) or self.unedited(stored)
 
-    def unedited(self, stored: Stored) -> Patterns:
+    def unedited(self, stored: Stored, world: World | None = None) -> Patterns:
         """Without opening the world where that can be avoided, since its files may have gone."""
         of_its_run = stored.origin.patterns if stored.origin else None
         if found := of_its_run or listing_of(stored.setup.world).patterns:
             return found
         try:
-            return stored.setup.open_world().patterns
+            return (world or stored.setup.open_world()).patterns
         except UserError:
             return transcripts.PATTERNS
 

@@ -1,5 +1,6 @@
 """Measure what each step did to the chance of success, and set it beside each method's credit."""
 
+import math
 from typing import Any
 
 import gradio as gr
@@ -14,7 +15,7 @@ from playground.ui.labels import player_label
 from playground.ui.microscope.tool import Action, View, experiment_events, step_name
 from playground.ui.watch import Watch, duration
 from playground.workspace.episodes import Stored
-from playground.workspace.microscope_jobs import Conditions, CreditCheck, MicroscopeJobs, credit_key
+from playground.workspace.microscope_jobs import Conditions, CreditCheck, MicroscopeJobs, credit_key, last_check
 
 _ABOUT = note(
     "Was that step really the good one? This plays on many times from before it and from after it. The difference in "
@@ -71,7 +72,7 @@ class CreditTool:
         updates, running = self._watch.draw(key, ticked, idle, ready)
         if ticked and running:
             return updates
-        found = self._microscope_jobs.workspace.experiments.finding(key, CreditCheck)
+        found = last_check(self._microscope_jobs.workspace, stored, view.sliders)
         chart = gr.update(value=found and figure(stored, found), visible=found is not None)
         return updates | {self._chart: chart, self._table: table(stored, found) if found else _ABOUT}
 
@@ -119,7 +120,7 @@ def table(stored: Stored, found: CreditCheck) -> str:
         f"<tr><td>{escape(step_name(stored, step.step))}</td><td>{step.before:.0%} → {step.after:.0%}</td>"
         f"<td>{step.change:+.0%} ({step.interval[0]:+.0%} to {step.interval[1]:+.0%})</td>"
         f'<td class="verdict {step.verdict}">{step.verdict}</td>'
-        f"{''.join(f'<td>{step.methods[method]:+.2f}</td>' for method in methods)}</tr>"
+        f"{''.join(_credit_cell(step.methods[method]) for method in methods)}</tr>"
         for step in found.steps
     )
     others = "".join(
@@ -133,6 +134,12 @@ def table(stored: Stored, found: CreditCheck) -> str:
         )
         + f'<div class="scroll"><table class="entries figures"><tr>{head}</tr>{rows}</table></div>'
     )
+
+
+def _credit_cell(value: float) -> str:
+    if math.isnan(value):
+        return "<td>check again</td>"
+    return f"<td>{value:+.2f}</td>"
 
 
 def _conditions(stored: Stored, used: Conditions) -> str:

@@ -87,9 +87,9 @@ class ForkTool:
             with contextlib.suppress(UserError):
                 columns = [("Its parent", workspace.episodes.get(origin.parent), origin.step)]
                 columns.append(("This branch", stored, origin.step))
-        return updates | {
-            self._branches: episode_html.side_by_side(workspace, columns) + more if columns else _NO_BRANCH
-        }
+        if not columns:
+            return updates | {self._branches: _NO_BRANCH}
+        return updates | {self._branches: episode_html.side_by_side(workspace, columns, view.sliders) + more}
 
 
 def _takes_blocks(stored: Stored) -> bool:

@@ -13,7 +13,7 @@ from agents.microscope import inside
 from playground.ui.common import Values, note, problem
 from playground.ui.labels import player_label
 from playground.ui.microscope.tool import Action, View
-from playground.workspace.microscope_jobs import CreditCheck, MicroscopeJobs, credit_key
+from playground.workspace.microscope_jobs import MicroscopeJobs, last_check
 
 if TYPE_CHECKING:
     from agents.models.model import LanguageModel
@@ -80,8 +80,10 @@ class InsideTool:
     def _advantages(self, view: View) -> dict[int, float]:
         if (origin := view.stored.origin) and origin.advantages:
             return dict(enumerate(origin.advantages))
-        check = self._microscope_jobs.workspace.experiments.finding(credit_key(view.stored), CreditCheck)
-        return {step.step: step.methods["loo_efca"] for step in check.steps} if check else {}
+        check = last_check(self._microscope_jobs.workspace, view.stored, view.sliders)
+        if check is None:
+            return {}
+        return {step.step: step.methods["loo_efca"] for step in check.steps if not math.isnan(step.methods["loo_efca"])}
 
     def _lines(self, view: View, model: "LanguageModel | None") -> str:
         by_advantage, advantages = view.values[self._colour] == "advantage", self._advantages(view)

@@ -16,7 +16,7 @@ from playground.ui.microscope.inside_tool import InsideTool
 from playground.ui.microscope.patterns_tool import PatternsTool
 from playground.ui.microscope.tool import Action, Tool, View, step_name
 from playground.ui.navigation import Route, episode_id
-from playground.workspace.episodes import Stored
+from playground.ui.play.efca_form import EfcaForm
 from playground.workspace.library import Filter
 from playground.workspace.microscope_jobs import MicroscopeJobs
 
@@ -31,8 +31,8 @@ _OWN_PLAYER = ("Its own player", "")
 class MicroscopePage:
     """Its address is that of an episode and a step, as in 12/3."""
 
-    def __init__(self, route: Route, microscope_jobs: MicroscopeJobs) -> None:
-        self._route, self._workspace = route, microscope_jobs.workspace
+    def __init__(self, route: Route, microscope_jobs: MicroscopeJobs, efca: EfcaForm) -> None:
+        self._route, self._workspace, self._efca = route, microscope_jobs.workspace, efca
         self._id = gr.Number(0, precision=0, visible=False)
         self._shown = gr.Number(0, precision=0, visible=False)
         self._empty = gr.HTML(_EMPTY)
@@ -52,7 +52,7 @@ class MicroscopePage:
                 self._add("Advice", lambda: AdviceTool(microscope_jobs))
                 self._add("Inside a step", lambda: InsideTool(microscope_jobs))
                 self._patterns = self._add("Patterns", lambda: PatternsTool(microscope_jobs.workspace))
-        self._inputs = {route.item, self._id, self._step, self._player, self._shown}
+        self._inputs = {route.item, self._id, self._step, self._player, self._shown, *efca.inputs}
         self._inputs |= {control for tool in self._tools for control in tool.inputs}
         self._outputs = [self._id, self._shown, self._empty, self._bench, self._heading, self._step, self._player]
         self._outputs += [self._transcript, self._mark, *(each for tool in self._tools for each in tool.outputs)]
@@ -98,16 +98,18 @@ class MicroscopePage:
                 self._empty: gr.update(visible=False),
                 self._bench: gr.update(visible=True),
                 self._heading: episode_html.heading(stored),
-                self._transcript: self._text(stored),
+                self._transcript: self._text(view),
                 self._step: gr.update(choices=[(step_name(stored, at)[:60], at) for at in steps], value=step),
                 self._player: gr.update(choices=[_OWN_PLAYER, *episode_html.players(self._workspace)]),
             }
             yield from self._show(values | first)
 
-    def _text(self, stored: Stored) -> str:
-        credit = episode_html.credit(self._workspace, stored)
+    def _text(self, view: View) -> str:
+        stored = view.stored
+        credit = episode_html.credit(self._workspace, stored, view.sliders)
+        constants = episode_html.constants(self._workspace.library.scored_with(stored.origin), view.sliders)
         text = transcript.transcript(stored.episode, credit, pickable=True, stores=not stored.origin)
-        return f'<div class="from-top">{text}</div>{note(transcript.ABOUT_EFCA)}'
+        return f'<div class="from-top">{text}</div>{note(f"{transcript.ABOUT_EFCA} {constants}")}'
 
     def _click_step(self, values: Values, event: gr.EventData) -> Iterator[Values]:
         yield {self._step: int(event.pick)}
@@ -118,7 +120,7 @@ class MicroscopePage:
 
     def _view(self, values: Values) -> View:
         stored = self._workspace.episodes.get(values[self._id])
-        return View(stored, values[self._step] or 0, values[self._player] or "", values)
+        return View(stored, values[self._step] or 0, values[self._player] or "", self._efca.read(values), values)
 
     def _show(self, values: Values) -> Iterator[Values]:
         """The step is marked by a style of its own, so that the transcript keeps its scroll and the focus."""
@@ -138,6 +140,6 @@ class MicroscopePage:
             view = self._view(values)
             changes = (action(view) if action else None) or {}
             if action and tool is self._patterns:
-                changes[self._transcript] = self._text(view.stored)
+                changes[self._transcript] = self._text(view)
             return changes | tool.draw(replace(view, values=values | changes), ticked)
         return gr.skip()

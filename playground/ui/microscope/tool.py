@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from agents.credit.efca import Efca
 from playground.ui.common import Values
 from playground.ui.watch import Watch
 from playground.workspace.episodes import Stored
@@ -17,6 +18,7 @@ class View:
     stored: Stored
     step: int
     player: str
+    sliders: Efca
     values: Values
     """Of the tool's controls."""
 

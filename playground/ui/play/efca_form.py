@@ -1,4 +1,4 @@
-"""The sliders for EFCA's constants."""
+"""The sliders for EFCA's constants. They are on the Episode page, and every page that shows a weight reads them."""
 
 from typing import Any
 
@@ -28,6 +28,8 @@ class EfcaForm:
                 "max_weight": slider("max_weight", "Most weight", 1, 4),
             }
         self.fields["novel_only"] = gr.Checkbox(label="Credit a line of feedback only the first time", container=False)
+        self.fields["window"].precision = 0  # A typed fraction is rounded.
+        self.inputs = set(self.fields.values())
 
     def read(self, values: dict[Any, Any]) -> Efca:
         return parse(Efca, {name: values[control] for name, control in self.fields.items()})

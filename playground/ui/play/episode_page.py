@@ -33,7 +33,7 @@ class EpisodePage:
         self._tabs = Tabs(sessions)
         self._form = SetupForm(sessions.workspace)
         self._stage = stage = Stage(sessions.workspace, route.item, self._form.summary)
-        self.group_button = stage.group
+        self.group_button, self.efca = stage.group, stage.efca
         self.news = page_value()
         self.seen = [self._name, stage.drawn]
         """The inputs of `look_for_news`, whose result goes to `news`."""

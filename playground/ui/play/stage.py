@@ -7,13 +7,13 @@ import gradio as gr
 from agents.credit.efca import Overlay, overlay
 from agents.episode import Episode
 from agents.errors import UserError
-from playground.ui import figures, transcript
+from playground.ui import episode_html, figures, transcript
 from playground.ui.answer_box import AnswerBox
 from playground.ui.common import Values, button, clickable, note, page_value, problem, waiting_note
 from playground.ui.play import stage_html
 from playground.ui.play.efca_form import EfcaForm
 from playground.workspace import Workspace
-from playground.workspace.episodes import request_key
+from playground.workspace.episodes import Stored, request_key
 from playground.workspace.session import Session
 from playground.workspace.tabs import Tab
 
@@ -21,7 +21,7 @@ from playground.workspace.tabs import Tab
 class Stage:
     def __init__(self, workspace: Workspace, address: gr.Textbox, summary: gr.Accordion) -> None:
         """`address` is given the episode's id, and `summary` is labelled with its settings."""
-        self._patterns, self._address, self._summary = workspace.patterns, address, summary
+        self._workspace, self._address, self._summary = workspace, address, summary
         self.drawn = page_value()
         with gr.Row(elem_classes="toolbar"):
             self._heading = gr.HTML()
@@ -93,11 +93,16 @@ class Stage:
 
     def _credit_and_picture(self, tab: Tab, session: Session, episode: Episode, shown: int) -> tuple[Overlay, str, str]:
         """Also what has gone wrong with either."""
-        own, fault = session.executor.world.patterns, ""
+        stored = Stored(session.id, session.stream, session.setup, episode, session.origin)
+        patterns, world = self._workspace.patterns, session.executor.world
+        kept = self._workspace.library.scored_with(session.origin)
+        efca = kept or tab.efca
+        fault = note(episode_html.constants(kept, tab.efca)) if kept else ""
         try:
-            credit = overlay(episode, self._patterns.edited(session.setup.world) or own, tab.efca)
+            credit = overlay(episode, patterns.of(stored, world), efca)
         except UserError as error:
-            credit, fault = overlay(episode, own, tab.efca), problem(f"{error} The world's own patterns are shown.")
+            credit = overlay(episode, patterns.unedited(stored, world), efca)
+            fault += problem(f"{error} The world's own patterns are shown.")
         try:
             return credit, session.picture(episode, shown), fault
         except UserError as error:

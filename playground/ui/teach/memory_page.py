@@ -29,6 +29,7 @@ from playground.ui.common import (
     typed,
 )
 from playground.ui.navigation import Route
+from playground.ui.play.efca_form import EfcaForm
 from playground.ui.teach import memory_view, stream_view
 from playground.workspace import Workspace
 from playground.workspace.setup import DEFAULT_BANK
@@ -39,8 +40,8 @@ _MAPPED = 500
 
 
 class MemoryPage:
-    def __init__(self, route: Route, workspace: Workspace, streams: Streams) -> None:
-        self._route, self._workspace, self._streams = route, workspace, streams
+    def __init__(self, route: Route, workspace: Workspace, streams: Streams, efca: EfcaForm) -> None:
+        self._route, self._workspace, self._streams, self._efca = route, workspace, streams, efca
         self._picked = page_value()
         """The entry on show, as BANK/ID."""
         self._deleted = page_value("[]")
@@ -108,7 +109,7 @@ class MemoryPage:
         on([self._import.upload], self._import_file, self._import)
         on([self._export.click], self._export_file)
         on([self._draw_map.click], self._make_map)
-        gr.on([self._table.click, self._detail.click], self._pick, inputs, outputs, **EVENT)
+        gr.on([self._table.click, self._detail.click], self._pick, inputs | self._efca.inputs, outputs, **EVENT)
 
     def _open(self, values: Values) -> MemoryBank:
         return self._workspace.bank(_name(values[self._bank]), create=False)
@@ -118,7 +119,8 @@ class MemoryPage:
         if event.item and wanted not in names:
             gr.Warning(escape(unknown("memory bank", wanted, names)))
         bank = wanted if wanted in names else self._workspace.last_written_bank()
-        return self._do(values, lambda _: {} if bank == values[self._bank] else self._another_bank(bank))
+        changes = {} if bank == values[self._bank] else self._another_bank(bank)
+        return self._do(values, lambda _: changes | {self._episode: ""})  # EFCA's sliders may have moved meanwhile.
 
     def _another_bank(self, name: str) -> Values:
         hidden = {view: gr.update(visible=False) for view in (self._map, self._file)}
@@ -152,7 +154,7 @@ class MemoryPage:
     def _pick(self, values: Values, event: gr.EventData) -> Any:
         kind, _, id = str(event.pick).partition(":")
         if kind == "episode":
-            return self._do(values, lambda _: {self._episode: self._show_episode(int(id))})
+            return self._do(values, lambda _: {self._episode: self._show_episode(int(id), values)})
         return self._do(values, lambda _: self._show_entry(values, int(id)))
 
     def _show_entry(self, values: Values, id: int) -> Values:
@@ -164,11 +166,12 @@ class MemoryPage:
             self._episode: "",
         }
 
-    def _show_episode(self, id: int) -> str:
+    def _show_episode(self, id: int, values: Values) -> str:
         stored = self._workspace.episodes.get(id)
         if stored.episode.task.progress is not None:
             return stream_view.trace(stored.episode)
-        return transcript.transcript(stored.episode, episode_html.credit(self._workspace, stored))
+        credit = episode_html.credit(self._workspace, stored, self._efca.read(values))
+        return transcript.transcript(stored.episode, credit)
 
     def _add(self, values: Values) -> Values:
         if not (scope := typed(values[self._scope])):

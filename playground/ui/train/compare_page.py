@@ -6,6 +6,7 @@ from typing import Any
 import gradio as gr
 
 from agents.agile.players import NOISY
+from agents.credit.efca import Efca
 from agents.errors import UserError
 from agents.registry import installed
 from agents.specs import AgentSpec, TaskSpec
@@ -28,6 +29,7 @@ from playground.ui.common import (
     whole_number,
 )
 from playground.ui.navigation import Route
+from playground.ui.play.efca_form import EfcaForm
 from playground.ui.train import compare_view
 from playground.workspace.comparisons import COMPARISON, Compared, comparison_key, start_comparison
 from playground.workspace.experiments import new_name
@@ -41,9 +43,9 @@ _LISTED = 100
 
 
 class ComparePage:
-    def __init__(self, route: Route, browser: BrowserMemory, microscope_jobs: MicroscopeJobs) -> None:
+    def __init__(self, route: Route, browser: BrowserMemory, microscope_jobs: MicroscopeJobs, efca: EfcaForm) -> None:
         self._route, self._microscope_jobs, self._workspace = route, microscope_jobs, microscope_jobs.workspace
-        self._drawn = page_value()
+        self._efca, self._drawn = efca, page_value()
         with gr.Column(elem_classes="start-bar"):
             self._lay_out_form()
         with gr.Row(elem_classes="toolbar"):
@@ -86,6 +88,7 @@ class ComparePage:
         route = self._route
         shown: set[Any] = {route.item, self._drawn}
         views = [*shown, self._listed, self._cancel, self._result, self._differences, self._task, self._pair]
+        shown |= self._efca.inputs
         route.on_arrival(self._arrive, shown | form, [*views, *form_views, self._world])
         route.timer.tick(lambda values: self._draw(values, values[route.item]) or gr.skip(), shown, views, **EVENT)
         self._listed.input(
@@ -94,7 +97,7 @@ class ComparePage:
         self._world.input(lambda values: self._files.show(values[self._world], values), form, form_views, **EVENT)
         self._start.click(self._compare, shown | form, views, **EVENT)
         self._cancel.click(lambda name: self._workspace.experiments.cancel(comparison_key(name)), route.item, **EVENT)
-        self._task.input(self._show_pair, self._task, self._pair, **EVENT)
+        self._task.input(self._pick_pair, {self._task, *self._efca.inputs}, self._pair, **EVENT)
 
     def _arrive(self, values: Values, event: gr.EventData) -> Values:
         """There may be new adapters, and the world that the browser has kept may be on offer no longer."""
@@ -123,7 +126,8 @@ class ComparePage:
         name = name or next(iter(names), "")
         job = self._workspace.experiments.job(comparison_key(name))
         progress = watch.progress(job) if job and job.running else ""
-        marks: Values = {self._listed: (names, name, bool(progress)), self._result: (name, progress)}
+        sliders = self._efca.read(values)
+        marks: Values = {self._listed: (names, name, bool(progress)), self._result: (name, progress, sliders)}
         changed, drawn = changed_views({}, values[self._drawn], marks)
         if not changed:
             return {}
@@ -133,7 +137,10 @@ class ComparePage:
             updates[self._listed] = gr.update(choices=choices, value=name or None, visible=bool(name))
         if self._result in changed:
             updates[self._differences] = gr.update(visible=False)
-            updates |= {self._result: f'<div class="progress-note">{progress}</div>'} if progress else self._show(name)
+            if progress:
+                updates[self._result] = f'<div class="progress-note">{progress}</div>'
+            else:
+                updates |= self._show(name, sliders)
         return updates
 
     def _label(self, name: str) -> str:
@@ -143,7 +150,7 @@ class ComparePage:
         except UserError:
             return name
 
-    def _show(self, name: str) -> Values:
+    def _show(self, name: str, sliders: Efca) -> Values:
         experiments, choices = self._workspace.experiments, []
         try:
             if not (found := experiments.finding(comparison_key(name), Compared)):
@@ -160,16 +167,19 @@ class ComparePage:
                 self._result: compare_view.report(found),
                 self._differences: gr.update(visible=bool(choices)),
                 self._task: gr.update(choices=choices, value=first),
-                self._pair: self._show_pair(first),
+                self._pair: self._show_pair(first, sliders),
             }
         except UserError as error:
             return {self._result: problem(error)}
 
-    def _show_pair(self, choice: str | None) -> str:
+    def _pick_pair(self, values: Values) -> str:
+        return self._show_pair(values[self._task], self._efca.read(values))
+
+    def _show_pair(self, choice: str | None, sliders: Efca) -> str:
         with friendly_errors():
             ids = [int(id) for id in (choice or "").split() if id.isdecimal()]
             columns = [
                 (f"Agent {name}", self._workspace.episodes.get(id), 0) for name, id in zip("AB", ids, strict=False)
             ]
-            return episode_html.side_by_side(self._workspace, columns)
+            return episode_html.side_by_side(self._workspace, columns, sliders)
         return ""
