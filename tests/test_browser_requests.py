@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 from tests.browsing import App, button, choose, field, link, open_tool, slide, submit, type_action, unfold, visit
 from tests.chat_server import refuses, says
-from tests.helpers import hiding_place, open_world
+from tests.helpers import hiding_place, open_world, until
 
 pytestmark = [pytest.mark.browser, pytest.mark.model]
 # Holds back the server's stream of replies while `window.held` is set, as a busy computer would.
@@ -160,6 +160,7 @@ def test_a_hanging_server_shows_as_waiting_is_cancelled_and_a_failure_stays_on_s
     mock.replies += [None, refuses(404, "no model m here"), says("Thought: Hm.\nAction: look")]
     button(page, "Step").click()
     expect(page.locator(".server-wait")).to_contain_text(f"Waiting for {mock.url}")
+    until(lambda: mock.requests)  # A request that is cancelled before it arrives would leave its reply to the next.
     button(page, "Pause").click()
     expect(page.locator(".server-wait")).to_have_count(0)
     button(page, "Run").click()

@@ -268,7 +268,7 @@ def test_a_stream_shows_a_hanging_server_pauses_on_a_failure_and_scores_neither(
     stream = Streams(Sessions(workspace, Models(training=lambda: False))).create(setup)
     mock.replies += [None, *[refuses(400, "context length is 9")] * 2, says("answer: no")]
     stream.run()
-    until(lambda: f"Waiting for {mock.url}" in stream.server.note)
+    until(lambda: mock.requests and f"Waiting for {mock.url}" in stream.server.note)
     stream.pause()
     until(lambda: not stream.server.note)
     stream.run()
@@ -276,6 +276,22 @@ def test_a_stream_shows_a_hanging_server_pauses_on_a_failure_and_scores_neither(
     assert (stream.running, workspace.episodes.points(stream.id)[0].state) == (False, "open")
     stream.run()
     until(lambda: workspace.episodes.points(stream.id)[0].state == "ended")
+
+
+def test_setting_up_the_client_is_not_a_wait_for_the_server(mock, monkeypatch):
+    import openai
+
+    def slow_client(real=openai.OpenAI, **options):
+        time.sleep(0.5)
+        events.append("set up")
+        return real(**options)
+
+    monkeypatch.setattr(openai, "OpenAI", slow_client)
+    mock.replies.append(says("Hi"))
+    events = []
+    with watched(lambda what, seconds: events.append("waiting")):
+        assert Endpoint(mock.url, "m").chat(HELLO, 0, "").text == "Hi"
+    assert events[0] == "set up"
 
 
 @pytest.mark.parametrize(

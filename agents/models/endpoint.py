@@ -158,8 +158,9 @@ class Endpoint:
     def _send(self, request: dict[str, Any]) -> Reply | _Failure:
         import openai
 
+        completions = self._client.chat.completions  # Setting this up can take seconds, which are not the server's.
         try:
-            response = wait_for(lambda: self._create(request), self.url)
+            response = wait_for(lambda: self._create(completions, request), self.url)
             if words := failure_in(response):
                 return _Failure(200, words)
             return read_reply(response.choices[0])
@@ -174,11 +175,11 @@ class Endpoint:
         # Raised outside the handlers, so that no traceback carries the server's own words, which may quote the key.
         raise EndpointError(f"The endpoint {self.url} {problem}")
 
-    def _create(self, request: dict[str, Any]) -> Any:
+    def _create(self, completions: Any, request: dict[str, Any]) -> Any:
         import openai
 
         try:
-            return self._client.chat.completions.create(model=self.model, **request)
+            return completions.create(model=self.model, **request)
         except openai.RateLimitError as error:
             if error.code == "insufficient_quota":  # Waiting does not pay a bill.
                 raise
