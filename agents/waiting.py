@@ -15,7 +15,7 @@ Watcher = Callable[[str, float], None]
 INDEXING = logging.getLogger("agents.indexing")
 """Is told how the building of an index goes. With no handler, that goes to standard error."""
 _POLL_SECONDS = 0.2
-_watchers: ContextVar[tuple[Watcher, ...]] = ContextVar("watchers", default=())
+_watchers: ContextVar[tuple[tuple[Watcher, Callable[[], None]], ...]] = ContextVar("watchers", default=())
 _thread = threading.local()
 
 
@@ -24,9 +24,9 @@ class Cancelled(Exception):
 
 
 @contextlib.contextmanager
-def watched(watcher: Watcher) -> Iterator[None]:
-    """Have `watcher` hear of every `wait_for` inside the block."""
-    token = _watchers.set((*_watchers.get(), watcher))
+def watched(watcher: Watcher, on_end: Callable[[], None] = lambda: None) -> Iterator[None]:
+    """Have `watcher` hear of every `wait_for` inside the block. `on_end` is called when one of them is over."""
+    token = _watchers.set((*_watchers.get(), (watcher, on_end)))
     try:
         yield
     finally:
@@ -51,10 +51,12 @@ def wait_for(work: Callable[[], T], what: str, timeout: float | None = None) -> 
             seconds = time.monotonic() - started
             if timeout and seconds > timeout:
                 raise TimeoutError(f"no reply within {timeout:g} s")
-            for watcher in _watchers.get():
+            for watcher, _ in _watchers.get():
                 watcher(what, seconds)
     finally:
         abandoned.set()
+        for _, on_end in _watchers.get():
+            on_end()
     return result.result()
 
 

@@ -15,6 +15,7 @@ from agents.agile.players import Player
 from agents.episode import Episode
 from agents.errors import UserError, require_whole_characters
 from agents.models.request import NeedTokens
+from agents.waiting import Cancelled
 from agents.worlds import WORLDS
 from playground.workspace import Workspace
 from playground.workspace.episodes import Stored
@@ -95,6 +96,8 @@ class Session:
                         executor.unanswered.probability = None  # It had no choice.
                 if executor.unanswered and not only_reflect:
                     consult(executor, self.setup.advisers())
+        except Cancelled:
+            raise  # Pause has switched Run off, and the person may have switched it on again since.
         except Exception as error:
             self.running, self.problem = False, str(error) if isinstance(error, UserError) else ""
             raise
