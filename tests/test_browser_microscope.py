@@ -212,6 +212,22 @@ def test_inside_a_step(open_page):
     expect(page.locator(".tokens.picked .forced").first).to_be_visible()
 
 
+def test_a_step_and_a_tool_that_are_clicked_in_quick_succession_both_count(open_page):
+    page, held = played(open_page, "look", player="Scripted expert"), []
+    inspect(page, "Fork")
+
+    def hold_the_click(route):
+        return held.append(route) if '"pick"' in route.request.post_data else route.fallback()
+
+    page.route("**/queue/join*", hold_the_click)
+    page.locator("#examined [data-pick='1']").click()
+    page.get_by_role("tab", name="Inside a step", exact=True).click()
+    expect(page.locator("#parts .piece").first).to_be_visible()
+    held[0].continue_()
+    expect(page.locator("#parts .history")).to_contain_text("> look")
+    expect(page).to_have_url(re.compile(r"#/microscope/\d+/1$"))
+
+
 def test_a_point_on_a_curve_leads_to_a_rollout(app, open_page, quick):
     run_training(run := Workspace(app.home).jobs.create(quick()))
     page = open_page()

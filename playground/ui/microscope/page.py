@@ -69,12 +69,16 @@ class MicroscopePage:
         def on(triggers: list[Any], handler: Callable[..., Any]) -> Any:
             return gr.on(triggers, handler, self._inputs, self._outputs, trigger_mode="always_last", **EVENT)
 
+        def then_show(event: Any) -> None:
+            event.then(self._show, self._inputs, self._outputs, trigger_mode="always_last", **EVENT)
+
         self._route.on_arrival(self._arrive, self._inputs, self._outputs)
         on([self._step.input, self._player.input], self._show)
-        on([self._transcript.click], self._click_step)
+        # A click first sets the step or the tool, and only then asks for the drawing.
+        # So the last request has both as they end up, in whatever order the replies come.
+        then_show(self._transcript.click(_clicked_step, None, self._step, trigger_mode="multiple", **EVENT))
         for index, (tool, page) in enumerate(zip(self._tools, self._pages, strict=True)):
-            page.select(None, None, self._shown, js=f"() => {index}")  # At once, for a click that follows quickly.
-            on([page.select], functools.partial(self._switch_tool, index))
+            then_show(page.select(None, None, self._shown, js=f"() => {index}"))
             for triggers, action in tool.events():
                 on(triggers, functools.partial(self._act, tool, action, triggers[0].event_name == "tick"))
 
@@ -111,13 +115,6 @@ class MicroscopePage:
         text = transcript.transcript(stored.episode, credit, pickable=True, stores=not stored.origin)
         return f'<div class="from-top">{text}</div>{note(f"{transcript.ABOUT_EFCA} {constants}")}'
 
-    def _click_step(self, values: Values, event: gr.EventData) -> Iterator[Values]:
-        yield {self._step: int(event.pick)}
-        yield from self._show(values | {self._step: int(event.pick)})
-
-    def _switch_tool(self, index: int, values: Values) -> Iterator[Values]:
-        yield from self._show(values | {self._shown: index})
-
     def _view(self, values: Values) -> View:
         stored = self._workspace.episodes.get(values[self._id])
         return View(stored, values[self._step] or 0, values[self._player] or "", self._efca.read(values), values)
@@ -143,3 +140,7 @@ class MicroscopePage:
                 changes[self._transcript] = self._text(view)
             return changes | tool.draw(replace(view, values=values | changes), ticked)
         return gr.skip()
+
+
+def _clicked_step(event: gr.EventData) -> int:
+    return int(event.pick)
