@@ -47,6 +47,14 @@ def choose(page, label, option):
     page.get_by_role("option", name=option, exact=True).click()
 
 
+def wait_for_mounting(page):
+    """Gradio mounts a tab's or a fold's controls when it is first opened, and sets their values again two frames later.
+
+    A person sees nothing to type into until then. Playwright does, and on a busy machine its text would be wiped.
+    """
+    page.evaluate("async () => { for (let frame = 0; frame < 3; frame++) await new Promise(requestAnimationFrame); }")
+
+
 def visit(page, name):
     """By the bar at the top: the place, and then its page."""
     if not (link := page.locator(f"#top-bar [data-page={name}]")).is_visible():
@@ -55,6 +63,7 @@ def visit(page, name):
     if not link.get_attribute("aria-current"):
         link.click()
     expect(page.locator(f"#{name}-page")).to_be_visible()
+    wait_for_mounting(page)
 
 
 def link(page, name):
@@ -65,10 +74,12 @@ def unfold(page, title):
     fold = page.locator("button.label-wrap", has_text=title).filter(visible=True)
     if "open" not in fold.get_attribute("class").split():
         fold.click()
+        wait_for_mounting(page)
 
 
 def open_tool(page, name):
     page.get_by_role("tab", name=name, exact=True).click()
+    wait_for_mounting(page)
 
 
 def submit(page, label, text):

@@ -140,6 +140,8 @@ def browser(profile):
 
 @pytest.fixture
 def open_page(app, profile):
+    from tests.browsing import unfold  # It imports Playwright, which a bare GPU machine lacks.
+
     contexts, pages, hosts, errors = [profile], [], set(), []
 
     def open_page(new_client=False, settings=True):
@@ -152,7 +154,7 @@ def open_page(app, profile):
         page.goto(f"http://127.0.0.1:{app.port}")
         page.locator(".opening").wait_for(timeout=120_000)
         if settings:
-            page.locator("#play-settings > button").click()
+            unfold(page, "Settings")
         return page
 
     yield open_page

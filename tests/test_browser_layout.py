@@ -190,8 +190,11 @@ def test_forms_outlive_a_reload_and_a_restart_and_say_what_is_wrong_in_their_own
     expect(page.locator(".step .weight")).to_have_text(["0.20"])
     expect(page.locator(".toast-body")).to_have_count(0)
     app.kill()
-    app.start()
-    page.reload()
+    expect(lost := page.get_by_text("Connection to the server was lost")).to_be_visible()
+    page.evaluate("window.beforeTheReload = true")
+    app.start()  # The page then reloads itself. A second reload would race with that.
+    expect(lost).to_have_count(0)
+    assert page.evaluate("window.beforeTheReload") is None
     expect(page.locator(".step .weight")).to_have_text(["0.20"])
     unfold(page, "Settings: ")
     unfold(page, "Model and sampling")

@@ -14,6 +14,7 @@ from tests.browsing import (
     choose,
     field,
     link,
+    open_tool,
     slide,
     submit,
     traces,
@@ -38,7 +39,7 @@ def app(tmp_path_factory):
 def inspect(page, tool):
     link(page, "Under the microscope").click()
     expect(page.locator("#examined .step").first).to_be_visible()
-    page.get_by_role("tab", name=tool, exact=True).click()
+    open_tool(page, tool)
 
 
 def play_to_the_end(page):
@@ -143,7 +144,7 @@ def test_the_sliders_weigh_an_episode_alike_on_every_page(open_page):
     inspect(page, "Credit check")
     expect(page.locator("#examined .weight")).to_have_text(weights)
     expect(first_credit).to_have_text("-0.80")
-    page.get_by_role("tab", name="Fork", exact=True).click()
+    open_tool(page, "Fork")
     button(page, "Fork").click()
     expect(page.locator(".branch").first.locator(".weight")).to_have_text(weights)
     visit(page, "episodes")
@@ -221,7 +222,7 @@ def test_a_step_and_a_tool_that_are_clicked_in_quick_succession_both_count(open_
 
     page.route("**/queue/join*", hold_the_click)
     page.locator("#examined [data-pick='1']").click()
-    page.get_by_role("tab", name="Inside a step", exact=True).click()
+    open_tool(page, "Inside a step")
     expect(page.locator("#parts .piece").first).to_be_visible()
     held[0].continue_()
     expect(page.locator("#parts .history")).to_contain_text("> look")
