@@ -21,12 +21,12 @@ _NO_BRANCH = note("No branch yet. Change something, or nothing for another try, 
 class ForkTool:
     def __init__(self, microscope_jobs: MicroscopeJobs) -> None:
         self._microscope_jobs = microscope_jobs
+        self._block = gr.Textbox(label="Another block", lines=3, max_lines=12, visible=False, elem_id="fork-block")
         with gr.Row():
             self._action = gr.Dropdown([], label="Another action", allow_custom_value=True, min_width=150)
             self._advice = gr.Textbox(label="Or other advice", max_lines=1, min_width=150)
             self._memory = gr.Textbox(label="Memory, an entry a line", max_lines=3, min_width=180, scale=2)
             self._go_on = gr.Checkbox(True, label="Play on to the end", scale=0, min_width=120)
-        self._block = gr.Textbox(label="Another block", lines=3, max_lines=12, visible=False, elem_id="fork-block")
         self._watch = Watch(microscope_jobs.workspace.experiments, "Fork")
         self._branches = gr.HTML()
         self.inputs: list[Any] = [self._action, self._block, self._advice, self._memory, self._go_on]
