@@ -46,7 +46,7 @@ class Peers:
             unknown += ["loo", "grpo"]
         alone |= {method: [math.nan] * len(stored.episode.steps) for method in unknown}
 
-        credit_of_step = {}
+        credit_of_step: dict[int, dict[str, list[float]]] = {}
         for group in self.groups:
             credit = credit_by_efca([stored.episode, *group.episodes], patterns, efca)
             credit_of_step |= dict.fromkeys(group.steps, credit)
