@@ -91,7 +91,7 @@ def _unreadable(message: dict[str, Any], role: str, content: object) -> str:
 
 def _take_turn(draft: Draft, message: dict[str, Any], text: str) -> list[_Call]:
     """Add the steps of one of the agent's messages, and return its tool calls."""
-    calls = []
+    calls: list[_Call] = []
     for id, name, arguments in _calls(message):
         if not calls:
             draft.think(text.strip())

@@ -20,7 +20,7 @@ from agents.worlds.protocol import NumberedTasks, TaskSource, World
 from agents.worlds.tools.own_tasks import tool_class_tasks
 from agents.worlds.tools.tool_class import ToolClass
 
-_tool_class = functools.cache(ToolClass)
+_tool_class: Callable[[str, type, str, str], ToolClass] = functools.cache(ToolClass)
 
 
 def plugin_class(world: str) -> type:
