@@ -3,7 +3,7 @@
 import pytest
 
 from agents.errors import UserError
-from agents.worlds.questions.documents import Documents, read_documents
+from agents.knowledge.documents import Documents, read_documents
 from tests.helpers import WordEmbedder
 
 RETURNS, HOURS = "Bring it back within 30 days. Keep the receipt.", "We open at 9 & close at 6."

@@ -6,8 +6,8 @@ import openpyxl
 import pytest
 
 from agents.errors import UserError
+from agents.knowledge.catalogue import read_products
 from agents.worlds import task_source
-from agents.worlds.questions.catalogue import read_products
 
 PRODUCTS = [["SKU", " Name ", "Price"], ["007", "Café mug, tall", "9.5"], ["12", "Jug", ""]]
 QUESTIONS = [

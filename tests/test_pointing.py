@@ -12,6 +12,7 @@ from agents.agile.players import SCRIPTED, play_out
 from agents.episode import AgentSettings, Choice, Sample
 from agents.errors import UserError
 from agents.evaluation.harness import Agent, play_tasks
+from agents.knowledge.products import ProductTable
 from agents.memory.entry import advice_entry
 from agents.memory.matching import best_answer
 from agents.specs import AgentSpec
@@ -19,7 +20,6 @@ from agents.training.hindsight import PastQuestions, demonstrate_in_hindsight
 from agents.training.presets import load_settings
 from agents.training.segments import training_segments
 from agents.worlds import task_source
-from agents.worlds.questions.products import ProductTable
 from tests.helpers import WordEmbedder
 
 pytestmark = pytest.mark.model

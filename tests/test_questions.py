@@ -8,12 +8,12 @@ from random import Random
 import pytest
 
 from agents.errors import UserError
+from agents.knowledge.products import ProductTable, quoted
 from agents.worlds import task_source
 from agents.worlds.questions.answers import Answer, chosen_letter, exact_match, f1, product_match, read_answer
 from agents.worlds.questions.generator import categories
 from agents.worlds.questions.lessons import keeps_the_fact
 from agents.worlds.questions.plain_shop import WORDS
-from agents.worlds.questions.products import ProductTable, quoted
 
 ROWS = {"A1": {"price": "9", "Frame Type": "Steel", "code": "007"}, "B2": {"price": "10.5", "code": "7"}}
 

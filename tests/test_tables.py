@@ -11,10 +11,10 @@ import pytest
 
 from agents.amounts import read_amount
 from agents.errors import UserError
+from agents.knowledge.catalogue import read_products
+from agents.knowledge.products import ProductTable
 from agents.tables.cell_formats import displayed
 from agents.worlds import task_source
-from agents.worlds.questions.catalogue import read_products
-from agents.worlds.questions.products import ProductTable
 from playground.workspace.datasets import Datasets
 
 
@@ -144,7 +144,7 @@ def test_an_order_by_position_or_alias_is_numeric(sql):
 
 
 def test_building_a_table_is_not_counted_against_its_first_search(monkeypatch):
-    monkeypatch.setattr("agents.worlds.questions.products.MAX_SECONDS", 0.1)
+    monkeypatch.setattr("agents.knowledge.products.MAX_SECONDS", 0.1)
     table = ProductTable("t", {f"P{n}": {"price": f"${n}.50", "a": "x", "b": "y"} for n in range(100_000)})
     assert ids(table, "WHERE price > 999 LIMIT 1") == "P999"
 

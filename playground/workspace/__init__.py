@@ -12,11 +12,11 @@ from filelock import FileLock, Timeout
 
 from agents.errors import UserError, require, unknown
 from agents.files import writing
+from agents.knowledge.documents import document_files
 from agents.memory.bank import MemoryBank
 from agents.models.embedder import Embedder, SentenceEmbedder
 from agents.models.endpoint import check_url
 from agents.moved import WORKSPACE_FILE
-from agents.worlds.questions.documents import document_files
 from playground.workspace.allowed_paths import AllowedPaths
 from playground.workspace.datasets import Datasets
 from playground.workspace.episodes import EpisodeStore

@@ -12,10 +12,10 @@ from random import Random
 from statistics import fmean
 
 from agents.files import ASSETS
+from agents.knowledge.products import ProductTable, quoted
 from agents.validation import parse
 from agents.worlds.questions import lessons
 from agents.worlds.questions.plain_shop import Category, popular
-from agents.worlds.questions.products import ProductTable, quoted
 from agents.worlds.questions.stream import Knowledge, Question
 
 _PRODUCTS = 14

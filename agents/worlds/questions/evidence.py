@@ -13,14 +13,14 @@ import re
 from collections.abc import Callable, Mapping
 
 from agents.episode import ANSWER, Citation, CitationKind, Episode, Recalled
+from agents.knowledge.cells import Cell, names_value, nearest_cell
+from agents.knowledge.documents import Passage
+from agents.knowledge.products import NOTHING, rows_of
 from agents.words import content_words
 from agents.worlds.abilities import Pointer
 from agents.worlds.protocol import SEARCH
 from agents.worlds.questions.answers import LETTERS, own_verdict
 from agents.worlds.questions.briefing import pointing_briefing
-from agents.worlds.questions.cells import Cell, names_value, nearest_cell
-from agents.worlds.questions.documents import Passage
-from agents.worlds.questions.products import NOTHING, rows_of
 from agents.worlds.questions.spelling import Respelling
 from agents.worlds.questions.stream import Question, Stream
 

@@ -12,11 +12,11 @@ from typing import TypeVar
 
 from agents.errors import UserError, unknown
 from agents.files import ASSETS
+from agents.knowledge.documents import Documents, Passage
+from agents.knowledge.products import ProductTable, rows_of
 from agents.validation import parse
 from agents.worlds.filters import whole_number
 from agents.worlds.questions.answers import own_verdict
-from agents.worlds.questions.documents import Documents, Passage
-from agents.worlds.questions.products import ProductTable, rows_of
 from agents.worlds.questions.source import QuestionSource
 from agents.worlds.questions.stream import Question, Stream
 

@@ -9,10 +9,10 @@ from typing import Any
 
 from agents.errors import UserError, unknown
 from agents.files import read_json
+from agents.knowledge.products import ProductTable
 from agents.tables.records import Records, read_records
 from agents.worlds.filters import selected
 from agents.worlds.questions.answers import LETTERS
-from agents.worlds.questions.products import ProductTable
 from agents.worlds.questions.source import QuestionSource
 from agents.worlds.questions.stream import Question, Stream
 

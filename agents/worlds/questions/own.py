@@ -8,14 +8,14 @@ from pathlib import Path
 
 from agents.amounts import DecimalMark, read_amount
 from agents.errors import UserError, unknown
+from agents.knowledge.catalogue import column_marks, read_products
+from agents.knowledge.documents import ANSWER_COLUMNS, QUESTION_COLUMNS, Documents, read_documents
+from agents.knowledge.products import ProductTable
 from agents.tables import SUFFIXES, read_table
 from agents.tables.rows import Row, plain_name
 from agents.words import gist
 from agents.worlds.filters import paths, selected
 from agents.worlds.questions.answers import own_verdict, read_answer
-from agents.worlds.questions.catalogue import column_marks, read_products
-from agents.worlds.questions.documents import ANSWER_COLUMNS, QUESTION_COLUMNS, Documents, read_documents
-from agents.worlds.questions.products import ProductTable
 from agents.worlds.questions.source import QuestionSource
 from agents.worlds.questions.stream import Question, Short, Stream
 from agents.worlds.questions.world import GENERAL as GENERAL

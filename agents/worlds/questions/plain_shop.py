@@ -12,9 +12,9 @@ from random import Random
 from typing import TypeVar
 
 from agents.files import ASSETS
+from agents.knowledge.products import ProductTable, quoted
 from agents.validation import parse
 from agents.worlds.questions import lessons
-from agents.worlds.questions.products import ProductTable, quoted
 from agents.worlds.questions.stream import Knowledge, Question
 
 T = TypeVar("T")

@@ -6,9 +6,9 @@ import re
 from collections.abc import Callable
 from functools import cached_property
 
+from agents.knowledge.products import ProductTable, quoted, rows_of
 from agents.words import content_words
 from agents.worlds.protocol import SEARCH
-from agents.worlds.questions.products import ProductTable, quoted, rows_of
 
 _TEST = re.compile(r"(`[^`]+`|\w+) = '((?:[^']|'')*)'")
 _POWER = 0.3

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from agents.amounts import DecimalMark
-from agents.worlds.questions.documents import Documents
-from agents.worlds.questions.products import ProductTable
+from agents.knowledge.documents import Documents
+from agents.knowledge.products import ProductTable
 
 Short = str | tuple[str, ...]
 """A short answer: words, or for a search the ids of products."""

@@ -9,15 +9,15 @@ from typing import Self
 
 from agents.credit.efca import Patterns
 from agents.episode import ANSWER, Episode, Task
+from agents.knowledge.documents import Passage
+from agents.knowledge.paragraphs import best_paragraph
 from agents.worlds.abilities import Call, MemoryPlan, TeachingPlan
 from agents.worlds.protocol import SEARCH, Outcome, World
 from agents.worlds.questions import answers, lessons
 from agents.worlds.questions.answers import LETTERS, Answer, read_answer, write_short
-from agents.worlds.questions.documents import Passage
 from agents.worlds.questions.evidence import QuestionEvidence, is_sql
 from agents.worlds.questions.expert import QuestionExpert, remembered
 from agents.worlds.questions.hindsight import right_command
-from agents.worlds.questions.paragraphs import best_paragraph
 from agents.worlds.questions.stream import Stream
 from agents.worlds.questions.trace import question_trace
 

@@ -8,10 +8,10 @@ from typing import Any
 import gradio as gr
 
 from agents.errors import require
+from agents.knowledge.documents import SUFFIXES as DOCUMENTS
 from agents.tables import SUFFIXES as TABLES
 from agents.training.presets import load_settings
 from agents.worlds import OWN_QUESTIONS
-from agents.worlds.questions.documents import SUFFIXES as DOCUMENTS
 from agents.worlds.questions.own import products_of
 from playground.ui.agent_form import AgentForm
 from playground.ui.browser_memory import BrowserMemory

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from agents.amounts import DecimalMark, decimal_marks, read_amount
 from agents.errors import UserError
+from agents.knowledge.products import ProductTable
 from agents.tables import read_table
 from agents.tables.rows import Row, plain_name
-from agents.worlds.questions.products import ProductTable
 
 _IDS = ("product_id", "asin", "sku", "id")
 _HANDLES = ("handle", "url_handle")

@@ -13,7 +13,7 @@ from agents.amounts import DecimalMark
 from agents.words import content_words
 
 if TYPE_CHECKING:
-    from agents.worlds.questions.numeric_sql import AmountColumn
+    from agents.knowledge.numeric_sql import AmountColumn
 
 MAX_ROWS = 10
 MAX_SECONDS = 1.0
@@ -121,7 +121,7 @@ class ProductTable:
 
     def search(self, sql: str) -> str:
         """The result or the error, as the agent reads it."""
-        from agents.worlds.questions.numeric_sql import with_numbers
+        from agents.knowledge.numeric_sql import with_numbers
 
         with self._lock:
             connection = self._connection
@@ -152,7 +152,7 @@ class ProductTable:
         return rows
 
     def _amount_column(self, lowered: str) -> "AmountColumn | None":
-        from agents.worlds.questions.numeric_sql import AmountColumn
+        from agents.knowledge.numeric_sql import AmountColumn
 
         name = next((column for column in self.columns if column.lower() == lowered and column != "title"), None)
         if name and lowered not in self._amounts:
@@ -163,7 +163,7 @@ class ProductTable:
     @cached_property
     def _connection(self) -> sqlite3.Connection:
         """In memory. The table answers to `products` and to its own name, and ignores letter case in values."""
-        from agents.worlds.questions.numeric_sql import FUNCTION
+        from agents.knowledge.numeric_sql import FUNCTION
 
         connection = sqlite3.connect(":memory:", check_same_thread=False)
         columns = [f"{_escaped(column)} TEXT COLLATE NOCASE" for column in (*self._ids, *self.columns)]
