@@ -38,9 +38,9 @@ class Task:
     goal: str
     kind: str
     scope: str
-    """The home, or the stream of questions. Lessons are shared among the tasks of one scope."""
+    """Names the task's stream, such as its home or its list of questions. The tasks of a stream share a memory."""
     progress: float | None = None
-    """For a question, how far through its stream it comes, from 0 to 1."""
+    """How far through its stream the task comes, from 0 to 1, if that stream's length is known."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class AgentSettings:
     window: int = 0
     """If above 0, each step has a new context with this many earlier steps and the valid commands, as in the papers."""
     pointing: bool = False
-    """On questions, show the best evidence, and let the model name it while the executor supplies its words."""
+    """In a world with sources, show the best of them, and let the model name one in place of writing its words."""
     tool_calls: bool = False
     """In a world with tools, act by the model's native tool calls in place of code. It needs the briefing."""
     max_context: int = 0
@@ -212,7 +212,7 @@ class Advice:
     probability: float | None = None
     """What the model gave to asking, or to its `draft`. None for a script, or an endpoint that does not say."""
     draft: str | None = None
-    """What the model would have done, had that not been under the confidence threshold."""
+    """For a request that the ask rule forced, what the model would have done. None if the model chose to ask."""
     consulted: list[Consultation] = field(default_factory=list)
     answer: str | None = None
     """Verbatim, from the last adviser consulted. None while the request waits; empty when it was declined."""
@@ -231,6 +231,8 @@ class Advice:
     @property
     def reason(self) -> str:
         """Why the agent asked, in words. Empty if its probabilities are not known."""
+        if self.probability is None and self.draft is not None:
+            return "It had used its moves without answering, so a rule made it ask."
         if self.probability is None:
             return ""
         if self.draft is not None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from agents.agile.advisers import ENDPOINT_COST, Adviser, adviser_chain
+from agents.agile.asking import usual_threshold
 from agents.agile.executor import Executor
 from agents.agile.players import NEAREST, Player, PlayerName, Script, load
 from agents.episode import AgentSettings, Mode, ModelSpec, Quantization, Style
@@ -15,12 +16,11 @@ from agents.errors import require
 from agents.evaluation.harness import Agent
 from agents.models.embedder import Embedder, SentenceEmbedder
 from agents.models.endpoint import MAX_TOKENS, check_url
-from agents.models.spec import break_even, resolve, usual_settings
+from agents.models.spec import resolve, usual_settings
 from agents.worlds import DEFAULT_WORLD, listing_of, task_source
 from agents.worlds.protocol import TaskSource
 
 NO_ADVICE = "off"
-REQUESTS_IN_A_GAME = 2
 
 
 @dataclass(frozen=True)
@@ -106,12 +106,12 @@ class AgentSpec:
         return replace(weights, revision=self.revision or weights.revision)
 
     def settings(self, world: str) -> AgentSettings:
-        """What the executor goes by in that world."""
-        weights = self.weights(world)
-        trained, questions = usual_settings(weights), listing_of(world).streaming is not None
+        """Return the settings that the executor goes by in that world."""
+        weights, listing = self.weights(world), listing_of(world)
+        trained, questions = usual_settings(weights), listing.streaming is not None
         require(self.style == "agile" or not questions, "ReAct and Reflexion play games. AGILE answers questions.")
         require(self.policy != NEAREST or questions, "The nearest-neighbour rule answers questions, and plays no game.")
-        limit = (1 if questions else REQUESTS_IN_A_GAME) if self.advice_limit is None else self.advice_limit
+        limit = listing.advice_limit if self.advice_limit is None else self.advice_limit
         tool_calls = self._calls_natively(world, trained)
         return AgentSettings(
             mode="write" if weights and weights.endpoint else self.mode or AgentSettings.mode,
@@ -138,7 +138,7 @@ class AgentSpec:
 
     def _threshold(self, world: str, trained: AgentSettings) -> float:
         first = self._adviser_names(world).partition(",")[0].strip()
-        return break_even(trained, self.costs(world).get(first, 1.0)) if listing_of(world).streaming else 0.0
+        return usual_threshold(listing_of(world), trained, self.costs(world).get(first, 1.0))
 
     def costs(self, world: str) -> dict[str, float]:
         """What each kind of adviser charges."""
@@ -147,14 +147,14 @@ class AgentSpec:
         return {"expert": expert, "person": person, "endpoint": self.endpoint_cost}
 
     def advisers(self, world: str, ask: Callable[[Executor], str] | None = None) -> list[Adviser]:
-        """`ask` reaches the person at once. Without it, a request to them waits."""
+        """Return the chain of advisers. `ask` reaches the person at once; without it, a request to them waits."""
         if (names := self._adviser_names(world)) == NO_ADVICE:
             return []
         endpoint = self.adviser_url or "", self.adviser_model or ""
         return adviser_chain(names, self.costs(world), endpoint, ask, self.adviser_max_tokens)
 
     def _adviser_names(self, world: str) -> str:
-        return self.advice or ("expert" if listing_of(world).streaming else NO_ADVICE)
+        return self.advice or listing_of(world).usual_adviser
 
     def load(
         self,
@@ -163,16 +163,14 @@ class AgentSpec:
         embedder: Embedder | None = None,
         ask: Callable[[Executor], str] | None = None,
     ) -> Agent:
-        """The agent, ready to play. Every field is checked before a model is loaded."""
+        """Return the agent, ready to play. Every field is checked before a model is loaded."""
         settings, advisers = self.settings(tasks.world), self.advisers(tasks.world, ask)
-        remembers = settings.advice_limit and (
-            self.policy in ("model", NEAREST) if self.memory is None else self.memory
-        )
-        embedder = (embedder or SentenceEmbedder()) if remembers else None
+        wants_memory = self.policy in ("model", NEAREST) if self.memory is None else self.memory
+        embedder = (embedder or SentenceEmbedder()) if wants_memory and settings.advice_limit else None
         return Agent(load_player(self.player(tasks.world)), settings, advisers, embedder, tasks.seed)
 
     def refuse_unused(self, world: str) -> None:
-        """For fields that a person has typed. A form's controls, in contrast, always have a value."""
+        """Refuse fields that would be ignored. This is for typed options, since a form's controls all have values."""
         require(
             self.policy == "model" or not (self.model or self.adapter or self.endpoint),
             f"--policy {self.policy} is a script and uses no model. Leave out --model and --adapter.",

@@ -45,7 +45,7 @@ def random_command(admissible: Sequence[str], earlier: Sequence[str], rng: Rando
 def compare(file: Path, steps: int, rng: Random, tally: Counter[str]) -> str | None:
     """The first difference in one game, if there is any."""
     ours = OfficialGames(file, {}).open(file.name)
-    expert = ours.expert()
+    expert = ours.teaching.expert()
     infos = textworld.EnvInfos(won=True, admissible_commands=True)
     official = textworld.start(str(file), infos, wrappers=[AlfredDemangler(shuffle=False)])
     state, observation = official.reset(), ours.opening

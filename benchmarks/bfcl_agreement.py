@@ -71,7 +71,7 @@ def wins(files: BfclFiles, task: str, solution: Solution, native: bool) -> bool:
 
 def _native(world: BfclWorld, call: str) -> ToolCall:
     name, arguments, named = parse_call(call)
-    parameters = next(tool for tool in world.tool_schemas if tool["name"] == name)["parameters"]["properties"]
+    parameters = next(tool for tool in world.wording.tool_schemas if tool["name"] == name)["parameters"]["properties"]
     return ToolCall(name, dict(zip(parameters, arguments, strict=False)) | named)
 
 

@@ -13,7 +13,7 @@ from agents.evaluation.intervals import wilson
 from agents.memory.bank import scratch_bank
 from agents.models.embedder import SentenceEmbedder
 from agents.tables import read_table
-from agents.worlds.abilities import MemoryPlan
+from agents.worlds.advising import MemoryPlan
 
 
 def main(file: Path) -> None:

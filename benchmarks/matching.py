@@ -9,7 +9,7 @@ import sys
 import numpy as np
 from scipy.optimize import minimize
 
-from agents.agile.players import NEAREST_SIMILARITY
+from agents.agile.scripts import NEAREST_SIMILARITY
 from agents.memory.bank import NEIGHBOURS
 from agents.memory.entry import advice_entry
 from agents.memory.matching import best_candidate

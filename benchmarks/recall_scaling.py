@@ -14,7 +14,7 @@ from random import Random
 from agents.memory.bank import MemoryBank
 from agents.memory.entry import Entry
 from agents.models.embedder import SentenceEmbedder
-from agents.worlds.abilities import MemoryPlan
+from agents.worlds.advising import MemoryPlan
 from agents.worlds.questions.lessons import rule
 from agents.worlds.questions.plain_shop import WORDS
 

@@ -4,7 +4,8 @@ import argparse
 import json
 from statistics import fmean
 
-from agents.agile.players import ExpertPlayer, ModelPlayer
+from agents.agile.players import ModelPlayer
+from agents.agile.scripts import ExpertPlayer
 from agents.episode import AgentSettings
 from agents.evaluation.harness import Agent, play_tasks
 from agents.evaluation.intervals import margin

@@ -8,8 +8,9 @@ import pytest
 
 from agents.agile import prompts
 from agents.agile.executor import Executor, NeedAdvice
-from agents.agile.players import ExpertPlayer, load, play_out
-from agents.agile.prompts import parse_action
+from agents.agile.players import load, play_out
+from agents.agile.replies import parse_action
+from agents.agile.scripts import ExpertPlayer
 from agents.episode import CUT_OFF, AgentSettings, Choice, Episode, Sample
 from agents.errors import UserError
 from agents.evaluation.harness import Agent, play_tasks
@@ -51,7 +52,7 @@ def test_a_lesson_that_loses_the_fact_is_dropped_and_the_advice_kept(bank, lesso
     executor.answer("not the counter, the fridge", "person")
     write(executor, lesson)
     assert [entry.kind for entry in bank.entries.newest()] == ["advice"]
-    assert [entry.text for entry in bank.recall("put a mug in shelf.", executor.world.memory_plan)[0]] == [
+    assert [entry.text for entry in bank.recall("put a mug in shelf.", executor.world.advising.memory_plan)[0]] == [
         "where is the mug? not the counter, the fridge"
     ]
 
@@ -179,7 +180,7 @@ def test_an_action_under_the_threshold_becomes_a_request():
     executor.accept(sampled((" look", 0.6), ("\n", 1)), "model")
     executor.accept(sampled((" inventory", 0.4), ("\n", 1)), "model")
     request = executor.unanswered
-    assert (request.question, request.draft) == (executor.world.usual_question, "inventory")
+    assert (request.question, request.draft) == (executor.world.advising.usual_question, "inventory")
     executor.answer("", "person")
     assert executor.need().prompt.endswith(f"> ask: {request.question}\nAdvice: none\n>")
     executor.accept(sampled((" inventory", 0.4), ("\n", 1)), "model")  # With no request left, it acts.

@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from agents.agile.players import ExpertPlayer
+from agents.agile.scripts import ExpertPlayer
 from agents.episode import AgentSettings
 from agents.errors import UserError
 from agents.evaluation.harness import Agent, play_tasks
@@ -65,7 +65,7 @@ def test_both_grammars_read_the_same_to_the_model(games, game_file):
         texts.append((world.step("go to bed 1").observation, world))
     (old, world), (new, _) = texts
     assert old != new
-    assert world.compact(old) == world.compact(new)
+    assert world.wording.compact(old) == world.wording.compact(new)
 
 
 @pytest.mark.parametrize(

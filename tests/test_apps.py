@@ -5,7 +5,8 @@ from random import Random
 import pytest
 
 from agents.agile.executor import Executor
-from agents.agile.players import ExpertPlayer, informed_expert, play_out
+from agents.agile.players import play_out
+from agents.agile.scripts import ExpertPlayer, informed_expert
 from agents.episode import AgentSettings
 from agents.worlds import check_world, task_source
 from agents.worlds.apps.generator import PAIRS, generate
@@ -82,7 +83,7 @@ def test_the_advisers_tips_make_the_hasty_expert_win():
             Executor.start(source.open(task), AgentSettings(reflection=False)) for task in source.pick("valid", 0, 20)
         ]
         for executor in executors if advised else ():
-            executor.volunteer(executor.world.advise("", Random(0)), "expert")
+            executor.volunteer(executor.world.advising.advise("", Random(0)), "expert")
             assert informed_expert(executor).question() is None
         play_out(executors, ExpertPlayer())
         wins.append(sum(executor.episode.success for executor in executors))

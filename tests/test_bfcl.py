@@ -42,7 +42,7 @@ def test_our_verdict_is_its_checkers(package):
 def test_it_keeps_the_protocol(package):
     assert check_world(task_source("bfcl", package)) == []
     world = task_source("bfcl", package).open("multi_turn_base_0")
-    assert [world.step(call) and world.advise("", None)[:10] for call in ("pwd()", "cd('document')")] == [
+    assert [world.step(call) and world.advising.advise("", None)[:10] for call in ("pwd()", "cd('document')")] == [
         "Try: cd(fo",
         "Try: mkdir",
     ]

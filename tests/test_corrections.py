@@ -21,7 +21,7 @@ from agents.memory.transfer import export_entries, import_entries
 from agents.models.embedder import SentenceEmbedder
 from agents.words import is_non_answer
 from agents.worlds import task_source
-from agents.worlds.abilities import MemoryPlan
+from agents.worlds.advising import MemoryPlan
 from playground.ui.transcript import transcript
 from tests.helpers import WordEmbedder, hiding_place, start, write
 from tests.test_memory import recalled, teach

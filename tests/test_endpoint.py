@@ -9,18 +9,18 @@ from pytest import approx
 from agents.agile.advisers import adviser_chain, consult
 from agents.agile.endpoint_player import EndpointPlayer
 from agents.agile.executor import Executor
-from agents.agile.players import ExpertPlayer
-from agents.agile.prompts import parse_action
+from agents.agile.replies import parse_action
+from agents.agile.scripts import ExpertPlayer
 from agents.episode import CUT_OFF, AgentSettings
 from agents.errors import UserError
 from agents.evaluation.harness import Agent, play_tasks
-from agents.evaluation.predictions import judged
 from agents.models.endpoint import ADVISER_KEY_VARIABLE, KEY_VARIABLE, RATE_LIMIT_RETRIES, RETRIES, Endpoint
 from agents.models.spec import DEFAULT_MODEL, DEFAULT_REVISION, resolve
 from agents.waiting import Cancelled, watched
 from agents.worlds import task_source
 from playground.workspace import Workspace
 from playground.workspace.models import Models
+from playground.workspace.predictions import judged
 from playground.workspace.session import Sessions
 from playground.workspace.streams import Streams
 from tests.chat_server import refuses, says

@@ -9,7 +9,8 @@ import psutil
 import pytest
 
 from agents.agile.executor import Executor
-from agents.agile.players import ExpertPlayer, play_out
+from agents.agile.players import play_out
+from agents.agile.scripts import ExpertPlayer
 from agents.episode import AgentSettings
 from agents.training.presets import load_settings
 from agents.training.process import run_training

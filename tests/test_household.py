@@ -6,7 +6,8 @@ from statistics import fmean
 
 import pytest
 
-from agents.agile.players import ExpertPlayer, play_out
+from agents.agile.players import play_out
+from agents.agile.scripts import ExpertPlayer
 from agents.episode import AgentSettings
 from agents.errors import UserError
 from agents.evaluation.harness import Agent, play_tasks, with_spare_steps

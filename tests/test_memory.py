@@ -15,7 +15,7 @@ from agents.memory.entry import Source
 from agents.memory.transfer import export_entries, import_entries
 from agents.models.embedder import SentenceEmbedder
 from agents.tables import read_table
-from agents.worlds.abilities import MemoryPlan
+from agents.worlds.advising import MemoryPlan
 from playground.workspace import Workspace
 from tests.helpers import WordEmbedder, free_port, server
 

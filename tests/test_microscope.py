@@ -44,7 +44,7 @@ def model(taught):
 
 def advised(memory=None, **settings):
     executor = start(memory=memory, advice_limit=1, **settings)
-    write(executor, f"ask: {executor.world.usual_question}")
+    write(executor, f"ask: {executor.world.advising.usual_question}")
     executor.answer(f"Try {hiding_place(executor.world)}.", "person")
     play_out([executor], EXPERT)
     return executor.episode
@@ -78,7 +78,10 @@ def test_a_fork_before_an_answer_sees_neither_it_nor_its_lesson(bank):
     assert place in episode.advice[0].lesson
     other = "fridge 1" if place != "fridge 1" else "microwave 1"
     branch = fork(open_world(), episode, 0, EXPERT, advice=f"Try {other}.")
-    assert (branch.advice[0].question, branch.moves[0].action) == (open_world().usual_question, f"go to {other}")
+    assert (branch.advice[0].question, branch.moves[0].action) == (
+        open_world().advising.usual_question,
+        f"go to {other}",
+    )
     assert place not in "".join(turn.prompt + turn.text for turn in branch.samples[:3])
     assert branch.advice_paid == episode.advice_paid
     assert bank.entries.newest() == stored

@@ -16,7 +16,7 @@ from agents.knowledge.products import ProductTable
 from agents.memory.entry import advice_entry
 from agents.memory.matching import best_answer
 from agents.specs import AgentSpec
-from agents.training.hindsight import PastQuestions, demonstrate_in_hindsight
+from agents.training.hindsight import SimulatedMemory, demonstrate_in_hindsight
 from agents.training.presets import load_settings
 from agents.training.segments import training_segments
 from agents.worlds import task_source
@@ -78,8 +78,8 @@ def test_a_lesson_on_one_product_reaches_only_others_of_its_kind(tmp_path, bank)
     source = own(tmp_path, ["Will it dent?,B8,yes", "Will it dent?,B7,no"])
     oak, steel = map(source.open, source.task_ids("all"))
     advice = "Yes, solid oak will dent. This one has a scratch."
-    assert oak.supports("Solid oak will dent.", "Will it dent?", advice)
-    assert not oak.supports("This one has a scratch.", "Will it dent?", advice)
+    assert oak.advising.supports("Solid oak will dent.", "Will it dent?", advice)
+    assert not oak.advising.supports("This one has a scratch.", "Will it dent?", advice)
     bank.add_lesson("own/questions", "Solid oak will dent.")
     assert ["Lesson" in Executor.start(each, POINTING, memory=bank).need().prompt for each in (oak, steel)] == [
         True,
@@ -145,7 +145,7 @@ def test_a_label_is_what_would_have_been_right_with_only_earlier_advice(tmp_path
         "do you deliver abroad too?,,Only to Spain.",
     ]
     source = own(tmp_path, [*rows, "Do you deliver at night?,,Never after 8."])
-    past, rng = PastQuestions(source, WordEmbedder()), Random()
+    past, rng = SimulatedMemory(source, WordEmbedder()), Random()
     rng.random = lambda: 0.5  # None of the rare cases.
     labels = [demonstrate_in_hindsight(source.open(id), past, POINTING, rng).labels for id in source.task_ids("all")]
     assert labels == [[{f" {command}\n": 1.0}] for command in ("ask:", "use: cell", "use: memory", "ask:")]
@@ -257,7 +257,7 @@ def test_a_briefed_model_that_chooses_can_give_a_customer_only_a_sources_words(t
 def test_a_garbled_lesson_is_not_kept_for_a_customer(tmp_path):
     world, advice = own(tmp_path, ["Do you deliver to Spain?,,yes"]).open("questions/1"), "Yes, in 5 to 7 days."
     lessons = ("We deliver to Spain in 5 to 7 days.", "In 5 to 7 days, passage must be in 5 to 7.")
-    assert [world.supports(each, world.task.goal, advice) for each in lessons] == [True, False]
+    assert [world.advising.supports(each, world.task.goal, advice) for each in lessons] == [True, False]
 
 
 def test_an_exact_repeat_gives_no_tokens_to_train_on(tmp_path, bank):

@@ -171,7 +171,7 @@ def test_the_experts_advice_is_right_on_every_official_question_and_a_fixed_answ
     source = task_source(world, question_files[world])
     games = list(map(source.open, source.task_ids("test")))
     assert len(games) == count
-    assert all(game.copy().step(f"answer: {game.advise('', Random(0))}").ending == "won" for game in games)
+    assert all(game.copy().step(f"answer: {game.advising.advise('', Random(0))}").ending == "won" for game in games)
     assert sum(game.step("answer: yes").ending == "won" for game in games) < count / 2
 
 
@@ -195,7 +195,7 @@ def test_hotpotqas_search_shows_each_paragraph_once_and_five_at_most(question_fi
     assert found[0].startswith("Found: VIVA Media: ")
     assert (len(set(found)), found[5][:6], "search:" in game.admissible()) == (6, "Error:", False)
     assert game.step("answer: Gesellschaft").measures == {"f1": 0.4}
-    assert game.memory_plan is None
+    assert game.advising.memory_plan is None
 
 
 def test_medmcqas_hub_copy_gives_the_same_answers(question_files, tmp_path):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from agents.agile.players import NearestPlayer
+from agents.agile.scripts import NearestPlayer
 from agents.episode import AgentSettings
 from agents.errors import UserError
 from agents.evaluation.harness import Agent, play_tasks

@@ -9,12 +9,12 @@ import pytest
 from pytest import approx
 
 from agents.agile.executor import Executor
-from agents.agile.players import ExpertPlayer, play_out
+from agents.agile.players import play_out
+from agents.agile.scripts import ExpertPlayer
 from agents.episode import AgentSettings, Episode
 from agents.errors import UserError
 from agents.evaluation.ablation import ablate
 from agents.evaluation.harness import Agent, play_tasks
-from agents.evaluation.predictions import write_predictions
 from agents.evaluation.scores import Result, summarise
 from agents.specs import TaskSpec
 from agents.training.demonstrations import demonstrate
@@ -28,6 +28,7 @@ from playground.ui.teach import stream_view
 from playground.workspace import Workspace
 from playground.workspace.episodes import Point
 from playground.workspace.models import Models
+from playground.workspace.predictions import write_predictions
 from playground.workspace.session import Sessions
 from playground.workspace.streams import Streams
 from tests.chat_server import says

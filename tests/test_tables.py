@@ -323,7 +323,7 @@ def test_a_woocommerce_export_goes_by_id_where_a_sku_is_missing(tmp_path):
 )
 def test_a_gold_answer_as_typed_is_won_by_the_expert_and_by_its_plain_form(tmp_path, gold, right, wrong):
     game = task_source("own", saved(tmp_path / "q.csv", f'question,answer\nWell?,"{gold}"')).open("questions/1")
-    advice = game.advise("", Random(0))
+    advice = game.advising.advise("", Random(0))
     endings = [game.copy().step(f"answer: {each}").ending for each in (advice, " ".join(gold.split()), right, wrong)]
     assert (endings, "\n" in advice) == (["won", "won", "won", "lost"], False)
 

@@ -103,7 +103,7 @@ def play(cli, mock, *options):
 
 
 def test_an_endpoint_is_sent_tools_and_their_results(cli, mock, world):
-    hint = world.advise("", None).split('"')[1], int(world.task.goal.split()[-1][:-1])
+    hint = world.advising.advise("", None).split('"')[1], int(world.task.goal.split()[-1][:-1])
     amount = hint[1] - int(world.step(f"count({hint[0]!r})").observation)
     order = json.dumps({"item": hint[0], "amount": amount})
     mock.replies += [calls(("count", '{"item": "nuts"}'), ("order", order), text="On it."), says("Ordered.")]

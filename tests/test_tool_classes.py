@@ -12,7 +12,7 @@ import pytest
 
 from agents.agile.executor import Executor
 from agents.agile.native_calls import parse_reply
-from agents.agile.players import ExpertPlayer
+from agents.agile.scripts import ExpertPlayer
 from agents.episode import AgentSettings
 from agents.errors import UserError
 from agents.microscope.forks import fork
@@ -86,12 +86,12 @@ def test_each_line_is_code_and_feedback_needs_no_patterns(cli, written, rows):
 
 def test_hints_and_docstrings_become_schemas_and_signatures(written, rows):
     world = task_source(written(COUNTER), rows('{"target": 4}')).open("row1")
-    assert world.tool_schemas[0]["parameters"]["properties"]["step"] == {
+    assert world.wording.tool_schemas[0]["parameters"]["properties"]["step"] == {
         "type": "integer",
         "description": "How much, at most 9.",
         "default": 1,
     }
-    assert world.tool_docs.splitlines() == [
+    assert world.wording.tool_docs.splitlines() == [
         "add(step: int = 1, unit: 'one' | 'ten' = 'one'): Add to the count. Returns: The count. "
         "step: How much, at most 9. unit: What it is counted in.",
         "show()",
@@ -196,7 +196,7 @@ def test_own_tools_named_done_and_close_and_arguments_of_rich_types(written):
             def get_reward(self): return 1
         ''')
     ).open("test0")
-    assert world.tool_docs.startswith("done(day: str, other = None)")
+    assert world.wording.tool_docs.startswith("done(day: str, other = None)")
     assert world.step("x = done('2025-01-01'), close()\ndone = False\nx") == Outcome(
         "([2, 9], 'Closed.')", feedback="Worked: done('2025-01-01'), close()"
     )
@@ -220,7 +220,7 @@ def test_slow_tools_run_side_by_side(written):
     ).open("test0")
     with ThreadPoolExecutor(2) as pool:
         outcomes = pool.map(lambda game, code: game.step(code), (world.copy(), world), ("meet(*'ab')", "meet(*'ba')"))
-    assert world.steps_slowly and [each.observation for each in outcomes] == ["True", "True"]
+    assert world.pace == "slow" and [each.observation for each in outcomes] == ["True", "True"]
 
 
 @pytest.fixture
@@ -285,7 +285,7 @@ def test_coroutines_share_a_loop_and_close_is_no_tool(written, tmp_path):
             async def close(self): open({str(tmp_path / "closed")!r}, "w").close()
         """)
     ).open("test1")
-    assert (world.opening, [tool["name"] for tool in world.tool_schemas]) == ("Seed 5.", ["query"])
+    assert (world.opening, [tool["name"] for tool in world.wording.tool_schemas]) == ("Seed 5.", ["query"])
     assert world.copy().step("query('select 2')").observation == "(True, (2,))"
     assert world.step("done()").ending == "won"
     gc.collect()
@@ -337,7 +337,7 @@ def test_a_decorated_method_is_a_tool(written, decorator, first):
             def get_reward(self): return 1
         """)
     ).open("test0")
-    assert (world.tool_docs, world.step("double('2')").observation) == ("double(x: int)", "4")
+    assert (world.wording.tool_docs, world.step("double('2')").observation) == ("double(x: int)", "4")
 
 
 def test_arguments_are_converted_by_their_hints_or_refused(written):
@@ -431,7 +431,10 @@ def test_rows_are_held_out_by_their_column_or_by_their_content(written, rows):
     goals = [{source.open(task).task.goal for task in source.task_ids(split)} for split in ("train", "valid", "test")]
     assert list(map(len, goals)) == [16, 2, 2] and len(set.union(*goals)) == 20
     assert source.size(source.default_split) == 40
-    assert (source.open("row1").system_message, source.open("row1").opening) == ("Be exact.", "Please: Reach 1.")
+    assert (source.open("row1").wording.system_message, source.open("row1").opening) == (
+        "Be exact.",
+        "Please: Reach 1.",
+    )
     named = task_source(written(COUNTER), rows("target,split\n1,test\n2,train\n3,Validation", "rows.csv"))
     assert [list(named.task_ids(split)) for split in (named.default_split, "valid")] == [["row1"], ["row3"]]
 
@@ -445,7 +448,7 @@ def test_the_example_passes_the_checker_and_is_forked_advised_and_checked(cli):
         executor.act(action, "person")
     branch = fork(source.open("test0"), executor.episode, 1, ExpertPlayer(), action="x")
     assert not executor.episode.success and branch.success and branch.steps[1].observation == "5"
-    assert source.open("test0").advise("", random.Random(0)).startswith("Try: order(")
+    assert source.open("test0").advising.advise("", random.Random(0)).startswith("Try: order(")
     checked = cli("check-credit", "--world", WAREHOUSE, "--noisy-expert", "--limit", 3, "--rollouts", 4, "--json")
     assert checked["episodes"] == 3 and checked["steps"] >= 3
 

@@ -13,7 +13,8 @@ import pytest
 import torch
 from pytest import approx
 
-from agents.agile.players import ExpertPlayer, ModelPlayer, play_out
+from agents.agile.players import ModelPlayer, play_out
+from agents.agile.scripts import ExpertPlayer
 from agents.credit.efca import Efca
 from agents.episode import AgentSettings
 from agents.errors import UserError
@@ -219,13 +220,17 @@ def test_a_games_lessons_reach_later_iterations_and_advice_is_charged(quick, tmp
     world = source.open(next(source.task_ids("train")))
 
     def teach_meanwhile():
-        workspace.bank().store_lesson(world.memory_plan.lesson_scope, "task", world.task.goal, "The user's own", None)
+        workspace.bank().store_lesson(
+            world.advising.memory_plan.lesson_scope, "task", world.task.goal, "The user's own", None
+        )
 
     monkeypatch.setattr(run, "save_evaluation", lambda *_: teach_meanwhile())
     run_training(run)
     first, last = ([episode for group in run.rollouts(number) for episode in group] for number in (1, 2))
     assert "The user's own" not in str([episode.recalled for episode in last])
-    assert [each.text for each in workspace.bank().recall(world.task.goal, world.memory_plan)[0]] == ["The user's own"]
+    assert [each.text for each in workspace.bank().recall(world.task.goal, world.advising.memory_plan)[0]] == [
+        "The user's own"
+    ]
     assert len(workspace.bank().entries.newest()) == 1
     assert [any(episode.recalled for episode in each) for each in (first, last)] == [False, True]
     paid = [episode.score - 0.3 * len(episode.requests) for episode in first]

@@ -11,7 +11,8 @@ import pytest
 from pytest import approx
 
 from agents.agile.executor import Executor
-from agents.agile.players import ExpertPlayer, play_out
+from agents.agile.players import play_out
+from agents.agile.scripts import ExpertPlayer
 from agents.credit.efca import Efca, overlay
 from agents.episode import AgentSettings
 from agents.errors import UserError
@@ -136,10 +137,12 @@ def test_advice_becomes_a_lesson_for_the_same_kind_of_task(source, bank):
 def test_a_compact_page_keeps_five_results_and_every_option(source):
     shop = source.open("1500")
     page = shop.step(f"search[{shop.task.goal}]").observation
-    assert len(shop.compact(page)) < len(page)
-    assert [command[6:-1] in shop.compact(page) for command in shop.admissible()[2:]] == [True] * 5 + [False] * 5
+    assert len(shop.wording.compact(page)) < len(page)
+    assert [command[6:-1] in shop.wording.compact(page) for command in shop.admissible()[2:]] == [True] * 5 + [
+        False
+    ] * 5
     page = shop.step(shop.admissible()[2]).observation
-    assert all(command[6:-1] in shop.compact(page) for command in shop.admissible()[6:])
+    assert all(command[6:-1] in shop.wording.compact(page) for command in shop.admissible()[6:])
 
 
 @pytest.mark.parametrize(
@@ -183,7 +186,7 @@ def test_webshop_passes_the_worlds_check(files, monkeypatch):
 
 def test_a_lesson_is_followed_only_for_the_thing_that_it_names():
     shop = task_source("shop").open("valid0")
-    expert, alone = shop.expert(), shop.expert().options(shop.admissible())
+    expert, alone = shop.teaching.expert(), shop.teaching.expert().options(shop.admissible())
     expert.hear('For sneakers, search for "trainers".')
     assert expert.options(shop.admissible()) == alone
     expert.hear(expert.reflect("what?", "Here they are called slacks."))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from random import Random
 from typing import ClassVar, Protocol
 
-from agents.agile import prompts
+from agents.agile import prompts, replies
 from agents.agile.executor import Executor
 from agents.episode import Actor
 from agents.errors import require, unknown
@@ -35,7 +35,7 @@ class Adviser(Protocol):
     cost: float
 
     def advise(self, executor: Executor) -> str | Pass | None:
-        """The answer to the waiting request. None leaves it waiting, to be answered through the executor later."""
+        """Return the answer to the waiting request. None leaves it to be answered through the executor later."""
 
 
 @dataclass
@@ -75,7 +75,7 @@ class EndpointAdviser:
     max_tokens: int = 0
 
     def advise(self, executor: Executor) -> str | Pass:
-        form = executor.world.advice_format
+        form = executor.world.advising.instruction_to_a_model
         prompt = _ADVISING.format(seen=seen_so_far(executor), question=executor.episode.advice[-1].question, form=form)
         try:
             reply = self.endpoint.chat([("user", prompt)], 0.0, executor.episode.task.id, self.max_tokens)
@@ -85,7 +85,7 @@ class EndpointAdviser:
             raise
         if reply.cut_off:
             return Pass("Its reply was cut off at the limit on tokens.")
-        text = prompts.parse_sentence(reply.text)
+        text = replies.parse_sentence(reply.text)
         return Pass("It was unsure.") if _UNSURE in text or is_non_answer(text) else text
 
 
@@ -96,9 +96,14 @@ def adviser_chain(
     ask: Callable[[Executor], str] | None = None,
     max_tokens: int = 0,
 ) -> list[Adviser]:
-    """The advisers in `names`, such as "endpoint,person".
+    """Return the advisers in the order in which they are consulted.
 
-    `endpoint` is a URL and a model, and `max_tokens` the limit on its replies. `ask` reaches the person.
+    Args:
+        names: Their kinds, as in "endpoint,person".
+        costs: What each kind charges.
+        endpoint: The URL and the name of a model that advises.
+        ask: Reaches the person at once. Without it, a request to them waits.
+        max_tokens: The limit on the advising model's reply.
     """
     chain: list[Adviser] = []
     order = [name.strip() for name in names.split(",")]
@@ -110,15 +115,17 @@ def adviser_chain(
             require(bool(endpoint[0]), "An advising model needs its endpoint's URL and its name.")
             served = Endpoint(*endpoint, ADVISER_KEY_VARIABLE)
             chain.append(EndpointAdviser(costs[name], served, "person" in order, max_tokens))
+        elif name == "person":
+            chain.append(PersonAdviser(costs[name], ask))
         else:
-            chain.append(PersonAdviser(costs[name], ask) if name == "person" else ExpertAdviser(costs[name]))
+            chain.append(ExpertAdviser(costs[name]))
     return chain
 
 
 def always_ask_score(chain: Sequence[Adviser], measured: float | None) -> float:
-    """The total score of asking at every question: 1 less the cost, if the first adviser is a person or the expert.
+    """Return the total score of asking at every question. With a person or the expert, that is 1 less the cost.
 
-    A model may be wrong, or pass the request on for a second charge, so there it is what asking has `measured`.
+    A model may be wrong, or pass the request on for a second charge, so there it is the `measured` score of asking.
     """
     return measured if measured is not None and chain[0].actor == "endpoint" else 1 - chain[0].cost
 
@@ -137,14 +144,15 @@ def consult(executor: Executor, chain: Sequence[Adviser]) -> None:
 
 
 def expert_answer(executor: Executor) -> str:
-    """What the world's expert says to the waiting question. Empty if it does not know."""
-    episode, question = executor.episode, executor.unanswered.question if executor.unanswered else ""
+    """Return what the world's expert says to the waiting question, or nothing if it does not know."""
+    episode = executor.episode
+    question = executor.unanswered.question if executor.unanswered else ""
     rng = Random(f"advice/{episode.task.id}/{episode.seed}/{len(episode.steps)}")
-    return executor.world.advise(question, rng)
+    return executor.world.advising.advise(question, rng)
 
 
 def seen_so_far(executor: Executor) -> str:
-    """The episode in the world's own words, for an adviser to read."""
+    """Return the episode in the world's own words, for an adviser to read."""
     episode = executor.episode
     opening = as_plain_text(episode.system_message) + episode.observation
     lines = [opening, *(f"Memory: {entry.as_read}" for entry in episode.recalled)]

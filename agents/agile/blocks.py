@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 _OPENING = re.compile(r"^(?P<indent> *)(?:[^`\n]*[:.>*] *)?(?P<fence>`{3,})(?P<language>[^`\n]*)\n", re.MULTILINE)
 _THINKING = re.compile(r"\A\s*<think>.*?(?:</think>|\Z)|\A[^`]*?^</think>", re.DOTALL | re.MULTILINE)
-"""A chat template may have opened the thought."""
+"""A thought in tags. A chat template may have written the opening tag."""
 _TAGGED = re.compile(r"<(action|code)>(.*?)(?:</\1>|\Z)", re.IGNORECASE | re.DOTALL)
 _THOUGHT = re.compile(r"\s*\**Thought\**:")
 _LABEL = re.compile(r"^[ *>]*(?:Action|Code)\**:\**[ \t]*", re.MULTILINE)
@@ -21,7 +21,7 @@ PYTHON = ("python", "py", "python3")
 class _Fenced:
     body: str
     closing: str
-    """Its closing line. Empty if it has none."""
+    """The line that closes the block, or nothing if it is still open."""
     language: str
     announced: bool
     """Whether it opens the turn or follows a label such as "Code:", and so is no quotation inside a thought."""
@@ -34,13 +34,13 @@ class _Fenced:
 
 
 def fenced(block: str) -> str:
-    """Between fences that are longer than any run of backticks in it."""
+    """Return a block between fences that are longer than any run of backticks in it."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", block))])
     return f"{fence}\n{block}\n{fence}"
 
 
 def parse_block(text: str, languages: Sequence[str] = ()) -> str:
-    """The action in what the policy wrote: a fenced block, or else all that follows its thought.
+    """Return the action in what the policy wrote: a fenced block, or else all that follows its thought.
 
     Of several blocks it is the first that is marked as the action, since a thought may quote an output.
 
@@ -49,15 +49,27 @@ def parse_block(text: str, languages: Sequence[str] = ()) -> str:
     text = after_thinking(text)
     if block := _action_block(text, languages):
         return textwrap.dedent(block.body).strip("\n").rstrip()
-    if (found := _TAGGED.match(text.lstrip())) or (_THOUGHT.match(text) and (found := _TAGGED.search(text))):
-        text = found[2]
-    elif label := _LABEL.search(text) if _THOUGHT.match(text) else _LABEL.match(text.lstrip("\n")):
-        text = label.string[label.end() :]
-    elif _THOUGHT.match(text):
-        text = text.strip().partition("\n\n" if "\n\n" in text.strip() else "\n")[2]
-    text = re.sub(r"\A\s*> ", "", text).lstrip("\n")
-    text = textwrap.dedent(text) if text.startswith(("  ", "\t")) else text  # One space only follows the cue.
+    text = re.sub(r"\A\s*> ", "", _after_label(text)).lstrip("\n")
+    if text.startswith(("  ", "\t")):  # A single space is only the one that follows the cue.
+        text = textwrap.dedent(text)
     return re.sub(r"\A(`+)([^`]+)\1\Z", r"\2", text.strip())
+
+
+def _after_label(text: str) -> str:
+    """Return the action in a reply that has no fence: what its tags hold, or what follows its label or its thought."""
+    has_thought = _THOUGHT.match(text)
+    if has_thought:
+        tagged, label = _TAGGED.search(text), _LABEL.search(text)
+    else:
+        tagged, label = _TAGGED.match(text.lstrip()), _LABEL.match(text.lstrip("\n"))
+    if tagged:
+        return tagged[2]
+    if label:
+        return label.string[label.end() :]
+    if has_thought:
+        end_of_thought = "\n\n" if "\n\n" in text.strip() else "\n"
+        return text.strip().partition(end_of_thought)[2]
+    return text
 
 
 def has_closed_fence(text: str) -> bool:
@@ -67,15 +79,17 @@ def has_closed_fence(text: str) -> bool:
 
 
 def is_whole_block(text: str, in_chat: bool) -> bool:
-    """A fenced block ends with its closing line. A bare one ends with the turn in a chat, and else at a blank line.
+    """Return whether the policy has finished writing a block.
 
+    A fenced block ends with its closing line. A bare one ends with the turn in a chat, and else at a blank line.
     In a chat, a block that may be a quotation ends nothing, since the model will end its turn.
     """
     text = after_thinking(text)
     if block := _action_block(text):
         return block.closing.endswith("\n") and (block.is_action(()) or not in_chat)
     if _THOUGHT.match(text):
-        text = text[label.end() :] if (label := _LABEL.search(text)) else ""
+        label = _LABEL.search(text)
+        text = text[label.end() :] if label else ""
     return not in_chat and "\n\n" in text.lstrip()
 
 
@@ -98,13 +112,15 @@ def _blocks(text: str) -> Iterator[_Fenced]:
         announced = (is_first and not before.strip(" \n>")) or bool(_LABEL.search(before))
         language = "".join(opening["language"].lower().split()[:1])
         fence, indent = opening["fence"], max(3, len(opening["indent"]))
-        if not (closing := re.search(rf"^ {{0,{indent}}}{fence}`*(?:[ \t].*)?(?:\n|\Z)", text, re.MULTILINE)):
-            yield _Fenced(re.split(rf"(?<=\S){fence}[ \t]*$", text, flags=re.MULTILINE)[0], "", language, announced)
+        closing = re.search(rf"^ {{0,{indent}}}{fence}`*(?:[ \t].*)?(?:\n|\Z)", text, re.MULTILINE)
+        if not closing:
+            body = re.split(rf"(?<=\S){fence}[ \t]*$", text, flags=re.MULTILINE)[0]
+            yield _Fenced(body, "", language, announced)
             return
         yield _Fenced(text[: closing.start()], closing[0], language, announced)
         text, is_first = text[closing.end() :], False
 
 
 def after_thinking(text: str) -> str:
-    """Empty while a thought in tags is still open. Its draft of a block is no action."""
+    """Return what follows a thought in tags. That is nothing while the thought is open, whatever it has drafted."""
     return _THINKING.sub("", text.replace("\r\n", "\n"), count=1)

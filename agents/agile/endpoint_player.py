@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from agents.agile import blocks, prompts
+from agents.agile import blocks, prompts, replies
 from agents.agile.executor import Executor
 from agents.episode import Actor, ModelSpec, Sample, StopReason
 from agents.models.endpoint import ContextTooLong, Endpoint, EndpointError, MalformedCall
@@ -28,7 +28,7 @@ class SomeTurnsFailed(EndpointError):
 
 
 class EndpointPlayer:
-    """It cannot be held to the valid commands, so it is shown them."""
+    """A model on a server cannot be held to the valid commands, so it is shown them."""
 
     actor: Actor = "model"
 
@@ -61,10 +61,10 @@ class EndpointPlayer:
         raise SomeTurnsFailed(failure, taken)
 
     def _turn(self, executor: Executor, need: NeedTokens) -> Sample | None:
-        """None asks for a shorter context. Where there can be none, the server's refusal is an error, not a loss."""
+        """Return the model's turn, or None to ask for a shorter context. If there can be none, that is an error."""
         if need.options == (prompts.line(prompts.ASK),):
             return Sample(need.prompt, prompts.line(prompts.ASK))
-        settings = executor.episode.settings
+        settings, wording = executor.episode.settings, executor.world.wording
         try:
             reply = self._endpoint.chat(_messages(executor, need), need.temperature, need.seed, settings.max_tokens)
         except ContextTooLong:
@@ -72,32 +72,42 @@ class EndpointPlayer:
                 return None
             raise
         except MalformedCall:
-            is_call = executor.phase == "act" and executor.world.tool_schemas
+            is_call = executor.phase == "act" and wording.tool_schemas
             return Sample(need.prompt, str(ToolCall("", "unreadable")) if is_call else "", stop_reason="end_token")
-        whole = blocks.has_closed_fence if executor.world.takes_blocks else prompts.has_whole_action
         stop: StopReason = "end_token"
         if reply.cut_off:
-            usable = whole(reply.text) and executor.phase != "reflect" and not executor.calls_natively
-            stop = "complete" if usable else "length"
+            stop = "complete" if _is_usable(executor, reply.text) else "length"
         message = reply.message if executor.calls_natively else ""
         return Sample(need.prompt, reply.text, choices=reply.choices, stop_reason=stop, message=message)
 
 
+def _is_usable(executor: Executor, text: str) -> bool:
+    """Return whether a reply that was cut off had finished its action before that."""
+    wording = executor.world.wording
+    if executor.phase == "reflect" or executor.calls_natively:
+        return False
+    return blocks.has_closed_fence(text) if wording.takes_blocks else replies.has_whole_action(wording, text)
+
+
 def _messages(executor: Executor, need: NeedTokens) -> list[Message]:
-    """The rules and the task are the system message: Ollama makes room by dropping the oldest of the others."""
-    episode, prompt = executor.episode, need.prompt
-    if executor.phase == "act" and not episode.settings.window and not executor.world.tool_schemas:
-        commands = need.options or (*([prompts.ASK] if executor.may_ask else []), *executor.commands)
-        prompt = prompt.removesuffix(prompts.ACTION_CUE) + prompts.listing(commands) + prompts.ACTION_CUE
+    """Return the chat for a turn. The rules and the task are its system message, which Ollama never drops for room."""
+    episode, wording, prompt = executor.episode, executor.world.wording, need.prompt
+    if executor.phase == "act" and not episode.settings.window and not wording.tool_schemas:
+        commands = prompts.valid_commands(executor.world)
+        if executor.may_ask:
+            commands.insert(0, prompts.ASK)
+        prompt = prompt.removesuffix(prompts.ACTION_CUE) + prompts.listing(need.options or commands)
+        prompt += prompts.ACTION_CUE
     messages: list[Message] = []
     for turn in need.history:
         if turn.prompt:
             messages += [("user", turn.prompt), ("assistant", turn.text.strip() or "(nothing)", turn.message)]
     messages.append(("user", prompt))
     first, rest = messages[0][1], messages[1:]
-    if executor.world.tool_schemas and (rules := prompts.rules(executor.world, episode)):
+    rules = prompts.rules(wording, episode)
+    if wording.tool_schemas and rules:
         # A later request of the user's may replace the first, so that one is no rule.
         system = rules.replace(write_system(episode.system_message), as_plain_text(episode.system_message), 1)
         return [("system", system.strip()), ("user", first.removeprefix(rules)), *rest]
-    opening = prompts.opening(executor.world, episode)
+    opening = prompts.opening(wording, episode)
     return [("system", opening.strip()), ("user", f"Task: {episode.task.goal}\n{first.removeprefix(opening)}"), *rest]

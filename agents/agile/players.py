@@ -1,18 +1,16 @@
-"""Who can take the policy's turns: a model, the scripted expert, or chance. Every step records which it was."""
+"""Who takes the policy's turns, a model or a script, and the loop in which they play."""
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from random import Random
 from typing import TYPE_CHECKING, Literal, Protocol
 
-from agents.agile import prompts
 from agents.agile.advisers import Adviser, ExpertAdviser, consult
 from agents.agile.endpoint_player import EndpointPlayer, SomeTurnsFailed
 from agents.agile.executor import Executor, NeedAdvice
-from agents.episode import ANSWER, Actor, Device, ModelSpec, Sample
+from agents.agile.scripts import ExpertPlayer, NearestPlayer, NoisyExpertPlayer, RandomPlayer
+from agents.episode import Actor, Device, ModelSpec, Sample
 from agents.models.loaded import LoadedModel
 from agents.models.request import NeedTokens
-from agents.worlds.abilities import Expert
 
 if TYPE_CHECKING:
     from agents.models.model import LanguageModel
@@ -23,8 +21,6 @@ PlayerName = Script | ModelSpec
 """All that it takes to load a player."""
 NOISY: Script = "noisy-expert"
 NEAREST: Script = "nearest"
-NEAREST_SIMILARITY = 0.75
-NOISE = 0.15
 _STEPS_AT_ONCE = 32
 
 
@@ -32,7 +28,8 @@ class Player(Protocol):
     actor: Actor
     spec: ModelSpec | None
 
-    def respond(self, turns: Sequence[Turn]) -> Sequence[Sample | None]: ...
+    def respond(self, turns: Sequence[Turn]) -> Sequence[Sample | None]:
+        """Return what the policy writes in each turn, or None where its context is full."""
 
 
 class ModelPlayer:
@@ -63,74 +60,6 @@ class LoadedPlayer(LoadedModel):
         return self.using(lambda model: ModelPlayer(model).respond(turns))
 
 
-class ExpertPlayer:
-    """Asks whenever it may and does not know; otherwise takes the most promising command."""
-
-    actor: Actor = "expert"
-    spec: ModelSpec | None = None
-
-    def respond(self, turns: Sequence[Turn]) -> Sequence[Sample]:
-        return [Sample(need.prompt, prompts.line(self._line(executor))) for executor, need in turns]
-
-    def _line(self, executor: Executor) -> str:
-        expert = informed_expert(executor)
-        if executor.phase == "reflect":
-            return expert_lesson(executor, expert)
-        if executor.may_ask and (question := expert.question()):
-            return f"{prompts.ASK} {question}"
-        options = expert.options(executor.world.admissible())
-        return prompts.fenced_if_block(executor.world, max(options, key=options.__getitem__))
-
-
-class RandomPlayer:
-    """Takes any valid command, with equal chances. In a shop it searches for the instruction."""
-
-    actor: Actor = "random"
-    spec: ModelSpec | None = None
-
-    def respond(self, turns: Sequence[Turn]) -> Sequence[Sample]:
-        return [Sample(need.prompt, prompts.line(self._line(executor, need))) for executor, need in turns]
-
-    def _line(self, executor: Executor, need: NeedTokens) -> str:
-        if action := executor.world.random_action(Random(need.seed)):
-            return prompts.fenced_if_block(executor.world, action)
-        command = Random(need.seed).choice(executor.world.admissible() or ("",))
-        return f"{command}{executor.episode.task.goal}]" if command.endswith("[") else command
-
-
-class NoisyExpertPlayer(RandomPlayer):
-    """A quick stand-in for a model: the expert, drawing among its sensible commands, with slips. It never asks."""
-
-    actor: Actor = "expert"
-
-    def _line(self, executor: Executor, need: NeedTokens) -> str:
-        expert, rng = informed_expert(executor), Random(f"noise/{need.seed}")
-        if executor.phase == "reflect":
-            return expert_lesson(executor, expert)
-        if rng.random() < NOISE:
-            return super()._line(executor, need)
-        options = expert.options(executor.world.admissible())
-        return prompts.fenced_if_block(executor.world, rng.choices(list(options), list(options.values()))[0])
-
-
-class NearestPlayer:
-    """A baseline for questions: the answer of the nearest advised question if it is near enough, or else a request."""
-
-    actor: Actor = "nearest"
-    spec: ModelSpec | None = None
-
-    def respond(self, turns: Sequence[Turn]) -> Sequence[Sample]:
-        return [Sample(need.prompt, prompts.line(self._line(executor))) for executor, need in turns]
-
-    def _line(self, executor: Executor) -> str:
-        if executor.phase == "reflect":
-            return prompts.NO_LESSON
-        nearest = next((each for each in executor.episode.recalled if each.answer), None)
-        if executor.may_ask and not (nearest and nearest.similarity >= NEAREST_SIMILARITY):
-            return prompts.ASK
-        return " ".join(f"{ANSWER} {nearest.answer if nearest else 'I do not know.'}".split())
-
-
 SCRIPTED: dict[str, Player] = {
     "expert": ExpertPlayer(),
     NOISY: NoisyExpertPlayer(),
@@ -149,43 +78,27 @@ def load(spec: PlayerName, progress: Callable[[str], None] = lambda message: Non
     return player
 
 
-def informed_expert(executor: Executor) -> Expert:
-    """An expert that has been shown what the episode has shown so far, whoever played it."""
-    expert = executor.world.expert()
-    for entry in executor.episode.recalled:
-        expert.hear(entry.text)
-    for step in executor.episode.steps:
-        if step.advice is None:
-            expert.observe(step.action, step.observation)
-        elif step.advice.answer:
-            expert.hear(f"{step.advice.question or executor.world.usual_question}\n{step.advice.answer}")
-    return expert
-
-
-def expert_lesson(executor: Executor, expert: Expert) -> str:
-    """What an informed expert writes in the reflection that is due."""
-    if advice := executor.unreflected:
-        lesson = expert.reflect(advice.question or executor.world.usual_question, advice.answer or "")
-    else:
-        lesson = expert.debrief()
-    return lesson or prompts.NO_LESSON
-
-
 def play_out(
     executors: Sequence[Executor],
     player: Player,
     advisers: Sequence[Adviser] | None = None,
     enough: Callable[[], bool | None] = lambda: False,
 ) -> None:
-    """Play episodes side by side, to their ends or until `enough`, which is asked between turns, says so.
+    """Play episodes side by side, to their ends.
 
-    Unless `advisers` are given, the world's expert answers requests.
+    Args:
+        executors: One for each episode.
+        player: Takes the policy's turns.
+        advisers: Answer the requests. By default the world's expert does.
+        enough: Is called between turns, and stops the play by returning True.
     """
     while needs := _needs(executors, player):
         if enough():
             return
+        if needs[0][0].world.pace == "one game at a time":
+            needs = needs[:1]
         turns = []
-        for executor, need in needs[: 1 if needs[0][0].world.one_game_at_a_time else None]:
+        for executor, need in needs:
             if isinstance(need, NeedAdvice):
                 consult(executor, advisers or [ExpertAdviser(executor.episode.settings.advice_cost)])
             else:
@@ -198,12 +111,18 @@ def play_out(
         _accept([executor for executor, _ in turns], samples, player.actor)
 
 
+def next_need(executor: Executor, player: Player, must_ask: bool = False) -> NeedTokens | NeedAdvice | None:
+    """Return what an episode needs next, after playing any advice that memory has for this very task.
+
+    A model is not consulted on such a repeat. The step is the nearest-neighbour rule's, and has no tokens to train on.
+    """
+    if player.actor == "model" and executor.phase == "act" and (command := executor.world.advising.repeat_command()):
+        executor.act(command, "nearest")
+    return executor.need(must_ask)
+
+
 def _needs(executors: Sequence[Executor], player: Player) -> list[tuple[Executor, NeedTokens | NeedAdvice]]:
-    """Return what each unfinished episode needs. A model is not consulted on an exact repeat."""
-    if player.actor == "model":
-        for executor in executors:
-            executor.answer_exact_repeat()
-    return [(executor, need) for executor in executors if (need := executor.need())]
+    return [(executor, need) for executor in executors if (need := next_need(executor, player))]
 
 
 def _accept(executors: Sequence[Executor], samples: Sequence[Sample | None], actor: Actor) -> None:
@@ -211,7 +130,7 @@ def _accept(executors: Sequence[Executor], samples: Sequence[Sample | None], act
     with ThreadPoolExecutor(_STEPS_AT_ONCE) as pool:
         waiting = []
         for executor, sample in zip(executors, samples, strict=True):
-            if executor.world.steps_slowly and len(executors) > 1 and executor.phase != "reflect":
+            if executor.world.pace == "slow" and len(executors) > 1 and executor.phase != "reflect":
                 waiting.append(pool.submit(executor.accept, sample, actor))
             else:
                 executor.accept(sample, actor)

@@ -1,4 +1,4 @@
-"""AGILE's ablation: the same questions with everything on, then with each part off in turn."""
+"""AGILE's ablation: the same tasks with everything on, then with each part off in turn."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -18,14 +18,12 @@ def ablate(
     progress: Callable[[str, int], None],
     kept: Progress | None = None,
 ) -> Iterator[tuple[str, Summary]]:
-    """Each variant's name and scores, as soon as it has been played. Parts that a world lacks are left out."""
-    if not source.stream_of(task_ids[0]):
-        raise UserError("The ablation is for streams of questions, and this world is a game.")
+    """Yield each variant's name and scores as soon as it has been played. Parts that a world lacks are left out."""
+    if not (agent.settings.advice_limit and agent.settings.reflection and agent.embedder):
+        raise UserError("The ablation starts from the whole agent. Switch on memory, reflection and advice.")
     first, bare = source.open(task_ids[0]), source.without_tools()
-    if not (agent.settings.advice_limit and agent.settings.reflection and agent.embedder and bare):
-        raise UserError("The ablation starts from the whole agent. Switch on memory, reflection, advice and tools.")
     variants = {"all on": (source, agent)}
-    if first.memory_plan:
+    if first.advising.memory_plan:
         variants["no reflection"] = source, replace(agent, settings=replace(agent.settings, reflection=False))
         variants["no memory"] = source, replace(agent, embedder=None)
     variants["no advice"] = source, never_asking(agent)
@@ -39,5 +37,5 @@ def ablate(
 
 
 def never_asking(agent: Agent) -> Agent:
-    """Nothing would ever be stored, so it has no memory either."""
+    """Return the agent without advice. It has no memory either, since it would have no advice to store."""
     return replace(agent, settings=replace(agent.settings, advice_limit=0), embedder=None)

@@ -6,8 +6,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from agents.agile.advisers import Adviser
-from agents.agile.executor import Executor, Memory, ReplayDiffers
-from agents.agile.players import ExpertPlayer, Player, play_out
+from agents.agile.executor import Executor
+from agents.agile.players import Player, play_out
+from agents.agile.remembering import Memory
+from agents.agile.replay import ReplayDiffers
+from agents.agile.scripts import ExpertPlayer
+from agents.agile.streams import in_rounds
 from agents.episode import AgentSettings, Episode
 from agents.errors import require
 from agents.evaluation.resuming import Played
@@ -28,7 +32,7 @@ class Agent:
     advisers: Sequence[Adviser] = field(default_factory=list)
     """By default, the world's expert."""
     embedder: Embedder | None = None
-    """With one, each stream of questions has a memory, which starts empty."""
+    """With one, the tasks are played as streams over a memory that starts empty."""
     seed: int = 0
     spare_steps: int | None = None
     side_by_side: int = 32
@@ -38,7 +42,7 @@ class Agent:
 
 def with_spare_steps(settings: AgentSettings, world: World, spare_steps: int | None) -> AgentSettings:
     """Tighten the step limit to what the expert needs when it is told where everything is, plus some to spare."""
-    if spare_steps is None or not world.teaching_plan.many_moves:
+    if spare_steps is None or not world.teaching.plan.many_moves:
         return settings
     guided = Executor.start(world.copy(), AgentSettings(advice_limit=4))
     play_out([guided], ExpertPlayer())
@@ -46,7 +50,7 @@ def with_spare_steps(settings: AgentSettings, world: World, spare_steps: int | N
 
 
 def notes_after(episode: Episode) -> tuple[str, ...]:
-    """What Reflexion takes from an attempt into the next one: its latest notes."""
+    """Return the latest notes, which Reflexion takes from one attempt into the next."""
     new = (episode.debrief.text,) if episode.debrief and episode.debrief.kept else ("none",)
     return (*episode.notes, *new)[-REFLEXION_ATTEMPTS:]
 
@@ -70,34 +74,24 @@ def play_tasks(
     results = played.results
     same_tasks = [result.task.id for result in results] == list(task_ids[: len(results)])
     require(not results or same_tasks, "The tasks have changed since this evaluation began, so it must begin anew.")
-
-    def play(batch: Sequence[World]) -> None:
-        _play(batch, agent, memory, played.under_way, lambda ended: progress(len(results) + ended))
-        episodes, played.under_way = played.under_way, []
-        results.extend(map(Result.of, episodes))
-        for episode in episodes:
-            keep(episode)
-
-    remembers = source.stream_of(task_ids[0]) and source.open(task_ids[0]).memory_plan is not None
-    own_memory = _own_memory(agent.embedder, played) if remembers and agent.embedder and not agent.bank else None
-    with own_memory or contextlib.nullcontext(agent.bank) as memory:
-        batch: list[World] = []
-        for world in map(source.open, task_ids[len(results) :]):
-            # With memory, a question must wait for the one before it in its stream.
-            if len(batch) == agent.side_by_side or (
-                memory and any(each.task.scope == world.task.scope for each in batch)
-            ):
-                play(batch)
-                batch = []
-            batch.append(world)
-        play(batch)
+    with _memory(source, task_ids[0], agent, played) as memory:
+        overlap = 1 if memory else agent.side_by_side
+        for worlds in in_rounds(source, task_ids[len(results) :], agent.side_by_side, overlap):
+            _play(worlds, agent, memory, played.under_way, lambda ended: progress(len(results) + ended))
+            episodes, played.under_way = played.under_way, []
+            results.extend(map(Result.of, episodes))
+            for episode in episodes:
+                keep(episode)
     return results
 
 
 @contextlib.contextmanager
-def _own_memory(embedder: Embedder, played: Played) -> Iterator[Memory]:
-    """A memory for these tasks alone. If they are interrupted, `played` gets what it holds."""
-    with scratch_bank(embedder, base64.b64decode(played.memory)) as bank:
+def _memory(source: TaskSource, first_task: str, agent: Agent, played: Played) -> Iterator[Memory | None]:
+    """Give the agent's bank, or else a memory for these tasks alone, which `played` keeps if they are interrupted."""
+    if agent.bank or not (agent.embedder and source.open(first_task).advising.memory_plan):
+        yield agent.bank
+        return
+    with scratch_bank(agent.embedder, base64.b64decode(played.memory)) as bank:
         try:
             yield bank
         except BaseException:

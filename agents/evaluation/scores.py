@@ -28,23 +28,28 @@ class Result:
     """How the world hung or crashed, if that lost the episode."""
     exact_repeat: bool = False
     """Whether a rule gave the adviser's earlier answer to this very question, without consulting the model."""
+    made_to_ask: bool = False
+    """Whether the ask rule overruled one of the model's commands with a request."""
+    had_memory: bool = False
 
     @classmethod
     def of(cls, episode: Episode) -> Self:
-        moves, right = episode.moves, None if episode.ending == "ungraded" else episode.success
-        attempts = {"attempts": len(episode.notes) + 1.0} if episode.settings.style == "reflexion" else {}
-        action, measures = moves[-1].action if moves else "", episode.measures | attempts
+        moves, measures = episode.moves, dict(episode.measures)
+        if episode.settings.style == "reflexion":
+            measures["attempts"] = len(episode.notes) + 1.0
         return cls(
-            episode.task,
-            right,
-            episode.score,
-            bool(episode.requests),
-            episode.advice_paid,
-            len(moves),
-            action,
-            measures,
-            episode.failure,
-            bool(moves) and moves[-1].actor == "nearest" and moves[-1].sample is None,
+            task=episode.task,
+            right=None if episode.ending == "ungraded" else episode.success,
+            score=episode.score,
+            asked=bool(episode.requests),
+            paid=episode.advice_paid,
+            steps=len(moves),
+            action=moves[-1].action if moves else "",
+            measures=measures,
+            failure=episode.failure,
+            exact_repeat=any(move.actor == "nearest" and move.sample is None for move in moves),
+            made_to_ask=any(request.draft is not None for request in episode.requests),
+            had_memory=episode.similar is not None,
         )
 
 
@@ -55,7 +60,7 @@ class StreamSummary:
     advice_rate: float
     total_score: float
     advice_by_third: tuple[float, ...]
-    """Empty for fewer than three questions."""
+    """The advice rate in each third of the stream. It is empty for fewer than three tasks."""
 
 
 @dataclass(frozen=True)
@@ -87,6 +92,8 @@ class Summary:
     """How many episodes were lost because the world hung or crashed, by cause."""
     exact_repeats: int = 0
     """How many questions had been advised on word for word, and so were answered by a rule and not by the model."""
+    made_to_ask: int = 0
+    """How many episodes asked because the ask rule overruled the model, and not by the model's own choice."""
 
     def __str__(self) -> str:
         low, high = self.interval
@@ -107,10 +114,7 @@ def summarise(results: Sequence[Result], settings: AgentSettings) -> Summary:
         counts = by_kind.setdefault(result.task.kind, {"episodes": 0, "wins": 0})
         counts["episodes"] += 1
         counts["wins"] += bool(result.right)
-    streams: dict[str, list[Result]] = {}
-    for result in results:
-        if result.task.progress is not None:
-            streams.setdefault(result.task.id.rpartition("/")[0], []).append(result)
+    scores_when_asking = [result.score - result.paid for result in graded if result.asked]
     whole = summarise_stream(results)
     return Summary(
         episodes=len(results),
@@ -129,14 +133,26 @@ def summarise(results: Sequence[Result], settings: AgentSettings) -> Summary:
             name: _mean([result.measures.get(name, 0.0) for result in graded])
             for name in sorted({name for result in graded for name in result.measures})
         },
-        by_stream={name: summarise_stream(stream) for name, stream in streams.items()},
+        by_stream={name: summarise_stream(stream) for name, stream in _streams(results).items()},
         graded_advice_rate=_mean([result.asked for result in graded]),
-        score_when_asking=fmean(asked)
-        if (asked := [each.score - each.paid for each in graded if each.asked])
-        else None,
+        score_when_asking=fmean(scores_when_asking) if scores_when_asking else None,
         failures=dict(Counter(result.failure for result in results if result.failure)),
         exact_repeats=sum(result.exact_repeat for result in results),
+        made_to_ask=sum(result.made_to_ask for result in results),
     )
+
+
+def _streams(results: Sequence[Result]) -> dict[str, list[Result]]:
+    """Return the results by stream: for each stream of known length, and each whose tasks have shared a memory."""
+    streams: dict[str, list[Result]] = {}
+    for result in results:
+        name = result.task.scope.removeprefix(f"{result.task.world}/")
+        streams.setdefault(name, []).append(result)
+    return {
+        name: stream
+        for name, stream in streams.items()
+        if stream[0].task.progress is not None or (stream[0].had_memory and len(stream) > 1)
+    }
 
 
 def summarise_stream(results: Sequence[Result]) -> StreamSummary:

@@ -16,7 +16,7 @@ from agents.memory.index import DamagedIndex, VectorIndex
 from agents.memory.matching import best_answer
 from agents.models.embedder import Embedder, unit_vectors
 from agents.words import gist, is_non_answer
-from agents.worlds.abilities import MemoryPlan
+from agents.worlds.advising import MemoryPlan
 
 SIMILAR = 0.46
 """The cosine above which AGILE calls two questions similar."""
@@ -222,12 +222,6 @@ class Snapshot:
 
     def is_off(self, entry: int) -> bool:
         return False
-
-    def mark_advice(self, entry: int, right: bool) -> None:
-        return None
-
-    def retire_if_outdated(self, entry: int, correction: str) -> None:
-        return None
 
     def store_advice(self, scope: str, task: str, question: str, answer: str, adviser: Actor) -> None:
         return None

@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from agents.agile import prompts
-from agents.agile.executor import Executor, check_replayed
+from agents.agile.executor import Executor
 from agents.agile.players import Player, play_out
+from agents.agile.replay import check_replayed
 from agents.episode import AgentSettings, Episode, ModelSpec, Recalled, Sample
 from agents.errors import UserError, require
 from agents.models.request import NeedTokens
@@ -55,6 +56,7 @@ def rewind(
         if old.advice is None:
             executor.act(old.action, old.actor, again(old.sample))
             check_replayed(world, episode, old, start.steps[-1].observation)
+            start.steps[-1].reply, start.steps[-1].sources = old.reply, old.sources
             if start.ending:  # A tighter step limit has come first.
                 break
             continue
@@ -62,7 +64,7 @@ def rewind(
         start.steps.append(replace(old, sample=again(old.sample), advice=advice))
         if reflection := old.advice.reflection:
             advice.reflection = replace(reflection, sample=again(reflection.sample) or reflection.sample)
-    executor.relay()
+    executor.carry_out_advice()
     return executor
 
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Literal
 
 from agents.agile import prompts
 from agents.agile.executor import Executor
+from agents.agile.turns import valid_lines
 from agents.episode import Episode, ModelSpec, Sample, segments
 from agents.microscope.forks import rewind
 from agents.models.request import NeedTokens
@@ -63,7 +64,7 @@ def alternatives(world: World, episode: Episode, step: int, model: "LanguageMode
     executor = _before(world, episode, step, model.spec)
     if not isinstance(need := executor.need(), NeedTokens) or executor.phase == "reflect":
         return {}
-    found = line_probabilities(model, need, executor.lines())
+    found = line_probabilities(model, need, valid_lines(executor.world, executor.episode))
     return {line.strip(): found[line] for line in sorted(found, key=found.__getitem__, reverse=True)}
 
 

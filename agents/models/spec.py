@@ -81,11 +81,6 @@ def context_form(settings: AgentSettings) -> dict[str, Any]:
     return {name: getattr(settings, name) for name in CONTEXT_FORM}
 
 
-def break_even(settings: AgentSettings, cost: float) -> float:
-    """The confidence under which asking pays. It is 0 unless the model was taught to give chances as probabilities."""
-    return min(1.0, max(0.0, 1 - cost)) if settings.pointing and not settings.briefing else 0.0
-
-
 def _read_adapter(folder: Path) -> tuple[dict[str, Any], dict[str, Any]]:
     for name in (ADAPTER_CONFIG, ADAPTER_WEIGHTS):
         if not (folder / name).is_file():

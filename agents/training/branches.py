@@ -5,15 +5,17 @@ from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
-from agents.agile.executor import Executor, Memory, ReplayDiffers
+from agents.agile.executor import Executor
+from agents.agile.remembering import Memory
+from agents.agile.replay import ReplayDiffers
 from agents.episode import Episode
 from agents.worlds.protocol import World
 
 
 def branch_points(trunks: Sequence[Episode], count: int) -> list[tuple[Episode, int]]:
-    """Each is a finished rollout, and the number of its steps that the branch inherits.
+    """Return `count` places to branch, each a finished rollout and the number of its steps that the branch inherits.
 
-    The next goes to the state with the most entropy for each draw that it has had, so that they spread out.
+    Each branch goes to the state with the most entropy per draw made from it so far, so that they spread out.
     """
     places: dict[Hashable, tuple[Episode, int]] = {}
     draws = Counter[Hashable]()
@@ -37,7 +39,7 @@ def branch_points(trunks: Sequence[Episode], count: int) -> list[tuple[Episode, 
 
 
 def branch(world: World, trunk: Episode, steps: int, seed: int, memory: Memory | None) -> Executor:
-    """A rollout that goes on after the first `steps` of `trunk`. `world` is a new game of its task, and is left so.
+    """Return a rollout that goes on after the first `steps` of `trunk`. `world` is a new game, and is left so.
 
     In a world that answers the same moves differently, as with a clock or a uuid, it begins anew instead.
     """

@@ -5,15 +5,15 @@ stays undecided where the expert cannot know better, which is what LOOP later ne
 can be a slip, which shows how to recover.
 """
 
-import functools
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from random import Random
 
-from agents.agile import prompts
+from agents.agile import asking, prompts
 from agents.agile.executor import Executor, NeedAdvice
-from agents.agile.players import Player, Turn, expert_lesson, informed_expert, play_out
+from agents.agile.players import Player, Turn, play_out
+from agents.agile.scripts import expert_lesson, informed_expert
 from agents.episode import AgentSettings, Recalled, Sample
 from agents.worlds.protocol import World
 
@@ -32,12 +32,13 @@ class Demonstration:
 
 
 def _begin(world: World, form: AgentSettings, rng: Random) -> Executor:
-    plan = world.teaching_plan
+    """Start an episode that may or may not have advice, and a made-up memory, as the world's plan says."""
+    plan = world.teaching.plan
     limit = plan.advice_limit if rng.random() < plan.with_advice else 0
     executor = Executor.start(world, replace(form, advice_limit=limit, reflection=True))
-    if world.memory_plan and rng.random() < plan.with_memory:
+    if world.advising.memory_plan and rng.random() < plan.with_memory:
         episode = executor.episode
-        episode.recalled = tuple(Recalled(0, text, 1.0) for text in world.sample_memories(rng))
+        episode.recalled = tuple(Recalled(0, text, 1.0) for text in world.teaching.sample_memories(rng))
         episode.similar = rng.randint(0, 2 * len(episode.recalled))
         if episode.task.progress is not None:
             episode.task = replace(episode.task, progress=rng.random())
@@ -45,14 +46,23 @@ def _begin(world: World, form: AgentSettings, rng: Random) -> Executor:
 
 
 def demonstrate(world: World, form: AgentSettings, rng: Random, ask_at_random: float | None = None) -> Demonstration:
-    """`form` gives the step limit, the briefing and the window."""
+    """Return an episode that the expert plays, with a few slips and some unhelpful or unasked advice.
+
+    Args:
+        world: A new game.
+        form: Gives the step limit, the briefing and the window.
+        rng: Makes every choice.
+        ask_at_random: The share of first turns that are labelled as asking, whatever the expert knows.
+    """
     executor, labels = _begin(world, form, rng), []
     while need := executor.need():
         if isinstance(need, NeedAdvice):
-            shrug = rng.choice(world.teaching_plan.unhelpful_advice)
-            executor.answer(shrug if rng.random() < _UNHELPFUL else world.advise(need.question, rng), "expert")
-        elif _lost(executor) and rng.random() < _VOLUNTEERED and (advice := world.advise(world.usual_question, rng)):
-            executor.volunteer(advice, "expert")
+            answer = rng.choice(world.teaching.plan.unhelpful_advice)
+            if rng.random() >= _UNHELPFUL:
+                answer = world.advising.advise(need.question, rng)
+            executor.answer(answer, "expert")
+        elif tip := _unasked_advice(executor, rng):
+            executor.volunteer(tip, "expert")
         else:
             played, label = _turn(executor, rng, ask_at_random)
             labels.append(label)
@@ -64,8 +74,10 @@ def corrected(worlds: Sequence[World], form: AgentSettings, player: Player, seed
     """DAgger: the policy plays, and each of its turns is labelled with what the expert would have done there."""
     executors, labelling = [], _Labelling(player)
     for world in worlds:
-        executors.append(_begin(world, form, rng := Random(f"{seed}/{world.task.id}")))
-        executors[-1].episode.seed = rng.randrange(2**31)
+        rng = Random(f"{seed}/{world.task.id}")
+        executor = _begin(world, replace(form, ask_below=0.0), rng)  # An overruled turn would leave nothing to label.
+        executor.episode.seed = rng.randrange(2**31)
+        executors.append(executor)
     play_out(executors, labelling)
     return [Demonstration(executor.episode.samples, labelling.labels[executor]) for executor in executors]
 
@@ -78,32 +90,47 @@ class _Labelling:
     def respond(self, turns: Sequence[Turn]) -> Sequence[Sample | None]:
         samples = self._player.respond(turns)
         for (executor, _), sample in zip(turns, samples, strict=True):
-            if sample or executor.phase == "reflect":  # A full context leaves no turn, except an empty reflection.
-                self.labels[executor].append(_turn(executor, Random(0))[1] if sample else {})
+            if sample:
+                _, label = _turn(executor, Random(0))
+                self.labels[executor].append(label)
+            elif executor.phase == "reflect":  # A full context leaves no turn, except an empty reflection.
+                self.labels[executor].append({})
         return samples
 
 
-def _lost(executor: Executor) -> bool:
-    return executor.phase != "reflect" and informed_expert(executor).question() is not None
+def _unasked_advice(executor: Executor, rng: Random) -> str:
+    """Now and then, return a tip for an agent that does not know what to do."""
+    is_lost = executor.phase != "reflect" and informed_expert(executor).question() is not None
+    if not (is_lost and rng.random() < _VOLUNTEERED):
+        return ""
+    advising = executor.world.advising
+    return advising.advise(advising.usual_question, rng)
 
 
 def _turn(executor: Executor, rng: Random, ask_at_random: float | None = None) -> tuple[str, dict[str, float]]:
-    """The text to play, and the label."""
+    """Return the text to play in the policy's next turn, and that turn's label."""
     expert, world = informed_expert(executor), executor.world
     if executor.phase == "reflect":
         lesson = expert_lesson(executor, expert)
         return lesson, {prompts.line(lesson): 1.0}
-    label = expert.options(executor.world.admissible())
-    played = rng.choices(list(label), list(label.values()))[0]
+
+    options = expert.options(world.admissible())
+    (command,) = rng.choices(list(options), list(options.values()))
     if rng.random() < _SLIP:
-        played = world.sample_mistake(played, [move.action for move in executor.episode.moves], rng)
-    written = functools.partial(prompts.written, world, native=executor.calls_natively)
-    played, label = written(played), {written(each): p for each, p in label.items()}
-    question, rate, shown = expert.question(), world.teaching_plan.ask_rate, _ASK_PLAYED
-    if ask_at_random is not None:
-        question, rate, shown = "" if executor.episode.steps else world.usual_question, ask_at_random, ask_at_random
+        earlier = [move.action for move in executor.episode.moves]
+        command = world.teaching.sample_mistake(command, world.admissible(), earlier, rng)
+    wording, native = world.wording, executor.calls_natively
+    played = prompts.written(wording, command, native)
+    label = {prompts.written(wording, option, native): share for option, share in options.items()}
+
+    if ask_at_random is None:
+        question, taught_rate, played_rate = expert.question(), world.teaching.plan.ask_rate, _ASK_PLAYED
+    else:
+        question = None if executor.episode.steps else world.advising.usual_question
+        taught_rate = played_rate = ask_at_random
     if executor.may_ask and question:
-        ask = executor.request_line(question)
-        label = {command: share * (1 - rate) for command, share in label.items()} | {ask: rate}
-        played = ask if rng.random() < shown else played
+        request = asking.request_line(world, question)
+        label = {text: share * (1 - taught_rate) for text, share in label.items()} | {request: taught_rate}
+        if rng.random() < played_rate:
+            played = request
     return played, {prompts.line(text): share for text, share in label.items()}

@@ -16,70 +16,82 @@ from agents.memory.matching import best_answer
 from agents.models.embedder import Embedder, stored_vectors, unit_vectors
 from agents.training.demonstrations import Demonstration
 from agents.words import gist
-from agents.worlds.abilities import MemoryPlan
-from agents.worlds.protocol import TaskSource, World
+from agents.worlds.advising import MemoryPlan
+from agents.worlds.protocol import KnownStream, TaskSource, World
+from agents.worlds.teaching import Hindsight
 
 _BLOCK = 1000
 """A long stream is taken as several of this length, each of which begins with an empty memory."""
 _REUSE_ABOVE = (0.68, 0.85)
+"""The simulated agent does not ask if an earlier goal is closer than a cosine drawn from this range."""
 # The shares of demonstrations in which something happens.
 _REPEAT = 0.02
 _NO_ADVICE_KEPT = 0.08
 _BRIEF = 0.75
-"""Long entries that are not close are left out, to save their tokens."""
+"""In these, long entries that are not close are left out, to save their tokens."""
 _SHOWS_RESULTS = 0.12
 _REFLECTS_ON_A_LESSON = 0.25
 _REFLECTS_ON_NONE = 0.07
 
 
-class PastQuestions(Snapshot):
-    """The memory of an agent that has asked whenever no earlier question was close."""
+class SimulatedMemory(Snapshot):
+    """The memory of an agent that has asked whenever no earlier task of its stream was close."""
 
     def __init__(self, source: TaskSource, embedder: Embedder) -> None:
         super().__init__(None)
         self._source, self._embedder = source, embedder
+        self._streams: dict[str, KnownStream | None] = {}
         self._block = functools.lru_cache(maxsize=64)(self._simulate)
         self._stored: Sequence[Entry] = ()
         self._brief = False
 
-    def before(self, world: World, rng: Random) -> None:
-        """Hold what had been stored by the time of this task."""
-        stream, position = self._source.stream_of(world.task.id) or "", int(world.task.id.rpartition("/")[2]) - 1
-        block = self._block(stream, position // _BLOCK) if self._source.needs_past() else []
-        asked = gist(world.task.goal)  # A repeat teaches little, so few are kept.
-        stored = [entry for entry in block if entry.id < position and gist(entry.key) != asked]
-        stored += _entries(world, position) if rng.random() < _REPEAT else []
+    def go_to(self, world: World, rng: Random) -> None:
+        """Hold what had been stored by the time of this game's task."""
+        task, stored, position = world.task, [], 0
+        if task.scope not in self._streams:
+            self._streams[task.scope] = self._source.known_stream(task.id)
+        if stream := self._streams[task.scope]:
+            position = stream.task_ids.index(task.id)
+            block, goal = self._block(task.scope, position // _BLOCK), gist(task.goal)
+            stored = [entry for entry in block if entry.id < position and gist(entry.key) != goal]
+        if rng.random() < _REPEAT:  # A repeat teaches little, so few are shown.
+            stored += _entries(world, position)
         self._brief = rng.random() < _BRIEF
-        forgetful = rng.random() < _NO_ADVICE_KEPT  # As with a lesson that a person has typed.
-        self._stored = [entry for entry in stored if entry.kind == "lesson" or not forgetful]
+        if rng.random() < _NO_ADVICE_KEPT:  # As with a lesson that a person has typed.
+            stored = [entry for entry in stored if entry.kind == "lesson"]
+        self._stored = stored
 
-    def _simulate(self, stream: str, block: int) -> list[Entry]:
-        goals = self._source.stream_goals(stream)[block * _BLOCK :][:_BLOCK]
-        vectors, reuse_above = stored_vectors(self._embedder, goals), Random(f"{stream}/{block}").uniform(*_REUSE_ABOVE)
+    def _simulate(self, scope: str, block: int) -> list[Entry]:
+        stream, start = self._streams[scope], block * _BLOCK
+        assert stream
+        vectors = stored_vectors(self._embedder, stream.goals[start : start + _BLOCK])
+        reuse_above = Random(f"{stream.name}/{block}").uniform(*_REUSE_ABOVE)
         stored: list[Entry] = []
-        asked: dict[str, list[int]] = {}
-        for index, position in enumerate(range(block * _BLOCK, block * _BLOCK + len(goals))):
-            world = self._source.open(f"{stream}/{position + 1}")
-            earlier = asked.setdefault(world.memory_plan.advice_scope if world.memory_plan else "", [])
+        asked_by_scope: dict[str, list[int]] = {}
+        for index, task_id in enumerate(stream.task_ids[start : start + _BLOCK]):
+            world = self._source.open(task_id)
+            plan = world.advising.memory_plan
+            earlier = asked_by_scope.setdefault(plan.advice_scope if plan else "", [])
             if np.max(vectors[earlier] @ vectors[index], initial=0) < reuse_above:
                 earlier.append(index)
-                stored += _entries(world, position)
+                stored += _entries(world, start + index)
         return stored
 
     def recall(self, text: str, plan: MemoryPlan) -> tuple[tuple[Recalled, ...], int]:
-        near, lessons = (
-            self._nearest(text, plan.advice_scope, plan.general_scope),
-            self._nearest(text, plan.lesson_scope),
-        )
-        stored = sum(entry.scope in (plan.advice_scope, plan.general_scope) for entry in self._stored)
-        advice = best_answer(text, near, self._embedder, stored) if near and self._is_shown(*near[0]) else None
-        lesson = [entry.recalled(similarity) for entry, similarity in lessons[:1] if self._is_shown(entry, similarity)]
-        return (*filter(None, [advice]), *lesson), 0
+        advice_scopes = (plan.advice_scope, plan.general_scope)
+        advice, lessons = self._nearest(text, *advice_scopes), self._nearest(text, plan.lesson_scope)
+        recalled = []
+        if advice and self._is_shown(*advice[0]):
+            count = sum(entry.scope in advice_scopes for entry in self._stored)
+            recalled.append(best_answer(text, advice, self._embedder, count))
+        if lessons and self._is_shown(*lessons[0]):
+            lesson, similarity = lessons[0]
+            recalled.append(lesson.recalled(similarity))
+        return tuple(filter(None, recalled)), 0
 
     def _is_shown(self, entry: Entry, similarity: float) -> bool:
-        return not (
-            self._brief and len(entry.key if entry.kind == "lesson" else entry.answer) > 100 and similarity < 0.75
-        )
+        text = entry.key if entry.kind == "lesson" else entry.answer
+        return not self._brief or len(text) <= 100 or similarity >= 0.75
 
     def _nearest(self, text: str, *scopes: str | None) -> list[tuple[Entry, float]]:
         entries = [entry for entry in self._stored if entry.scope in scopes]
@@ -89,38 +101,49 @@ class PastQuestions(Snapshot):
 
 
 def _entries(world: World, position: int) -> list[Entry]:
-    """What asking about this task would have stored. Their id is its position in the stream."""
-    if not ((plan := world.memory_plan) and (answer := world.advise(world.task.goal, Random(world.task.id)))):
+    """Return what asking about a task would have stored. Each entry's id is the task's position in its stream."""
+    plan, hindsight = world.advising.memory_plan, world.teaching.hindsight
+    answer = world.advising.advise(world.task.goal, Random(world.task.id))
+    if not (plan and answer):
         return []
     entries = [advice_entry(plan.advice_scope, world.task.goal, answer, "expert")]
-    if lesson := world.hindsight_lesson():
+    if hindsight and (lesson := hindsight.lesson()):
         entries.append(Entry(0, "lesson", plan.lesson_scope, lesson, lesson))
     return [replace(entry, id=position) for entry in entries]
 
 
-def demonstrate_in_hindsight(world: World, past: PastQuestions, form: AgentSettings, rng: Random) -> Demonstration:
-    """It ends where the rest would teach little for its tokens."""
-    past.before(world, rng)
-    executor, labels = (
-        Executor.start(world, replace(form, advice_limit=1, reflection=True, ask_below=0), memory=past),
-        [],
-    )
+def demonstrate_in_hindsight(
+    world: World, hindsight: Hindsight, memory: SimulatedMemory, form: AgentSettings, rng: Random
+) -> Demonstration:
+    """Return the first turns of an episode, each labelled with what was right. Later turns would teach little.
 
-    def take(text: str, taught: str) -> None:
+    Args:
+        world: A new game.
+        hindsight: That game's labels.
+        memory: Is moved to the game's task.
+        form: The settings by which the adapter will read.
+        rng: Decides whether a reflection, or the turn after a search, is shown.
+    """
+    memory.go_to(world, rng)
+    executor = Executor.start(world, replace(form, advice_limit=1, reflection=True), memory=memory)
+    labels = []
+
+    def take(text: str, taught: bool = True) -> None:
         need = executor.need()
         assert need and not isinstance(need, NeedAdvice)
-        labels.append({prompts.line(taught): 1.0} if taught else {})
+        labels.append({prompts.line(text): 1.0} if taught else {})
         executor.accept(Sample(need.prompt, prompts.line(text)), "expert")
 
-    lesson, right = world.hindsight_lesson(), world.hindsight(executor.episode) or prompts.ASK
+    lesson, right = hindsight.lesson(), hindsight.right_command()
     reflects = rng.random() < (_REFLECTS_ON_A_LESSON if lesson else _REFLECTS_ON_NONE)
-    if reflects and executor.memory and (advice := world.advise(world.task.goal, rng)):
-        take(prompts.ASK, right if right == prompts.ASK else "")
+    advice = world.advising.advise(world.task.goal, rng) if reflects and executor.memory else ""
+    if advice:
+        take(prompts.ASK, taught=right is None)
         executor.answer(advice, "expert")
         if executor.phase == "reflect":
-            take(lesson or prompts.NO_LESSON, lesson or prompts.NO_LESSON)
+            take(lesson or prompts.NO_LESSON)
     else:
-        take(right, right)
+        take(right or prompts.ASK)
         if executor.phase == "act" and rng.random() < _SHOWS_RESULTS:
-            take(right := world.hindsight(executor.episode) or prompts.ASK, right)
+            take(hindsight.right_command() or prompts.ASK)
     return Demonstration(executor.episode.samples, labels)

@@ -25,7 +25,7 @@ from agents.models.embedder import SentenceEmbedder
 from agents.models.model import LanguageModel
 from agents.models.scoring import in_chunks
 from agents.training.demonstrations import Demonstration, corrected, demonstrate
-from agents.training.hindsight import PastQuestions, demonstrate_in_hindsight
+from agents.training.hindsight import SimulatedMemory, demonstrate_in_hindsight
 from agents.training.learner import Learner, batches
 from agents.training.own_play import read_demonstrations
 from agents.training.task_schedule import TaskSchedule
@@ -36,7 +36,7 @@ _COOL_DOWN = 0.6
 
 
 def token_targets(played: tuple[int, ...], lines: dict[tuple[int, ...], float]) -> list[dict[int, float]]:
-    """At each token of the played line, the distribution of the next token over the lines that still agree with it."""
+    """Return for each token of the played line the expert's distribution there, over the lines that agree so far."""
     targets = []
     for index, token in enumerate(played):
         mass: dict[int, float] = Counter()  # type: ignore[assignment]
@@ -59,9 +59,17 @@ class Example:
 
 
 def encode(model: LanguageModel, demonstration: Demonstration, chat: bool, ends_turn: bool = False) -> list[Example]:
-    """One for each of its contexts that teaches something. Only `ends_turn` teaches native calls where to stop."""
-    between = model.chat_format.between if chat and ends_turn and model.chat_format else ()
-    end = tuple(token for token in between[:1] if token in model.end_ids)
+    """Return an example for each of a demonstration's contexts that has a label.
+
+    Args:
+        model: Gives the tokens.
+        demonstration: The turns and their labels.
+        chat: Whether the turns go into the model's chat template.
+        ends_turn: Whether the token that ends a chat turn is taught too, as native tool calls need.
+    """
+    end: tuple[int, ...] = ()
+    if chat and ends_turn and model.chat_format:
+        end = tuple(token for token in model.chat_format.between[:1] if token in model.end_ids)
     examples, labels = [], iter(demonstration.labels)
     for turns in segments(demonstration.turns):
         ids: list[int] = []
@@ -79,15 +87,19 @@ def encode(model: LanguageModel, demonstration: Demonstration, chat: bool, ends_
 
 
 def divergence(model: LanguageModel, examples: Sequence[Example]) -> Tensor:
-    """The KL divergence from the expert, summed over the examples' turns, in one pass."""
+    """Return the KL divergence from the expert, summed over the examples' turns. It takes one pass."""
     places = [(number, position) for number, example in enumerate(examples) for position in example.targets]
     outputs, _ = model.forward([example.ids for example in examples], places)
     targets = [target for example in examples for target in example.targets.values()]
 
     def project(hidden: Tensor, part: slice) -> Tensor:
-        rows, tokens, probabilities = zip(
-            *((row, token, p) for row, target in enumerate(targets[part]) for token, p in target.items()), strict=True
-        )
+        rows: list[int] = []
+        tokens: list[int] = []
+        probabilities: list[float] = []
+        for row, target in enumerate(targets[part]):
+            rows += [row] * len(target)
+            tokens += target.keys()
+            probabilities += target.values()
         expert, cells = upload(probabilities, model.device, np.float32), upload([rows, tokens], model.device)
         return expert * (expert.log() - model.logprobs(hidden, None, 1.0)[cells.unbind()])
 
@@ -98,53 +110,57 @@ class Imitation:
     def __init__(self, learner: Learner, source: TaskSource) -> None:
         self._learner = learner
         self._settings = settings = learner.settings.imitation()
-        sources = [
-            (source, settings.tasks),
-            *((other.task_spec().source(), other.tasks) for other in settings.rehearse),
-        ]
+        sources = [(source, settings.tasks)]
+        sources += [(other.task_spec().source(), other.tasks) for other in settings.rehearse]
         self._schedules = [
             TaskSchedule(each, tasks, settings.seed + number) for number, (each, tasks) in enumerate(sources)
         ]
         embedder = SentenceEmbedder()
-        self._pasts = [PastQuestions(each, embedder) for each, _ in sources]
+        self._memories = [SimulatedMemory(each, embedder) for each, _ in sources]
         self._own = read_demonstrations(Path(settings.demonstrations)) if settings.demonstrations else []
 
     def iterate(self, iteration: int) -> dict[str, Any]:
-        """One iteration on new demonstrations; returns its metrics."""
+        """Train on one iteration's new demonstrations, and return its metrics."""
         settings, learner = self._settings, self._learner
         rng = Random(f"imitation/{settings.seed}/{iteration}")
-        worlds, in_hindsight = [], []
-        for schedule, past in zip(self._schedules, self._pasts, strict=True):
-            for world in schedule.worlds(iteration):
-                if settings.agent.pointing and world.task.progress is not None:
-                    in_hindsight.append(demonstrate_in_hindsight(world, past, settings.agent, rng))
-                else:
-                    worlds.append(world)
-        long_games = [world for world in worlds if settings.self_play and world.teaching_plan.many_moves]
-        played = [world for world in long_games if rng.random() < settings.self_play]
-        scripted = [world for world in worlds if world not in played]
-        demonstrations = [demonstrate(world, settings.agent, rng, settings.ask_at_random) for world in scripted]
-        demonstrations += self._corrected(played, iteration) + self._own
-        # Neighbours that begin alike stay together, since a pass computes their first line once.
-        alike = itertools.groupby(in_hindsight, lambda each: each.turns[0].prompt.partition("\n")[0])
-        runs = [[each] for each in demonstrations] + [list(run) for _, run in alike]
-        rng.shuffle(runs)
-        demonstrations = [each for run in runs for each in run]
+        demonstrations = self._demonstrations(iteration, rng)
         minibatches = list(batches(demonstrations, settings.minibatch))
         loss, tokens, norms = 0.0, 0, []
         for index, minibatch in enumerate(minibatches):
-            form = settings.agent.briefing, settings.agent.tool_calls
-            examples = [each for shown in minibatch for each in encode(learner.model, shown, *form)]
+            examples = []
+            for demonstration in minibatch:
+                examples += encode(learner.model, demonstration, settings.agent.briefing, settings.agent.tool_calls)
             work = functools.partial(self._accumulate, rng.choice(learner.variants), examples, _taught(minibatch))
             loss += sum(learner.processes.gather(functools.partial(learner.learning, work)))
             tokens += sum(len(example.ids) for example in examples)
             progress = (iteration - 1 + (index + 0.5) / len(minibatches)) / settings.iterations
-            norms.append(
-                learner.step(settings.learning_rate * min(progress / _WARM_UP, 1, (1 - progress) / _COOL_DOWN))
-            )
+            share_of_rate = min(progress / _WARM_UP, 1, (1 - progress) / _COOL_DOWN)
+            norms.append(learner.step(settings.learning_rate * share_of_rate))
             if not math.isfinite(norms[-1]):
                 raise UserError("The gradient is no longer finite. Start again with a lower learning_rate.")
         return {"loss": loss / _taught(demonstrations), "tokens": tokens, "gradient_norm": fmean(norms)}
+
+    def _demonstrations(self, iteration: int, rng: Random) -> list[Demonstration]:
+        """Return an iteration's demonstrations, shuffled: from hindsight, the expert, DAgger and the user."""
+        settings = self._settings
+        worlds, in_hindsight = [], []
+        for schedule, memory in zip(self._schedules, self._memories, strict=True):
+            for world in schedule.worlds(iteration):
+                if settings.agent.pointing and (hindsight := world.teaching.hindsight):
+                    in_hindsight.append(demonstrate_in_hindsight(world, hindsight, memory, settings.agent, rng))
+                else:
+                    worlds.append(world)
+        long_games = [world for world in worlds if settings.self_play and world.teaching.plan.many_moves]
+        self_played = [world for world in long_games if rng.random() < settings.self_play]
+        scripted = [world for world in worlds if world not in self_played]
+        others = [demonstrate(world, settings.agent, rng, settings.ask_at_random) for world in scripted]
+        others += self._corrected(self_played, iteration) + self._own
+        runs = [[demonstration] for demonstration in others]
+        # Neighbours that begin alike stay together, since a pass computes their first line once.
+        for _, alike in itertools.groupby(in_hindsight, lambda each: each.turns[0].prompt.partition("\n")[0]):
+            runs.append(list(alike))
+        rng.shuffle(runs)
+        return list(itertools.chain.from_iterable(runs))
 
     def _corrected(self, worlds: Sequence[World], iteration: int) -> list[Demonstration]:
         learner, seed = self._learner, f"{self._settings.seed}/{iteration}"
@@ -169,14 +185,19 @@ class Imitation:
 
 
 def _taught(demonstrations: Sequence[Demonstration]) -> int:
+    """Return the number of turns that have a label."""
     return sum(bool(label) for each in demonstrations for label in each.labels)
 
 
 def _micro_batches(examples: Sequence[Example], max_tokens: int, model: LanguageModel) -> list[list[Example]]:
+    """Split examples into passes of at most `max_tokens`. A model that pads counts each at the longest one's length."""
     parts: list[list[Example]] = []
+    lengths: list[int] = []
     for example in examples:
-        lengths = [len(each.ids) for each in (*(parts[-1] if parts else ()), example)]
-        if not parts or (sum(lengths) if model.shares_prefixes else len(lengths) * max(lengths)) > max_tokens:
+        lengths.append(len(example.ids))
+        tokens = sum(lengths) if model.shares_prefixes else len(lengths) * max(lengths)
+        if not parts or tokens > max_tokens:
             parts.append([])
+            lengths = [len(example.ids)]
         parts[-1].append(example)
     return parts

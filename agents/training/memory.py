@@ -4,18 +4,29 @@ An iteration's rollouts all read one snapshot and do not see each other's writes
 picked by the seed, commits its own. The memory thus follows from the saved rollouts, and a resumed run rebuilds it.
 """
 
-import functools
 import itertools
 import operator
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from random import Random
 
 import numpy as np
 
+from agents.agile.remembering import store_episode
 from agents.credit.proxy import memory_bonus
-from agents.episode import Episode
+from agents.episode import Episode, Task
 from agents.memory.bank import SIMILAR, MemoryBank, Snapshot
+from agents.models.embedder import unit_vectors
 from agents.worlds.protocol import TaskSource, World
+
+
+@dataclass(frozen=True)
+class _Goals:
+    """The goals of a known stream."""
+
+    positions: dict[str, int] = field(default_factory=dict)
+    """Each task's place in the stream, by its id."""
+    vectors: np.ndarray = field(default_factory=lambda: np.empty(0))
 
 
 class RunMemory:
@@ -23,58 +34,56 @@ class RunMemory:
         self._source = source
         self._bank = bank
         self._seed = seed
-        self._stored: dict[str, set[int]] = {}
-        self._vectors = functools.lru_cache(maxsize=2)(self._embed)
+        self._advised: set[str] = set()
+        """The tasks whose advice the bank holds."""
+        self._goals: dict[str, _Goals] = {}
 
     def restarted(self, worlds: Sequence[World]) -> list[bool]:
-        """For each task of an iteration, whether a stream has begun at or before it, so that its memory is empty."""
-        return list(itertools.accumulate((world.task.progress == 0 for world in worlds), operator.or_))
+        """Return for each task of an iteration whether a stream has begun at or before it, which empties memory."""
+        return list(itertools.accumulate((_begins_stream(world.task) for world in worlds), operator.or_))
 
     def snapshot(self, restarted: bool) -> Snapshot:
         return Snapshot(None if restarted else self._bank)
 
     def bonus(self, episode: Episode, restarted: bool) -> float:
-        """AGILE's proxy reward, which only a question of a stream has."""
-        advised = episode.similar is not None and any(advice.answer for advice in episode.requests)
-        if not (advised and self._source.stream_of(episode.task.id)):
+        """Return AGILE's proxy reward for the advice that an episode stores. It needs a stream's later goals."""
+        if episode.similar is None or not _was_advised(episode):
             return 0.0
-        stream, position = _place(episode)
-        vectors = self._vectors(stream)
-        similar = set(np.flatnonzero(vectors @ vectors[position] > SIMILAR).tolist())
-        stored = set() if restarted else self._stored.get(stream, set())
-        return memory_bonus(sum(other > position for other in similar), len(similar & stored))
+        goals = self._goals_around(episode.task)
+        if episode.task.id not in goals.positions:
+            return 0.0
+        position = goals.positions[episode.task.id]
+        is_similar = goals.vectors @ goals.vectors[position] > SIMILAR
+        stored = [] if restarted else [goals.positions[task] for task in self._advised if task in goals.positions]
+        return memory_bonus(int(is_similar[position + 1 :].sum()), int(is_similar[stored].sum()))
 
     def commit(self, groups: Sequence[Sequence[Episode]], iteration: int) -> None:
+        """Store what one rollout of each group has learnt, in the order of the tasks."""
         rng = Random(f"commit/{self._seed}/{iteration}")
         for episode in map(rng.choice, groups):
-            if self._source.stream_of(episode.task.id):
-                self._follow_stream(episode)
-            world, task = self._source.open(episode.task.id), episode.task.id
-            if not (plan := world.memory_plan):
-                continue
-            for advice in episode.requests:
-                if advice.answer:
-                    entry = self._bank.store_advice(plan.advice_scope, task, advice.question, advice.answer, "expert")
-                    if lesson := advice.lesson:
-                        self._bank.store_lesson(plan.lesson_scope, task, world.lesson_key(lesson), lesson, entry)
-            if (debrief := episode.debrief) and debrief.kept:
-                self._bank.store_lesson(plan.lesson_scope, task, world.lesson_key(debrief.text), debrief.text, None)
+            if _begins_stream(episode.task):  # On a second pass through the stream too.
+                self._advised.clear()
+                with self._bank.entries.writing() as writer:
+                    writer.clear()
+                self._bank.forget_index()
+            if _was_advised(episode):
+                self._advised.add(episode.task.id)
+            store_episode(self._bank, self._source.open(episode.task.id), episode)
 
-    def _follow_stream(self, episode: Episode) -> None:
-        stream, position = _place(episode)
-        if position == 0:  # Memory starts empty for each stream, on a second pass too.
-            self._stored.clear()
-            with self._bank.entries.writing() as writer:
-                writer.clear()
-            self._bank.forget_index()
-        if any(advice.answer for advice in episode.requests):
-            self._stored.setdefault(stream, set()).add(position)
-
-    def _embed(self, stream: str) -> np.ndarray:
-        vectors = np.array(self._bank.embedder.embed(self._source.stream_goals(stream)), dtype=np.float32)
-        return np.asarray(vectors / np.linalg.norm(vectors, axis=1, keepdims=True))
+    def _goals_around(self, task: Task) -> _Goals:
+        """Return the goals of a task's stream, which are none if it is not known. Only the latest stream's are kept."""
+        if task.scope not in self._goals:
+            goals = _Goals()
+            if stream := self._source.known_stream(task.id):
+                positions = {task_id: position for position, task_id in enumerate(stream.task_ids)}
+                goals = _Goals(positions, unit_vectors(self._bank.embedder, list(stream.goals)))
+            self._goals = {task.scope: goals}
+        return self._goals[task.scope]
 
 
-def _place(episode: Episode) -> tuple[str, int]:
-    stream, _, number = episode.task.id.rpartition("/")
-    return stream, int(number) - 1
+def _begins_stream(task: Task) -> bool:
+    return task.progress == 0
+
+
+def _was_advised(episode: Episode) -> bool:
+    return any(advice.answer for advice in episode.requests)

@@ -71,7 +71,8 @@ def _valid_moves(episode: Episode) -> list[bool]:
         if step.sample and commands:
             action = step.action.strip().lower()
             found.append(
-                any(
+                bool(step.reply)  # It pointed at a source, and the step has the answer in full.
+                or any(
                     action.startswith(each) if each[-1:] in ":[" else action == each
                     for each in map(str.lower, commands)
                 )

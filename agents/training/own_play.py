@@ -17,14 +17,18 @@ from agents.worlds.protocol import World
 
 
 def own_play(world: World, episode: Episode, form: AgentSettings) -> Demonstration:
-    """An episode as if the policy had made every move. Only a person's moves are taught, and not those that failed.
+    """Return an episode as if the policy had made every move, with a person's successful moves as the labels.
 
-    `world` is a new game of its task.
+    Args:
+        world: A new game of the episode's task.
+        episode: What was played.
+        form: The settings by which the adapter will read.
     """
     settings = replace(episode.settings, style="agile", ask_below=0.0, **context_form(replace(form, pointing=False)))
     Executor(world.copy(), episode)  # It refuses a task that has changed.
     executor = Executor.start(world, settings)
     executor.episode.recalled = episode.recalled
+    wording = world.wording
     labels: list[dict[str, float]] = []
 
     def take(text: str, taught: bool = False, is_block: bool = False) -> None:
@@ -34,16 +38,16 @@ def own_play(world: World, episode: Episode, form: AgentSettings) -> Demonstrati
         executor.accept(Sample(need.prompt, line), "person")
 
     for step in episode.steps:
-        if executor.episode.ending or step.failure:  # The first: an adviser's answer has been submitted already.
+        if executor.episode.ending or step.failure:  # It ends early if the world has carried out an answer.
             break
         if step.advice is None and step.action.strip().startswith(prompts.ASK):
             executor.act(step.action, step.actor)  # From the policy, it would be a request.
-        elif step.advice is None and executor.calls_natively and not native_calls.as_reply(world, step.action):
+        elif step.advice is None and executor.calls_natively and not native_calls.as_reply(wording, step.action):
             executor.act(step.action, step.actor)  # From the policy, it would be its last words.
         elif step.advice is None:
             failed = move_feedback(step, world.patterns, episode.notebook)[0] < 0
-            text = prompts.written(world, step.action, executor.calls_natively)
-            take(text, step.actor == "person" and not failed, world.takes_blocks)
+            text = prompts.written(wording, step.action, executor.calls_natively)
+            take(text, step.actor == "person" and not failed, wording.takes_blocks)
         elif step.advice.answer is not None:
             if step.advice.question:
                 take(step.action)

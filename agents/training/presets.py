@@ -28,13 +28,13 @@ def preset_files() -> dict[str, Path]:
 
 
 def about_preset(name: str) -> str:
-    """The comment at the top of its file."""
+    """Return the comment at the top of a preset's file."""
     lines = itertools.takewhile(lambda line: line.startswith("#"), read_text(preset_files()[name]).splitlines())
     return " ".join(line.removeprefix("#").strip() for line in lines)
 
 
 def quick_preset() -> str:
-    """The one for this machine. It is told without importing torch, which takes seconds."""
+    """Return the quick preset for this machine, without importing torch, which takes seconds."""
     cuda = shutil.which("nvidia-smi") and not importlib.metadata.version("torch").endswith("+cpu")
     return "gpu-quick" if cuda else "cpu-quick"
 
@@ -47,10 +47,15 @@ def load_settings(
     changes: Mapping[str, object] | None = None,
     check: Callable[[Settings], object] = lambda settings: None,
 ) -> Settings:
-    """A preset, then a TOML file, then KEY=VALUE overrides, then `changes` by dotted name, each on top of the last.
+    """Return a run's settings. Each layer overrides the one before it, where `{}` empties a table and `null` resets.
 
-    An empty table empties a table, and `null` gives a setting its default back. `check` may refuse the settings
-    before any file or plug-in that they name is opened.
+    Args:
+        preset: The name of the first layer.
+        file: A TOML file, which is the second.
+        overrides: KEY=VALUE texts, which are the third.
+        method: "loop" or "imitation".
+        changes: Values by dotted name, which are the last.
+        check: May refuse the settings before any file or plug-in that they name is opened.
     """
     data: dict[str, Any] = {"method": method}
     presets = preset_files()
@@ -73,8 +78,12 @@ def load_settings(
         raise UserError(f"{_place(file, overrides, error) if file else ''}{error}") from error
     check(settings)
     for name, usual in _usual_values(settings).items():
-        data[name] = usual | data.get(name, {}) if isinstance(usual, dict) else data.get(name, usual)
-    return parse(Settings, data)
+        if isinstance(usual, dict):
+            data[name] = usual | data.get(name, {})
+        else:
+            data.setdefault(name, usual)
+    settings = parse(Settings, data)
+    return settings if "ask_below" in data["agent"] else settings.with_usual_threshold()
 
 
 def _drop_filters_of_another_world(preset: dict[str, Any], layers: Sequence[Mapping[str, Any]]) -> None:
@@ -87,7 +96,7 @@ def _drop_filters_of_another_world(preset: dict[str, Any], layers: Sequence[Mapp
 
 
 def _usual_values(settings: Settings) -> dict[str, Any]:
-    """The defaults that depend on other settings: on the method, the world and the adapter."""
+    """Return the defaults that depend on other settings: on the method, the world and the adapter."""
     agent: dict[str, Any] = {"advice_cost": listing_of(settings.world).advice_cost}
     usual: dict[str, Any] = {"agent": agent}
     if settings.advantage.method in (*STEP_LEVEL, MEASURED):
@@ -102,7 +111,7 @@ def _usual_values(settings: Settings) -> dict[str, Any]:
 
 
 def _place(file: Path, overrides: Sequence[str], error: UserError) -> str:
-    """Where the file has the setting with which the message begins, unless an override is to blame."""
+    """Return the file and line of the setting that an error names, or nothing if an override is to blame."""
     name = str(error).removeprefix("Unknown ").removeprefix("setting '").split()[0].rstrip("'.")
     key = re.compile(rf"[\s[]*(?:[\w.]*\.)?{re.escape(name.rpartition('.')[2])}\s*[=\]]", re.IGNORECASE)
     found = [number for number, line in enumerate(read_text(file).splitlines(), 1) if key.match(line)]

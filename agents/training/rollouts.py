@@ -32,9 +32,11 @@ class TaskToPlay:
 
 
 def play_groups(learner: Learner, tasks: Sequence[TaskToPlay], memory: RunMemory | None) -> list[list[Episode]]:
-    """The finished episodes of each task."""
+    """Play each task's rollouts, and return those that have finished, by task."""
     settings, player = learner.settings, ModelPlayer(learner.model, learner.check_stop)
-    branches = int(settings.loop.rollouts * settings.advantage.branches) if settings.advantage.method == MEASURED else 0
+    branches = 0
+    if settings.advantage.method == MEASURED:
+        branches = int(settings.loop.rollouts * settings.advantage.branches)
     trunks = settings.loop.rollouts - branches
     groups: list[list[Executor]] = []
 
@@ -65,19 +67,22 @@ def _done(executor: Executor) -> bool:
 
 
 def most_are_done(groups: Sequence[Sequence[Executor]]) -> bool:
-    """Rollouts advance a turn at a time, so the cut goes by their length and not by the clock."""
+    """Return whether the slow rollouts may be cut. All advance a turn at a time, so the clock plays no part."""
     done = [sum(map(_done, group)) for group in groups]
     each = all(count >= min(_DONE_OF_EACH_TASK, len(group)) for count, group in zip(done, groups, strict=True))
     return each and sum(done) >= _DONE_SHARE * sum(map(len, groups))
 
 
 def predicted_values(learner: Learner, episodes: Sequence[Episode]) -> list[list[float]] | None:
-    return None if learner.value_head is None else learner.learning(lambda: _predicted(learner, episodes))
+    """Return the value head's V before each step of each episode, or None if the run has no value head."""
+    if learner.value_head is None:
+        return None
+    return learner.learning(lambda: _predicted(learner, episodes))
 
 
 @torch.no_grad()
 def _predicted(learner: Learner, episodes: Sequence[Episode]) -> list[list[float]]:
-    """V before each step. One in which the model chose nothing has the V of the step before it."""
+    """A step in which the model chose nothing gets the V of the step before it."""
     found: dict[tuple[int, int], float] = {}
     segments = [segment for index, episode in enumerate(episodes) for segment in training_segments(episode, (0, index))]
     for part in learner.passes(learner.micro_batches(segments)):

@@ -136,7 +136,10 @@ class Run:
 
     @cached_property
     def settings(self) -> Settings:
-        stored = parse(Settings, with_moved_paths(self._checked_record().get("settings"), workspace_of(self.folder)))
+        record = self._checked_record()
+        stored = parse(Settings, with_moved_paths(record.get("settings"), workspace_of(self.folder)))
+        if record["format"] < 3:  # Such a run did not store the threshold with which it was evaluated.
+            stored = stored.with_usual_threshold()
         return stored.with_each(OWN_FILES, self.folder.resolve().joinpath)
 
     def _checked_record(self) -> dict[str, Any]:

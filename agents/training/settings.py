@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self, cast
 
+from agents.agile.asking import usual_threshold
 from agents.credit.advantages import ESTIMATORS, MEASURED, AdvantageSettings
 from agents.credit.efca import Efca
 from agents.episode import AgentSettings, Device, ModelSpec, Quantization
@@ -27,7 +28,7 @@ class LoopSettings:
     min_advantage: float = 0.01
     """A rollout is dropped when every one of its advantages is smaller than this."""
     min_relative_advantage: float = 0.0
-    """The same, as a share of the largest in the iteration, so that it suits rewards of any scale."""
+    """A second such limit, as a share of the iteration's largest advantage, which suits rewards of any scale."""
     ratio: Literal["token", "turn", "trajectory"] = "token"
     max_ratio: float = 20.0
     """An iteration ends early when a token has become this many times likelier than it was when sampled."""
@@ -49,7 +50,7 @@ class LoopSettings:
         require(self.kl >= 0 and self.value_weight >= 0, "loop.kl and loop.value_weight cannot be negative.")
 
     def least_advantage(self, advantages: Iterable[float]) -> float:
-        """What a rollout must reach at some step to pass the filter, given all of the iteration's advantages."""
+        """Return the size of advantage that a rollout needs at some step to pass the filter, given all of them."""
         return max(self.min_advantage, self.min_relative_advantage * max(map(abs, advantages), default=0.0))
 
 
@@ -176,9 +177,6 @@ class Settings:
         require(0 <= self.self_play <= 1, "self_play must be between 0 and 1.")
         require(self.ask_at_random is None or 0 < self.ask_at_random < 1, "ask_at_random must be between 0 and 1.")
         require(self.agent.style == "agile", "Only the AGILE agent can be trained.")
-        require(
-            not self.agent.ask_below, "agent.ask_below is for play: it would hide the model's choice from training."
-        )
         if self.method == "loop":
             require(not (self.rehearse or self.demonstrations), "rehearse and demonstrations are for imitation.")
             branching = self.advantage.method == MEASURED and self.loop.cut_slow
@@ -195,36 +193,44 @@ class Settings:
     def total_iterations(self) -> int:
         return self.warm_start.iterations + self.iterations
 
+    def with_usual_threshold(self) -> Self:
+        """Return the settings with the ask threshold that play and evaluation would give this agent."""
+        threshold = usual_threshold(listing_of(self.world), self.agent, self.agent.advice_cost)
+        return replace(self, agent=replace(self.agent, ask_below=threshold))
+
     def with_each(self, names: Iterable[str], change: Callable[[str], object]) -> Self:
-        """With a change to those of the named text settings that are set."""
+        """Return the settings with `change` applied to each of the named text settings that has a value."""
         changed: dict[str, Any] = {name: str(change(text)) for name in names if (text := getattr(self, name))}
         return replace(self, **changed)
 
     @property
     def functions(self) -> dict[Kind, str]:
         """The names of the user's own estimator and reward function, as far as the run has them."""
-        method = None if self.advantage.method in ESTIMATORS else self.advantage.method
-        named: dict[Kind, str | None] = {"estimators": method, "rewards": self.reward}
-        return {kind: name for kind, name in named.items() if name is not None}
+        named: dict[Kind, str] = {}
+        if self.advantage.method not in ESTIMATORS:
+            named["estimators"] = self.advantage.method
+        if self.reward is not None:
+            named["rewards"] = self.reward
+        return named
 
     def with_function_names(self, change: Callable[[str], str]) -> Self:
         advantage = replace(self.advantage, method=change(self.advantage.method))
         return replace(self, advantage=advantage, reward=self.reward and change(self.reward))
 
     def imitation(self) -> Self:
-        """The settings by which this run's iterations of imitation go."""
+        """Return the settings by which this run's iterations of imitation go."""
         if self.method == "imitation":
             return self
         taught = {name: value for name, value in vars(self.warm_start).items() if name != "always"}
         return replace(self, method="imitation", warm_start=WarmStart(), reward=None, **taught)
 
     def task_spec(self, held_out: bool = False) -> TaskSpec:
-        """The tasks that it trains on, or those that it is evaluated on."""
+        """Return the tasks that the run trains on or, with `held_out`, those on which it is evaluated."""
         where = self.where | (self.eval.where if held_out else {}) | dict(listing_of(self.world).training_filters)
         where = {key: str(self.seed) if value == "seed" else value for key, value in where.items()}
         return TaskSpec(self.world, self.data, where, self.eval.split if held_out else "train", self.seed)
 
     def weights(self, quantization: Quantization | None = None) -> ModelSpec:
-        """Those that it starts from. With None, in the form on which their adapter was trained."""
+        """Return the weights that the run starts from, by default quantised as their adapter was trained."""
         spec = AgentSpec(model=self.model, revision=self.revision, adapter=self.adapter, quantization=quantization)
         return cast(ModelSpec, spec.weights(self.world))

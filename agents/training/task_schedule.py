@@ -2,11 +2,12 @@
 
 import itertools
 
+from agents.agile.streams import in_rounds
 from agents.worlds.protocol import TaskSource, World
 
 
 class TaskSchedule:
-    """Starts again when the tasks run out."""
+    """Takes the training split in order, and starts again when it runs out."""
 
     def __init__(self, source: TaskSource, per_iteration: int, seed: int) -> None:
         self._source = source
@@ -15,6 +16,8 @@ class TaskSchedule:
         self._ids: list[str] = []
 
     def worlds(self, iteration: int) -> list[World]:
+        """Return a new game of each of an iteration's tasks. They are one round, which may all be of one stream."""
         end = iteration * self._count
         self._ids += itertools.islice(self._coming, max(0, end - len(self._ids)))
-        return list(map(self._source.open, self._ids[end - self._count : end]))
+        rounds = in_rounds(self._source, self._ids[end - self._count : end], size=self._count, overlap=self._count)
+        return next(rounds, [])

@@ -9,6 +9,8 @@ from agents.episode import AgentSettings
 from agents.models.spec import STARTER
 from agents.worlds.protocol import TaskSource
 
+REQUESTS_IN_A_GAME = 2
+
 
 @dataclass(frozen=True)
 class Benchmark:
@@ -64,6 +66,12 @@ class Listing:
     """EFCA's. With None, a game must be opened to learn them."""
     advice_cost: float = AgentSettings.advice_cost
     """The expert's, as in AGILE's experiments."""
+    usual_adviser: str = "off"
+    """Who is asked for advice unless the user says otherwise."""
+    advice_limit: int = REQUESTS_IN_A_GAME
+    """How many requests an episode may make unless the user says otherwise."""
+    has_sources: bool = False
+    """Whether a task comes with sources at which an agent may point."""
     starter: Callable[[], str] = lambda: STARTER
     """The adapter that plays it unless another is named. For a plug-in, this imports it."""
     prefers_code: bool = False

@@ -1,62 +1,35 @@
-"""The core of a world and of a source of tasks."""
+"""What every world is: a game in progress, and a source of tasks."""
 
+import copy
 import itertools
-import math
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterator
-from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import Self
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal, Self
 
 from agents.credit.efca import Patterns
-from agents.episode import Ending, Episode, Task
+from agents.episode import AgentSettings, Episode, Recalled, Task
 from agents.errors import UserError, unknown
-from agents.worlds.abilities import Advising, Branching, Calling, Drawing, Pointing, Remembering, Teaching, Wording
+from agents.worlds.advising import Advising
+from agents.worlds.outcome import Outcome as Outcome
+from agents.worlds.teaching import Teaching
+from agents.worlds.wording import Wording
 
-SEARCH = "search:"
 SPLITS = ("train", "valid", "test")
 GENERATED_TASKS = 50
-"""How many an evaluation plays when they are endless."""
+"""How many tasks an evaluation plays when they are endless."""
+Pace = Literal["quick", "slow", "one game at a time"]
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """The result of one step."""
+class World(ABC):
+    """One game in progress. The same task and the same actions must give the same game.
 
-    observation: str
-    """What the agent reads next."""
-    reward: float = 0.0
-    """Of this step alone. A win should add up to about 1."""
-    ending: Ending | None = None
-    """None while the game goes on."""
-    _: KW_ONLY
-    measures: dict[str, float] = field(default_factory=dict)
-    """Other scores by name, which an evaluation averages."""
-    feedback: str | None = None
-    """What EFCA reads, where the observation does not say how the action went."""
-
-    def checked(self, origin: str) -> Self:
-        """An outcome that came from a plug-in, with plain numbers that can be stored."""
-        if not isinstance(self.observation, str) or not isinstance(self.feedback, str | None):
-            raise UserError(f"{origin} must give its observation and feedback as text, in {self!r}.")
-        if self.ending not in (None, "won", "lost", "step limit", "ungraded"):
-            raise UserError(f"{origin} gave the ending {self.ending!r}. It can be 'won', 'lost' or 'step limit'.")
-        try:
-            reward, measures = float(self.reward), {name: float(value) for name, value in self.measures.items()}
-        except (TypeError, ValueError, AttributeError):
-            reward, measures = math.nan, {}
-        if not all(map(math.isfinite, (reward, *measures.values()))):
-            raise UserError(f"{origin} must give its reward and measures as finite numbers, in {self!r}.")
-        return replace(self, reward=reward, measures=measures)
-
-
-class World(Branching, Calling, Wording, Advising, Remembering, Pointing, Teaching, Drawing, ABC):
-    """One game in progress. The same task and actions must give the same game.
-
-    A world sets `task` and `opening`, and writes `step`. All that it inherits is optional.
+    A world sets `task` and `opening`, and writes `step`. Every other member has a default.
     """
 
     task: Task
+    """What is to be done, and the scope whose tasks share a memory with this one."""
     opening: str
     """The first observation."""
     patterns = Patterns()
@@ -64,11 +37,71 @@ class World(Branching, Calling, Wording, Advising, Remembering, Pointing, Teachi
 
     @abstractmethod
     def step(self, action: str) -> Outcome:
-        """Play one action. It may be any text at all, so an invalid one gets an observation, not an exception."""
+        """Play one action, and return what came of it.
+
+        Args:
+            action: Any text at all. An invalid one gets an observation that says so, not an exception.
+        """
+
+    def admissible(self) -> tuple[str, ...]:
+        """Return the commands that are valid now, or none if any text may be.
+
+        A command that ends in ":" or "[" is followed by free text.
+        """
+        return ()
 
     def out_of_turns(self) -> Outcome | None:
-        """The reward and the measures of a game that a limit has stopped, where the state so far earns any."""
+        """Return the reward and measures that a game has earned when a limit stops it, or None if it earns nothing."""
         return None
+
+    def copy(self) -> Self:
+        """Return an independent game in the same state."""
+        return copy.deepcopy(self)
+
+    def state_key(self) -> Hashable:
+        """Return a value that is equal for two games of one task in the same state, or None if that is unknown."""
+        return None
+
+    def prepare(self, settings: AgentSettings, recalled: Sequence[Recalled]) -> None:  # noqa: B027
+        """Tell the game who will play it, before its first step. Most games have no use for that.
+
+        Args:
+            settings: How the agent reads and writes.
+            recalled: What its memory has for this task. A game may offer commands that refer to these entries.
+        """
+
+    @property
+    def pace(self) -> Pace:
+        """How several games are best played together.
+
+        "quick" games step in turn, and "slow" ones in parallel threads. With "one game at a time", going from one
+        game to another is so slow that each is played to its end first.
+        """
+        return "quick"
+
+    @property
+    def wording(self) -> Wording:
+        """How the game is put to a model, and how the model's commands are read."""
+        return Wording()
+
+    @property
+    def advising(self) -> Advising:
+        """What asking for advice means here, and what is remembered for later tasks."""
+        return Advising(self.task)
+
+    @property
+    def teaching(self) -> Teaching:
+        """The game's scripted expert, and what else imitation needs."""
+        return Teaching(self.task)
+
+
+@dataclass(frozen=True)
+class KnownStream:
+    """A stream whose tasks are all known in advance, as a list of questions is."""
+
+    name: str
+    task_ids: Sequence[str]
+    goals: Sequence[str]
 
 
 class TaskSource(ABC):
@@ -78,44 +111,37 @@ class TaskSource(ABC):
 
     @abstractmethod
     def task_ids(self, split: str, seed: int = 0) -> Iterator[str]:
-        """The tasks of a split, in an order fixed by `seed`. Endless for a generated world."""
+        """Yield the tasks of a split, in an order that `seed` fixes. A generated world yields them without end."""
 
     @abstractmethod
     def size(self, split: str) -> int | None:
-        """The number of tasks in a split; None if they are endless."""
+        """Return the number of tasks in a split, or None if they are endless."""
 
     @abstractmethod
     def open(self, task_id: str) -> World:
-        """A new game of a task."""
+        """Return a new game of a task."""
 
     def pick(self, split: str, seed: int, limit: int | None) -> list[str]:
-        """The tasks of an evaluation: the first `limit` of a split, or else all."""
-        return list(itertools.islice(self.task_ids(split, seed), limit or self.size(split) or GENERATED_TASKS))
+        """Return the tasks of an evaluation: the first `limit` of a split, or else all."""
+        count = limit or self.size(split) or GENERATED_TASKS
+        return list(itertools.islice(self.task_ids(split, seed), count))
 
     def numbered_task(self, number: int) -> str:
-        """The task that Play has under this number, counting from 0."""
+        """Return the task that Play has under this number, counting from 0."""
         for task in itertools.islice(self.task_ids(self.default_split), number, None):
             return task
         raise UserError(f"This world has no task number {number}.")
 
-    def stream_of(self, task_id: str) -> str | None:
-        """The stream that a task is part of, if any. The tasks of a stream come in order, and share a memory."""
+    def known_stream(self, task_id: str) -> KnownStream | None:
+        """Return the whole stream that a task is part of, or None if its other tasks are not known in advance."""
         return None
 
-    def needs_past(self) -> bool:
-        """False where the tasks gain nothing from memory, so that imitation need not simulate one."""
-        return True
-
-    def stream_goals(self, stream: str) -> list[str]:
-        """The goal of each task of a stream, in order."""
-        return []
-
-    def without_tools(self) -> Self | None:
-        """The same tasks without the agent's tools, for an ablation. None if it has none to take away."""
-        return None
+    def without_tools(self) -> Self:
+        """Return the same tasks without any tools that the agent could do without, for an ablation."""
+        return self
 
     def conditions(self) -> dict[str, str]:
-        """What its scores depend on besides the agent and the filters. An evaluation reports them."""
+        """Return what the scores depend on besides the agent and the filters. An evaluation reports it."""
         return {}
 
 
@@ -132,18 +158,19 @@ class NumberedTasks(TaskSource):
 
     @staticmethod
     def split_and_number(task_id: str, world: str) -> tuple[str, int]:
-        if not (found := re.fullmatch(rf"({'|'.join(SPLITS)})(\d{{1,18}})", task_id)):
+        found = re.fullmatch(rf"({'|'.join(SPLITS)})(\d{{1,18}})", task_id)
+        if not found:
             raise UserError(f"{task_id!r} is not a task of {world}. One is named like test17.")
         return found[1], int(found[2])
 
     def split_and_seed(self, task_id: str, world: str) -> tuple[str, int]:
-        """No two tasks share a seed."""
+        """Return a task's split, and a seed that no other task has."""
         split, number = self.split_and_number(task_id, world)
         return split, number * len(SPLITS) + SPLITS.index(split)
 
 
 def state_keys(world: World, episode: Episode) -> list[Hashable]:
-    """The state key at the start and after each move. The moves are played in `world`, a new game of the task."""
+    """Return the state key at the start and after each move. The moves are played in `world`, a new game."""
     keys = [world.state_key()]
     for move in episode.moves:
         if not move.failure:

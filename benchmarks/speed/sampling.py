@@ -36,7 +36,9 @@ def timed_steps() -> list[tuple[float, plain.Row]]:
     for _, task in zip(range(8), source.task_ids("train"), strict=False):
         executor, rng = Executor.start(source.open(task), AgentSettings(max_steps=999)), Random(task)
         while isinstance(need := executor.need(), NeedTokens) and len(model.encode(need.prompt)) < _CONTEXT:
-            executor.act(rng.choice([each for each in executor.commands if each.startswith("go to")]), "random")
+            executor.act(
+                rng.choice([each for each in executor.world.admissible() if each.startswith("go to")]), "random"
+            )
         step(executor)
         seconds = timed(step, executor)
         ids, starts = context_ids(executor.episode.samples)

@@ -11,13 +11,13 @@ from agents.agile.advisers import always_ask_score
 from agents.errors import require
 from agents.evaluation.ablation import ablate
 from agents.evaluation.harness import play_tasks
-from agents.evaluation.predictions import judged, prediction_files, write_predictions
 from agents.evaluation.resuming import resumable
 from agents.evaluation.scores import Summary, summarise
 from agents.models.endpoint import JUDGE_KEY_VARIABLE, MAX_TOKENS, Endpoint
-from agents.worlds.questions.source import as_questions
+from agents.worlds.questions.source import QuestionSource, as_questions
 from playground.cli.choices import AdvisedAgent, Tasks, load_agent
 from playground.cli.options import Place, PlayDevice, finish, grouped, progress
+from playground.workspace.predictions import judged, prediction_files, write_predictions
 
 
 @grouped
@@ -80,7 +80,7 @@ def evaluate(
                 verdicts.append(result)  # One at a time, so that an interruption keeps those so far.
             results = verdicts
     summary = summarise(results, agent.settings)
-    finish(place.as_json, about | asdict(summary), _describe(title, summary))
+    finish(place.as_json, about | asdict(summary), _describe(title, summary, isinstance(source, QuestionSource)))
 
 
 def _scores(summary: Summary) -> str:
@@ -93,12 +93,14 @@ def _scores(summary: Summary) -> str:
     return f"total score {summary.total_score:.3f}{margin}; asked in {asked}"
 
 
-def _describe(title: str, summary: Summary) -> str:
-    lines = [f"{title}: {'right' if summary.by_stream else 'won'} {summary}"]
+def _describe(title: str, summary: Summary, are_questions: bool) -> str:
+    lines = [f"{title}: {'right' if are_questions else 'won'} {summary}"]
     lines += [f"  {kind}: {counts['wins']} of {counts['episodes']}" for kind, counts in summary.by_kind.items()]
     lines += [f"  {count} lost: {cause}" for cause, count in summary.failures.items()]
     if summary.exact_repeats:
         lines.append(f"  {summary.exact_repeats} exact repeats were answered from memory, without the model")
+    if summary.made_to_ask:
+        lines.append(f"  {summary.made_to_ask} asked because the ask rule overruled the model")
     for name, stream in summary.by_stream.items():
         thirds = " → ".join(f"{rate:.0%}" for rate in stream.advice_by_third)
         asked = f"; asked, by thirds, {thirds}" if thirds else ""

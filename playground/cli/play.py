@@ -13,6 +13,8 @@ from agents.episode import AgentSettings, Episode
 from agents.errors import require
 from agents.files import read_text
 from agents.models.system_message import as_plain_text
+from agents.worlds.questions.trace import question_trace
+from agents.worlds.questions.world import QuestionWorld
 from playground.cli.choices import AdvisedAgent, Tasks, load_agent
 from playground.cli.options import Place, PlayDevice, finish, grouped, progress
 
@@ -46,8 +48,8 @@ def play(
                 break
             executor.act(line, "person")
     document = _episode_document(executor.episode, marks)
-    if calls := game.function_calls(executor.episode):
-        document["trace"] = list(map(asdict, calls))
+    if isinstance(game, QuestionWorld):
+        document["trace"] = list(map(asdict, question_trace(executor.episode)))
     finish(place.as_json, document, _episode_text(document))
 
 

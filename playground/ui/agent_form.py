@@ -10,8 +10,9 @@ import gradio as gr
 from agents.episode import AgentSettings
 from agents.errors import UserError
 from agents.models.endpoint import KEY_VARIABLE
-from agents.specs import REQUESTS_IN_A_GAME, AgentSpec
+from agents.specs import AgentSpec
 from agents.validation import parse
+from agents.worlds.listing import REQUESTS_IN_A_GAME
 from playground.ui.common import Values, typed
 from playground.ui.labels import adapters
 from playground.workspace import Workspace

@@ -77,7 +77,7 @@ def request(executor: Executor, with_context: bool = False) -> str:
     parts += [f'<p class="note why">{escape(note)}</p>' for note in notes if note]
     if with_context:
         parts.append(f'<div class="transcript seen"><div class="opening">{escape(seen_so_far(executor))}</div></div>')
-    if tip := executor.world.advice_tip:
+    if tip := executor.world.advising.tip_for_a_person:
         parts.append(f'<p class="note">{escape(tip)}</p>')
     if peek := expert_answer(executor):
         summary = "<summary>Peek at what the expert would say</summary>"

@@ -14,7 +14,7 @@ from agents.errors import require, require_whole_characters
 from agents.specs import AgentSpec, TaskSpec
 from agents.worlds import OWN_QUESTIONS
 from agents.worlds.filters import paths
-from agents.worlds.questions.evidence import reply_in
+from agents.worlds.questions.answers import reply_in
 from agents.worlds.questions.own import documents_of, products_of
 from playground.workspace.episodes import Stored
 from playground.workspace.session import Session, Sessions
@@ -109,8 +109,7 @@ class Assistant:
         executor = session.executor
         try:
             while executor.phase == "act":
-                # A model that only searches, or writes no command, is out of turns: the question goes to the person.
-                session.advance(must_ask=len(executor.episode.moves) >= 3)
+                session.advance()
                 session.reflect()
         finally:
             if executor.phase == "act":  # The model failed, and nothing would ever take this question up again.

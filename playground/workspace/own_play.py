@@ -64,7 +64,7 @@ def _first_game(workspace: Workspace, settings: Settings) -> World:
 
 def _has_expert(world: World) -> bool:
     try:
-        world.expert().options(world.admissible())
+        world.teaching.expert().options(world.admissible())
     except UserError:
         return False
     return True

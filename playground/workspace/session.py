@@ -11,13 +11,14 @@ from dataclasses import replace
 
 from agents.agile.advisers import consult, expert_answer
 from agents.agile.executor import Executor
-from agents.agile.players import Player
+from agents.agile.players import Player, next_need
 from agents.episode import Episode
 from agents.errors import UserError, require_whole_characters
 from agents.models.request import NeedTokens
 from agents.waiting import Cancelled
 from agents.worlds import WORLDS
-from playground.workspace import Workspace
+from agents.worlds.protocol import World
+from playground.workspace import Workspace, marking
 from playground.workspace.episodes import Stored
 from playground.workspace.models import Models
 from playground.workspace.server_wait import ServerWait
@@ -56,14 +57,17 @@ class Session:
         """The episode as it stands, to be drawn while another thread may be adding a step."""
         return replace(self.executor.episode, steps=list(self.executor.episode.steps))
 
-    def picture(self, episode: Episode, steps: int) -> str:
-        """The world after so many steps of a snapshot. A user's own world is not played again just to be looked at."""
+    def after_steps(self, episode: Episode, steps: int) -> tuple[World, Episode] | None:
+        """Return the game and a snapshot as they were after so many steps.
+
+        A user's own world is not played again just to be looked at, so its earlier states give None.
+        """
         if steps >= len(episode.steps):
-            return self.executor.world.as_html(episode)
+            return self.executor.world, episode
         if self.setup.world not in WORLDS or self.setup.listing.leaves_sandbox:
-            return ""
+            return None
         earlier = replace(episode, steps=episode.steps[:steps], ending=None, measures={})
-        return Executor(self.setup.open_world(), earlier).world.as_html(earlier)
+        return Executor(self.setup.open_world(), earlier).world, earlier
 
     @property
     def version(self) -> str:
@@ -84,16 +88,8 @@ class Session:
         try:
             player = self.loading().result()
             with self._changing() as executor, self.server.watching():
-                if player.actor == "model" and not only_reflect:
-                    executor.answer_exact_repeat()
-                need = executor.need(must_ask)
-                if isinstance(need, NeedTokens) and (executor.phase == "reflect" or not only_reflect):
-                    if executor.phase == "act" and not (must_ask or executor.world.relays):
-                        need = replace(need, least_alternative=LEAST_ALTERNATIVE)
-                    (sample,) = player.respond([(executor, need)])
-                    executor.accept(sample, player.actor)
-                    if must_ask and executor.unanswered:
-                        executor.unanswered.probability = None  # It had no choice.
+                if executor.phase == "reflect" or not only_reflect:
+                    self._take_turn(player, must_ask)
                 if executor.unanswered and not only_reflect:
                     consult(executor, self.setup.advisers())
         except Cancelled:
@@ -101,6 +97,18 @@ class Session:
         except Exception as error:
             self.running, self.problem = False, str(error) if isinstance(error, UserError) else ""
             raise
+
+    def _take_turn(self, player: Player, must_ask: bool) -> None:
+        executor = self.executor
+        need = next_need(executor, player, must_ask)
+        if not isinstance(need, NeedTokens):
+            return
+        if executor.phase == "act" and not (must_ask or self.setup.listing.streaming):  # Only games show alternatives.
+            need = replace(need, least_alternative=LEAST_ALTERNATIVE)
+        (sample,) = player.respond([(executor, need)])
+        executor.accept(sample, player.actor)
+        if must_ask and executor.unanswered:
+            executor.unanswered.probability = None  # It had no choice.
 
     def reflect(self) -> None:
         """Take the reflection that is due, if one is.
@@ -125,7 +133,7 @@ class Session:
         require_whole_characters(action, "The command")
         self.running = False
         with self._changing() as executor:
-            executor.act(action if executor.world.takes_blocks else " ".join(action.splitlines()), "person")
+            executor.act(action if executor.world.wording.takes_blocks else " ".join(action.splitlines()), "person")
 
     def answer(self, text: str, step: int | None = None) -> None:
         """The person's answer; an empty one declines. With `step`, only if that is still the request that waits."""
@@ -146,21 +154,12 @@ class Session:
 
     def mark(self, right: bool) -> None:
         with self._changing() as executor:
-            executor.mark(right)
+            marking.mark(executor, right)
 
     def correct(self, text: str) -> None:
-        """Store the right answer. Sending it again changes nothing while it still holds."""
         require_whole_characters(text, "The correction")
         with self._changing() as executor:
-            if not self._correction_holds(text):
-                executor.correct(text)
-
-    def _correction_holds(self, text: str) -> bool:
-        world = self.executor.world
-        if not (self.executor.episode.correction == text and self.executor.memory and world.memory_plan):
-            return False
-        bank = self._workspace.bank(self.setup.bank)
-        return bank.holds_answer(world.memory_plan.advice_scope, world.usual_question, text)
+            marking.correct(executor, text)
 
     @contextlib.contextmanager
     def _changing(self, step: int | None = None) -> Iterator[Executor]:

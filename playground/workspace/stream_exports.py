@@ -5,9 +5,9 @@ from pathlib import Path
 
 from agents.episode import ANSWER, Episode
 from agents.errors import require
-from agents.evaluation.predictions import write_predictions
 from agents.tables.workbook import write_sheet
 from playground.workspace.episodes import EpisodeStore, Point
+from playground.workspace.predictions import write_predictions
 from playground.workspace.streams import Stream
 
 _WIDTHS = {"number": 9, "question": 60, "product": 18, "answer": 60, "who answered": 16, "mark": 12}

@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from agents.agile.players import NEAREST
+from agents.agile.streams import in_rounds
 from agents.episode import Task
 from agents.errors import UserError, require
 from agents.evaluation.ablation import ablate, never_asking
@@ -140,10 +141,12 @@ class Stream:
         if not (self.setup.agent.advice or "").endswith("person") and (stalled := self._episodes.requests(self.id)):
             self._sessions.get(stalled[0].episode).advance()  # Its adviser's server failed. Try that again.
             return True
-        position = self._episodes.begun(self.id)
-        if position >= len(self.task_ids) or self.waiting() >= self.setup.stream.may_wait:
+        points = self._episodes.points(self.id)
+        unfinished = [point.result.task for point in points if point.state != "ended"]
+        rounds = in_rounds(self.source, self.task_ids[len(points) :], 1, self.setup.stream.may_wait, unfinished)
+        if not (games := next(rounds, [])):
             return False
-        task = self.task_ids[position]
+        task = games[0].task.id
         measured = self.setup.stream.never_ask and self.source.open(task).question.short is not None
         alone = play_tasks(self.source, [task], never_asking(self._agent(self.setup))) if measured else []
         session = self._sessions.start(replace(self.setup, task=task), stream=self.id)

@@ -12,9 +12,9 @@ from agents.microscope.transcripts import PATTERNS
 from agents.models.tool_calls import CALL, ToolCall, make_call, read_calls, split_results, write_results
 from agents.training.demonstrations import Demonstration
 from agents.training.own_play import own_play
-from agents.worlds.abilities import DONE
 from agents.worlds.protocol import Outcome, World
 from agents.worlds.tools.world import NO_OUTPUT
+from agents.worlds.wording import DONE, Wording
 
 _IMPORTED_CALL = re.compile(r"([\w.-]+)\((\{.*\}|)\)", re.DOTALL)
 
@@ -26,25 +26,20 @@ class _Recording(World):
 
     def __init__(self, episode: Episode, like: World) -> None:
         self.task, self.opening, self._left = episode.task, episode.observation, episode.moves
-        self.system_message, self._like = episode.system_message, like
-        self.briefing, self.unchanged_text = like.briefing, like.unchanged_text
-        self.tool_schemas, self.tool_docs = like.tool_schemas, like.tool_docs
-        if like.takes_blocks or any("\n" in move.action for move in episode.moves):
-            self.action_format = "block"
+        takes_blocks = like.wording.takes_blocks or any("\n" in move.action for move in episode.moves)
+        self._wording = replace(like.wording, system_message=episode.system_message, takes_blocks=takes_blocks)
+
+    @property
+    def wording(self) -> Wording:
+        return self._wording
 
     def step(self, action: str) -> Outcome:
         move, *self._left = self._left
         observation = move.observation
-        if self.tool_schemas and action.startswith(CALL) and not split_results(observation)[0]:
+        if self._wording.tool_schemas and action.startswith(CALL) and not split_results(observation)[0]:
             is_reply = [call.name for call in read_calls(action)[1]] == [DONE]
             observation = observation if is_reply else write_results([observation])
         return Outcome(observation, move.reward, feedback=move.feedback)
-
-    def compact(self, observation: str) -> str:
-        return self._like.compact(observation)
-
-    def compact_command(self, command: str) -> str:
-        return self._like.compact_command(command)
 
     def copy(self) -> Self:
         return copy.copy(self)
@@ -60,9 +55,9 @@ def from_transcript(episode: Episode, form: AgentSettings, like: World) -> Demon
     """
     moves = [replace(move, actor="person", sample=None, thought=None) for move in episode.moves]
     system_message = episode.system_message
-    if like.tool_schemas:
+    if like.wording.tool_schemas:
         moves = moves if episode.notebook else [_as_code(move, like) for move in moves]
-        if not like.system_message:  # The adapter would never be shown one.
+        if not like.wording.system_message:  # The adapter would never be shown one.
             system_message = ""
     settings = AgentSettings(mode="write", max_steps=len(moves) + 1)
     plain = Episode(episode.task, episode.observation, (), settings, steps=moves, system_message=system_message)
@@ -75,7 +70,7 @@ def _as_code(move: Step, world: World) -> Step:
     if call:
         code = call.as_python()
         _check_known(call, move, world)
-    elif ("```" in move.action and move.observation) or native_calls.calls_a_tool(world, move.action):
+    elif ("```" in move.action and move.observation) or native_calls.calls_a_tool(world.wording, move.action):
         code = blocks.parse_block(move.action, blocks.PYTHON)
     else:
         code = ToolCall(DONE, {"answer": move.action}).as_python()
@@ -92,6 +87,6 @@ def _call_in(action: str) -> ToolCall | None:
 
 def _check_known(call: ToolCall, move: Step, world: World) -> None:
     """A call that failed is not taught, and a world that lists no tools may have others in each task."""
-    names = [tool["name"] for tool in world.tool_schemas]
-    if world.tool_docs and call.name not in (*names, DONE) and not move.observation.lower().startswith("error"):
+    names = [tool["name"] for tool in world.wording.tool_schemas]
+    if world.wording.tool_docs and call.name not in (*names, DONE) and not move.observation.lower().startswith("error"):
         raise UserError(f"A transcript calls {call.name}, but {world.task.world}'s tools are {', '.join(names)}.")

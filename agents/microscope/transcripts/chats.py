@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from agents.agile.prompts import parse_action
+from agents.agile.replies import parse_action
 from agents.episode import Step
 from agents.errors import UserError
 from agents.microscope.transcripts.draft import Draft

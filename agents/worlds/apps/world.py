@@ -7,15 +7,16 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
-from agents.episode import Episode, Task
-from agents.worlds.abilities import DONE, MemoryPlan, TeachingPlan
-from agents.worlds.apps import view
+from agents.episode import Task
+from agents.worlds.advising import Advising, MemoryPlan
 from agents.worlds.apps.expert import QUESTION, TIPS, AppsExpert, Habit, habits_in
 from agents.worlds.apps.generator import COUNT, generate
-from agents.worlds.apps.phone import ACTIONS, APPS, PAGE
+from agents.worlds.apps.phone import ACTIONS, APPS, PAGE, Change, Row
 from agents.worlds.filters import check_keys, selected
 from agents.worlds.protocol import NumberedTasks, Outcome
-from agents.worlds.tools.world import BRIEFING, CallMade, ToolWorld
+from agents.worlds.teaching import Teaching, TeachingPlan
+from agents.worlds.tools.world import ADVISER_INSTRUCTION, BRIEFING, CallMade, ToolTeaching, ToolWorld
+from agents.worlds.wording import DONE, Wording
 
 WORLD = "apps"
 _APPS = f"Apps: {', '.join(APPS)}"
@@ -27,12 +28,6 @@ _HABITS = ("read_docs", "assumed", "read_on", "met_error", "recovered", "gave_up
 
 
 class AppsWorld(ToolWorld):
-    briefing = f"{BRIEFING} {_HELP}"
-    usual_question = QUESTION
-    advice_tip = "The starter knows four tips: read the docs, fetch all pages, keep exact matches, fix the error."
-    memory_plan = MemoryPlan(WORLD, WORLD, 2)
-    teaching_plan = TeachingPlan(with_advice=0.2, with_memory=0.15)
-
     def __init__(self, split: str, number: int, hasty_expert: bool = False) -> None:
         self.errand, self.phone = generate(split, number)
         self.tool_schemas = self.phone.schemas()
@@ -40,32 +35,35 @@ class AppsWorld(ToolWorld):
             WORLD, f"{split}{number}", self.errand.goal, f"{self.errand.action}-{self.errand.field}", WORLD
         )
         self.opening = f"{_APPS}\n{_HELP}\nTask: {self.task.goal}"
-        self._first_rows = {app: list(rows) for app, rows in self.phone.rows.items()}
-        self._hasty_expert = hasty_expert
+        self.first_rows = {app: list(rows) for app, rows in self.phone.rows.items()}
+        """The rows of each app before any was removed."""
+        self.hasty_expert = hasty_expert
         self._habits = dict.fromkeys(_HABITS, False)
         self._documented: set[str] = set()
-        self._failed = False
+        self.last_step_failed = False
 
     def call(self, name: str, /, *arguments: Any, **named: Any) -> Any:
         return self.phone.call(name, *arguments, **named)
 
     def checks(self) -> list[tuple[str, bool]]:
-        """What must hold at the end, in words. The last is that nothing else has changed."""
+        """Return what must hold at the end, in words, and whether it does. The last is that nothing else changed."""
         errand, made = self.errand, Counter(self.phone.changes)
         if errand.action == COUNT:
             numbers = re.findall(r"-?\d+(?:\.\d+)?", str(self.answer))
             found = [(f"The answer is {len(errand.targets)}", [*map(float, numbers)] == [len(errand.targets)])]
         else:
             rows = zip(errand.targets, errand.changes, strict=True)
-            found = [(view.describe(change, row), change in made) for row, change in rows]
+            found = [(describe_change(change, row), change in made) for row, change in rows]
         return [*found, ("Nothing else has changed", not made - Counter(errand.changes))]
 
     def finish(self) -> Outcome:
         """The reward is the share of the task's checks that pass, and 0 after any collateral damage."""
         *wanted, harmless = (passed for _, passed in self.checks())
-        reward = harmless * sum(wanted) / len(wanted)
+        reward = sum(wanted) / len(wanted) if harmless else 0.0
         measures = {name: float(shown) for name, shown in (self._habits | {"damage": not harmless}).items()}
-        said = f"Checks passed: {sum(wanted)} of {len(wanted)}." + ("" if harmless else " Something else has changed.")
+        said = f"Checks passed: {sum(wanted)} of {len(wanted)}."
+        if not harmless:
+            said += " Something else has changed."
         return Outcome(said, reward, "won" if reward == 1 else "lost", measures=measures)
 
     def out_of_turns(self) -> Outcome:
@@ -83,23 +81,57 @@ class AppsWorld(ToolWorld):
                 habits["read_on"] |= call.name == self.phone.search_name(self.errand.table) and page > 1
                 habits["recovered"] |= habits["met_error"]
         habits["read_docs"] = bool(self._documented)
-        habits["gave_up"] |= self._failed and names == [DONE]
+        habits["gave_up"] |= self.last_step_failed and names == [DONE]
         habits["met_error"] |= failed
-        self._failed = failed
+        self.last_step_failed = failed
 
+    @property
+    def wording(self) -> Wording:
+        return _Wording(
+            briefing=f"{BRIEFING} {_HELP}", takes_blocks=True, notebook=True, tool_schemas=self.tool_schemas
+        )
+
+    @property
+    def advising(self) -> Advising:
+        return _Advising(self)
+
+    @property
+    def teaching(self) -> Teaching:
+        return _Teaching(self)
+
+
+def describe_change(change: Change, row: Row) -> str:
+    """Return a change to a row in words, as in "Send money: Ann Lee (12), $5"."""
+    action, id, value = change
+    text = f"{ACTIONS[action].about.capitalize()}: {row.get('name') or row['title']} ({id})"
+    if value is None:
+        return text
+    return f"{text}, “{value}”" if isinstance(value, str) else f"{text}, ${value:g}"
+
+
+class _Wording(Wording):
     def compact(self, observation: str) -> str:
         return observation.replace(f"{_APPS}\n{_HELP}\n", "")
 
-    def expert(self) -> AppsExpert:
-        return AppsExpert(self.errand, self.phone, self._hasty_expert)
+
+class _Advising(Advising):
+    """The adviser gives tips on the traps that this task has."""
+
+    usual_question = QUESTION
+    instruction_to_a_model = ADVISER_INSTRUCTION
+    tip_for_a_person = "The starter knows four tips: read the docs, fetch all pages, keep exact matches, fix the error."
+    memory_plan = MemoryPlan(WORLD, WORLD, 2)
+
+    def __init__(self, game: AppsWorld) -> None:
+        super().__init__(game.task)
+        self._game = game
 
     def advise(self, question: str, rng: Random) -> str:
-        """Tips on the traps that this task has."""
-        errand = self.errand
-        found = self.phone.matches(errand.table, errand.value)
-        in_cents = self.phone.in_cents and errand.action != COUNT and ACTIONS[errand.action].argument == "dollars"
+        errand, phone = self._game.errand, self._game.phone
+        found = phone.matches(errand.table, errand.value)
+        in_cents = phone.in_cents and errand.action != COUNT and ACTIONS[errand.action].argument == "dollars"
         traps: dict[Habit, bool] = {
-            "errors": self._failed,
+            "errors": self._game.last_step_failed,
             "docs": in_cents,
             "pages": any(row in errand.targets for row in found[PAGE:]),
             "exact": len(found) > len(errand.targets),
@@ -113,14 +145,19 @@ class AppsWorld(ToolWorld):
     def lesson_key(self, lesson: str) -> str:
         return lesson
 
+
+class _Teaching(ToolTeaching):
+    plan = TeachingPlan(with_advice=0.2, with_memory=0.15)
+    _world: AppsWorld
+
+    def expert(self) -> AppsExpert:
+        return AppsExpert(self._world.errand, self._world.phone, self._world.hasty_expert)
+
     def sample_memories(self, rng: Random) -> list[str]:
         return [rng.choice(tips) for tips in rng.sample(list(TIPS.values()), rng.randint(1, 2))]
 
-    def sample_mistake(self, intended: str, earlier: Sequence[str], rng: Random) -> str:
+    def sample_mistake(self, intended: str, valid: Sequence[str], earlier: Sequence[str], rng: Random) -> str:
         return intended.replace("_", ".", 1)
-
-    def as_html(self, episode: Episode) -> str:
-        return view.as_html(self.phone, self.checks(), self._first_rows, self.errand.table)
 
 
 class AppsTasks(NumberedTasks):

@@ -11,13 +11,14 @@ from typing import Self, TypeVar
 from agents.episode import CALLS_FAILED, CALLS_WORKED, CUT_OFF, Task
 from agents.errors import UserError, unknown
 from agents.files import read_json, read_text
-from agents.worlds.abilities import DONE, MemoryPlan
+from agents.worlds.advising import Advising
 from agents.worlds.appworld.server import Server
 from agents.worlds.filters import check_keys
-from agents.worlds.plugins.base import SAME_TASK
-from agents.worlds.protocol import Outcome, TaskSource, World
+from agents.worlds.hints import HintAdvising
+from agents.worlds.protocol import Outcome, Pace, TaskSource, World
 from agents.worlds.tools.sandbox import shortened
 from agents.worlds.tools.world import FINISHED_AND_LOST, UNFINISHED
+from agents.worlds.wording import DONE, Wording
 
 T = TypeVar("T")
 WORLD = "appworld"
@@ -26,23 +27,17 @@ _EXPERIMENT = "agile_playground"
 _SPLITS = {"valid": "dev", "test": "test_normal"}
 _FAILED = ("Execution failed", "No code available")
 _DEFINE_DONE = f"def {DONE}(answer=None):\n    apis.supervisor.complete_task(answer=answer)"
+_BRIEFING = (
+    "Do your supervisor's task by writing Python that calls their apps, as in apis.APP.FUNCTION(name=value). "
+    "Variables are kept between turns, and you see only what you print. Look the functions up with "
+    "apis.api_docs.show_app_descriptions(), apis.api_docs.show_api_descriptions(app_name=...) and "
+    "apis.api_docs.show_api_doc(app_name=..., api_name=...). apis.supervisor.show_account_passwords() returns the "
+    f"passwords. Lists come in pages. When the task is complete, call {DONE}(), or {DONE}(answer) if it asks a "
+    "question."
+)
 
 
 class AppWorldGame(World):
-    action_format = "block"
-    shown_as_notebook = True
-    unchanged_text = "same output"
-    one_game_at_a_time = True
-    memory_plan = MemoryPlan(WORLD, WORLD, 1, SAME_TASK)
-    briefing = (
-        "Do your supervisor's task by writing Python that calls their apps, as in apis.APP.FUNCTION(name=value). "
-        "Variables are kept between turns, and you see only what you print. Look the functions up with "
-        "apis.api_docs.show_app_descriptions(), apis.api_docs.show_api_descriptions(app_name=...) and "
-        "apis.api_docs.show_api_doc(app_name=..., api_name=...). apis.supervisor.show_account_passwords() returns the "
-        f"passwords. Lists come in pages. When the task is complete, call {DONE}(), or {DONE}(answer) if it asks a "
-        "question."
-    )
-
     def __init__(self, root: Path, task_id: str) -> None:
         specs = read_json(root / "tasks" / task_id / "specs.json")
         person = specs.get("supervisor") or specs["main_user"]
@@ -107,6 +102,18 @@ class AppWorldGame(World):
 
     def copy(self) -> Self:
         return copy.copy(self)
+
+    @property
+    def pace(self) -> Pace:
+        return "one game at a time"
+
+    @property
+    def wording(self) -> Wording:
+        return Wording(briefing=_BRIEFING, takes_blocks=True, notebook=True)
+
+    @property
+    def advising(self) -> Advising:
+        return HintAdvising(self.task, lambda: None)
 
 
 class AppWorldTasks(TaskSource):

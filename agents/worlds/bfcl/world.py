@@ -10,14 +10,13 @@ from typing import Any, Self
 
 from agents.episode import Task
 from agents.errors import UserError, unknown
-from agents.worlds.abilities import DONE, Expert, MemoryPlan
 from agents.worlds.bfcl.files import BfclFiles
 from agents.worlds.bfcl.simulators import Simulators, parse_call
 from agents.worlds.filters import check_keys
-from agents.worlds.plugins.base import SAME_TASK, HintFollower
 from agents.worlds.protocol import Outcome, TaskSource
 from agents.worlds.tools.schemas import signature
 from agents.worlds.tools.world import CallMade, ToolWorld
+from agents.worlds.wording import DONE
 
 WORLD = "bfcl"
 
@@ -29,7 +28,6 @@ class BfclWorld(ToolWorld):
         "Do what the user asks by writing Python that calls the tools. Variables are kept between turns, and you see "
         f"what you print. When a request is complete, call {DONE}(). The user may then make another."
     )
-    memory_plan = MemoryPlan(WORLD, WORLD, 1, SAME_TASK)
 
     def __init__(self, files: BfclFiles, task_id: str) -> None:
         task = files.tasks[task_id]
@@ -72,19 +70,13 @@ class BfclWorld(ToolWorld):
         missing = Counter(self._reference.results[first:]) - Counter(self._own.results)
         return "a result that it needs was never fetched" if missing else ""
 
-    def _hint(self) -> str:
-        """The next call of the reference solution."""
+    def hint(self) -> str:
+        """Return the next call of the reference solution."""
         left = list(self._solution[self._turn]) if self._turn < len(self._solution) else []
         for call in self.calls[self._first_call :]:
             if left and _values(*parse_call(left[0])) == _values(call.name, call.arguments, call.named):
                 del left[0]
         return left[0] if left else f"{DONE}()"
-
-    def expert(self) -> Expert:
-        return HintFollower(WORLD, self._hint)
-
-    def advise(self, question: str, rng: Random) -> str:
-        return f"Try: {self._hint()}"
 
     def copy(self) -> Self:
         twin = copy.copy(self)

@@ -1,17 +1,20 @@
 """The household engine as a World: with rewards, EFCA patterns, an expert and an adviser."""
 
 import re
+from dataclasses import dataclass
 from random import Random
 
 from agents.credit.efca import Patterns
-from agents.episode import Episode, Task
-from agents.worlds.abilities import MemoryPlan
-from agents.worlds.household import talk, text, view
+from agents.episode import Task
+from agents.worlds.advising import Advising, MemoryPlan
+from agents.worlds.household import talk, text
 from agents.worlds.household.catalogue import GROUP_OF
 from agents.worlds.household.engine import Engine
 from agents.worlds.household.expert import HouseholdExpert
 from agents.worlds.household.scene import Dialect, Scene, type_of
 from agents.worlds.protocol import Outcome, World
+from agents.worlds.teaching import Teaching, TeachingPlan
+from agents.worlds.wording import Wording
 
 PATTERNS = Patterns(
     positive=("You pick up", "You (put|move)", "You open", "You (heat|cool|clean)", "You sliced", "You turn on"),
@@ -24,76 +27,116 @@ BRIEFING = (
 )
 
 
-def _reword(command: str, old: str, new: str) -> str:
-    found = re.fullmatch(old.format(*[r"([a-z]+ \d+)"] * 2), command)
-    return new.format(*found.groups()) if found else command
-
-
 class Household(Engine, World):
     patterns = PATTERNS
-    briefing = BRIEFING
-    common_verbs = ("go", "go")
 
     def __init__(self, scene: Scene, task: Task) -> None:
         super().__init__(scene)
         self.task = task
-        self.memory_plan = MemoryPlan(task.scope, task.scope, 2, min_similarity=0.3, debrief=True)
-        self.usual_question = talk.question_about(scene.goal.thing)
-        self._places = [receptacle.name for receptacle in scene.receptacles]
-        self._types = sorted({thing.type for thing in scene.things})
+        self.places = [receptacle.name for receptacle in scene.receptacles]
+        self.types_present = sorted({thing.type for thing in scene.things})
 
     def step(self, action: str) -> Outcome:
         observation = self.apply(action)
         return Outcome(observation, 1.0, "won") if self.won() else Outcome(observation)
 
+    @property
+    def wording(self) -> Wording:
+        return _Wording(briefing=BRIEFING, dialect=self.scene.dialect)
+
+    @property
+    def advising(self) -> Advising:
+        return _Advising(self)
+
+    @property
+    def teaching(self) -> Teaching:
+        return _Teaching(self)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Wording(Wording):
+    """The model puts things down in the same words in both of ALFWorld's grammars."""
+
+    dialect: Dialect
+
     def compact(self, observation: str) -> str:
         return text.compact(observation)
 
     def compact_command(self, command: str) -> str:
-        return _reword(command, self.scene.dialect.put_command, Dialect.put_command)
+        return _reword(command, self.dialect.put_command, Dialect.put_command)
 
     def expand_command(self, command: str) -> str:
-        return _reword(command, Dialect.put_command, self.scene.dialect.put_command)
+        return _reword(command, Dialect.put_command, self.dialect.put_command)
 
-    def expert(self) -> HouseholdExpert:
-        return HouseholdExpert(self.opening)
+
+def _reword(command: str, old_form: str, new_form: str) -> str:
+    name = r"([a-z]+ \d+)"
+    found = re.fullmatch(old_form.format(name, name), command)
+    return new_form.format(*found.groups()) if found else command
+
+
+class _Advising(Advising):
+    """The adviser says where a thing is, and a lesson must name that thing and that place."""
+
+    def __init__(self, game: Household) -> None:
+        super().__init__(game.task)
+        self._game = game
+        self.usual_question = talk.question_about(game.scene.goal.thing)
+        self.memory_plan = MemoryPlan(game.task.scope, game.task.scope, 2, min_similarity=0.3, debrief=True)
+
+    def _things_in(self, words: str) -> list[str]:
+        return talk.things_in(words, {*GROUP_OF, *self._game.types_present})
 
     def advise(self, question: str, rng: Random) -> str:
-        goal = self.scene.goal
-        wanted = next(iter(talk.things_in(question, {*GROUP_OF, *self._types})), goal.thing)
-        things = [thing for thing in self.things.values() if thing.type == wanted and thing.name != self.held]
-        places = [place for place in self._places if any(place in thing.inside for thing in things)]
+        game, goal = self._game, self._game.scene.goal
+        wanted = next(iter(self._things_in(question)), goal.thing)
+        things = [thing for thing in game.things.values() if thing.type == wanted and thing.name != game.held]
+        places = [place for place in game.places if any(place in thing.inside for thing in things)]
         # What has been delivered already is of no use to the asker.
         place = min(places, key=lambda name: type_of(name) == goal.target, default=None)
-        return talk.tell(wanted, place, self._places, rng)
+        return talk.tell(wanted, place, game.places, rng)
 
     def supports(self, lesson: str, question: str, answer: str) -> bool:
-        types = {*GROUP_OF, *self._types}
-        places, things = set(talk.places_in(lesson, self._places)), set(talk.things_in(lesson, types))
+        places = set(talk.places_in(lesson, self._game.places))
+        things = set(self._things_in(lesson))
         return (
             bool(places and things)
-            and places <= set(talk.places_in(answer, self._places))
-            and things <= set(talk.things_in(f"{question} {answer}", types))
+            and places <= set(talk.places_in(answer, self._game.places))
+            and things <= set(self._things_in(f"{question} {answer}"))
         )
 
     def lesson_key(self, lesson: str) -> str:
-        """The question that it answers. The lesson itself names a place, and would match tasks that deliver there."""
-        return talk.question_about(talk.things_in(lesson, {*GROUP_OF, *self._types})[0])
+        """Return the question that a lesson answers. Its own words would also match tasks that deliver to its place."""
+        return talk.question_about(self._things_in(lesson)[0])
+
+
+class _Teaching(Teaching):
+    plan = TeachingPlan(common_verbs=("go", "go"))
+
+    def __init__(self, game: Household) -> None:
+        super().__init__(game.task)
+        self._game = game
+
+    def expert(self) -> HouseholdExpert:
+        return HouseholdExpert(self._game.opening)
 
     def sample_memories(self, rng: Random) -> list[str]:
         if rng.random() < 0.7:
             return []
-        expert = self.expert()
-        questions = [talk.question_about(rng.choice(self._types)) for _ in range(rng.randint(1, 2))]
+        questions = [self._any_question(rng) for _ in range(rng.randint(1, 2))]
         if rng.random() < 0.7:
-            questions[0 if rng.random() < 0.75 else -1] = self.usual_question
-        entries = []
-        for question in dict.fromkeys(questions):
-            out_of_date = rng.random() < 0.12
-            answer = self.advise(talk.question_about(rng.choice(self._types)) if out_of_date else question, rng)
-            lesson = expert.reflect(question, answer) if out_of_date or rng.random() < 0.8 else None
-            entries.append(lesson or f"{question} {answer}")
-        return entries
+            position = 0 if rng.random() < 0.75 else -1
+            questions[position] = self._game.advising.usual_question
+        return [self._memory_of(question, rng) for question in dict.fromkeys(questions)]
 
-    def as_html(self, episode: Episode) -> str:
-        return view.room(episode, self.scene.goal)
+    def _any_question(self, rng: Random) -> str:
+        return talk.question_about(rng.choice(self._game.types_present))
+
+    def _memory_of(self, question: str, rng: Random) -> str:
+        """Return a lesson on the question, or its advice word for word. An outdated one names another thing's place."""
+        outdated = rng.random() < 0.12
+        answer = self._game.advising.advise(self._any_question(rng) if outdated else question, rng)
+        lesson = None
+        if outdated or rng.random() < 0.8:
+            lesson = self.expert().reflect(question, answer)
+        return lesson or f"{question} {answer}"

@@ -14,7 +14,7 @@ _State = tuple[tuple[str, ...], Hashable]
 
 
 def check_world(source: TaskSource, tasks: int = 3, steps: int = 20) -> list[str]:
-    """What is wrong with a world, in words. An empty list is a pass."""
+    """Return what is wrong with a world, in words. An empty list is a pass."""
     problems: list[str] = []
     try:
         ids, again = (list(itertools.islice(source.task_ids(source.default_split), tasks)) for _ in range(2))
@@ -34,7 +34,7 @@ def _check_task(source: TaskSource, task: str, steps: int) -> Iterator[str]:
     if (world.task, world.opening, _state(world)) != (twin.task, twin.opening, _state(twin)):
         yield "Determinism: the task opens differently the second time."
     yield from _limits(world, world.opening)
-    if not isinstance(world.advise(world.usual_question, rng), str):
+    if not isinstance(world.advising.advise(world.advising.usual_question, rng), str):
         yield "Limits: advise does not return text."
     for number in range(1, steps + 1):
         action, before = _pick(world, rng), _state(world)
@@ -71,7 +71,7 @@ def _pick(world: World, rng: Random) -> str:
         raise UserError(f"hint must return one command or None, not {hint!r}.")
     if hint and rng.random() < 0.5:
         return hint
-    if action := world.random_action(rng):
+    if action := world.teaching.random_action(rng):
         return action
     if not world.admissible() or rng.random() < 0.15:
         return rng.choice(_NONSENSE)
@@ -80,8 +80,8 @@ def _pick(world: World, rng: Random) -> str:
 
 
 def _limits(world: World, observation: str) -> Iterator[str]:
-    commands = world.admissible()
-    if not isinstance(world.compact(observation), str):
+    commands, wording = world.admissible(), world.wording
+    if not isinstance(wording.compact(observation), str):
         yield "Limits: compact does not return text."
     if len(observation) > MAX_OBSERVATION:
         yield f"Limits: an observation has {len(observation):,} characters, and the most is {MAX_OBSERVATION:,}."
@@ -90,5 +90,5 @@ def _limits(world: World, observation: str) -> Iterator[str]:
     for command in commands:
         if command != command.strip() or len(command.splitlines()) != 1:
             yield f"Limits: the command {command!r} is not one line without spaces at its ends."
-        if world.expand_command(world.compact_command(command)) != command:
+        if wording.expand_command(wording.compact_command(command)) != command:
             yield f"Limits: expand_command does not undo compact_command for {command!r}."

@@ -1,4 +1,4 @@
-"""Stands between the app and a plug-in's game: it keeps the game on one thread, checks it, copies it and closes it."""
+"""Makes a World of a user's game: it keeps the game on one thread, checks what it returns, copies it and closes it."""
 
 import asyncio
 import contextlib
@@ -7,21 +7,22 @@ import inspect
 import logging
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
+from random import Random
 from typing import Any
 
 from agents.episode import Task
 from agents.errors import UserError
 from agents.registry import call_plugin
+from agents.worlds.hints import HintAdvising, HintFollower
 from agents.worlds.plugins.base import BaseWorld
-from agents.worlds.plugins.gym import GymWorld
 from agents.worlds.plugins.thread import PluginThread
-from agents.worlds.protocol import Outcome
+from agents.worlds.protocol import Outcome, Pace, World
+from agents.worlds.teaching import Teaching
+from agents.worlds.wording import Wording
 
 SLOW_SECONDS = 0.005
-_PURE = ("compact", "compact_command", "expand_command")
-"""These depend on their argument alone, and are called for every line of every prompt."""
 
 
 @dataclass
@@ -33,9 +34,10 @@ class Plugin:
     slow_steps: deque[bool] = field(default_factory=lambda: deque(maxlen=8))
     """Whether each of the latest steps, in any of its games, took long."""
 
-    def new_game(self, task_id: str) -> "GuardedWorld":
+    def new_game(self, task_id: str) -> "PluginWorld":
         thread = PluginThread()
-        return GuardedWorld(self, task_id, thread, thread.call(f"{self.name}'s reset", self.open, task_id), "open")
+        game = thread.call(f"{self.name}'s reset", self.open, task_id)
+        return PluginWorld(self, task_id, thread, game, "open")
 
     def timed(self, step: Callable[[str], Any], action: str) -> Any:
         started = time.perf_counter()
@@ -44,92 +46,130 @@ class Plugin:
         return outcome
 
 
-class _StandIn:
-    """Stands for a plug-in's object, and calls its methods in the game's thread."""
+class PluginWorld(World):
+    """Any member that a World lacks, such as `hint`, is looked up on the user's game."""
 
-    def __init__(self, name: str, inner: Any, thread: PluginThread) -> None:
-        self._name, self._inner, self._thread = name, inner, thread
-
-    def __getattr__(self, member: str) -> Any:
-        if isinstance(getattr(type(self._inner), member, None), property | functools.cached_property):
-            return self._thread.call(f"{self._name}'s {member}", getattr, self._inner, member)
-        if not callable(value := getattr(self._inner, member)):
-            return value
-        method = functools.partial(self._thread.call, f"{self._name}'s {member}", value)
-        return vars(self).setdefault(member, functools.cache(method)) if member in _PURE else method
-
-    def _call(self, member: str, *arguments: Any) -> Any:
-        return self._thread.call(f"{self._name}'s {member}", getattr(self._inner, member), *arguments)
-
-
-class GuardedWorld(_StandIn):
-    def __init__(self, plugin: Plugin, task_id: str, thread: PluginThread, world: Any, origin: str) -> None:
-        if not isinstance(getattr(world, "task", None), Task):
-            problem = f"must return a world whose `begin` has been called, not {world!r}"
-            raise UserError(f"{plugin.name}'s {origin} {problem}.")
-        super().__init__(plugin.name, world, thread)
-        self._plugin, self._task_id = plugin, task_id
+    def __init__(self, plugin: Plugin, task_id: str, thread: PluginThread, game: Any, made_by: str) -> None:
+        """`made_by` names the user's method that returned `game`, for the message if that is not a game."""
+        if not isinstance(getattr(game, "task", None), Task):
+            problem = f"must return a world whose `begin` has been called, not {game!r}"
+            raise UserError(f"{plugin.name}'s {made_by} {problem}.")
+        self._plugin, self._task_id, self._thread, self._game = plugin, task_id, thread, game
         self._moves: tuple[tuple[str, str], ...] = ()
         """Each action so far, with its observation."""
-        if has_close(world):
-            thread.call_when_dropped(self, functools.partial(close_world, plugin.name, world))
+        if has_close(game):
+            thread.call_when_dropped(self, functools.partial(close_world, plugin.name, game))
+        self.task, self.opening, self.patterns = game.task, game.opening, self._member("patterns")
+        self._wording = _PluginWording(
+            briefing=self._member("briefing"),
+            takes_blocks=self._member("action_format") == "block",
+            shorten=functools.cache(self._member("compact")),  # It is called for every line of every prompt.
+        )
 
-    @property
-    def steps_slowly(self) -> bool:
-        """One slow step may only have met a pause of the whole program."""
-        return self._plugin.slow_steps.count(True) > 1
+    def _member(self, name: str) -> Any:
+        """Return a member of the user's game. Its properties and methods run in the game's thread."""
+        what = f"{self._plugin.name}'s {name}"
+        if isinstance(getattr(type(self._game), name, None), property | functools.cached_property):
+            return self._thread.call(what, getattr, self._game, name)
+        value = getattr(self._game, name)
+        if callable(value):
+            return functools.partial(self._thread.call, what, value)
+        return value
 
-    @functools.cached_property
-    def takes_blocks(self) -> bool:
-        return bool(self.action_format == "block")
-
-    def expert(self) -> _StandIn:
-        return _StandIn(f"{self._name}'s expert", self._call("expert"), self._thread)
-
-    def admissible(self) -> tuple[str, ...]:
-        commands = self._call("admissible")
-        if not (isinstance(commands, list | tuple) and all(isinstance(command, str) for command in commands)):
-            raise UserError(f"{self._name}'s admissible must return a list or tuple of commands, not {commands!r}.")
-        return tuple(commands)
+    def __getattr__(self, name: str) -> Any:
+        return self._member(name)
 
     def step(self, action: str) -> Outcome:
-        outcome = self._thread.call(f"{self._name}'s step", self._plugin.timed, self._inner.step, action)
+        what = f"{self._plugin.name}'s step"
+        outcome = self._thread.call(what, self._plugin.timed, self._game.step, action)
         if not isinstance(outcome, Outcome):
-            raise UserError(f"{self._name}'s step must return an Outcome, not {outcome!r}.")
+            raise UserError(f"{what} must return an Outcome, not {outcome!r}.")
         self._moves += ((action, outcome.observation),)
-        return outcome.checked(f"{self._name}'s step")
+        return outcome.checked(what)
 
-    def copy(self) -> "GuardedWorld":
-        """A copy gets a thread of its own, unless the plug-in's own `copy` may have tied it to this one."""
-        copier = getattr(type(self._inner), "copy", None)
-        if copier is GymWorld.copy:
-            return self._copied(PluginThread())
-        if copier is None or has_close(self._inner):  # A copy might share what `close` frees.
+    def admissible(self) -> tuple[str, ...]:
+        commands = self._member("admissible")()
+        if not (isinstance(commands, list | tuple) and all(isinstance(command, str) for command in commands)):
+            name = self._plugin.name
+            raise UserError(f"{name}'s admissible must return a list or tuple of commands, not {commands!r}.")
+        return tuple(commands)
+
+    def state_key(self) -> Hashable:
+        key: Hashable = self._member("state_key")()
+        return key
+
+    def copy(self) -> "PluginWorld":
+        """A copy gets a thread of its own, unless the user's own `copy` may have tied it to this one."""
+        if has_close(self._game):  # A copy might share what `close` frees.
             return self._replayed()
-        if copier is BaseWorld.copy:
+        if type(self._game).copy is BaseWorld.copy:
             with contextlib.suppress(UserError):  # It holds something that has no deep copy, such as a connection.
                 return self._copied(PluginThread())
         elif self._moves:
             return self._copied(self._thread)
         return self._replayed()
 
-    def _copied(self, thread: PluginThread) -> "GuardedWorld":
-        twin = GuardedWorld(self._plugin, self._task_id, thread, self._call("copy"), "copy")
+    def _copied(self, thread: PluginThread) -> "PluginWorld":
+        twin = PluginWorld(self._plugin, self._task_id, thread, self._member("copy")(), "copy")
         twin._moves = self._moves
         return twin
 
-    def _replayed(self) -> "GuardedWorld":
+    def _replayed(self) -> "PluginWorld":
         twin = self._plugin.new_game(self._task_id)
         if twin.opening != self.opening or any(twin.step(action).observation != seen for action, seen in self._moves):
             raise UserError(
-                f"{self._name} is copied by replaying its task, and the same seed and moves gave another game. Draw "
-                "all that is random from the seed, and keep clocks and temporary paths out of its text."
+                f"{self._plugin.name} is copied by replaying its task, and the same seed and moves gave another game. "
+                "Draw all that is random from the seed, and keep clocks and temporary paths out of its text."
             )
         return twin
 
+    @property
+    def pace(self) -> Pace:
+        """One slow step does not make a world slow: it may only have met a pause of the whole program."""
+        return "slow" if self._plugin.slow_steps.count(True) > 1 else "quick"
+
+    @property
+    def wording(self) -> Wording:
+        return self._wording
+
+    @property
+    def advising(self) -> "_PluginAdvising":
+        return _PluginAdvising(self)
+
+    @property
+    def teaching(self) -> "_PluginTeaching":
+        return _PluginTeaching(self)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _PluginWording(Wording):
+    shorten: Callable[[str], str]
+
+    def compact(self, observation: str) -> str:
+        return self.shorten(observation)
+
+
+class _PluginAdvising(HintAdvising):
+    def __init__(self, world: PluginWorld) -> None:
+        super().__init__(world.task, world.hint)
+        self._world = world
+
+    def advise(self, question: str, rng: Random) -> str:
+        answer: str = self._world.advise(question, rng)
+        return answer
+
+
+class _PluginTeaching(Teaching):
+    def __init__(self, world: PluginWorld) -> None:
+        super().__init__(world.task)
+        self._world = world
+
+    def expert(self) -> HintFollower:
+        return HintFollower(self._task.world, self._world.hint)
+
 
 def has_close(world: Any) -> bool:
-    """A `close` that needs an argument is part of the game, as for a door."""
+    """Return whether a game has a `close` that frees it. One that needs an argument is a move, as for a door."""
     try:
         inspect.signature(world.close).bind()
     except (AttributeError, TypeError):
@@ -138,9 +178,10 @@ def has_close(world: Any) -> bool:
 
 
 def close_world(name: str, world: Any, finish: Callable[[Any], object] = asyncio.run) -> None:
-    """`finish` runs a `close` that is a coroutine."""
+    """Call a game's `close`, and log what it raises. If that is a coroutine, `finish` runs it."""
     try:
-        if inspect.iscoroutine(closing := call_plugin(f"{name}'s close", world.close)):
+        closing = call_plugin(f"{name}'s close", world.close)
+        if inspect.iscoroutine(closing):
             call_plugin(f"{name}'s close", finish, closing)
     except UserError as error:  # Nobody is waiting for it.
         logging.getLogger(__name__).warning("%s", error)

@@ -76,8 +76,10 @@ class _SeededTasks(NumberedTasks):
             raise UserError(f"{data} does not exist." if data else f"{name} needs its files. Name them with --data.")
         self._name, self._kind, self._data = name, kind, data
 
-    def open(self, task_id: str) -> World:
-        world, (split, seed) = self._kind(), self.split_and_seed(task_id, self._name)
+    def open(self, task_id: str) -> Any:
+        """Return the user's own game, as their task source would. `_GuardedSource` makes a World of it."""
+        split, seed = self.split_and_seed(task_id, self._name)
+        world = self._kind()
         try:
             world.begin(name=self._name, task_id=task_id, split=split, seed=seed, data=self._data)
         except BaseException:
@@ -107,4 +109,4 @@ class _GuardedSource(TaskSource):
         return cast(int | None, self._call(f"{self._name}'s size", self._source.size, split))
 
     def open(self, task_id: str) -> World:
-        return cast(World, self._plugin.new_game(task_id))
+        return self._plugin.new_game(task_id)

@@ -8,6 +8,7 @@ from collections.abc import Container
 from dataclasses import dataclass
 
 from agents.amounts import DecimalMark, read_amount
+from agents.worlds.questions.commands import VERDICTS
 from agents.worlds.questions.stream import Short
 
 LETTERS = "ABCD"
@@ -41,6 +42,15 @@ def read_answer(text: str, products: Container[str] = ()) -> Answer:
     else:
         listed = bool(items) and all(item in products for item in items)
     return Answer(items if listed else short, long)
+
+
+def reply_in(answer: str) -> str:
+    """Return an answer without the short form that an expert puts after a bar. Any other bar is part of the text."""
+    long, _, short = (part.strip() for part in answer.rpartition("|"))
+    if not long:
+        return short
+    is_short_form = len(short.split()) <= 6 and (long[-1] in ".!?" or short in VERDICTS)
+    return long if is_short_form else answer
 
 
 def verdict(text: str) -> str | None:

@@ -42,7 +42,7 @@ class Banking77(QuestionSource):
             questions = [
                 Question(str(number), text, "question", answer) for number, (text, answer) in enumerate(kept, 1)
             ]
-            self._streams[name] = Stream("banking77", name, questions, needs_sources=True)
+            self._streams[name] = Stream("banking77", name, questions, answers_need_a_source=True)
         return self._streams[name]
 
 

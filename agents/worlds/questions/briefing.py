@@ -1,7 +1,18 @@
-"""What a model with no adapter is told about questions. A small one copies a placeholder, so the rules have none."""
+"""What a model with no adapter is told about questions."""
 
+from agents.worlds.questions.commands import MAX_SEARCHES
 from agents.worlds.questions.stream import Stream
 
+CHOOSING = 'Answer the question with "answer:" and the letter of the right option, as in "answer: B".'
+_ANSWERING = (
+    'Answer the question with "answer: ONE SENTENCE | SHORT ANSWER". The short answer is yes, no or a few words, '
+    'as in "answer: It is made of steel, not wood. | no".'
+)
+_PRODUCT_SEARCH = (
+    'If the customer is looking for a product, first write "search: SELECT product_id FROM products WHERE ..." in '
+    "SQLite's SQL. The short answer is then the ids in square brackets, or [] if nothing fits."
+)
+_PARAGRAPH_SEARCH = f'Before that you may write "search: WORDS" to read a paragraph, up to {MAX_SEARCHES} times.'
 _POINTING = """\
 You work at a help desk. You know nothing but the lines shown with the question, so never make up an answer.
 If a line that begins with Memory, Passage or Lesson answers this very question, write "use: memory", "use: passage" \
@@ -40,6 +51,20 @@ _OWN_WORDS = (
 )
 
 
-def pointing_briefing(stream: Stream, tools: bool, own_words: bool) -> str:
-    extras = {_SQL: tools and stream.products, _DOCUMENTS: tools and stream.documents, _OWN_WORDS: own_words}
-    return "\n".join([_POINTING, *(text for text, applies in extras.items() if applies)])
+def for_writing(stream: Stream, has_tools: bool) -> str:
+    """Return the rules for a model that writes its answers out."""
+    if not has_tools:
+        return _ANSWERING
+    return f"{_ANSWERING} {_PRODUCT_SEARCH if stream.products else _PARAGRAPH_SEARCH}"
+
+
+def for_pointing(stream: Stream, has_tools: bool, own_words: bool) -> str:
+    """Return the rules for a model that points. They have examples, since a small model would copy a placeholder."""
+    parts = [_POINTING]
+    if has_tools and stream.products:
+        parts.append(_SQL)
+    if has_tools and stream.documents:
+        parts.append(_DOCUMENTS)
+    if own_words:
+        parts.append(_OWN_WORDS)
+    return "\n".join(parts)

@@ -10,8 +10,8 @@ from random import Random
 from agents.episode import ANSWER
 from agents.knowledge.products import NOTHING
 from agents.words import content_words
-from agents.worlds.protocol import SEARCH
 from agents.worlds.questions.answers import write_short
+from agents.worlds.questions.commands import SEARCH
 from agents.worlds.questions.stream import Knowledge, Question, Stream
 
 _MAX_EXPLANATION = 500

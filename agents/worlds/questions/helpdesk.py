@@ -231,7 +231,7 @@ def _stream(name: str, length: int) -> Stream:
         raise UserError(f"A helpdesk stream is named like test/business-0, not {name!r}.")
     business = _Business(name, found[1])
     questions = [business.question(str(number + 1)) for number in range(length)]
-    return Stream("helpdesk", name, questions, business.table, documents=business.documents, needs_sources=True)
+    return Stream("helpdesk", name, questions, business.table, documents=business.documents, answers_need_a_source=True)
 
 
 class HelpdeskStreams(QuestionSource):

@@ -5,72 +5,88 @@ to be the chance that it is right, and it asks when that is under 1 less the cos
 """
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
-from agents.episode import ANSWER, Episode
 from agents.words import content_words, gist
-from agents.worlds.protocol import SEARCH
 from agents.worlds.questions.answers import write_short
-from agents.worlds.questions.evidence import USE, VERDICTS, QuestionEvidence
+from agents.worlds.questions.commands import ANSWER, SEARCH, USE, VERDICTS
+from agents.worlds.questions.evidence import Evidence
 from agents.worlds.questions.expert import QuestionExpert
+from agents.worlds.questions.pointers import USE_RESULTS
 from agents.worlds.questions.stream import Question
+
+if TYPE_CHECKING:
+    from agents.worlds.questions.world import QuestionWorld
 
 _SAME_QUESTION = 0.75
 _SHARED_WORDS = 0.4
 
 
-def right_command(
-    question: Question, episode: Episode, evidence: QuestionEvidence, wins: Callable[[str], bool]
-) -> str | None:
-    """None where only an adviser could help. `wins` says whether the world takes a command as right."""
-    if question.choices:
-        return f"{ANSWER} {question.short}"
-    if episode.moves:
-        candidates = [f"{USE} results"]
-    elif question.sql and SEARCH in evidence.commands():
-        return f"{SEARCH} {question.sql}"
-    else:
-        candidates = _candidates(question, evidence)
-    return next(
-        (each for each in candidates if each in evidence.pointers and wins(evidence.pointers[each].command)), None
-    )
+class QuestionHindsight:
+    def __init__(self, game: "QuestionWorld") -> None:
+        self._game = game
+
+    def right_command(self) -> str | None:
+        game, question = self._game, self._game.question
+        if question.choices:
+            return f"{ANSWER} {question.short}"
+        if game.steps_taken:
+            candidates = [USE_RESULTS]
+        elif question.sql and SEARCH in game.admissible():
+            return f"{SEARCH} {question.sql}"
+        else:
+            candidates = _candidates(question, game.evidence())
+        for command in candidates:
+            if command in game.pointers() and game.copy().step(command).reward > 0:
+                return command
+        return None
+
+    def lesson(self) -> str | None:
+        return self._game.question.lesson
 
 
-def _candidates(question: Question, evidence: QuestionEvidence) -> list[str]:
-    """Those whose source bears on the question, best first. A yes that is right by chance teaches nothing."""
+def _candidates(question: Question, evidence: Evidence) -> list[str]:
+    """Return the commands whose source bears on the question, best first. A lucky yes would teach nothing."""
+    commands = []
+    for source in _relevant_sources(question, evidence):
+        if question.short in VERDICTS:
+            commands.append(f"{ANSWER} {question.short} from {source}")
+        commands.append(f"{USE} {source}")
+    if question.guessable:
+        commands.append(f"{ANSWER} {question.short}")
+    return commands
+
+
+def _relevant_sources(question: Question, evidence: Evidence) -> list[str]:
+    memory, passage, lesson = evidence.memory, evidence.passage, evidence.lesson
     cells = [called for called, column in evidence.columns.items() if _bears_on(question, column, evidence.row)]
-    sources = cells[:] if question.column and not question.guessable else []
-    if (memory := evidence.memory) and (
-        _tells(question, memory.question)
-        if question.knowledge
-        else _says_the_same(question, memory.answer, memory.similarity)
-    ):
+    sources = []
+    if question.column and not question.guessable:
+        sources += cells
+    if memory and question.knowledge and _tells(question, memory.question):
         sources.append("memory")
-    if evidence.passage and _contains_the_answer(question, evidence.passage.text):
+    if memory and not question.knowledge and _says_the_same(question, memory.answer, memory.similarity):
+        sources.append("memory")
+    if passage and _contains_the_answer(question, passage.text):
         sources.append("passage")
-    if (lesson := evidence.lesson) and (lesson.text == question.lesson or _tells(question, lesson.text)):
+    if lesson and (lesson.text == question.lesson or _tells(question, lesson.text)):
         sources.append("lesson")
     if not (question.knowledge and question.knowledge.needs):
         sources += cells
-    found = []
-    for source in sources:
-        forms = [f"{ANSWER} {question.short} from {source}", f"{USE} {source}"]
-        found += forms if question.short in VERDICTS else forms[1:]
-    return found + ([f"{ANSWER} {question.short}"] if question.guessable else [])
+    return sources
 
 
 def _tells(question: Question, text: str) -> bool:
-    """Whether a text is on the topic that a generated question turns on."""
+    """Return whether a text is on the topic that a generated question turns on."""
     expert = QuestionExpert(question)
     expert.hear(text)
     return bool(question.knowledge and question.knowledge.needs and expert.informed)
 
 
 def _says_the_same(question: Question, answer: str, similarity: float) -> bool:
-    gold, given = (
-        question.long or write_short(question.short or ""),
-        answer.rpartition("|")[0].strip() or answer.strip("| "),
-    )
+    gold = question.long or write_short(question.short or "")
+    given = answer.rpartition("|")[0].strip() or answer.strip("| ")
     if gist(gold) == gist(given) and gist(gold) not in VERDICTS:
         return True
     asked = set(content_words(question.text))

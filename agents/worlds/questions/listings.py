@@ -17,7 +17,14 @@ _HOTPOTQA_ON_THE_HUB = (
     "https://huggingface.co/datasets/hotpotqa/hotpot_qa/resolve/1908d6afbbead072334abe2965f91bd2709910ab"
 )
 _listing = functools.partial(
-    Listing, patterns=PATTERNS, streaming=Streaming(), slow_to_load=True, starter=lambda: QUESTION_STARTER
+    Listing,
+    patterns=PATTERNS,
+    streaming=Streaming(),
+    slow_to_load=True,
+    starter=lambda: QUESTION_STARTER,
+    usual_adviser="expert",
+    advice_limit=1,
+    has_sources=True,
 )
 
 LISTINGS = {

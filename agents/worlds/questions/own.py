@@ -15,10 +15,10 @@ from agents.tables import SUFFIXES, read_table
 from agents.tables.rows import Row, plain_name
 from agents.words import gist
 from agents.worlds.filters import paths, selected
+from agents.worlds.questions.advising import GENERAL as GENERAL
 from agents.worlds.questions.answers import own_verdict, read_answer
 from agents.worlds.questions.source import QuestionSource
 from agents.worlds.questions.stream import Question, Short, Stream
-from agents.worlds.questions.world import GENERAL as GENERAL
 
 WORLD = "own"
 WHOLE_LIST = "questions"
@@ -58,7 +58,9 @@ class OwnQuestions(QuestionSource):
         rows = read_table(questions, QUESTION_COLUMNS)
         _check_gold_column(rows)
         read = [_question(str(number), row, table) for number, row in enumerate(rows, 1)]
-        whole = Stream(WORLD, WHOLE_LIST, read, table, _gold_mark(rows, table), documents_of(where), needs_sources=True)
+        whole = Stream(
+            WORLD, WHOLE_LIST, read, table, _gold_mark(rows, table), documents_of(where), answers_need_a_source=True
+        )
         self._streams = {WHOLE_LIST: whole}
         for part in dict.fromkeys(_PARTS):
             # A part goes by the words, so a repeat stays with its first, and adding questions moves none.
@@ -83,7 +85,7 @@ def _typed_question(where: Mapping[str, str]) -> Stream:
     if table:
         product = _product_id(product, "The question", table) if product else table.mentioned_in(where["question"])
     question = Question("1", where["question"], "question", None, product=product)
-    return Stream(WORLD, WHOLE_LIST, [question], table, documents=documents_of(where), needs_sources=True)
+    return Stream(WORLD, WHOLE_LIST, [question], table, documents=documents_of(where), answers_need_a_source=True)
 
 
 def products_of(where: Mapping[str, str]) -> ProductTable | None:

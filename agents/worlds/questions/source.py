@@ -8,9 +8,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from random import Random
 from typing import Self
 
-from agents.errors import UserError, unknown
+from agents.errors import UserError, require, unknown
 from agents.worlds.filters import check_keys, selected, whole_number
-from agents.worlds.protocol import TaskSource
+from agents.worlds.protocol import KnownStream, TaskSource
 from agents.worlds.questions.stream import Stream
 from agents.worlds.questions.world import QuestionWorld
 
@@ -39,10 +39,11 @@ class QuestionSource(TaskSource):
     @abstractmethod
     def stream(self, name: str) -> Stream: ...
 
-    def without_tools(self) -> Self | None:
+    def without_tools(self) -> Self:
+        require(self.tools, "The ablation starts from the whole agent. Switch its tools on.")
         bare = copy.copy(self)
         bare.tools = False
-        return bare if self.tools else None
+        return bare
 
     def pick(self, split: str, seed: int, limit: int | None) -> list[str]:
         """The streams share `limit` evenly, each from its beginning."""
@@ -54,17 +55,17 @@ class QuestionSource(TaskSource):
         return [id for row in itertools.zip_longest(*streams) for id in row if id][:limit]
 
     def offered_streams(self) -> list[str]:
-        """Those that the app lists."""
+        """Return the streams that the app lists."""
         return list(itertools.islice(self.stream_names(self.default_split), _OFFERED))
 
-    def stream_of(self, task_id: str) -> str:
-        return task_id.rpartition("/")[0]
-
-    def needs_past(self) -> bool:
-        return self._kind != "search"
-
-    def stream_goals(self, stream: str) -> list[str]:
-        return [question.text for question in self.stream(stream).questions[: self._first]]
+    def known_stream(self, task_id: str) -> KnownStream | None:
+        """Searches gain nothing from one another, so with only those there is no stream worth following."""
+        if self._kind == "search":
+            return None
+        stream = self.stream(task_id.rpartition("/")[0])
+        questions = stream.questions[: self._first]
+        task_ids = [stream.task_id(position) for position in range(len(questions))]
+        return KnownStream(stream.name, task_ids, [question.text for question in questions])
 
     def task_ids(self, split: str, seed: int = 0) -> Iterator[str]:
         """With `order=shuffled`, which is for imitation, questions are drawn at random from many streams."""
@@ -79,10 +80,10 @@ class QuestionSource(TaskSource):
     def _runs(self, name: str, rng: Random) -> Iterator[list[str]]:
         """A stream's questions in small groups on one product, whose row a training pass then reads only once."""
         by_product: dict[str, list[str]] = {}
-        for id in rng.sample(ids := self._filtered_ids(name), len(ids)):
-            by_product.setdefault(self.stream(name).questions[int(id.rpartition("/")[2]) - 1].product or id, []).append(
-                id
-            )
+        ids = self._filtered_ids(name)
+        for id in rng.sample(ids, len(ids)):
+            question = self.stream(name).questions[int(id.rpartition("/")[2]) - 1]
+            by_product.setdefault(question.product or id, []).append(id)
         return (same[start : start + _RUN] for same in by_product.values() for start in range(0, len(same), _RUN))
 
     def _filtered_ids(self, name: str) -> list[str]:

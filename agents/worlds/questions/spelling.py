@@ -8,7 +8,7 @@ from functools import cached_property
 
 from agents.knowledge.products import ProductTable, quoted, rows_of
 from agents.words import content_words
-from agents.worlds.protocol import SEARCH
+from agents.worlds.questions.commands import SEARCH
 
 _TEST = re.compile(r"(`[^`]+`|\w+) = '((?:[^']|'')*)'")
 _POWER = 0.3

@@ -61,7 +61,7 @@ class Stream:
     decimal_mark: DecimalMark = "."
     """Of the gold answers."""
     documents: Documents | None = None
-    needs_sources: bool = False
+    answers_need_a_source: bool = False
     """Whether the answers go to real customers, so that a model that points must ask and not guess."""
 
     def task_id(self, position: int) -> str:

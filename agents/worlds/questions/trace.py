@@ -1,14 +1,22 @@
 """An episode as the calls to AGILE's functions that it made, under the paper's names."""
 
-from agents.episode import ANSWER, STAYS_OFF, Advice, Episode, Step
-from agents.worlds.abilities import Call
-from agents.worlds.protocol import SEARCH
+from dataclasses import dataclass
+
+from agents.episode import STAYS_OFF, Advice, Episode, Step
 from agents.worlds.questions.answers import read_answer, write_short
-from agents.worlds.questions.evidence import is_sql
+from agents.worlds.questions.commands import ANSWER, SEARCH, is_sql
+
+
+@dataclass(frozen=True)
+class Call:
+    """A call to one of AGILE's functions, under the paper's name."""
+
+    function: str
+    text: str
 
 
 def question_trace(episode: Episode) -> list[Call]:
-    """For an episode of a question world, as far as it has got."""
+    """Return the calls of a question's episode, as far as it has got."""
     calls = [Call("GetQuestion", episode.observation)]
     if episode.similar is not None:
         found = [f"{entry.as_read} (similarity {entry.similarity:.2f})" for entry in episode.recalled]

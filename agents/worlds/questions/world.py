@@ -1,118 +1,123 @@
-"""One question of a stream as a World: the agent may search, and then answers."""
+"""One question of a stream as a World: the agent may search, and then answers in its own words or from a source."""
 
 import copy
-import itertools
-import re
 from collections.abc import Hashable, Sequence
-from random import Random
+from dataclasses import replace
 from typing import Self
 
 from agents.credit.efca import Patterns
-from agents.episode import ANSWER, Episode, Task
+from agents.episode import AgentSettings, Recalled, Task
 from agents.knowledge.documents import Passage
 from agents.knowledge.paragraphs import best_paragraph
-from agents.worlds.abilities import Call, MemoryPlan, TeachingPlan
-from agents.worlds.protocol import SEARCH, Outcome, World
-from agents.worlds.questions import answers, lessons
+from agents.worlds.protocol import Outcome, World
+from agents.worlds.questions import answers
+from agents.worlds.questions.advising import QuestionAdvising
 from agents.worlds.questions.answers import LETTERS, Answer, read_answer, write_short
-from agents.worlds.questions.evidence import QuestionEvidence, is_sql
-from agents.worlds.questions.expert import QuestionExpert, remembered
-from agents.worlds.questions.hindsight import right_command
+from agents.worlds.questions.commands import ANSWER, MAX_SEARCHES, SEARCH, USE, is_sql
+from agents.worlds.questions.evidence import Evidence
+from agents.worlds.questions.pointers import USE_RESULTS, Pointer, could_be_pointer, pointer_to_results, pointers_to
 from agents.worlds.questions.stream import Stream
-from agents.worlds.questions.trace import question_trace
+from agents.worlds.questions.teaching import QuestionTeaching
+from agents.worlds.questions.wording import SCHEMA, QuestionWording, may_use_own_words, wording_of
 
-GENERAL = "answers"
-"""In the scope of advice, this stands for no product."""
-MAX_SEARCHES = 5
 MAX_STEPS = 8
 PATTERNS = Patterns(positive=("^Found",), negative=("^Error",))
-_SQL_CLAUSE = re.compile(r"(?:select|from|where|and|or|not|join|group by|having|order by|limit)\b", re.IGNORECASE)
-_SQL_SEARCH = re.compile(rf"{SEARCH}\s*(with\b.*\(\s*)?select\b.+\bfrom\b", re.IGNORECASE)
-_SCHEMA = "Table: "
-_ANSWERING = (
-    f'Answer the question with "{ANSWER} ONE SENTENCE | SHORT ANSWER". The short answer is yes, no or a few words, '
-    f'as in "{ANSWER} It is made of steel, not wood. | no".'
-)
-_PRODUCT_SEARCH = (
-    f'If the customer is looking for a product, first write "{SEARCH} SELECT product_id FROM products WHERE ..." in '
-    "SQLite's SQL. The short answer is then the ids in square brackets, or [] if nothing fits."
-)
-_PARAGRAPH_SEARCH = f'Before that you may write "{SEARCH} WORDS" to read a paragraph, up to {MAX_SEARCHES} times.'
-_CHOOSING = f'Answer the question with "{ANSWER}" and the letter of the right option, as in "{ANSWER} B".'
 
 
 class QuestionWorld(World):
     patterns = PATTERNS
-    relays = True
-    advice_format = (
-        'Reply on one line: a sentence that explains, then "|", then the short answer. That is yes, no, a few words, '
-        "an option's letter, or product ids in square brackets."
-    )
-    advice_tip = "Begin with yes or no, or end with “| the short answer”. Say why, and it learns a rule."
-    # A guess is right half of the time, which is worse than the price of advice.
-    teaching_plan = TeachingPlan(
-        ask_rate=0.9, advice_limit=1, with_advice=0.88, with_memory=0.92, unhelpful_advice=("",), many_moves=False
-    )
 
     def __init__(self, stream: Stream, position: int, tools: bool = True) -> None:
         self.stream = stream
         self.question = question = stream.questions[position]
-        scope = f"{stream.world}/{stream.name}"
-        progress = position / len(stream.questions)
+        scope, progress = f"{stream.world}/{stream.name}", position / len(stream.questions)
         self.task = Task(stream.world, stream.task_id(position), question.text, question.kind, scope, progress)
-        self.usual_question = question.text
-        self.answer: Answer | None = None
-        self._tools = tools and bool(stream.products or question.paragraphs or stream.documents)
-        self._passages: tuple[tuple[Passage, float], ...] = ()
-        self._searches: tuple[str, ...] = ()
-        self._shown: frozenset[int] = frozenset()
-        self._steps = 0
-        self._row = stream.products.rows[question.product] if stream.products and question.product else {}
+        self.has_tools = tools and bool(stream.products or question.paragraphs or stream.documents)
         self.opening = self._opening()
-        rules = [_ANSWERING, *([_PRODUCT_SEARCH if stream.products else _PARAGRAPH_SEARCH] if self._tools else [])]
-        self.briefing = _CHOOSING if question.choices else " ".join(rules)
-        # AGILE retrieves the top 1 of each store for products, the top 5 for MedMCQA, and has no memory for HotpotQA.
-        plan = MemoryPlan(
-            f"{scope}/{question.product or GENERAL}",
-            scope,
-            5 if question.choices else 1,
-            general_scope=f"{scope}/{GENERAL}",
-        )
-        self.memory_plan = None if question.paragraphs else plan
+        self.answer: Answer | None = None
+        self.steps_taken = 0
+        self._settings = AgentSettings()
+        self._recalled: Sequence[Recalled] = ()
+        self._searches: tuple[str, ...] = ()
+        self._passages: tuple[tuple[Passage, float], ...] = ()
+        self._paragraphs_shown: frozenset[int] = frozenset()
+        self._results: Pointer | None = None
+        """If the last step was a query of the products, the pointer at what it found."""
+        self._evidence: Evidence | None = None
+        """Kept until the next step, since finding it takes the embedder."""
 
     def _opening(self) -> str:
         question, products = self.question, self.stream.products
         lines = []
-        if products and self._tools:
-            lines.append(_SCHEMA + products.schema())
+        if products and self.has_tools:
+            lines.append(SCHEMA + products.schema())
         if question.product:
             lines.append(f"Product: {products.describe(question.product) if products else question.product}")
         lines.append(f"Question: {question.text}")
         lines += [f"{letter}) {text}" for letter, text in zip(LETTERS, question.choices, strict=False)]
-        if not self._tools and not question.choices:
+        if not self.has_tools and not question.choices:
             lines.append("No search.")
         return "\n".join(" ".join(line.split()) for line in lines)
+
+    def prepare(self, settings: AgentSettings, recalled: Sequence[Recalled]) -> None:
+        self._settings, self._recalled, self._evidence = settings, recalled, None
+
+    @property
+    def points(self) -> bool:
+        """Whether the agent is shown sources, and offered commands that point at them."""
+        return self._settings.pointing
+
+    def evidence(self) -> Evidence:
+        """Return the sources that an agent which points can see after the steps so far."""
+        if self._evidence is None:
+            passage = None
+            if self._passages:
+                passage = self._passages[-1]
+            elif self.stream.documents and self.has_tools:
+                passage = self.stream.documents.best(self.question.text)
+            self._evidence = Evidence(
+                self.stream, self.question, self._settings, self._recalled, passage, self._may_search()
+            )
+        return self._evidence
+
+    def pointers(self) -> dict[str, Pointer]:
+        """Return what each of the commands that point at a source would answer now."""
+        if not self.points or self.question.choices:
+            return {}
+        found = pointers_to(self.evidence())
+        if self._results:
+            found[USE_RESULTS] = self._results
+        return found
 
     def admissible(self) -> tuple[str, ...]:
         if self.answer:
             return ()
         if self.question.choices:
             return tuple(f"{ANSWER} {letter}" for letter in LETTERS)
-        return (ANSWER, f"{ANSWER} yes", f"{ANSWER} no", *([SEARCH] if self._may_search() else []))
-
-    def join_command(self, first: str, rest: Sequence[str]) -> str:
-        """A chat model writes SQL over several lines."""
-        is_search = first.lower().startswith(SEARCH)
-        return " ".join([first, *itertools.takewhile(_SQL_CLAUSE.match, rest)]) if is_search else first
-
-    def deciding_span(self, command: str) -> tuple[int, int]:
-        """The short answer, or the word "search". SQL counts whole, because what it finds is the answer."""
-        if command.startswith(SEARCH) or _SQL_SEARCH.match(command):
-            return 0, len(command if _SQL_SEARCH.match(command) else SEARCH)
-        return command.rfind("|") + 1, len(command)
+        if not self.points:
+            commands = [ANSWER, f"{ANSWER} yes", f"{ANSWER} no"]
+        elif not self._settings.briefing:
+            commands = list(self.pointers())
+        elif may_use_own_words(self.stream, self._settings):
+            commands = [*self.pointers(), ANSWER]
+        else:
+            commands = [command for command in self.pointers() if command.startswith(USE)]
+        only_knows_sql = self.points and not self._settings.briefing  # As an adapter that points was taught.
+        if self._may_search() and (self.stream.products or not only_knows_sql):
+            commands.append(SEARCH)
+        return tuple(commands)
 
     def step(self, action: str) -> Outcome:
-        self._steps += 1
+        pointer = self.pointers().get(action) if could_be_pointer(action) else None
+        if pointer:
+            outcome = self.step_as_written(pointer.command)
+            return replace(outcome, command=pointer.command, reply=pointer.reply, sources=pointer.sources)
+        return self.step_as_written(action)
+
+    def step_as_written(self, action: str) -> Outcome:
+        """Play a search or an answer, whose words are never taken for a pointer."""
+        self.steps_taken += 1
+        self._evidence = self._results = None
         name, colon, text = action.strip().partition(":")
         command = name.lower() + colon
         if command == ANSWER:
@@ -123,29 +128,32 @@ class QuestionWorld(World):
             observation = "Error: no search is left. Answer now."
         else:
             observation = f'Error: that is not a command. Write "{ANSWER}" and the answer.'
-        return Outcome(observation, ending="step limit" if self._steps >= MAX_STEPS else None)
+        return Outcome(observation, ending="step limit" if self.steps_taken >= MAX_STEPS else None)
 
     def _may_search(self) -> bool:
-        return self._tools and len(self._searches) < MAX_SEARCHES
+        return self.has_tools and len(self._searches) < MAX_SEARCHES
 
     def _search(self, text: str) -> str:
         self._searches += (text,)
-        if self.stream.documents and not (self.stream.products and is_sql(text)):
-            return self._search_documents(text)
-        if self.stream.products:
-            return self.stream.products.search(text)
-        index = best_paragraph(self.question.paragraphs, text, self._shown)
+        products = self.stream.products
+        if products and is_sql(text):
+            result = products.search(text)
+            self._results = pointer_to_results(products, text, result)
+            return result
+        if self.stream.documents:
+            found = self.stream.documents.best(text, [passage for passage, _ in self._passages])
+            if not found:
+                return "Error: every passage has been shown."
+            self._passages += (found,)
+            return f"Found: {found[0].heading}: {' '.join(found[0].text.split())}"
+        if products:
+            return products.search(text)
+        index = best_paragraph(self.question.paragraphs, text, self._paragraphs_shown)
         if index is None:
             return "Error: every paragraph has been shown."
-        self._shown |= {index}
-        return "Found: {}: {}".format(*self.question.paragraphs[index])
-
-    def _search_documents(self, text: str) -> str:
-        assert self.stream.documents
-        if not (found := self.stream.documents.best(text, [passage for passage, _ in self._passages])):
-            return "Error: every passage has been shown."
-        self._passages += (found,)
-        return f"Found: {found[0].heading}: {' '.join(found[0].text.split())}"
+        self._paragraphs_shown |= {index}
+        title, paragraph = self.question.paragraphs[index]
+        return f"Found: {title}: {paragraph}"
 
     def _submit(self, text: str) -> Outcome:
         question, gold = self.question, self.question.short
@@ -159,7 +167,7 @@ class QuestionWorld(World):
             right = answers.chosen_letter(short, question.choices) == gold
         elif self.stream.world == "hotpotqa":
             right, measures = answers.exact_match(short, str(gold)), {"f1": answers.f1(short, str(gold))}
-        elif self.stream.needs_sources and isinstance(gold, str):
+        elif self.stream.answers_need_a_source and isinstance(gold, str):
             right = answers.own_match(text, gold, self.stream.decimal_mark)
         else:
             right = answers.product_match(self.answer.short, gold)
@@ -169,53 +177,16 @@ class QuestionWorld(World):
         return copy.copy(self)
 
     def state_key(self) -> Hashable:
-        return self._searches, self._steps, self.answer
+        return self._searches, self.steps_taken, self.answer
 
-    def compact(self, observation: str) -> str:
-        """Leaves out the schema where the product's row names the columns anyway."""
-        first, _, rest = observation.partition("\n")
-        return rest if first.startswith(_SCHEMA) and rest.startswith("Product: ") else observation
+    @property
+    def wording(self) -> QuestionWording:
+        return wording_of(self, self._settings)
 
-    def evidence(self, episode: Episode) -> QuestionEvidence:
-        documents = self.stream.documents if self._tools else None
-        passage = self._passages[-1] if self._passages else documents.best(self.question.text) if documents else None
-        return QuestionEvidence(self.stream, self.question, episode, passage, self._may_search())
+    @property
+    def advising(self) -> QuestionAdvising:
+        return QuestionAdvising(self)
 
-    def hindsight(self, episode: Episode) -> str | None:
-        return right_command(
-            self.question, episode, self.evidence(episode), lambda command: self.copy().step(command).reward > 0
-        )
-
-    def hindsight_lesson(self) -> str | None:
-        return self.question.lesson
-
-    def expert(self) -> QuestionExpert:
-        return QuestionExpert(self.question)
-
-    def advise(self, question: str, rng: Random) -> str:
-        return self.expert().tell(rng)
-
-    def supports(self, lesson: str, question: str, answer: str) -> bool:
-        """A lesson on one product is kept for all only if it says which kind it holds for, as "Oak dents" does."""
-        if self.stream.needs_sources and self.question.product:
-            table = self.stream.products
-            if not (table and any(self._row.get(column) == value for column, value in table.values_in(lesson))):
-                return False
-        asked = " ".join((question, *self.question.choices))
-        return lessons.keeps_the_fact(lesson, asked, answer, self._row, self.stream.needs_sources)
-
-    def lesson_key(self, lesson: str) -> str:
-        return lesson
-
-    def sample_memories(self, rng: Random) -> list[str]:
-        return remembered(self.stream, self.question, rng)
-
-    def sample_mistake(self, intended: str, earlier: Sequence[str], rng: Random) -> str:
-        """A query with a word missing."""
-        words = intended.split()
-        if not intended.startswith(ANSWER):
-            del words[rng.randrange(1, len(words))]
-        return " ".join(words)
-
-    def function_calls(self, episode: Episode) -> list[Call]:
-        return question_trace(episode)
+    @property
+    def teaching(self) -> QuestionTeaching:
+        return QuestionTeaching(self)

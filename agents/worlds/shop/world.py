@@ -8,16 +8,18 @@ from random import Random
 from typing import Self
 
 from agents.credit.efca import Patterns
-from agents.episode import Ending, Episode, Task
+from agents.episode import Ending, Task
 from agents.words import content_words
-from agents.worlds.abilities import MemoryPlan
+from agents.worlds.advising import Advising, MemoryPlan
 from agents.worlds.protocol import Outcome, World
-from agents.worlds.shop import pages, view
+from agents.worlds.shop import pages
 from agents.worlds.shop.catalogue import Catalogue
 from agents.worlds.shop.expert import QUESTION, SEARCH, ShopExpert
 from agents.worlds.shop.pages import BACK, BUY, DETAILS, NEXT, PREVIOUS, Element
 from agents.worlds.shop.records import Goal, Product
 from agents.worlds.shop.reward import purchase
+from agents.worlds.teaching import Teaching
+from agents.worlds.wording import Wording
 
 PAGE_SIZE = 10
 # WebShop answers an invalid click with the same page, so the feedback that EFCA reads comes beside the page.
@@ -44,8 +46,6 @@ class _Place:
 
 class Shop(World):
     patterns = PATTERNS
-    briefing = BRIEFING
-    usual_question = QUESTION
 
     def __init__(
         self,
@@ -57,10 +57,9 @@ class Shop(World):
         lessons: Sequence[str] = (),
     ) -> None:
         """`lessons` are those that other tasks in this shop may have left."""
-        self._lessons = lessons
+        self.lessons = lessons
         self.goal = goal
         self.task = task
-        self.memory_plan = MemoryPlan(task.scope, task.scope, 1, 0.4 if goal.called else 0.8)
         self._catalogue = catalogue
         self._render = pages.rich_text if rich else pages.plain_text
         self._nouns = nouns
@@ -70,7 +69,12 @@ class Shop(World):
 
     @property
     def chosen(self) -> dict[str, str]:
+        """The value that is picked for each option."""
         return dict(self._at.options)
+
+    @property
+    def on_search_page(self) -> bool:
+        return self._at.query is None
 
     def page(self) -> list[Element]:
         at, heading = self._at, [Element("Instruction:"), Element(self.goal.instruction)]
@@ -164,30 +168,58 @@ class Shop(World):
         at = self._at
         return at.query, at.page, at.product and at.product.asin, at.detail, frozenset(at.options), at.reward
 
+    @property
+    def wording(self) -> Wording:
+        return _Wording(briefing=BRIEFING)
+
+    @property
+    def advising(self) -> Advising:
+        return _Advising(self.task, self.goal)
+
+    @property
+    def teaching(self) -> Teaching:
+        return _Teaching(self)
+
+
+class _Wording(Wording):
     def compact(self, observation: str) -> str:
         return pages.compact(observation)
 
-    def expert(self) -> ShopExpert:
-        return ShopExpert(self.opening)
+
+class _Advising(Advising):
+    """The adviser says what the shop calls the product, and a lesson must give words from that to search for."""
+
+    usual_question = QUESTION
+
+    def __init__(self, task: Task, goal: Goal) -> None:
+        super().__init__(task)
+        self._goal = goal
+        self.memory_plan = MemoryPlan(task.scope, task.scope, 1, min_similarity=0.4 if goal.called else 0.8)
 
     def advise(self, question: str, rng: Random) -> str:
-        if self.goal.listed_as:
-            return rng.choice((*_QUOTING, *_TELLING)).format(self.goal.listed_as)
-        return rng.choice(_QUOTING).format(re.sub(r'["[\]]', " ", self.goal.product.title))
+        if self._goal.listed_as:
+            return rng.choice((*_QUOTING, *_TELLING)).format(self._goal.listed_as)
+        return rng.choice(_QUOTING).format(re.sub(r'["[\]]', " ", self._goal.product.title))
 
     def supports(self, lesson: str, question: str, answer: str) -> bool:
-        """It must give words to search for, all of them from the advice."""
-        found = re.search(r'"([^"]+)"', lesson)
-        words = set(content_words(found[1])) if found else set()
+        quoted = re.search(r'"([^"]+)"', lesson)
+        words = set(content_words(quoted[1])) if quoted else set()
         return bool(words) and words <= set(content_words(answer))
 
     def lesson_key(self, lesson: str) -> str:
-        return self.goal.called or self.task.goal
+        return self._goal.called or self._task.goal
+
+
+class _Teaching(Teaching):
+    def __init__(self, shop: Shop) -> None:
+        super().__init__(shop.task)
+        self._shop = shop
+
+    def expert(self) -> ShopExpert:
+        return ShopExpert(self._shop.opening)
 
     def sample_memories(self, rng: Random) -> list[str]:
-        own = self.expert().reflect(QUESTION, self.advise(QUESTION, rng))
-        lesson = rng.choice((own, rng.choice(self._lessons or [None]), None, None))
+        own = self.expert().reflect(QUESTION, self._shop.advising.advise(QUESTION, rng))
+        other = rng.choice(self._shop.lessons or [None])
+        lesson = rng.choice((own, other, None, None))
         return [lesson] if lesson else []
-
-    def as_html(self, episode: Episode) -> str:
-        return view.page(self.page(), self.chosen, self._at.query is None, episode.measures)

@@ -4,15 +4,12 @@ import copy
 import inspect
 import itertools
 from collections.abc import Mapping
-from random import Random
 from typing import Any, Self
 
 from agents.episode import Task
 from agents.errors import UserError
 from agents.models.system_message import SYSTEM_ROLES
-from agents.worlds.abilities import Expert, MemoryPlan
-from agents.worlds.plugins.base import SAME_TASK, HintFollower
-from agents.worlds.protocol import Outcome
+from agents.worlds.protocol import Outcome, Pace
 from agents.worlds.tools.instance import Raised
 from agents.worlds.tools.process import GameProcess
 from agents.worlds.tools.schemas import signature
@@ -25,6 +22,8 @@ _GOAL_CHARACTERS = 300
 
 class ToolClassWorld(ToolWorld):
     """A copy is a fork of the game's process. One that holds outside state is reset anew, and given the same calls."""
+
+    hint_method = HINT
 
     def __init__(self, tools: ToolClass, task_id: str, seed: int, row: Mapping[str, Any]) -> None:
         self._tools, self._seed = tools, seed
@@ -47,9 +46,11 @@ class ToolClassWorld(ToolWorld):
         goal = " ".join(f"{self.system_message} {self.opening}".split())
         goal = goal if len(goal) <= _GOAL_CHARACTERS else f"… {goal[-_GOAL_CHARACTERS:].partition(' ')[2]}"
         self.task = Task(tools.name, task_id, goal, tools.name, tools.name)
-        self.memory_plan = MemoryPlan(tools.name, tools.name, 1, SAME_TASK)
-        self.one_game_at_a_time = tools.shares_files
-        self.steps_slowly = not tools.shares_files  # Side by side, games that hang wait out one time limit together.
+
+    @property
+    def pace(self) -> Pace:
+        """Games step side by side where they can, so that those that hang wait out one time limit together."""
+        return "one game at a time" if self._tools.shares_files else "slow"
 
     def _live(self) -> GameProcess:
         tools = self._tools
@@ -94,14 +95,8 @@ class ToolClassWorld(ToolWorld):
             twin._process = self._process.fork(f"Copying {self._tools.name}")
         return twin
 
-    def _hint(self) -> object:
+    def hint(self) -> object:
         return self._ask(HINT) if hasattr(self._tools.kind, HINT) else None
-
-    def expert(self) -> Expert:
-        return HintFollower(self._tools.name, self._hint, HINT)
-
-    def advise(self, question: str, rng: Random) -> str:
-        return f"Try: {hint}" if (hint := self._hint()) else ""
 
 
 def _reset_arguments(kind: Any, row: Mapping[str, Any], seed: int) -> dict[str, Any]:

@@ -11,8 +11,8 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from agents.worlds.abilities import DONE
 from agents.worlds.tools.generators import CannotBeLazy, with_lazy_generators
+from agents.worlds.wording import DONE
 
 MAX_SECONDS = 2
 MAX_MEGABYTES = 64

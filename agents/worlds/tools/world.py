@@ -10,13 +10,15 @@ from dataclasses import dataclass, replace
 from random import Random
 from typing import Any, Self
 
-from agents.episode import CALLS_FAILED, CALLS_WORKED, CUT_OFF, Episode
+from agents.episode import CALLS_FAILED, CALLS_WORKED, CUT_OFF
 from agents.errors import UserError
-from agents.markup import escape
 from agents.models.tool_calls import CALL, Schema, ToolCall, read_calls, write_results
-from agents.worlds.abilities import DONE
+from agents.worlds.advising import Advising
+from agents.worlds.hints import HintAdvising, HintFollower
 from agents.worlds.protocol import Outcome, World
+from agents.worlds.teaching import Expert, Teaching
 from agents.worlds.tools.sandbox import plain_data, run_code, shortened
+from agents.worlds.wording import DONE, Wording
 
 NO_OUTPUT = "ok"
 FINISHED_AND_LOST = "It finished, and lost."
@@ -25,7 +27,9 @@ BRIEFING = (
     "Do the task by writing Python that calls the tools. Variables are kept between turns, and you see what you "
     f"print. When the task is complete, call {DONE}(), or {DONE}(answer) if it asks a question."
 )
+ADVISER_INSTRUCTION = "Reply in one or two sentences, and name the call that it should make."
 UNFINISHED = "SyntaxError: your reply was cut off at the limit on tokens, so none of it was run."
+_NO_CODE = "SyntaxError: there is no code."
 
 
 @dataclass(frozen=True)
@@ -44,11 +48,12 @@ class CallMade:
 class ToolWorld(World):
     """A subclass sets `tool_schemas`, and writes `call` and `finish`. Its own state must have a deep copy."""
 
-    action_format = "block"
-    shown_as_notebook = True
     briefing = BRIEFING
-    unchanged_text = "same output"
-    advice_format = "Reply in one or two sentences, and name the call that it should make."
+    system_message = ""
+    hint_method = "hint"
+    """What a message calls the method that gives hints."""
+    tool_schemas: Sequence[Schema] = ()
+    tool_docs = ""
 
     session = b""
     """The sandbox's variables."""
@@ -65,6 +70,10 @@ class ToolWorld(World):
     @abstractmethod
     def finish(self) -> Outcome:
         """Score the game after `done()`. With no ending, it goes on. The observation follows the block's own."""
+
+    def hint(self) -> object:
+        """Return a good next block of code, if the world knows one."""
+        return None
 
     def step(self, action: str) -> Outcome:
         first, self._finishing = len(self.calls), False
@@ -89,9 +98,11 @@ class ToolWorld(World):
         """Called after each action, for a world that keeps count of how the agent behaves."""
 
     def _run_code(self, code: str) -> tuple[str, str]:
-        """The observation, and the error that ended the block."""
-        if code == CUT_OFF or not code.strip():
-            return (problem := UNFINISHED if code.strip() else "SyntaxError: there is no code."), problem
+        """Return the observation, and the error that ended the block."""
+        if code == CUT_OFF:
+            return UNFINISHED, UNFINISHED
+        if not code.strip():
+            return _NO_CODE, _NO_CODE
         names = [*(tool["name"] for tool in self.tool_schemas), DONE]
         ran = run_code(code, {name: functools.partial(self._recorded, name) for name in names}, self.session)
         self.session = ran.session
@@ -136,26 +147,53 @@ class ToolWorld(World):
         self.calls += (replace(made, error=_returned_error(result)),)
         return result
 
-    def random_action(self, rng: Random) -> str:
-        """Any tool, with made-up values for the arguments that it needs; or `done()`."""
-        if not (tool := rng.choice([*self.tool_schemas, None])):
-            return f"{DONE}()"
-        wanted = tool["parameters"]
-        arguments = {name: _any_value(wanted["properties"][name], rng) for name in wanted.get("required", ())}
-        return ToolCall(tool["name"], arguments).as_python()
-
     def state_key(self) -> Hashable:
         """The calls that worked stand for the state that they left, and for what the agent has learnt."""
         return tuple(str(call) for call in self.calls if not call.error)
 
-    def as_html(self, episode: Episode) -> str:
-        lines = [*self.tool_docs.splitlines(), f"{DONE}(): Finish."]
-        items = (line.partition("): ") for line in lines)
-        shown = "".join(f"<li><code>{escape(call + end[:1])}</code> {escape(about)}</li>" for call, end, about in items)
-        return f'<div class="apps tools"><b>Tools</b><ul>{shown}</ul></div>'
-
     def copy(self) -> Self:
         return copy.deepcopy(self, {id(self.tool_schemas): self.tool_schemas, id(self.calls): self.calls})
+
+    @property
+    def wording(self) -> Wording:
+        return Wording(
+            briefing=self.briefing,
+            system_message=self.system_message,
+            takes_blocks=True,
+            notebook=True,
+            tool_schemas=self.tool_schemas,
+            tool_docs=self.tool_docs,
+        )
+
+    @property
+    def advising(self) -> Advising:
+        return _ToolAdvising(self.task, self.hint)
+
+    @property
+    def teaching(self) -> Teaching:
+        return ToolTeaching(self)
+
+
+class _ToolAdvising(HintAdvising):
+    instruction_to_a_model = ADVISER_INSTRUCTION
+
+
+class ToolTeaching(Teaching):
+    def __init__(self, world: ToolWorld) -> None:
+        super().__init__(world.task)
+        self._world = world
+
+    def expert(self) -> Expert:
+        return HintFollower(self._task.world, self._world.hint, self._world.hint_method)
+
+    def random_action(self, rng: Random) -> str:
+        """Return a call of any tool, with made-up values for the arguments that it needs, or else `done()`."""
+        tool = rng.choice([*self._world.tool_schemas, None])
+        if not tool:
+            return f"{DONE}()"
+        wanted = tool["parameters"]
+        arguments = {name: _any_value(wanted["properties"][name], rng) for name in wanted.get("required", ())}
+        return ToolCall(tool["name"], arguments).as_python()
 
 
 def done(answer: Any = None) -> Any:

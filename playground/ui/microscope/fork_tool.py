@@ -95,6 +95,6 @@ class ForkTool:
 def _takes_blocks(stored: Stored) -> bool:
     """Return whether an action in the episode's world may have several lines."""
     try:
-        return stored.setup.open_world().takes_blocks
+        return stored.setup.open_world().wording.takes_blocks
     except UserError:  # The tool says why the episode cannot be forked when it is drawn.
         return False

@@ -59,7 +59,7 @@ class InsideTool:
                     player, lambda model: inside.alternatives(world, stored.episode, view.step, model)
                 )
                 title = f"What {escape(player_label(player, stored.episode.settings))} would do here"
-                chances = note(title) + _bars(view, found, world.compact_command)
+                chances = note(title) + _bars(view, found, world.wording.compact_command)
             own = microscope_jobs.player(stored, "")
             tokens = (
                 microscope_jobs.models.using(own, lambda model: self._lines(view, model))

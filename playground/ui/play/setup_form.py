@@ -10,9 +10,9 @@ import gradio as gr
 from agents.episode import AgentSettings
 from agents.errors import UserError, require
 from agents.registry import installed
-from agents.specs import REQUESTS_IN_A_GAME, TaskSpec
+from agents.specs import TaskSpec
 from agents.worlds import DEFAULT_WORLD, WORLDS, listing_of
-from agents.worlds.listing import Picker
+from agents.worlds.listing import REQUESTS_IN_A_GAME, Picker
 from playground.ui.agent_form import AgentForm
 from playground.ui.benchmark_box import BenchmarkBox
 from playground.ui.common import Values, picklist, typed, whole_number

@@ -7,7 +7,7 @@ import gradio as gr
 from agents.credit.efca import Overlay, overlay
 from agents.episode import Episode
 from agents.errors import UserError
-from playground.ui import episode_html, figures, transcript
+from playground.ui import episode_html, figures, pictures, transcript
 from playground.ui.answer_box import AnswerBox
 from playground.ui.common import Values, button, clickable, note, page_value, problem, waiting_note
 from playground.ui.play import stage_html
@@ -104,7 +104,8 @@ class Stage:
             credit = overlay(episode, patterns.unedited(stored, world), efca)
             fault += problem(f"{error} The world's own patterns are shown.")
         try:
-            return credit, session.picture(episode, shown), fault
+            earlier = session.after_steps(episode, shown)
+            return credit, pictures.picture(*earlier) if earlier else "", fault
         except UserError as error:
             return credit, "", fault + problem(error)
 

@@ -85,25 +85,43 @@ def room(episode: Episode, goal: Goal) -> str:
         stages[f"{goal.kind} it"] = (goal.kind, goal.thing) in known.done
     last = {"light": f"use the {goal.target}", "two": f"put two in a {goal.target}"}
     stages[last.get(goal.kind, f"put it in a {goal.target}")] = episode.success
-    progress = "".join(f'<span class="{"reached" * done}">{escape(name)}</span>' for name, done in stages.items())
+    progress = "".join(f'<span class="{_classes(reached=done)}">{escape(name)}</span>' for name, done in stages.items())
     held = f'<p>Holding: <b class="held">{escape(known.held or "nothing")}</b></p>'
     picture = f'<div class="room" style="--scale:{scale:.2f}">{bands}</div>'
     return f'<div class="house"><div class="stages">{progress}{held}</div>{picture}</div>'
 
 
 def _tile(name: str, known: _Known, goal: Goal) -> str:
-    things = known.contents.get(name)
-    tags = [("mark" if type_of(thing) == goal.thing else "span", thing) for thing in things or ()]
-    tags = tags or [("span", "empty")] * (things is not None) or [("span", "closed")] * (name in known.doors)
-    facts = "".join(f"<{tag}>{escape(text)}</{tag}>" for tag, text in tags)
-    style = "tile" + " visited" * (name in known.visited) + " here" * (name == known.here)
-    drawn = _svg(_drawing(name), known.doors.get(name) == "open") + _AGENT * (name == known.here)
-    pick = escape(f"go to {name}")
+    is_here = name == known.here
+    drawn = _svg(_drawing(name), known.doors.get(name) == "open")
+    if is_here:
+        drawn += _AGENT
+    style = _classes(tile=True, visited=name in known.visited, here=is_here)
+    pick, facts = escape(f"go to {name}"), _facts(name, known, goal)
     return f'<button class="{style}" data-pick="{pick}">{drawn}<b>{escape(name)}</b><small>{facts}</small></button>'
 
 
+def _facts(name: str, known: _Known, goal: Goal) -> str:
+    """Return what is known to be in a receptacle, with the sought thing marked."""
+    if name not in known.contents:
+        return "<span>closed</span>" if name in known.doors else ""
+    things = []
+    for thing in known.contents[name]:
+        tag = "mark" if type_of(thing) == goal.thing else "span"
+        things.append(f"<{tag}>{escape(thing)}</{tag}>")
+    return "".join(things) or "<span>empty</span>"
+
+
 def _svg(drawing: _Drawing, is_open: bool) -> str:
-    shapes = (shape.partition(" ") for shape in (*drawing.shapes, *drawing.open * is_open))
-    paths = "".join(f'<path class="{material}" d="{path}"/>' for material, _, path in shapes)
+    shapes = drawing.shapes + drawing.open if is_open else drawing.shapes
+    paths = []
+    for shape in shapes:
+        material, _, path = shape.partition(" ")
+        paths.append(f'<path class="{material}" d="{path}"/>')
     width, height = drawing.size
-    return f'<svg class="{"open" * is_open}" viewBox="0 0 {width} {height}" style="--height:{height}px">{paths}</svg>'
+    size = f'viewBox="0 0 {width} {height}" style="--height:{height}px"'
+    return f'<svg class="{_classes(open=is_open)}" {size}>{"".join(paths)}</svg>'
+
+
+def _classes(**applies: bool) -> str:
+    return " ".join(name for name, applied in applies.items() if applied)

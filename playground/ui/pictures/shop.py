@@ -5,19 +5,20 @@ from collections.abc import Mapping, Sequence
 
 from agents.markup import escape
 from agents.worlds.shop.pages import BUY, Element
+from agents.worlds.shop.world import Shop
 
 
-def page(elements: Sequence[Element], chosen: Mapping[str, str], searching: bool, measures: Mapping[str, float]) -> str:
-    """`chosen` has the options that are picked. After a purchase, `measures` has the parts of its score."""
+def page(shop: Shop, measures: Mapping[str, float]) -> str:
+    """Return the page that the shop is on. After a purchase, `measures` has the parts of its score."""
     if measures:
         body = _breakdown(measures)
-    elif searching:
+    elif shop.on_search_page:
         body = (
             '<form class="shop-search"><input aria-label="Search the shop" placeholder="Search the shop">'
             '<button type="submit">Search</button></form>'
         )
     else:
-        body = _elements(elements[2:], chosen)
+        body = _elements(shop.page()[2:], shop.chosen)
     return f'<div class="shop">{body}</div>'
 
 
