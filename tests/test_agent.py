@@ -6,10 +6,9 @@ from dataclasses import asdict
 
 import pytest
 
-from agents.agile import prompts
 from agents.agile.executor import Executor, NeedAdvice
 from agents.agile.players import load, play_out
-from agents.agile.replies import parse_action
+from agents.agile.replies import parse_action, read_turn
 from agents.agile.scripts import ExpertPlayer
 from agents.episode import CUT_OFF, AgentSettings, Choice, Episode, Sample
 from agents.errors import UserError
@@ -159,7 +158,9 @@ def sampled(*tokens):
 
 
 def confidence(sample):
-    return prompts.confidence(task_source("support").open("valid/rugs-0/1"), sample, asks=False)
+    return read_turn(
+        task_source("support").open("valid/rugs-0/1").wording, sample, may_ask=False, native=False
+    ).confidence
 
 
 def test_confidence_is_that_of_the_deciding_words():
@@ -189,7 +190,7 @@ def test_an_action_under_the_threshold_becomes_a_request():
 
 def test_react_thinks_before_each_action_and_has_no_memory(bank):
     executor = start(memory=bank, style="react", max_steps=1, briefing=True)
-    assert executor.need().prompt.startswith(executor.world.briefing)
+    assert executor.need().prompt.startswith(executor.world.wording.briefing)
     assert executor.need().prompt.endswith(f"{executor.episode.observation}\nThought:")
     write(executor, "I will look.")
     assert (executor.need().prompt, executor.episode.steps) == (">", [])

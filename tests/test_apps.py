@@ -11,6 +11,7 @@ from agents.episode import AgentSettings
 from agents.worlds import check_world, task_source
 from agents.worlds.apps.generator import PAIRS, generate
 from agents.worlds.apps.phone import PAGE
+from playground.ui.pictures import picture
 
 SOURCE = task_source("apps")
 
@@ -94,4 +95,4 @@ def test_what_the_agent_wrote_stays_text_in_the_picture():
     world = find("text", "relation")
     executor = Executor.start(world, AgentSettings())
     executor.act(f"{world.phone.action_name('text')}({world.errand.targets[0]['id']}, '<img src=x>')", "person")
-    assert "&lt;img" in world.as_html(executor.episode) and "<img" not in world.as_html(executor.episode)
+    assert "&lt;img" in picture(world, executor.episode) and "<img" not in picture(world, executor.episode)

@@ -23,6 +23,7 @@ from agents.words import is_non_answer
 from agents.worlds import task_source
 from agents.worlds.advising import MemoryPlan
 from playground.ui.transcript import transcript
+from playground.workspace.marking import correct, mark
 from tests.helpers import WordEmbedder, hiding_place, start, write
 from tests.test_memory import recalled, teach
 
@@ -67,7 +68,7 @@ def test_a_correction_reaches_an_agent_that_no_longer_asks(ask, way):
         ask().volunteer("No, not any more")
     else:
         write(executor := ask(), "answer: yes")
-        executor.correct("No, not any more")
+        correct(executor, "No, not any more")
         assert executor.episode.ending == "lost"
     assert remembered(ask()) == ["Is shipping free? No, not any more"]
 
@@ -75,17 +76,17 @@ def test_a_correction_reaches_an_agent_that_no_longer_asks(ask, way):
 def test_a_wrong_mark_switches_off_what_came_from_the_advice_and_a_right_mark_undoes_that(ask):
     ask("No")
     advised = ask("Yes, shipping is free for orders", LESSON)
-    advised.mark(False)
+    mark(advised, False)
     assert remembered(ask()) == ["Is shipping free? No"]
-    advised.mark(True)
+    mark(advised, True)
     assert remembered(ask()) == [f"{FREE} for orders", LESSON]
 
 
 def test_a_wrong_mark_covers_each_time_that_the_answer_was_given(ask, bank):
     ask("Yes, shipping is free for orders", LESSON)
-    (advised := ask("Yes, shipping is free for orders")).mark(False)
+    mark(advised := ask("Yes, shipping is free for orders"), False)
     assert remembered(ask()) == []
-    advised.mark(True)
+    mark(advised, True)
     assert [entry.state for entry in bank.entries.newest()] == ["on", "on", "replaced"]
 
 
@@ -118,7 +119,7 @@ def test_an_undone_deletion_does_not_overrule_a_later_answer(ask, bank):
 def test_a_lesson_with_another_source_outlives_a_wrong_mark(ask, bank):
     advised = ask("Yes, shipping is free for orders", LESSON)
     bank.add_lesson("own/questions", LESSON)
-    advised.mark(False)
+    mark(advised, False)
     assert remembered(ask()) == [LESSON]
 
 

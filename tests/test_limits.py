@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agents.agile import prompts
+from agents.agile import replies
 from agents.credit.efca import Patterns, read_patterns
 from agents.errors import UserError
 from agents.files import read_json
@@ -139,9 +139,9 @@ def test_a_world_answers_any_action(name, actions):
 @seeded
 @given(TEXT)
 def test_what_a_model_writes_gives_one_line_and_an_answer(text):
-    action = prompts.parse_action(text, task_source("support").open("valid/rugs-0/1"))
+    action = replies.parse_action(text, task_source("support").open("valid/rugs-0/1").wording)
     assert "\n" not in action and "</think>" not in action and all(word in text for word in action.split())
-    assert "\n" not in prompts.parse_sentence(text)
+    assert "\n" not in replies.parse_sentence(text)
     assert write_short(read_answer(f"{text} | [A1, B2]").short) == "[A1, B2]"
     assert read_answer(text).long in text
 

@@ -147,7 +147,8 @@ def test_a_label_is_what_would_have_been_right_with_only_earlier_advice(tmp_path
     source = own(tmp_path, [*rows, "Do you deliver at night?,,Never after 8."])
     past, rng = SimulatedMemory(source, WordEmbedder()), Random()
     rng.random = lambda: 0.5  # None of the rare cases.
-    labels = [demonstrate_in_hindsight(source.open(id), past, POINTING, rng).labels for id in source.task_ids("all")]
+    games = map(source.open, source.task_ids("all"))
+    labels = [demonstrate_in_hindsight(game, game.teaching.hindsight, past, POINTING, rng).labels for game in games]
     assert labels == [[{f" {command}\n": 1.0}] for command in ("ask:", "use: cell", "use: memory", "ask:")]
 
 
@@ -249,9 +250,9 @@ def test_the_longest_title_in_a_question_names_its_product():
 def test_a_briefed_model_that_chooses_can_give_a_customer_only_a_sources_words(tmp_path):
     world = own(tmp_path, ["How much?,B7,19.9"]).open("questions/1")
     chooses, writes = (
-        Executor.start(world, replace(POINTING, briefing=True, mode=mode)) for mode in ("choose", "write")
+        Executor.start(world.copy(), replace(POINTING, briefing=True, mode=mode)).world for mode in ("choose", "write")
     )
-    assert chooses.commands == ["use: price", "use: frame", "search:"] and "answer:" in writes.commands
+    assert chooses.admissible() == ("use: price", "use: frame", "search:") and "answer:" in writes.admissible()
 
 
 def test_a_garbled_lesson_is_not_kept_for_a_customer(tmp_path):
@@ -275,3 +276,22 @@ def test_an_exact_repeat_gives_no_tokens_to_train_on(tmp_path, bank):
     assert (repeat.success, [step.actor for step in repeat.steps]) == (True, ["nearest"])
     assert training_segments(repeat, (0, 0)) == []
     assert (new.steps[0].actor, len(training_segments(new, (0, 1)))) == ("model", 1)
+
+
+def test_the_world_lists_a_pointer_and_carries_it_out_and_the_episode_replays_without_its_memory(tmp_path, bank):
+    source = own(tmp_path, ["Will it rust outside?,B7,no"])
+    entry = bank.store_advice("own/questions/B7", "t", "Will it rust?", "No, it is painted.", "person")
+    executor = Executor.start(source.open("questions/1"), POINTING, memory=bank)
+    assert "use: memory" in executor.episode.admissible
+    executor.act("use: memory", "person")
+    (step,) = executor.episode.steps
+    assert (step.action, step.reply) == ("answer: No, it is painted.", "No, it is painted.")
+    assert ([cited.entry for cited in step.sources], executor.episode.success) == ([entry], True)
+    assert source.open("questions/1").step(step.action).ending == "won"
+
+
+def test_an_advisers_words_are_never_taken_for_a_pointer(tmp_path):
+    executor = Executor.start(own(tmp_path, ["Is it steel?,B7,yes"]).open("questions/1"), POINTING)
+    take(executor, "ask:", 1.0)
+    executor.answer("yes from cell", "endpoint")
+    assert (executor.episode.steps[-1].action, executor.episode.steps[-1].sources) == ("answer: yes from cell", ())

@@ -13,6 +13,7 @@ from pytest import approx
 from safetensors.torch import load_file
 
 from agents.agile.players import ModelPlayer, play_out
+from agents.agile.turns import valid_lines
 from agents.episode import Choice, ModelSpec, Sample, segments
 from agents.errors import UserError
 from agents.models import hub
@@ -141,7 +142,7 @@ def test_a_window_shows_the_last_steps_all_advice_and_the_valid_commands():
     for line in ("none", "inventory", "go to fridge 1"):
         write(executor, line)
     need = executor.need()
-    commands = "; ".join(executor.commands)
+    commands = "; ".join(executor.world.admissible())
     ending = "You may ask.\n> ask: where?\nAdvice: the fridge\nLesson: none\n> go to fridge 1\nclosed\n"
     ending += f"Valid commands: {commands}\n>"
     assert (need.history, need.prompt[-len(ending) :]) == ([], ending)
@@ -331,7 +332,7 @@ def test_a_turns_alternatives_have_the_probabilities_of_their_lines_and_change_n
     need = executor.need()
     (usual,), (turn,) = (sample(model, [replace(need, least_alternative=least)]) for least in (None, 1e-4))
     assert usual.alternatives is None and (turn.ids, turn.text) == (usual.ids, usual.text)
-    lines = line_probabilities(model, need, executor.lines())
+    lines = line_probabilities(model, need, valid_lines(executor.world, executor.episode))
     assert len(turn.alternatives) > 1
     for each in turn.alternatives:
         begun = [chance for line, chance in lines.items() if line.startswith(each.text)]
