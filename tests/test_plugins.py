@@ -244,7 +244,7 @@ def test_a_gym_environment_is_forked_by_replay_and_closed():
     del world, fork
     gc.collect()
     until(lambda: Corridor.alive == 0)
-    with pytest.raises(UserError, match="cannot be copied"):
+    with pytest.raises(UserError, match="the same seed and moves gave another game"):
         plugin("Drifting").open("test0").copy().step("on")
 
 
