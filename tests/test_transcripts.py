@@ -203,6 +203,21 @@ def test_a_second_task_begins_an_episode_without_a_blank_line(read):
     assert [(each.task.goal, each.steps[0].observation) for each in found] == [("wash.", "Full."), ("dry.", "Ok.")]
 
 
+def test_a_question_after_an_unanswered_finish_begins_an_episode(read):
+    found = read("Question: a?\nAction: Finish[x]\nObservation:\nQuestion: b?\nAction: Finish[y]")
+    assert [(each.task.goal, each.steps[0].observation) for each in found] == [("a?", ""), ("b?", "")]
+
+
+def test_anthropics_calls_get_their_results(read):
+    use = {"type": "tool_use", "id": "a", "name": "count", "input": {"item": "nuts"}}
+    result = {"type": "tool_result", "tool_use_id": "a", "content": [{"type": "text", "text": "12"}]}
+    turn = {"role": "assistant", "content": [{"type": "text", "text": "I will count."}, use]}
+    (episode,) = read([{"role": "user", "content": "Stock?"}, turn, {"role": "user", "content": [result]}])
+    assert [(step.thought.text, step.action, step.observation) for step in episode.steps] == [
+        ("I will count.", 'count({"item": "nuts"})', "12")
+    ]
+
+
 def test_a_system_message_stays_apart_from_the_users_text(read):
     (episode,) = read([{"role": "system", "content": "Be brief."}, *CHAT])
     assert (episode.system_message, episode.observation) == ("Be brief.", CHAT[0]["content"])

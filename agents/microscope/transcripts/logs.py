@@ -2,17 +2,16 @@
 
 import itertools
 import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 from agents.microscope.transcripts.draft import Draft
 
-_LABEL = re.compile(
-    r"(?:(action input|action|act|observation|obs|thought|final answer)(?: \d+)?:|(>))\s*(.*)", re.IGNORECASE
-)
+_LABEL = re.compile(r"(?:(action input|action|act|observation|obs|thought|final answer)(?: (\d{1,9}))?:|>)(.*)", re.I)
+_SHORT_LABELS = {"act": "action", "obs": "observation"}
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 # Newer versions of LangChain tell a tool's output by its colour alone.
-_AFTER_TOOL = re.compile(r"(?<=\x1b\[0m)\x1b\[3[^2][\d;]*m([^\x1b]*(?:\x1b\[1;3m[^\x1b]*)?)\x1b\[0m")
-_BANNER = re.compile(r"> (Entering new .*chain\.\.\.|Finished (?:\w+ )?chain\.)")
-_FINISH = re.compile(r"finish\[|Final Answer", re.IGNORECASE)
+_TOOL_OUTPUT = re.compile(r"(?<=\x1b\[0m)\x1b\[3[^2][\d;]*m([^\x1b]*(?:\x1b\[1;3m[^\x1b]*)?)\x1b\[0m")
 _RULE = re.compile(r"[-=#*]{4,}")
 _OPENING = re.compile(
     r"-= Welcome|You are in the middle of a room|Question:|Your task is to:|Task:|WebShop(?:$| \[SEP\])|Instruction:",
@@ -20,141 +19,148 @@ _OPENING = re.compile(
 )
 
 
+@dataclass
+class _Entry:
+    """A labelled line, such as "Action 2: look", and the lines below it up to the next label."""
+
+    label: str
+    number: int = 0
+    words: str = ""
+    below: list[str] = field(default_factory=list)
+    mid_episode: bool = False
+    """Whether the actions' numbers show that the episode goes on after this entry."""
+
+
 def read_log(text: str) -> list[Draft]:
-    text = _AFTER_TOOL.sub(r"\nObservation: \1\nThought: ", text)
-    lines = [line.strip() for line in _COLOUR.sub("", text).replace("\xa0", " ").splitlines()]
-    reader = _Reader(lines)
-    for number in range(len(lines)):
-        reader.take(number)
-    return [draft for draft in reader.drafts if draft.steps]
+    """Return the episodes of a log that have at least one action."""
+    drafts = [Draft()]
+    for entry, following in itertools.pairwise([*_entries(text), _Entry("end")]):
+        end = _end_of_episode(entry, drafts[-1])
+        if entry.label != "reset":
+            _take(drafts[-1], entry, entry.below[:end], following)
+        if end is not None:
+            if drafts[-1].steps:
+                drafts.append(Draft())
+            drafts[-1].opening += "".join(f"{line}\n" for line in entry.below[end:] if not _RULE.fullmatch(line))
+    return [draft for draft in drafts if draft.steps]
 
 
-class _Reader:
-    def __init__(self, lines: list[str]) -> None:
-        self.drafts = [Draft()]
-        self._lines = lines
-        self._labels = [None if _BANNER.fullmatch(line) else _LABEL.fullmatch(line) for line in lines]
-        self._part = "observation"
-        """What a line with no label goes on with: the observation, a thought, an action or its input."""
-        self._action_number = self._nested = 0
-
-    def take(self, number: int) -> None:
-        line, label = self._lines[number], self._labels[number]
-        if _BANNER.fullmatch(line):
-            if "Entering" in line and "Agent" not in line and self.drafts[-1].steps:
-                self._nested += 1
-            elif self._nested:
-                self._nested -= 1
+def _lines(text: str) -> Iterator[str]:
+    """Yield the lines in ReAct's form, in which the action `reset` stands for LangChain's banners."""
+    text = _COLOUR.sub("", _TOOL_OUTPUT.sub(r"\nObservation: \1\nThought: ", text))
+    in_episode = False
+    chains_of_tools = 0  # A tool's own chain is left out. Its result follows as the observation.
+    for line in map(str.strip, text.replace("\xa0", " ").splitlines()):
+        if re.fullmatch(r"> Entering new .*chain\.\.\.", line):
+            if chains_of_tools or (in_episode and "Agent" not in line):
+                chains_of_tools += 1
             else:
-                self._begin("thought" if "Entering" in line else "observation")
-            return
-        if self._nested:  # A tool's own chain. Its result follows as the observation.
-            return
-        if self._begins_episode(number):
-            self._begin("observation")
-        draft = self.drafts[-1]
-        kind, words = ((label[1] or ">").lower(), label[3]) if label else ("", line)
-        if kind == "thought":
-            draft.think(words)
-            self._part = "thought"
-        elif kind == "final answer":
-            draft.add(f"Final Answer[{words}]")
-            self._part = "input"
-        elif kind == "action input" and draft.steps:
-            draft.steps[-1].action += f"[{words}]"
-            self._part = "input"
-        elif kind in (">", "act", "action"):
-            self._act(number, words)
-        elif self._part == "action" and not kind:
-            if not words.startswith("```"):
-                draft.steps[-1].action = f"{draft.steps[-1].action} {words}".strip()
-        elif self._part == "input" and not kind:
-            draft.steps[-1].action = draft.steps[-1].action[:-1] + (f" {words}]" if words else "]")
-        elif self._part == "thought":
-            draft.think("" if words == "OK." else words)
-        elif draft.steps:
-            self._part = "observation"
-            draft.steps[-1].observation += f"{words}\n"
-        elif not _RULE.fullmatch(line):
-            draft.opening += f"{words}\n"
+                yield from ("> reset", "Thought:")
+        elif re.fullmatch(r"> Finished (?:\w+ )?chain\.", line):
+            if chains_of_tools:
+                chains_of_tools -= 1
+            else:
+                in_episode = False
+                yield "> reset"
+        elif not chains_of_tools:
+            in_episode = in_episode or line.lower().startswith("action")
+            yield line
 
-    def _begin(self, part: str) -> None:
-        if self.drafts[-1].steps:
-            self.drafts.append(Draft())
-        self._part, self._action_number = part, 0
 
-    def _act(self, number: int, words: str) -> None:
-        """An empty action counts if the world answered it. A bare prompt at the end of a log is none."""
-        following = self._next_written(number)
-        answered = following is not None and self._kind(following) in ("", "obs", "observation")
-        if words == "reset":
-            self._begin("observation")
-        elif words or (answered and not self._opens(following)):
-            self._part = "observation" if self.drafts[-1].add(words) else "thought"
-            self._action_number = self._number(number)
-            next_label = next((self._kind(at) for at in range(number + 1, len(self._lines)) if self._labels[at]), "")
-            if not words and next_label.startswith("obs"):  # The action is on the lines below its label.
-                self._part = "action"
+def _entries(text: str) -> list[_Entry]:
+    """Group the lines under their labels. An entry labelled "reset" stands wherever an episode is sure to begin."""
+    entries = [_Entry("reset")]
+    last_action = 0  # Its index in `entries`.
+    for line in _lines(text):
+        found = _LABEL.fullmatch(line)
+        if not found:
+            entries[-1].below.append(line)
+            continue
+        label = (found[1] or "action").lower()
+        entry = _Entry(_SHORT_LABELS.get(label, label), int(found[2] or 0), found[3].strip())
+        if entry.label in ("action", "thought") and entry.number == 1 and entries[last_action].number > 1:
+            last_action = len(entries)
+            entries.append(_Entry("reset"))
+        if entry.label == "action":
+            for earlier in entries[last_action:]:
+                earlier.mid_episode = 0 < entries[last_action].number < entry.number
+            last_action = len(entries)
+            if entry.words == "reset":
+                entry = _Entry("reset")
+        entries.append(entry)
+    return entries
 
-    def _begins_episode(self, number: int) -> bool:
-        """A ruled line or an opening may also be part of a page. What comes before and after it decides."""
-        line, steps = self._lines[number], self.drafts[-1].steps
-        if not steps:
-            return False
-        if self._labels[number]:
-            return self._number(number) == 1 < self._action_number and self._kind(number) in (
-                "act",
-                "action",
-                "thought",
-            )
-        if not (_RULE.fullmatch(line) or self._opens(number)):
-            return False
-        later = (self._number(at) for at in range(number, len(self._lines)) if self._kind(at) in ("act", "action"))
-        if self._action_number and next(later, 0) > self._action_number:
-            return False
-        if self._opens(number):
-            ended = bool(steps[-1].observation.strip() or _FINISH.match(steps[-1].action))
-            return ended and not (self._is_quoted_task(number) or self._repeats_instruction(number))
-        following = self._next_written(number)
-        if following is None or self._kind(following) or self._opens(following) or not self._lines[number - 1]:
-            return True
-        # Text under the rule goes on with the page, if that has an "Observation:" label or begins with the rule.
-        labelled = next((self._kind(at) for at in range(number, -1, -1) if self._labels[at]), "").startswith("obs")
-        if labelled or self._labels[number - 1]:
-            return False
-        # Else it does if the episode had a recognisable opening, and none comes before the next action.
-        upcoming = itertools.takewhile(lambda at: not self._labels[at], range(number, len(self._lines)))
-        return not _OPENING.search(self.drafts[-1].opening) or any(map(self._opens, upcoming))
 
-    def _is_quoted_task(self, number: int) -> bool:
-        """Return whether a line "Task: ..." is part of the observation above it, as on a note that the agent reads.
+def _take(draft: Draft, entry: _Entry, below: list[str], following: _Entry) -> None:
+    """Add an entry to an episode. `below` has those of its lines that are not the next episode's."""
+    one_line = " ".join(line for line in (entry.words, *below) if line and not line.startswith("```"))
+    if entry.label == "thought":
+        draft.think(one_line)
+    elif entry.label == "final answer":
+        draft.add(f"Final Answer[{one_line}]")
+    elif entry.label == "action input" and draft.steps:
+        draft.steps[-1].action += f"[{one_line}]"
+    elif entry.label != "action":
+        _observe(draft, [entry.words, *below])
+    elif not entry.words and following.label == "observation":
+        draft.add(one_line)  # The action is on the lines below its label.
+    elif entry.words or any(below):  # A bare prompt that the world did not answer is no action.
+        draft.add(entry.words)
+        _observe(draft, below)
 
-        With no blank line before it, it begins an episode only if the last began so too, and no colon introduces it.
-        """
-        previous = self._lines[number - 1]
-        if not (self._lines[number].lower().startswith("task:") and previous):
-            return False
-        return previous.endswith(":") or not re.search(r"^task:", self.drafts[-1].opening, re.IGNORECASE | re.MULTILINE)
 
-    def _repeats_instruction(self, number: int) -> bool:
-        """WebShop puts the episode's instruction at the top of each page, right after the label."""
-        line = self._lines[number]
-        if not line.lower().startswith(("instruction:", "webshop")):
-            return False
-        following = self._next_written(number)
-        words = line.partition(":")[2].strip() or ("" if following is None else self._lines[following])
-        return words in self.drafts[-1].opening and bool(self._lines[number - 1])
+def _observe(draft: Draft, lines: list[str]) -> None:
+    """Add lines to the latest observation. After a thought they continue it, and ReAct's "OK." is dropped."""
+    for line in lines:
+        if not draft.thought:
+            draft.observe(line)
+        elif line != "OK.":
+            draft.think(line)
 
-    def _opens(self, number: int | None) -> bool:
-        return number is not None and bool(_OPENING.match(self._lines[number]))
 
-    def _kind(self, number: int) -> str:
-        return (label[1] or ">").lower() if (label := self._labels[number]) else ""
+def _end_of_episode(entry: _Entry, draft: Draft) -> int | None:
+    """Return the index of the line below an entry with which the next episode begins, or None."""
+    if entry.label == "reset":
+        return 0
+    if entry.mid_episode or not (draft.steps or entry.label in ("action", "final answer")):
+        return None
+    for index, line in enumerate(entry.below):
+        if _RULE.fullmatch(line) and _is_separator(entry, index, draft):
+            return index
+        if _OPENING.match(line) and _is_new_task(entry, index, draft):
+            return index
+    return None
 
-    def _number(self, number: int) -> int:
-        """The 2 of "Action 2:", or 0."""
-        found = re.match(r"[A-Za-z]+ (\d{1,9}):", self._lines[number])
-        return int(found[1]) if found else 0
 
-    def _next_written(self, number: int) -> int | None:
-        return next((at for at in range(number + 1, len(self._lines)) if self._lines[at]), None)
+def _is_separator(entry: _Entry, index: int, draft: Draft) -> bool:
+    """Return whether a line of dashes separates two episodes, and is not part of a page that the agent read."""
+    after = [line for line in entry.below[index + 1 :] if line]
+    if not after or _OPENING.match(after[0]) or (index > 0 and not entry.below[index - 1]):
+        return True
+    if entry.label == "observation" or index == 0:
+        return False
+    # In a log whose openings can be recognised, the next episode has one too.
+    return not _OPENING.search(draft.opening) or any(map(_OPENING.match, after))
+
+
+def _is_new_task(entry: _Entry, index: int, draft: Draft) -> bool:
+    """Return whether a line that looks like an opening is one, and is not part of a page that the agent read."""
+    if entry.label == "action input":
+        return False
+    unanswered_action = ""
+    if entry.label == "action":
+        unanswered_action = entry.words
+    elif entry.label == "observation" and not entry.words:
+        unanswered_action = draft.steps[-1].action
+    if unanswered_action and not any(entry.below[:index]):  # The line is its observation, unless it was the last.
+        return unanswered_action.lower().startswith("finish[")
+    line = entry.below[index]
+    previous = entry.below[index - 1] if index else entry.words
+    if not previous:
+        return True
+    if line.lower().startswith("task:"):  # It may be quoted, as on a note.
+        return not previous.endswith(":") and bool(re.search(r"(?im)^task:", draft.opening))
+    if line.lower().startswith(("instruction:", "webshop")):  # WebShop repeats the instruction on each page.
+        instruction = line.partition(":")[2].strip() or next(filter(None, entry.below[index + 1 :]), "")
+        return instruction not in draft.opening
+    return True
