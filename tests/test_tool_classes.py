@@ -413,6 +413,16 @@ def test_a_table_of_tasks_gives_what_json_does(written, rows, name, text):
     assert (world.opening, world.step("show()").observation) == ("Hi.\nReach 4.", repr(row))
 
 
+@pytest.mark.parametrize(
+    ("text", "target", "size"),
+    [("target;size\n1.000;1.200,5", 1000, 1200.5), ("target;size\n4;1.250\n5;0.5", 4, 1.25)],
+)
+def test_points_in_a_file_with_semicolons_are_read_as_its_other_numbers_say(written, rows, text, target, size):
+    world = task_source(written(COUNTER), rows(text, "rows.csv")).open("row1")
+    assert world.opening == f"Reach {target}."
+    assert f"'size': {size}" in world.step("show()").observation
+
+
 def test_a_bad_row_is_named(written, rows):
     for text, message in (
         ("target\n4\nfour", "line 3 has 'four' as its target"),

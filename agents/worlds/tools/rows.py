@@ -4,26 +4,26 @@ import ast
 import contextlib
 import json
 import re
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
+from pydantic import StrictFloat, TypeAdapter, ValidationError
+
 from agents.errors import UserError, require
+from agents.knowledge.catalogue import column_marks
 from agents.tables import read_table
-from agents.tables.records import read_records
-from agents.tables.rows import Row, plain_name
+from agents.tables.records import Records, read_records
+from agents.tables.rows import plain_name
 from agents.worlds.tools.schemas import tool_schema
 from agents.worlds.tools.tool_class import bound_method
 
 Fields = dict[str, Any]
 _OWN_COLUMNS = ("prompt", "split")
-_KINDS: dict[str, tuple[type | tuple[type, ...], str]] = {
-    "integer": (int, "a whole number"),
-    "number": ((int, float), "a number"),
-    "boolean": (bool, "true or false"),
-    "array": ((list, tuple), "a list, as in [1, 2]"),
-    "object": (dict, "a JSON object"),
-}
-_TRUTHS = {"true": True, "false": False}
+_KINDS: dict[str, Any] = {"integer": int, "number": int | StrictFloat, "boolean": bool, "array": list, "object": dict}
+_ADAPTERS = {name: TypeAdapter(kind) for name, kind in _KINDS.items()}
+_DECIMAL_COMMA = re.compile(r"-?(?:\d+|[1-9]\d{0,2}(?:\.\d{3})+)(?:,\d+)?")
+_MESSAGES = re.compile(r"""\[\s*\{\s*["'](?:role|content)""")
 
 
 def _reset_schema(kind: Any) -> dict[str, Any]:
@@ -31,66 +31,62 @@ def _reset_schema(kind: Any) -> dict[str, Any]:
 
 
 def required_fields(kind: type) -> list[str]:
+    """Return the arguments of the class's `reset` that a row must give."""
     return [name for name in _reset_schema(kind)["required"] if name != "seed"]
 
 
 def read_rows(file: Path, kind: type) -> list[tuple[str, Fields]]:
-    """Each row's place and fields. A column takes the name and the type of the argument of `reset` that it stands for.
-
-    In a table, any other column is text, unless all of its cells are numbers, truth values or JSON.
-    """
-    wanted, required = _reset_schema(kind)["properties"], required_fields(kind)
-    names = {plain_name(name): name for name in (*_OWN_COLUMNS, *wanted)}
+    """Return each row's place and fields. A column takes the name and the type of its argument of `reset`."""
+    hints = {name: _json_types(schema) for name, schema in _reset_schema(kind)["properties"].items()}
+    hints |= {name: ["string"] for name in _OWN_COLUMNS}
+    names = {plain_name(name): name for name in hints}
+    required = required_fields(kind)
     if file.suffix.lower() in (".json", ".jsonl", ".parquet"):
-        found = read_records(file)
+        records = read_records(file)
     else:
-        rows = _table(file, tuple(names))
-        if re.fullmatch(r"(?i)(?:grand )?(?:totals?|sum):?", next(iter(rows[-1].values.values()))):
-            raise UserError(f"{rows[-1].place} looks like a row of totals, and not like a task. Delete it.")
-        columns = dict.fromkeys(column for row in rows for column in row.values)
-        texts = {*_OWN_COLUMNS, *(plain_name(name) for name in wanted if "string" in _hints(wanted[name]))}
-        typed = {column for column in columns if plain_name(column) not in texts and _holds_values(column, rows)}
-        found = [(row.place, _table_fields(row, list(columns), typed)) for row in rows]
-    require(bool(found), f"{file} has no rows.")
-    done = []
-    for place, record in found:
-        fields = {names.get(plain_name(column), column): value for column, value in record.items()}
-        fields = {name: value for name, value in fields.items() if value is not None or name not in names.values()}
-        for name in sorted(set(required) - fields.keys()):
-            raise UserError(f"{place} has no {name}, which reset needs. It has: {', '.join(fields)}.")
-        done.append((place, {name: _as_hinted(place, name, value, wanted) for name, value in fields.items()}))
-    return done
+        records = _table_records(file, tuple(names), [plain_name(name) for name in hints if "string" in hints[name]])
+    require(bool(records), f"{file} has no rows.")
+    rows = []
+    for place, record in records:
+        fields = {}
+        for column, value in record.items():
+            name = names.get(plain_name(column))
+            if name is None:
+                fields[column] = value
+            elif value is not None:
+                fields[name] = _converted(value, hints[name], f"{place} has {value!r} as its {name}")
+        for name in required:
+            require(name in fields, f"{place} has no {name}, which reset needs. It has: {', '.join(fields)}.")
+        rows.append((place, fields))
+    return rows
 
 
-def _table(file: Path, known: tuple[str, ...]) -> list[Row]:
-    """A `reset` that takes any keywords may know none of the columns by name."""
+def _table_records(file: Path, known: tuple[str, ...], text_columns: Collection[str]) -> Records:
+    """Return a table's rows. A column is text, unless all of its cells are numbers, truth values or JSON."""
     try:
-        return read_table(file, known)
-    except UserError:
-        return read_table(file, ())
+        rows = read_table(file, known)
+    except UserError:  # A `reset` that takes any keywords may know none of the columns by name.
+        rows = read_table(file, ())
+    if re.fullmatch(r"(?i)(?:grand )?(?:totals?|sum):?", next(iter(rows[-1].values.values()))):
+        raise UserError(f"{rows[-1].place} looks like a row of totals, and not like a task. Delete it.")
+    has_semicolons = rows[0].usual_mark == ","
+    marks = column_marks(rows) if has_semicolons else {}
+    records: Records = [(row.place, {}) for row in rows]
+    for column in dict.fromkeys(column for row in rows for column in row.values):
+        texts = [row.values.get(column) for row in rows]
+        decimal_comma = has_semicolons and marks.get(column) != "."
+        values = [text and _value(text, decimal_comma) for text in texts]
+        is_text = plain_name(column) in text_columns or any(isinstance(value, str) for value in values)
+        for (_, record), text, value in zip(records, texts, values, strict=True):
+            is_chat = plain_name(column) == "prompt" and _MESSAGES.match(text or "")
+            record[column] = text if is_text and not is_chat else value
+    return records
 
 
-def _table_fields(row: Row, columns: list[str], typed: set[str]) -> Fields:
-    fields: Fields = dict.fromkeys(columns)
-    for column, text in row.values.items():
-        messages = plain_name(column) == "prompt" and re.match(r"""\[\s*\{\s*["'](?:role|content)""", text)
-        fields[column] = _value(_with_point(text, row)) if column in typed or messages else text
-    return fields
-
-
-def _holds_values(column: str, rows: list[Row]) -> bool:
-    return not any(
-        isinstance(_value(_with_point(row.values[column], row)), str) for row in rows if column in row.values
-    )
-
-
-def _with_point(text: str, row: Row) -> str:
-    """A file that has semicolons between its values writes 2.5 as 2,5."""
-    return text.replace(",", ".") if row.usual_mark == "," and re.fullmatch(r"-?\d+,\d+", text) else text
-
-
-def _value(text: str) -> Any:
-    """What a cell stands for, or else its text. "007" is text."""
+def _value(text: str, decimal_comma: bool = False) -> Any:
+    """Return the number, truth value or JSON that a cell stands for, or else its text. "007" is text."""
+    if decimal_comma and _DECIMAL_COMMA.fullmatch(text):
+        text = text.replace(".", "").replace(",", ".")
     with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         if re.fullmatch(r"-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][-+]\d+)?", text):
             return json.loads(text)
@@ -98,21 +94,23 @@ def _value(text: str) -> Any:
             with contextlib.suppress(ValueError):
                 return json.loads(text)
             return ast.literal_eval(text)  # As pandas writes a list.
-    return _TRUTHS.get(text.lower(), text)
+    return {"true": True, "false": False}.get(text.lower(), text)
 
 
-def _hints(schema: dict[str, Any]) -> list[str]:
+def _json_types(schema: dict[str, Any]) -> list[str]:
+    """Return the types other than null that an argument's schema allows. One with no hint has none."""
     return [each["type"] for each in schema.get("anyOf", [schema]) if each.get("type", "null") != "null"]
 
 
-def _as_hinted(place: str, name: str, value: Any, wanted: dict[str, Any]) -> Any:
-    if not (hints := _hints(wanted.get(name, {}))) or "string" in hints or name in _OWN_COLUMNS:
+def _converted(value: Any, types: list[str], description: str) -> Any:
+    """Return a value as one of its argument's JSON types. `description` begins the message if it cannot be one."""
+    if not types or "string" in types:
         return value
-    read = _value(value) if isinstance(value, str) else value
-    if hints == ["boolean"]:
-        read = {"yes": True, "no": False, "1": True, "0": False}.get(str(read).lower(), read)
-    if hints == ["integer"] and isinstance(read, float) and read.is_integer():
-        return int(read)
-    if len(hints) == 1 and hints[0] in _KINDS and not isinstance(read, _KINDS[hints[0]][0]):
-        raise UserError(f"{place} has {value!r} as its {name}, and reset needs {_KINDS[hints[0]][1]}.")
-    return read
+    if isinstance(value, str):
+        value = _value(value)
+    if len(types) > 1:
+        return value
+    try:
+        return _ADAPTERS[types[0]].validate_python(value)
+    except ValidationError as error:
+        raise UserError(f"{description}. {error.errors()[-1]['msg']}.") from error
