@@ -14,20 +14,20 @@ from typing import Any
 from agents.errors import UserError
 
 _REPLACE_RETRIES = 20
-_WESTERN_PRIOR = 0.03
-"""A pound sign among digits says almost nothing about the encoding, and chardet would as soon read £9 as Ł9."""
+_WESTERN_PRIOR = 0.01
+"""Breaks chardet's near ties, in which it reads a British price list's £9 as Ł9. More would misread Czech tables."""
 _PACKAGE = Path(__file__).resolve().parent
 # A checkout keeps the assets beside the package; a wheel carries them inside it.
 ASSETS = _PACKAGE / "_assets" if (_PACKAGE / "_assets").is_dir() else _PACKAGE.parent / "assets"
 
 
 def cache_folder() -> Path:
-    """For what is slow to build and safe to delete."""
+    """Return the folder for files that are slow to build and safe to delete."""
     return Path(os.environ.get("AGILE_CACHE") or "~/.cache/agile-playground").expanduser()
 
 
 def read_text(path: Path) -> str:
-    """A user's text file, in whatever encoding it was saved."""
+    """Return the text of a user's file, in whatever encoding it was saved."""
     import chardet
 
     try:
@@ -46,7 +46,7 @@ def read_text(path: Path) -> str:
 
 @contextlib.contextmanager
 def within_limits(what: object) -> Iterator[None]:
-    """Around a parser of Python's, which has limits of its own on nesting and on a number's digits."""
+    """Raise a UserError where one of Python's parsers meets its limit on nesting or on a number's digits."""
     try:
         yield
     except RecursionError as error:
@@ -63,12 +63,14 @@ def read_toml(path: Path) -> dict[str, Any]:
         with within_limits(path):
             return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        hint = " A number needs a decimal point, not a comma." * bool(re.search(r"= *-?\d+,\d+ *\r?$", text, re.M))
-        raise UserError(f"{path} is not valid TOML: {error}.{hint}") from error
+        message = f"{path} is not valid TOML: {error}."
+        if re.search(r"= *-?\d+,\d+ *\r?$", text, re.MULTILINE):
+            message += " A number needs a decimal point, not a comma."
+        raise UserError(message) from error
 
 
 def read_options(path: Path) -> dict[str, Any]:
-    """A person's TOML file, with its names in lower case."""
+    """Return the contents of a user's TOML file, with its names in lower case."""
 
     def lowered(value: Any) -> Any:
         if isinstance(value, list):
@@ -87,7 +89,7 @@ def read_options(path: Path) -> dict[str, Any]:
 
 
 def read_json(path: Path) -> dict[str, Any]:
-    """The JSON object that a file holds."""
+    """Return the JSON object that a file holds."""
     try:
         with within_limits(path):
             value = json.loads(read_text(path))
@@ -100,7 +102,7 @@ def read_json(path: Path) -> dict[str, Any]:
 
 @contextlib.contextmanager
 def writing(path: Path | str) -> Iterator[None]:
-    """Around the writing of a file that a user asked for."""
+    """Raise a UserError that names `path` if writing it fails."""
     try:
         yield
     except OSError as error:
@@ -109,7 +111,7 @@ def writing(path: Path | str) -> Iterator[None]:
 
 @contextlib.contextmanager
 def file_errors() -> Iterator[None]:
-    """Around a whole command or event: a file that the system refuses is the user's to put right."""
+    """Raise a UserError if the system refuses a file, for lack of permission or of space."""
     try:
         yield
     except OSError as error:

@@ -163,6 +163,16 @@ def test_a_legacy_encoding_is_read(tmp_path, text, encoding):
     assert questions(saved(tmp_path / "q.csv", f"question;answer\r\n{text};1\r\n", encoding))[0].text == text
 
 
+@pytest.mark.parametrize(
+    ("titles", "price", "encoding"),
+    [(["Lamp", "Rug", "Oak stool"], "£19.50", "cp1252"), (["Židle", "Stůl", "Skříň", "Křeslo"], "19.50", "cp1250")],
+)
+def test_a_price_list_with_few_words_keeps_its_letters_and_its_currency(tmp_path, titles, price, encoding):
+    text = "sku,name,price\r\n" + "".join(f"A{n},{title},{price}\r\n" for n, title in enumerate(titles))
+    found = read_products(saved(tmp_path / "p.csv", text, encoding)).rows
+    assert list(found.values()) == [{"title": title, "price": price} for title in titles]
+
+
 def test_a_workbook_is_read_as_it_looks(tmp_path):
     rows = [
         ["Catalogue"],
