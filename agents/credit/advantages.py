@@ -1,9 +1,10 @@
 """The built-in estimators: how much better each step of a group's rollouts was than expected.
 
-Each takes a Group, as a user's own does, and starts from the steps' values X. With EFCA's lambda = 0 and no advice,
-each is its paper's.
+An estimator takes a Group and returns its Advantages. X_it is the `value` of step t of rollout i: its return, weighted
+by EFCA, less the cost of advice. With EFCA's lambda = 0 and no advice, each estimator is as its paper defines it.
 """
 
+import functools
 import math
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -15,10 +16,14 @@ from agents.credit.rollout import WON, Rollout, RolloutStep, advantage_over, exc
 from agents.errors import require
 
 STEP_LEVEL = ("gigpo", "hgpo", "graphgpo")
-MEASURED = "measured"
+"""The methods that compare steps from the same observation or state."""
 STEP_LEVEL_GAMMA = 0.95
+"""The discount that the papers of the step-level methods use."""
+MEASURED = "measured"
 Table = list[list[float]]
 """A number for each step of each rollout of one task."""
+_StepIndex = tuple[int, int]
+"""The pair (i, t), for step t of rollout i."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +37,7 @@ class AdvantageSettings:
     depth: int = 2
     """The most earlier observations that HGPO compares."""
     decay: float = 0.1
-    """GraphGPO's g."""
+    """GraphGPO's g: a step earns g^d, where d is the distance from its next state to a win."""
     branches: float = 0.5
     """In measured credit, the share of a task's rollouts that branch off the others, and do not begin anew."""
     options: dict[str, float] = field(default_factory=dict)
@@ -53,16 +58,20 @@ class Group(list[Rollout]):
 
     @property
     def values(self) -> Table:
+        """The value X of each step of each rollout."""
         return [rollout.values for rollout in self]
 
 
 @dataclass(frozen=True)
 class Advantages:
+    """An estimator's result for one group. Training uses `steps`, and the Runs page draws the rest."""
+
     steps: Table
+    """The advantage of each step of each rollout."""
     returns: list[float]
-    """For each rollout, the number that is compared with its baseline. Both are for the group view."""
+    """For each rollout, the number that is compared with its baseline."""
     baselines: list[float]
-    """Empty for a method that has none."""
+    """The baseline of each rollout. The list is empty if the method has no such baseline."""
     tree_values: Table = field(default_factory=list)
     """For measured credit, the value of each step."""
 
@@ -71,96 +80,124 @@ Estimator = Callable[[Group], Advantages]
 
 
 def leave_one_out(group: Group) -> Advantages:
-    """LOOP (Chen et al. 2025): A_it = X_it - mean over j != i of (mean over t of X_jt)."""
-    means = _means(group.values)
+    """Return LOOP's advantages (Chen et al. 2025): A_it = X_it - mean over j != i of (mean over t of X_jt).
+
+    Three rollouts whose values are 0.8, 1 and 0 have the baselines 0.5, 0.4 and 0.9, and so the advantages 0.3, 0.6
+    and -0.9.
+    """
+    means = _row_means(group.values)
     baselines = [(sum(means) - own) / (len(means) - 1) for own in means]
-    steps = [
-        [advantage_over(value, baseline) for value in row]
-        for row, baseline in zip(group.values, baselines, strict=True)
-    ]
+    steps = []
+    for rollout, baseline in zip(group, baselines, strict=True):
+        steps.append([advantage_over(value, baseline) for value in rollout.values])
     return Advantages(steps, means, baselines)
 
 
 def grpo(group: Group) -> Advantages:
-    """A_it = (X_it - mean) / spread, where every rollout counts the same however long it is.
+    """Return GRPO's advantages: A_it = (X_it - mean) / spread, where every rollout counts the same however long it is.
 
-    The spread is over steps. That is GRPO's own when X is constant in a rollout, and does not vanish when EFCA gives
-    different steps to rollouts with equal means.
+    The spread is taken over steps. It equals GRPO's own when X is constant within each rollout, and it does not vanish
+    when EFCA gives different steps to rollouts with equal means.
     """
-    values = group.values
-    centre = fmean(means := _means(values))
-    squares = _means([[(value - centre) ** 2 for value in row] for row in values])
-    spread = math.sqrt(sum(squares) / (len(group) - 1))
-    if exceeds_rounding(spread, centre):
-        steps = [[(value - centre) / spread for value in row] for row in values]
-    else:
-        steps = [[0.0] * len(row) for row in values]
-    return Advantages(steps, means, [centre] * len(group))
+    means = _row_means(group.values)
+    group_mean = fmean(means)
+    squared_deviations = []
+    for rollout in group:
+        squared_deviations.append([(value - group_mean) ** 2 for value in rollout.values])
+    spread = math.sqrt(sum(_row_means(squared_deviations)) / (len(group) - 1))
+
+    steps = []
+    for rollout in group:
+        if exceeds_rounding(spread, group_mean):
+            steps.append([(value - group_mean) / spread for value in rollout.values])
+        else:
+            steps.append([0.0] * len(rollout.steps))
+    return Advantages(steps, means, [group_mean] * len(group))
 
 
 def ppo(group: Group) -> Advantages:
-    """A_it = X_it - V_it."""
-    predicted = [[step.predicted_value or 0.0 for step in rollout.steps] for rollout in group]
-    steps = [list(map(advantage_over, *rows)) for rows in zip(group.values, predicted, strict=True)]
-    return Advantages(steps, _means(group.values), _means(predicted))
+    """Return PPO's advantages: A_it = X_it - V_it, where V is the value head's prediction."""
+    steps, predictions = [], []
+    for rollout in group:
+        predicted = [step.predicted_value or 0.0 for step in rollout.steps]
+        predictions.append(predicted)
+        steps.append(list(map(advantage_over, rollout.values, predicted)))
+    return Advantages(steps, _row_means(group.values), _row_means(predictions))
 
 
 def gigpo(group: Group) -> Advantages:
-    return _with_outcomes(group, gigpo_steps(group), group.settings.normalise)
+    """Return GiGPO's advantages: the rollout's standardised outcome, plus omega times the step advantage."""
+    return _add_episode_advantages(group, gigpo_steps(group), group.settings.normalise)
 
 
 def gigpo_steps(group: Group) -> Table:
-    """GiGPO's step advantage: X against the steps that start from the same observation."""
-    compared = _among_peers(group.values, lambda i, t: _situation(group[i].steps[t]), group.settings.normalise)
-    return [[value or 0.0 for value in row] for row in compared]
+    """Return GiGPO's step advantages: X standardised among the steps that start from the same observation."""
+
+    def observation(i: int, t: int) -> Hashable:
+        return _observation_key(group[i].steps[t])
+
+    compared = _standardise_among_peers(group.values, observation, group.settings.normalise)
+    return _as_table(group, compared)
 
 
 def hgpo(group: Group) -> Advantages:
-    """X against the steps whose last k + 1 observations agree, averaged with weight k + 1 over levels with company."""
+    """Return HGPO's advantages.
 
-    def level(k: int) -> list[list[float | None]]:
-        def history(i: int, t: int) -> Hashable:
-            return tuple(map(_situation, group[i].steps[t - k : t + 1])) if t >= k else (i, t)
+    At each level k up to `depth`, X is standardised among the steps whose last k + 1 observations agree. A step's
+    advantage is the mean over the levels at which it has a peer, where level k has the weight k + 1.
+    """
 
-        return _among_peers(group.values, history)
+    def history(k: int, i: int, t: int) -> Hashable:
+        if t < k:
+            return i, t  # The history is too short for this level, so the step gets a key that no other has.
+        return tuple(_observation_key(step) for step in group[i].steps[t - k : t + 1])
 
-    def average(levels: Sequence[float | None]) -> float:
-        found = {k + 1: value for k, value in enumerate(levels) if value is not None}
-        return fmean(found.values(), list(found)) if found else 0.0
-
-    rollouts = zip(*map(level, range(group.settings.depth + 1)), strict=True)
-    return Advantages([list(map(average, zip(*levels, strict=True))) for levels in rollouts], _means(group.values), [])
+    level_advantages = defaultdict(list)
+    level_weights = defaultdict(list)
+    for k in range(group.settings.depth + 1):
+        compared = _standardise_among_peers(group.values, functools.partial(history, k))
+        for index, advantage in compared.items():
+            level_advantages[index].append(advantage)
+            level_weights[index].append(k + 1)
+    averaged = {index: fmean(level_advantages[index], level_weights[index]) for index in level_advantages}
+    return Advantages(_as_table(group, averaged), _row_means(group.values), [])
 
 
 def graphgpo(group: Group) -> Advantages:
-    """Its step advantage is weight * g^(steps from the next state to a win), against the steps that leave its state.
+    """Return GraphGPO's advantages: the rollout's standardised outcome, plus omega times the step advantage.
 
-    From a state that cannot reach a win all steps earn the same, so EFCA's weight alone never makes a signal.
+    A step earns weight * g^d, where d is the fewest steps from its next state to a win. Its step advantage is that
+    amount, standardised among the steps that leave the same state. From a state that cannot reach a win all steps earn
+    the same, so EFCA's weight alone never makes a signal.
     """
-    distance, decay = _steps_to_a_win(group), group.settings.decay
+    decay = group.settings.decay
+    distance = _distances_to_a_win(group)
     unreachable = max(distance.values()) + 1
-    earned: Table = []
+    earnings: Table = []
     for rollout in group:
-        row, earning = [], decay**unreachable
+        backwards = []
+        earning = decay**unreachable
         for step in reversed(rollout.steps):
             if step.reaches_world:  # Advice earns what the move after it does.
                 weight = step.weight if step.state in distance else 1.0
                 earning = weight * decay ** distance.get(step.next_state, unreachable)
-            row.append(earning)
-        earned.append(row[::-1])
+            backwards.append(earning)
+        earnings.append(backwards[::-1])
 
-    def place(i: int, t: int) -> Hashable:
+    def state(i: int, t: int) -> Hashable:
         step = group[i].steps[t]
         return step.state, step.advice_since_move
 
     # The earnings are products, so even the smallest powers of g are no rounding errors.
-    compared = _among_peers(earned, place, unit=0.0)
-    return _with_outcomes(group, [[value or 0.0 for value in row] for row in compared], True)
+    compared = _standardise_among_peers(earnings, state, unit=0.0)
+    return _add_episode_advantages(group, _as_table(group, compared), divide=True)
 
 
 def measured(group: Group) -> Advantages:
-    found = tree.measure(group)
-    return Advantages(found.advantages, [rollout.outcome for rollout in group], found.baselines, found.values)
+    """Return the advantages of measured credit, which values a state by the rollouts that pass through it."""
+    measurement = tree.measure(group)
+    outcomes = [rollout.outcome for rollout in group]
+    return Advantages(measurement.advantages, outcomes, measurement.baselines, measurement.values)
 
 
 ESTIMATORS: dict[str, Estimator] = {
@@ -174,61 +211,83 @@ ESTIMATORS: dict[str, Estimator] = {
 }
 
 
-def _situation(step: RolloutStep) -> Hashable:
-    """Return what a step's peers share. A move that follows advice knows more than the request did, so is no peer."""
-    return step.previous_observation, step.advice_since_move
-
-
-def _steps_to_a_win(group: Group) -> dict[Hashable, int]:
-    """From each state that can reach one, in the graph of the group's steps."""
-    sources = defaultdict(set)
-    for step in (step for rollout in group for step in rollout.steps):
-        sources[step.next_state].add(step.state)
-    distance: dict[Hashable, int] = {WON: 0}
-    waiting: deque[Hashable] = deque([WON])
-    while waiting:
-        state = waiting.popleft()
-        for before in sources[state] - distance.keys():
-            distance[before] = distance[state] + 1
-            waiting.append(before)
-    return distance
-
-
-def _with_outcomes(group: Group, of_steps: Table, divide: bool) -> Advantages:
-    """Each rollout's standardised outcome, plus omega times its steps' advantages."""
-    outcomes = [rollout.outcome for rollout in group]
-    whole = [[value] * len(row) for value, row in zip(standardised(outcomes, divide), of_steps, strict=True)]
-    return Advantages(_combine(whole, of_steps, group.settings.omega), outcomes, [fmean(outcomes)] * len(group))
-
-
 def standardised(values: Sequence[float], divide: bool = True, unit: float = 1.0) -> list[float]:
-    """Return the values less their mean, and with `divide` over their spread. `unit` is as in `exceeds_rounding`."""
-    centre, spread = fmean(values), stdev(values)
-    if not exceeds_rounding(spread, centre, unit):
+    """Return the values less their mean, or zeros if they differ only by rounding.
+
+    Args:
+        values: At least two numbers.
+        divide: Whether to divide by their standard deviation too.
+        unit: The magnitude of the terms that the values were added up from. See `exceeds_rounding`.
+    """
+    mean, spread = fmean(values), stdev(values)
+    if not exceeds_rounding(spread, mean, unit):
         return [0.0] * len(values)
-    return [(value - centre) / (spread if divide else 1) for value in values]
+    if divide:
+        return [(value - mean) / spread for value in values]
+    return [value - mean for value in values]
 
 
-def _among_peers(
+def _standardise_among_peers(
     table: Table, key: Callable[[int, int], Hashable], divide: bool = True, unit: float = 1.0
-) -> list[list[float | None]]:
-    """Each value standardised among the steps with its key. None for a step that has no company."""
-    peers = defaultdict(list)
+) -> dict[_StepIndex, float]:
+    """Standardise each step's number among its peers, which are the steps with an equal `key(i, t)`.
+
+    A step that has no peer is left out of the result. `divide` and `unit` are passed to `standardised`.
+    """
+    peers_by_key = defaultdict(list)
     for i, row in enumerate(table):
         for t in range(len(row)):
-            peers[key(i, t)].append((i, t))
-    result: list[list[float | None]] = [[None] * len(row) for row in table]
-    for places in peers.values():
-        if len(places) > 1:
-            compared = standardised([table[i][t] for i, t in places], divide, unit)
-            for (i, t), value in zip(places, compared, strict=True):
-                result[i][t] = value
+            peers_by_key[key(i, t)].append((i, t))
+    result: dict[_StepIndex, float] = {}
+    for peers in peers_by_key.values():
+        if len(peers) > 1:
+            values = [table[i][t] for i, t in peers]
+            result.update(zip(peers, standardised(values, divide, unit), strict=True))
     return result
 
 
-def _means(table: Sequence[Sequence[float]]) -> list[float]:
+def _as_table(group: Group, numbers: dict[_StepIndex, float]) -> Table:
+    """Return the numbers as a row for each rollout, with 0 for a step that has none."""
+    table = []
+    for i, rollout in enumerate(group):
+        table.append([numbers.get((i, t), 0.0) for t in range(len(rollout.steps))])
+    return table
+
+
+def _observation_key(step: RolloutStep) -> Hashable:
+    """Return a key that is equal for the steps that start from the same observation.
+
+    A move that follows advice knows more than the request did, so the two get different keys.
+    """
+    return step.previous_observation, step.advice_since_move
+
+
+def _distances_to_a_win(group: Group) -> dict[Hashable, int]:
+    """Return the fewest steps to a win from each state that can reach one, in the graph of the group's steps."""
+    predecessors = defaultdict(set)
+    for rollout in group:
+        for step in rollout.steps:
+            predecessors[step.next_state].add(step.state)
+    distance: dict[Hashable, int] = {WON: 0}
+    queue: deque[Hashable] = deque([WON])
+    while queue:
+        state = queue.popleft()
+        for predecessor in predecessors[state]:
+            if predecessor not in distance:
+                distance[predecessor] = distance[state] + 1
+                queue.append(predecessor)
+    return distance
+
+
+def _add_episode_advantages(group: Group, step_advantages: Table, divide: bool) -> Advantages:
+    """Return, for each step, its rollout's standardised outcome plus omega times its step advantage."""
+    outcomes = [rollout.outcome for rollout in group]
+    omega = group.settings.omega
+    steps = []
+    for episode_advantage, row in zip(standardised(outcomes, divide), step_advantages, strict=True):
+        steps.append([episode_advantage + omega * step_advantage for step_advantage in row])
+    return Advantages(steps, outcomes, [fmean(outcomes)] * len(group))
+
+
+def _row_means(table: Table) -> list[float]:
     return [fmean(row) if row else 0.0 for row in table]
-
-
-def _combine(first: Table, second: Table, factor: float) -> Table:
-    return [[a + factor * b for a, b in zip(*rows, strict=True)] for rows in zip(first, second, strict=True)]

@@ -20,7 +20,7 @@ from agents.validation import parse
 
 MAX_SECONDS = 1.0
 MAX_REPEATS = 100_000
-"""Compiling writes out each repeat that a pattern demands, and has no time-out."""
+"""The most repeats that a pattern may demand. Compiling writes each one out, and has no time-out."""
 
 
 @dataclass(frozen=True)
@@ -34,19 +34,22 @@ class Patterns:
         for given in (self.positive, self.negative):
             require(not isinstance(given, str), f"Patterns takes lists, as in [{given!r}], not one text.")
         for pattern in (*self.positive, *self.negative):
-            require(
-                "\b" not in pattern, f"The pattern {pattern!r} has a backspace. In TOML, use single quotes for \\b."
-            )
-            repeats = math.prod(max(1, float(count)) for count in regex.findall(r"\{\s*([0-9]+)", pattern))
-            require(repeats <= MAX_REPEATS, f"The counts in the pattern {pattern!r} multiply to over {MAX_REPEATS:,}.")
-            try:
-                regex.compile(pattern)
-            except (regex.error, RecursionError) as error:
-                raise UserError(f"The pattern {pattern!r} is not a regular expression: {error}.") from error
+            _check_pattern(pattern)
+
+
+def _check_pattern(pattern: str) -> None:
+    require("\b" not in pattern, f"The pattern {pattern!r} has a backspace. In TOML, use single quotes for \\b.")
+    counts = regex.findall(r"\{\s*([0-9]+)", pattern)
+    repeats = math.prod(max(1, float(count)) for count in counts)
+    require(repeats <= MAX_REPEATS, f"The counts in the pattern {pattern!r} multiply to over {MAX_REPEATS:,}.")
+    try:
+        regex.compile(pattern)
+    except (regex.error, RecursionError) as error:
+        raise UserError(f"The pattern {pattern!r} is not a regular expression: {error}.") from error
 
 
 def read_patterns(file: Path) -> Patterns:
-    """A TOML file with the lists `positive` and `negative`."""
+    """Read patterns from a TOML file that has the lists `positive` and `negative`."""
     record = read_options(file)
     try:
         require(bool(record), "it has neither `positive` nor `negative`.")
@@ -57,13 +60,16 @@ def read_patterns(file: Path) -> Patterns:
 
 @dataclass(frozen=True, kw_only=True)
 class Efca:
+    """EFCA's constants. A step's weight is 1 + strength * (alpha * feedback + beta * history), clipped."""
+
     alpha: float = 1.0
     beta: float = 1.0
     strength: float = 0.5
     """The paper's lambda. 0 switches EFCA off."""
     eta: float = 0.3
+    """The history credit is -eta when no step in the window had positive feedback."""
     window: int = 5
-    """The paper's K."""
+    """The paper's K: how many of the latest steps the history credit looks at."""
     failures: int | None = None
     """Failures in a row that give a history credit of -1; None means `window`."""
     min_weight: float = 0.1
@@ -91,13 +97,15 @@ class Match:
 
 @dataclass(frozen=True)
 class Credit:
+    """What EFCA gives one move."""
+
     feedback: int
     history: float
     score: float
     weight: float
     match: Match | None
     window: tuple[int, ...]
-    """The latest feedback credits, this step's last."""
+    """The feedback credits in the history window. The last is this move's."""
 
 
 @functools.lru_cache(maxsize=512)
@@ -106,14 +114,15 @@ def _compiled(pattern: str) -> Any:
 
 
 def feedback_credit(text: str, patterns: Patterns) -> tuple[int, Match | None]:
-    for value, group in ((-1, patterns.negative), (1, patterns.positive)):
-        for pattern in group:
+    """Return -1 if a negative pattern matches the text, else +1 if a positive one does, else 0; and the match."""
+    for credit, candidates in ((-1, patterns.negative), (1, patterns.positive)):
+        for pattern in candidates:
             try:
                 found = _compiled(pattern).search(text, timeout=MAX_SECONDS)
             except TimeoutError as error:
                 raise UserError(f"The pattern {pattern!r} took over {MAX_SECONDS:g} s on one line.") from error
             if found:
-                return value, Match(pattern, *found.span())
+                return credit, Match(pattern, *found.span())
     return 0, None
 
 
@@ -135,9 +144,12 @@ def move_feedback(move: Step, patterns: Patterns, has_tools: bool) -> tuple[int,
 
 
 def history_credit(feedbacks: Sequence[int], efca: Efca) -> float:
-    """The history credit of the last step in `feedbacks`."""
-    run = efca.failures or efca.window
-    if len(feedbacks) >= run and max(feedbacks[-run:]) < 0:
+    """Return the latest move's history credit, given the feedback credits of all the moves up to it.
+
+    It is -1 after a run of failures, -eta after a full window with no progress, and otherwise 0.
+    """
+    failures = efca.failures or efca.window
+    if len(feedbacks) >= failures and max(feedbacks[-failures:]) < 0:
         return -1.0
     if len(feedbacks) >= efca.window and max(feedbacks[-efca.window :]) <= 0:
         return -efca.eta
@@ -145,14 +157,25 @@ def history_credit(feedbacks: Sequence[int], efca: Efca) -> float:
 
 
 def step_credits(moves: Sequence[Step], patterns: Patterns, efca: Efca, has_tools: bool = False) -> list[Credit]:
-    """One Credit for each move. None depends on a later step, so they can be shown live."""
-    feedbacks: list[int] = []
+    """Return a Credit for each move. No credit depends on a later move, so they can be shown during play.
+
+    With the default constants, moves whose feedback credits are +1, 0 and -1 get the weights 1.5, 1 and 0.5.
+
+    Args:
+        moves: The steps that reached the world, in order.
+        patterns: What marks the world's feedback as progress or as failure.
+        efca: The constants.
+        has_tools: Whether the moves are code or tool calls. See `move_feedback`.
+    """
     credits = []
-    lines = [move.feedback or move.observation for move in moves]
-    for t, move in enumerate(moves):
+    feedbacks = []
+    seen_texts = set()
+    for move in moves:
         feedback, match = move_feedback(move, patterns, has_tools)
-        if efca.novel_only and feedback > 0 and lines[t] in lines[:t]:
+        text = move.feedback or move.observation
+        if efca.novel_only and feedback > 0 and text in seen_texts:
             feedback = 0
+        seen_texts.add(text)
         feedbacks.append(feedback)
         history = history_credit(feedbacks, efca)
         score = efca.alpha * feedback + efca.beta * history
@@ -162,34 +185,42 @@ def step_credits(moves: Sequence[Step], patterns: Patterns, efca: Efca, has_tool
 
 
 def discounted_returns(rewards: Sequence[float], gamma: float) -> list[float]:
-    """G_t = sum over k >= t of gamma^(k-t) r_k."""
-    returns = [0.0]
+    """Return G_t = sum over k >= t of gamma^(k-t) r_k, for each t."""
+    backwards = []
+    total = 0.0
     for reward in reversed(rewards):
-        returns.append(reward + gamma * returns[-1])
-    return returns[:0:-1]
+        total = reward + gamma * total
+        backwards.append(total)
+    return backwards[::-1]
 
 
 def reweight(value: float, weight: float) -> float:
-    """weight * G, as in the paper. A negative G takes 2 - weight, so that a good step is still the one that gains.
+    """Return weight * G for the return G in `value`, as in the paper.
 
-    With weights of 1.5 and 0.5, a return of 1 becomes 1.5 and 0.5, and a return of -1 becomes -0.5 and -1.5.
+    A negative G is multiplied by 2 - weight instead, so that a higher weight is always better. With weights of 1.5 and
+    0.5, a return of 1 becomes 1.5 and 0.5, and a return of -1 becomes -0.5 and -1.5.
     """
-    return value * (weight if value >= 0 else max(0.0, 2 - weight))
+    if value >= 0:
+        return value * weight
+    return value * max(0.0, 2 - weight)
 
 
 @dataclass(frozen=True)
 class Overlay:
-    """EFCA on an episode: an item in each list for each of its `moves`."""
+    """EFCA's results for one episode. Each list has an item for each of the episode's `moves`."""
 
     credits: list[Credit]
     returns: list[float]
+    """The discounted returns, before weighting."""
 
     @property
     def reweighted(self) -> list[float]:
+        """The discounted returns, each weighted by its move's credit."""
         return [reweight(plain, credit.weight) for credit, plain in zip(self.credits, self.returns, strict=True)]
 
 
 def overlay(episode: Episode, patterns: Patterns, efca: Efca) -> Overlay:
+    """Return EFCA's credit and the discounted return for each of an episode's moves."""
     moves = episode.moves
     return Overlay(
         step_credits(moves, patterns, efca, episode.notebook),

@@ -6,6 +6,13 @@ That it is given only on advice is this project's choice: nothing else is stored
 BETA = 0.1
 
 
-def memory_bonus(later: int, stored: int, beta: float = BETA) -> float:
-    """beta * 1[N > 0] / (M + 1), with N similar questions still to come and M similar ones already stored."""
-    return beta * (later > 0) / (stored + 1)
+def memory_bonus(later: int, stored: int) -> float:
+    """Return the proxy reward, beta * 1[N > 0] / (M + 1).
+
+    Args:
+        later: N, the number of similar questions that are still to come.
+        stored: M, the number of similar questions that are in memory already.
+    """
+    if later == 0:
+        return 0.0
+    return BETA / (stored + 1)

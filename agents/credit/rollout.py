@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from statistics import fmean
 
 from agents.credit.efca import Credit, Efca, Overlay, Patterns, overlay, reweight
-from agents.episode import Episode
+from agents.episode import Episode, Sample
 
 WON, LOST = ("ending", "won"), ("ending", "lost")
 """The states after a win and after a loss."""
@@ -43,24 +43,25 @@ class RolloutStep:
     text: str
     """All that the policy wrote in this turn, with any thought."""
     cut_off: bool
-    """Whether the limit on tokens stopped it, so that `action` is only a placeholder."""
+    """Whether the turn hit the limit on tokens, so that `action` is only a placeholder."""
     observation: str
     """What the world or the adviser answered."""
     previous_observation: str
-    """The world's latest before the step."""
+    """The world's latest observation before the step."""
     advice_since_move: int
     """How many requests for advice have been made since the world gave `previous_observation`."""
     reward: float
     value: float
     """X: the return from here on, weighted by EFCA, less the cost of the rollout's advice."""
     credit: Credit | None
-    """EFCA's. Advice has none."""
+    """EFCA's credit for the step, or None for a request for advice."""
     is_advice: bool
     reaches_world: bool
-    """False for advice, unless the adviser's answer was submitted as the answer to a question."""
+    """Whether the step sent a command to the world. A request for advice does so only if its answer is submitted."""
     logprobs: tuple[float, ...]
+    """The log-probability of each token that the model chose. It is empty when a script plays."""
     entropies: tuple[float, ...]
-    """Both have an item for each token that the model chose. A script chooses none."""
+    """The entropy, in nats, at each token that the model chose. It is empty when a script plays."""
     predicted_value: float | None
     """The value head's V, which only the method `ppo` has."""
     _states: Callable[[], tuple[Hashable, Hashable]] = field(repr=False, compare=False)
@@ -72,12 +73,12 @@ class RolloutStep:
 
     @property
     def logprob(self) -> float:
-        """Of the whole action."""
+        """The log-probability of the whole action."""
         return sum(self.logprobs, 0.0)
 
     @property
     def entropy(self) -> float:
-        """The mean over the chosen tokens, in nats."""
+        """The mean entropy at the chosen tokens, in nats."""
         return fmean(self.entropies or [0.0])
 
     @property
@@ -87,11 +88,14 @@ class RolloutStep:
 
     @property
     def next_state(self) -> Hashable:
+        """The world's state key after the step, or its observation if it has no keys. A win is WON, a loss LOST."""
         return self._states()[1]
 
 
 @dataclass(frozen=True)
 class Rollout:
+    """One finished episode, with the value and the credit of each of the policy's decisions."""
+
     steps: tuple[RolloutStep, ...]
     episode: Episode = field(repr=False)
     """The whole record, with the task and the token ids."""
@@ -99,7 +103,7 @@ class Rollout:
     gamma: float
     """The discount for each move."""
     state_keys: Callable[[], Sequence[Hashable]] = field(repr=False, compare=False)
-    """Gives the world's own keys, at the start and after each move. They are None in a world that has none."""
+    """Returns the world's state keys, at the start and after each move. Each is None in a world that has none."""
 
     @property
     def success(self) -> bool:
@@ -117,14 +121,17 @@ class Rollout:
 
     @property
     def values(self) -> list[float]:
+        """The value X of each step."""
         return [step.value for step in self.steps]
 
     def for_episode_steps(self, numbers: Sequence[float]) -> list[float]:
-        """From a number for each of `steps` to one for each of the episode's.
+        """Turn a number for each of the rollout's steps into a number for each of the episode's steps.
 
-        The episode has one more if it submitted an adviser's answer. That gets the number of the request.
+        The episode has one step more if it submitted an adviser's answer. That step gets the number of the request.
         """
-        return [*numbers, *numbers[-1:]][: len(self.episode.steps)]
+        if len(self.episode.steps) > len(self.steps):
+            return [*numbers, numbers[-1]]
+        return list(numbers)
 
 
 def make_rollout(
@@ -134,58 +141,101 @@ def make_rollout(
     state_keys: Callable[[], Sequence[Hashable]] = tuple,
     predicted: Sequence[float] | None = None,
 ) -> Rollout:
-    """Work out an episode's credit and values.
+    """Return an episode as a Rollout, with EFCA's credit and the value X of each step.
+
+    Take an episode that asks for advice at a cost of 0.3, makes a move of weight 1.5, and then wins a reward of 1 with
+    a move of weight 1. Without a discount, its three steps have the values 0.7, 1.2 and 0.7.
 
     Args:
-        state_keys: Gives the world's states at the start and after each move. It is called only if they are wanted.
+        episode: The record of what was played.
+        patterns: What marks the world's feedback as progress or as failure.
+        efca: EFCA's constants, which include the discount.
+        state_keys: Returns the world's state keys, at the start and after each move. It is called only if a step's
+            state is read.
         predicted: The value head's V for each of the episode's steps.
     """
-    seen = [episode.observation, *(move.observation for move in episode.moves)]
-    credit, relayed = overlay(episode, patterns, efca), episode.relayed is not None
-    returns = [value + episode.bonus for value in (*credit.returns, 0.0)]
+    moves = episode.moves
+    observations = [episode.observation, *(move.observation for move in moves)]
+    weighting = overlay(episode, patterns, efca)
+    returns = [value + episode.bonus for value in (*weighting.returns, 0.0)]  # The 0 is for advice after the last move.
+
+    # Submitting the adviser's answer was no decision of the policy, so that step is merged into the request.
+    submits_advice = episode.relayed is not None
+    decisions = episode.steps[:-1] if submits_advice else episode.steps
 
     @functools.cache
     def states() -> list[Hashable]:
-        found = [text if key is None else key for text, key in zip(seen, state_keys() or seen, strict=True)]
-        return [*found[:-1], {"won": WON, "lost": LOST}.get(episode.ending or "", found[-1])]
+        return _states_around_moves(episode, observations, state_keys())
 
-    def between(before: int, after: int) -> tuple[Hashable, Hashable]:
+    def state_pair(before: int, after: int) -> tuple[Hashable, Hashable]:
         return states()[before], states()[after]
 
-    steps, move, advice_since_move = [], 0, 0
-    for index, step in enumerate(decisions := episode.steps[: -1 if relayed else None]):
-        reaches_world = step.advice is None or (relayed and index == len(decisions) - 1)
-        own = None if step.advice else credit.credits[move]
-        choices = step.sample.choices if step.sample else ()
+    steps = []
+    move = 0  # The number of moves made so far, which is also the index of the next.
+    advice_since_move = 0
+    for index, step in enumerate(decisions):
+        if step.advice is None:
+            reaches_world = True
+            observation = step.observation
+            credit = weighting.credits[move]
+            weighted_return = reweight(returns[move], credit.weight)
+        else:
+            reaches_world = submits_advice and index == len(decisions) - 1
+            observation = step.advice.answer or ""
+            credit = None
+            weighted_return = returns[move]
+        next_move = move + 1 if reaches_world else move
+        sample = step.sample or Sample(prompt="", text="")
         steps.append(
             RolloutStep(
                 action=step.action,
-                text=step.sample.text if step.sample else "",
-                cut_off=bool(step.sample and step.sample.cut_off),
-                observation=(step.advice.answer or "") if step.advice else step.observation,
-                previous_observation=seen[move],
+                text=sample.text,
+                cut_off=sample.cut_off,
+                observation=observation,
+                previous_observation=observations[move],
                 advice_since_move=advice_since_move,
-                reward=episode.moves[move].reward if reaches_world else 0.0,
+                reward=moves[move].reward if reaches_world else 0.0,
                 # The cost comes off after weighting, or a low weight would soften it.
-                value=(reweight(returns[move], own.weight) if own else returns[move]) - episode.advice_paid,
-                credit=own,
+                value=weighted_return - episode.advice_paid,
+                credit=credit,
                 is_advice=step.advice is not None,
                 reaches_world=reaches_world,
-                logprobs=tuple(choice.logprob for choice in choices),
-                entropies=tuple(choice.entropy for choice in choices),
+                logprobs=tuple(choice.logprob for choice in sample.choices),
+                entropies=tuple(choice.entropy for choice in sample.choices),
                 predicted_value=predicted[index] if predicted else None,
-                _states=functools.partial(between, move, move + reaches_world),
+                _states=functools.partial(state_pair, move, next_move),
             )
         )
-        move += reaches_world
+        move = next_move
         advice_since_move = 0 if reaches_world else advice_since_move + 1
-    return Rollout(tuple(steps), episode, credit, efca.gamma, state_keys)
+    return Rollout(tuple(steps), episode, weighting, efca.gamma, state_keys)
+
+
+def _states_around_moves(episode: Episode, observations: Sequence[str], keys: Sequence[Hashable]) -> list[Hashable]:
+    """Return the state at the start and after each move: the world's key, or the observation where there is no key."""
+    states: list[Hashable] = list(observations)
+    if keys:
+        states = [text if key is None else key for text, key in zip(observations, keys, strict=True)]
+    if episode.ending == "won":
+        states[-1] = WON
+    elif episode.ending == "lost":
+        states[-1] = LOST
+    return states
 
 
 def with_rewards(episode: Episode, rewards: Sequence[float]) -> Episode:
-    """A copy with other rewards, given for each step of its Rollout. That of a request goes to the move after it."""
-    moves = [index for index, step in enumerate(episode.steps) if step.advice is None]
-    totals = dict.fromkeys(moves, 0.0)
-    for index, reward in enumerate(rewards if moves else ()):
-        totals[next((move for move in moves if move >= index), moves[-1])] += reward
-    return replace(episode, steps=[replace(step, reward=totals.get(at, 0.0)) for at, step in enumerate(episode.steps)])
+    """Return a copy of the episode that has these rewards in place of the world's.
+
+    Args:
+        episode: The record of what was played. It is not changed.
+        rewards: A reward for each step of the episode's Rollout. The reward of a request for advice goes to the next
+            move, or to the last move if none follows.
+    """
+    move_indexes = [index for index, step in enumerate(episode.steps) if step.advice is None]
+    totals = [0.0] * len(episode.steps)
+    if move_indexes:
+        for index, reward in enumerate(rewards):
+            next_move = next((move for move in move_indexes if move >= index), move_indexes[-1])
+            totals[next_move] += reward
+    steps = [replace(step, reward=total) for step, total in zip(episode.steps, totals, strict=True)]
+    return replace(episode, steps=steps)

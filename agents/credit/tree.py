@@ -13,18 +13,19 @@ from agents.credit.efca import reweight
 from agents.credit.rollout import Rollout, RolloutStep, advantage_over
 
 END = object()
-"""What follows a rollout's last step. It is worth nothing."""
+"""The state after a rollout's last step. Its value is 0."""
 
 
 @dataclass(frozen=True)
-class Tree:
-    """Each list has a number for each step of each rollout."""
+class Measurement:
+    """What measured credit found for one group."""
 
     values: list[list[float]]
-    """The step's reward less its cost, plus the discounted value of the state after it."""
+    """For each step of each rollout, its reward less its cost, plus the discounted value of the state after it."""
     advantages: list[list[float]]
+    """The advantage of each step of each rollout."""
     baselines: list[float]
-    """For each rollout, that of its first draw."""
+    """For each rollout, the baseline of its first draw."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,78 +39,110 @@ class _Transition:
 
 
 _Draws = Mapping[Hashable, Sequence[_Transition]]
+"""The draws that were made in each state."""
 _Amount = Callable[[_Transition], float]
+"""Returns what is summed along a path: a step's reward, or its cost."""
 
 
-def measure(group: Sequence[Rollout]) -> Tree:
-    """A draw's advantage is its value less the mean value of the other draws from its state.
+def measure(group: Sequence[Rollout]) -> Measurement:
+    """Return the value and the advantage of each step of a group's rollouts.
 
-    Where there is no other, the baseline moves with the value, so the draw keeps the advantage of the step before it,
-    apart from EFCA's weight. An inherited step has 0, as it is trained in the rollout that drew it.
+    A draw's advantage is its value less the mean value of the other draws from its state. Where there is no other,
+    the baseline moves with the value, so the draw keeps the advantage of the step before it, apart from EFCA's weight.
+    An inherited step has the advantage 0, as it is trained in the rollout that drew it.
 
     With no discount and the rollouts "a b" (won), "a c" (lost, and branched after a) and "d" (lost), a is worth 0.5.
     So a has the advantage 0.5, d has -0.5, b has 1 and c has -1.
     """
-    played = list(map(_transitions, group))
+    paths = [_transitions(rollout) for rollout in group]
     draws: dict[Hashable, list[_Transition]] = defaultdict(list)
-    for rollout, steps in zip(group, played, strict=True):
-        for step in steps[rollout.episode.inherited_steps :]:
+    for rollout, path in zip(group, paths, strict=True):
+        for step in path[rollout.episode.inherited_steps :]:
             draws[step.state].append(step)
-    gains = _expected_sums(played, draws, lambda step: step.reward)
-    costs = _expected_sums(played, draws, lambda step: step.cost)
+
+    gains = _expected_sums(paths, draws, lambda step: step.reward)
+    costs = _expected_sums(paths, draws, lambda step: step.cost)
     values = {step: gains[step] - costs[step] for step in gains}
     # The cost comes off after weighting, or a low weight would soften it.
     weighted = {step: reweight(gains[step], step.weight) - costs[step] for step in gains}
-    advantages, first_baselines = [], []
-    for rollout, steps in zip(group, played, strict=True):
-        row, baselines = [0.0] * rollout.episode.inherited_steps, list[float]()
-        for t, step in enumerate(steps[len(row) :], len(row)):
-            if others := [weighted[other] for other in draws[step.state] if other is not step]:
-                baselines.append(fmean(others))
+
+    step_values, advantages, first_baselines = [], [], []
+    for rollout, path in zip(group, paths, strict=True):
+        inherited = rollout.episode.inherited_steps
+        row = [0.0] * inherited
+        baselines: list[float] = []
+        for t in range(inherited, len(path)):
+            step = path[t]
+            other_draws = [weighted[other] for other in draws[step.state] if other is not step]
+            if other_draws:
+                baseline = fmean(other_draws)
+            elif baselines:
+                baseline = baselines[-1] + values[step] - values[path[t - 1]]
             else:
-                baselines.append(baselines[-1] + values[step] - values[steps[t - 1]] if baselines else weighted[step])
-            row.append(advantage_over(weighted[step], baselines[-1]))
+                baseline = weighted[step]
+            baselines.append(baseline)
+            row.append(advantage_over(weighted[step], baseline))
+        step_values.append([values[step] for step in path])
         advantages.append(row)
         first_baselines.append(baselines[0] if baselines else 0.0)
-    return Tree([[values[step] for step in steps] for steps in played], advantages, first_baselines)
+    return Measurement(step_values, advantages, first_baselines)
 
 
 def _transitions(rollout: Rollout) -> list[_Transition]:
-    """A request pays for its own advice and takes no time, and the last step gets the proxy bonus."""
-    states, episode, found = [*_states(rollout), END], rollout.episode, []
-    for t, (step, own) in enumerate(zip(rollout.steps, episode.steps, strict=False)):
-        reward = step.reward + (episode.bonus if states[t + 1] is END else 0.0)
-        cost = own.advice.cost if own.advice else 0.0
+    """Return a transition for each step of the rollout.
+
+    A request for advice pays its own cost and is not discounted. The last step gets the proxy bonus.
+    """
+    episode = rollout.episode
+    states = [*_states(rollout), END]
+    transitions = []
+    for t, step in enumerate(rollout.steps):
+        reward = step.reward
+        if states[t + 1] is END:
+            reward += episode.bonus
+        advice = episode.steps[t].advice
+        cost = advice.cost if advice else 0.0
         discount = 1.0 if step.is_advice else rollout.gamma
-        found.append(_Transition(states[t], states[t + 1], reward, cost, discount, step.weight))
-    return found
+        transitions.append(_Transition(states[t], states[t + 1], reward, cost, discount, step.weight))
+    return transitions
 
 
 def _states(rollout: Rollout) -> list[Hashable]:
-    """Before each step: the world's state key with what the agent has found out, or else the whole path.
+    """Return the state before each step: the world's state key, together with what the agent has found out.
 
-    An observation cannot stand in for a key, since one text, such as "ok", may come in unlike states.
+    In a world without keys, the state is the whole path so far. An observation cannot stand in for a key, since one
+    text, such as "ok", may come in unlike states.
     """
-    steps, keys = rollout.steps, rollout.state_keys()
+    keys = rollout.state_keys()
     if not keys or None in keys:
-        return [tuple((each.action, each.observation) for each in steps[:t]) for t in range(len(steps))]
-    states, known = list[Hashable](), frozenset[str]()
-    for step in steps:
-        states.append((step.state, known))
-        if _informs(step):
-            known |= {step.observation}
+        path = tuple((step.action, step.observation) for step in rollout.steps)
+        return [path[:t] for t in range(len(path))]
+    states: list[Hashable] = []
+    found_out: frozenset[str] = frozenset()
+    for step in rollout.steps:
+        states.append((step.state, found_out))
+        if _only_informs(step):
+            found_out |= {step.observation}
     return states
 
 
-def _informs(step: RolloutStep) -> bool:
-    """Advice or a look changes nothing in the world. Unless its reply made a new state, it would count as wasted."""
-    return step.state == step.next_state and not (step.credit and step.credit.feedback < 0)
+def _only_informs(step: RolloutStep) -> bool:
+    """Return whether the step left the world unchanged without failing, as advice and a look do.
+
+    The reply to such a step has to make a new state, or the step would count as wasted.
+    """
+    failed = step.credit is not None and step.credit.feedback < 0
+    return step.state == step.next_state and not failed
 
 
-def _expected_sums(played: Sequence[Sequence[_Transition]], draws: _Draws, amount: _Amount) -> dict[_Transition, float]:
+def _expected_sums(paths: Sequence[Sequence[_Transition]], draws: _Draws, amount: _Amount) -> dict[_Transition, float]:
     """Return each step's own amount, plus the discounted sum that is expected from the state after it."""
-    later = _state_values(draws, amount)
-    return {step: amount(step) + step.discount * later.get(step.next_state, 0.0) for steps in played for step in steps}
+    state_values = _state_values(draws, amount)
+    sums = {}
+    for path in paths:
+        for step in path:
+            sums[step] = amount(step) + step.discount * state_values.get(step.next_state, 0.0)
+    return sums
 
 
 def _state_values(draws: _Draws, amount: _Amount) -> dict[Hashable, float]:
@@ -122,10 +155,13 @@ def _state_values(draws: _Draws, amount: _Amount) -> dict[Hashable, float]:
 
     if not draws:
         return {}
-    number = {state: at for at, state in enumerate(draws)}
-    system = identity(len(number), format="lil")
+    index_of = {state: index for index, state in enumerate(draws)}
+    matrix = identity(len(draws), format="lil")
+    mean_amounts = []
     for state, steps in draws.items():
-        for step in (step for step in steps if step.next_state is not END):
-            system[number[state], number[step.next_state]] -= step.discount / len(steps)
-    amounts = [fmean(map(amount, steps)) for steps in draws.values()]
-    return dict(zip(draws, spsolve(system.tocsc(), amounts).tolist(), strict=True))
+        mean_amounts.append(fmean(amount(step) for step in steps))
+        for step in steps:
+            if step.next_state is not END:
+                matrix[index_of[state], index_of[step.next_state]] -= step.discount / len(steps)
+    solution = spsolve(matrix.tocsc(), mean_amounts)
+    return dict(zip(draws, solution.tolist(), strict=True))
