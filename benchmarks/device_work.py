@@ -12,7 +12,7 @@ from agents.models.model import LanguageModel
 from agents.models.request import CacheSlot, NeedTokens
 from agents.models.sampler import sample
 from agents.training.learner import Learner
-from agents.training.loop import roll_out, worth_training
+from agents.training.loop import filter_rollouts, roll_out
 from agents.training.objective import Objective
 from agents.training.presets import load_settings
 from agents.training.task_schedule import TaskSchedule
@@ -60,7 +60,7 @@ def updating(gpu: Device, model: str, rollouts: int) -> Work:
     worlds = TaskSchedule(settings.task_spec().source(), 1, 0).worlds(1)
     objective = Objective(learner, groups := roll_out(learner, worlds, 1))
     before = _so_far(gpu)
-    objective.accumulate(worth_training(learner, groups)[0])
+    objective.accumulate(filter_rollouts(learner, groups)[0])
     return _between(before, _so_far(gpu))
 
 

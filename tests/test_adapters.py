@@ -107,5 +107,5 @@ def test_the_starter_is_the_one_that_runs_of_the_first_format_began_with():
 @pytest.mark.skipif(sys.platform != "linux", reason="It reads the process's memory map.")
 def test_a_resumed_optimiser_does_not_keep_its_checkpoint_mapped(taught, tmp_path):
     learner = Learner(taught.pinned_settings(), lambda: None)
-    assert restore_checkpoint(shutil.copytree(taught.checkpoints, tmp_path / "checkpoints"), learner)
+    assert restore_checkpoint(Run(shutil.copytree(taught.folder, tmp_path / "run")), learner)
     assert learner.optimizer.state and str(tmp_path) not in Path("/proc/self/maps").read_text()

@@ -59,7 +59,7 @@ def test_running_out_of_memory_halves_the_batch_and_changes_nothing_else(quick, 
     expected, room = gradient(learner, groups)[0], {"tokens": 140}
     fail_passes(monkeypatch, lambda model, tokens: tokens > room["tokens"])
     assert torch.allclose(gradient(learner, groups)[0], expected, atol=1e-5)
-    assert (learner.limits.micro_batch_tokens, learner.limits.recomputing) == (128, False)
+    assert (learner.limits.micro_batch_tokens, learner.limits.gradient_checkpointing) == (128, False)
     monkeypatch.setattr("tests.training.Learner", lambda *arguments: learner)
     again = rolled_out(learner.settings)[1]
     assert learner.limits.side_by_side < 24
@@ -75,13 +75,13 @@ def test_an_episode_that_is_too_long_by_itself_gets_checkpointing_and_no_smaller
     expected = gradient(learner, groups)[0]
     fail_passes(monkeypatch, lambda model, tokens: not model.decoder.recomputing)
     assert torch.allclose(gradient(learner, groups)[0], expected, atol=1e-5)
-    assert (learner.limits.micro_batch_tokens, learner.limits.recomputing) == (16, True)
+    assert (learner.limits.micro_batch_tokens, learner.limits.gradient_checkpointing) == (16, True)
 
 
 def test_limits_grow_back_and_wait_longer_after_each_try_that_fails():
-    limits, sizes = Limits(1024, 24, recomputing=False), []
+    limits, sizes = Limits(1024, 24, gradient_checkpointing=False), []
     for iteration in range(24):
-        limits.relax()
+        limits.grow_back()
         sizes.append(limits.micro_batch_tokens)
         while limits.micro_batch_tokens > (256 if iteration == 0 else 512 if iteration < 10 else 1024):
             limits.shrink_update(divisible=True)

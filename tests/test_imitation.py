@@ -11,9 +11,10 @@ from agents.agile.players import SCRIPTED
 from agents.episode import AgentSettings
 from agents.evaluation.harness import Agent, play_tasks
 from agents.training.demonstrations import corrected, demonstrate
+from agents.training.new_run import validate
 from agents.training.presets import load_settings
 from agents.training.process import run_training
-from agents.training.run import Run, validate
+from agents.training.run import Run
 from agents.worlds import task_source
 from tests.helpers import open_world
 

@@ -1,8 +1,8 @@
 """The credit study's model and settings."""
 
 from agents.training.names import method_name
+from agents.training.new_run import validate
 from agents.training.presets import load_settings
-from agents.training.run import validate
 from benchmarks import test_bed
 
 

@@ -24,9 +24,10 @@ from agents.models.spec import resolve, usual_settings
 from agents.training.demonstrations import demonstrate
 from agents.training.imitation import token_targets
 from agents.training.names import method_name
+from agents.training.new_run import validate
 from agents.training.presets import about_preset, load_settings, preset_files, quick_preset
 from agents.training.process import run_training
-from agents.training.run import Run, validate
+from agents.training.run import Run
 from agents.worlds import task_source
 from playground.ui.train import behaviour, run_view
 from playground.workspace import Workspace

@@ -11,7 +11,7 @@ from pytest import approx
 from agents.episode import Advice, Choice, Reflection, Sample, Step
 from agents.models.scoring import score
 from agents.training import loss
-from agents.training.loop import roll_out, update, worth_training
+from agents.training.loop import filter_rollouts, roll_out, update
 from agents.training.metrics import rollout_metrics
 from agents.training.objective import Objective
 from agents.training.rollouts import most_are_done
@@ -25,7 +25,7 @@ pytestmark = cpu_only
 
 def gradient(learner, groups):
     objective = Objective(learner, groups)
-    seen = objective.accumulate([each for group in worth_training(learner, groups) for each in group])
+    seen = objective.accumulate([each for group in filter_rollouts(learner, groups) for each in group])
     found = flat(each.grad for each in learner.parameters)
     learner.optimizer.zero_grad()
     return found, seen

@@ -19,19 +19,20 @@ from agents.training.run import Run
 
 def main(arguments: list[str]) -> int:
     spin_briefly()
+    options = arguments[1:]
     try:
-        if not arguments or arguments[1:] not in ([], ["--probe"], ["--launch"], ["--in-sweep"], ["--start"]):
+        if not arguments or options not in ([], ["--probe"], ["--launch"], ["--in-sweep"], ["--start"]):
             raise UserError("Usage: python -m agents.training RUN_FOLDER")
         run = Run(Path(arguments[0]).resolve())
-        if arguments[1:] == ["--launch"]:
+        if options == ["--launch"]:
             return launch_processes(run)
-        if arguments[1:] == ["--probe"]:
+        if options == ["--probe"]:
             with libraries.loading():
                 from agents.training.probe import probe
 
             print(json.dumps(asdict(probe(run.settings))))
         else:
-            run_training(run, queue=not arguments[1:], only_start="--start" in arguments[1:])
+            run_training(run, queue=not options, only_start=options == ["--start"])
     except UserError as error:
         print(f"Error: {error}", file=sys.stderr)
         return 2

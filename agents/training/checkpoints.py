@@ -16,13 +16,16 @@ from safetensors.torch import load, save_file
 from agents.errors import UserError
 from agents.models.spec import ADAPTER_CONFIG, ADAPTER_FORMAT, ADAPTER_NOTE, ADAPTER_WEIGHTS, context_form
 from agents.training.learner import Learner
+from agents.training.new_run import FIRST_ADAPTER
+from agents.training.run import Run
 
 _VALUE_HEAD = "value_head.safetensors"
 _OPTIMIZER = "optimizer.safetensors"
 
 
 @contextlib.contextmanager
-def _whole(folder: Path) -> Iterator[Path]:
+def _atomic_folder(folder: Path) -> Iterator[Path]:
+    """Yield a scratch folder, which becomes `folder` if the block ends without an error."""
     scratch = folder.with_name(".partial")
     shutil.rmtree(scratch, ignore_errors=True)
     try:
@@ -44,7 +47,10 @@ def _save_weights(learner: Learner, folder: Path, dtype: torch.dtype) -> None:
 
 
 def adapter_dtype(learner: Learner) -> torch.dtype:
-    """A warm start is saved in bf16, to be small enough to ship. LOOP's small changes would not survive that."""
+    """Return the dtype in which the run's adapters are saved.
+
+    A warm start is saved in bf16, to be small enough to ship. LOOP's small changes would not survive that.
+    """
     return torch.bfloat16 if learner.settings.method == "imitation" else torch.float32
 
 
@@ -55,19 +61,21 @@ def export_adapter(learner: Learner, folder: Path) -> None:
     config |= {"base_model_name_or_path": spec.model, "revision": spec.revision, "inference_mode": True}
     note = {"format": ADAPTER_FORMAT, "quantization": settings.quantization}
     note |= context_form(settings.agent)
-    with _whole(folder) as scratch:
+    with _atomic_folder(folder) as scratch:
         _save_weights(learner, scratch, adapter_dtype(learner))
         (scratch / ADAPTER_CONFIG).write_text(json.dumps(config, indent=2, default=sorted) + "\n")
         (scratch / ADAPTER_NOTE).write_text(json.dumps(note) + "\n")
 
 
-def save_checkpoint(root: Path, iteration: int, learner: Learner) -> None:
+def save_checkpoint(run: Run, iteration: int, learner: Learner) -> None:
     """Write a checkpoint and only then remove the earlier ones."""
-    earlier = list(root.glob("[0-9]*"))
-    with _whole(root / f"{iteration:05}") as scratch:
+    earlier = list(run.checkpoints.glob("[0-9]*"))
+    with _atomic_folder(run.checkpoints / f"{iteration:05}") as scratch:
         _save_weights(learner, scratch, torch.float32)
-        state, names = learner.optimizer.state_dict()["state"], learner.parameter_names
-        tensors = {f"{names[index]}/{part}": value.cpu() for index in state for part, value in state[index].items()}
+        tensors = {}
+        for index, state in learner.optimizer.state_dict()["state"].items():
+            for part, tensor in state.items():
+                tensors[f"{learner.parameter_names[index]}/{part}"] = tensor.cpu()
         save_file(tensors, scratch / _OPTIMIZER)
         if learner.value_head is not None:
             save_file({"weight": learner.value_head.detach().cpu()}, scratch / _VALUE_HEAD)
@@ -75,29 +83,33 @@ def save_checkpoint(root: Path, iteration: int, learner: Learner) -> None:
         shutil.rmtree(folder)
 
 
-def restore_checkpoint(root: Path, learner: Learner) -> int:
-    """Load the newest checkpoint, and return its iteration; 0 if there is none."""
-    folder = max(root.glob("[0-9]*"), default=None)
+def restore_checkpoint(run: Run, learner: Learner) -> int:
+    """Load the run's newest checkpoint into the learner, and return its iteration, or 0 if there is none."""
+    folder = run.checkpoint()
     if folder is None:
         return 0
-    weights = _load(folder / ADAPTER_WEIGHTS)
-    own = get_peft_model_state_dict(learner.model.network, save_embedding_layers=False)
-    if {name: each.shape for name, each in weights.items()} != {name: each.shape for name, each in own.items()}:
+    saved = _load(folder / ADAPTER_WEIGHTS)
+    current = get_peft_model_state_dict(learner.model.network, save_embedding_layers=False)
+    if _shapes(saved) != _shapes(current):
         raise UserError(
             f"The checkpoint {folder} does not fit the adapter that the run began with, which has been replaced since. "
-            f"Copy the earlier one's files into {root.parent / 'files' / 'adapter'}, and resume."
+            f"Copy the earlier one's files into {run.folder / FIRST_ADAPTER}, and resume."
         )
-    set_peft_model_state_dict(learner.model.network, weights)
+    set_peft_model_state_dict(learner.model.network, saved)
     if learner.value_head is not None:
         learner.value_head.data.copy_(_load(folder / _VALUE_HEAD)["weight"])
     state: defaultdict[int, dict[str, torch.Tensor]] = defaultdict(dict)
-    for key, value in _load(folder / _OPTIMIZER).items():
+    for key, tensor in _load(folder / _OPTIMIZER).items():
         name, _, part = key.partition("/")
-        state[learner.parameter_names.index(name)][part] = value
+        state[learner.parameter_names.index(name)][part] = tensor
     learner.optimizer.load_state_dict(learner.optimizer.state_dict() | {"state": state})
     return int(folder.name)
 
 
+def _shapes(tensors: dict[str, torch.Tensor]) -> dict[str, torch.Size]:
+    return {name: tensor.shape for name, tensor in tensors.items()}
+
+
 def _load(file: Path) -> dict[str, torch.Tensor]:
-    """Read, not memory-mapped: Windows cannot delete a file while a tensor still maps it."""
+    """Read a file of tensors without mapping it into memory. Windows cannot delete a file that a tensor maps."""
     return {name: tensor.clone() for name, tensor in load(file.read_bytes()).items()}

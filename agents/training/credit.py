@@ -17,22 +17,28 @@ from agents.worlds.protocol import World, state_keys
 
 @dataclass(frozen=True)
 class ScoredGroup:
-    """The rollouts of one task. Each list has an item for each."""
+    """The rollouts of one task, with their advantages. Each list has an item for each rollout."""
 
     episodes: list[Episode]
-    """As they were played, with the world's own rewards."""
+    """The episodes as they were played, with the world's own rewards."""
     advantages: Advantages
-    """For each of the episodes' steps."""
+    """The estimator's result, whose `steps` have a number for each step of each episode."""
     values: Table
-    """X, which is also the value head's target."""
+    """The value X of each step, which is also the value head's target."""
     credit: list[Overlay]
     training_scores: list[float] | None
-    """The total scores by the run's own reward function, if it has one."""
+    """The total scores by the run's own reward function, or None if it has none."""
 
 
 class CreditRule:
+    """A run's reward function, EFCA patterns and estimator, loaded and ready to score groups.
+
+    Args:
+        settings: The run's settings, which name all three.
+        saved_functions: The run's copies of the user's files, which are used in place of the originals.
+    """
+
     def __init__(self, settings: Settings, saved_functions: Mapping[Kind, Path] | None = None) -> None:
-        """`saved_functions` are a run's copies of the user's files, which are used in place of the originals."""
         saved = saved_functions or {}
         self._settings = settings
         self._patterns = read_patterns(Path(settings.patterns)) if settings.patterns else None
@@ -40,15 +46,23 @@ class CreditRule:
         self._reward = None if settings.reward is None else load_reward(settings.reward, saved.get("rewards"))
 
     def score(self, world: World, episodes: list[Episode], predicted: Table | None = None) -> ScoredGroup:
-        """`world` is a new game of the episodes' task, and `predicted` the value head's V for each step."""
-        rollouts = [
-            self._rollout(world, each, predicted[at] if predicted else None) for at, each in enumerate(episodes)
-        ]
-        found = self._estimate(group := Group(rollouts, self._settings.advantage))
-        steps = [rollout.for_episode_steps(row) for rollout, row in zip(rollouts, found.steps, strict=True)]
-        scores = [rollout.episode.total_score for rollout in rollouts] if self._reward else None
-        credit = [rollout.efca for rollout in rollouts]
-        return ScoredGroup(episodes, replace(found, steps=steps), group.values, credit, scores)
+        """Return the episodes of one task with their advantages.
+
+        Args:
+            world: A new game of that task. It is copied if the episodes must be replayed to find their states.
+            episodes: The finished episodes.
+            predicted: The value head's V for each step of each episode, if the method is PPO.
+        """
+        group = Group([], self._settings.advantage)
+        for index, episode in enumerate(episodes):
+            group.append(self._rollout(world, episode, predicted[index] if predicted else None))
+        advantages = self._estimate(group)
+        steps = [rollout.for_episode_steps(row) for rollout, row in zip(group, advantages.steps, strict=True)]
+        training_scores = None
+        if self._reward:
+            training_scores = [rollout.episode.total_score for rollout in group]
+        credit = [rollout.efca for rollout in group]
+        return ScoredGroup(episodes, replace(advantages, steps=steps), group.values, credit, training_scores)
 
     def _rollout(self, world: World, episode: Episode, predicted: Sequence[float] | None) -> Rollout:
         @functools.cache

@@ -1,10 +1,10 @@
-"""What can be taken out of a run. A target appears whole or not at all, and is never overwritten."""
+"""Exports a run's adapter, rollouts or metrics. A target appears whole or not at all, and is never overwritten."""
 
 import csv
 import json
 import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +14,18 @@ from agents.models.spec import resolve
 from agents.training.card import model_card
 from agents.training.run import Run
 
-_FP32_OVER_STORED = 2.3  # Weights stored in bf16, with room to work.
+_MERGE_MEMORY_FACTOR = 2.3  # Weights that are stored in bf16 are merged in fp32, and need some room to work.
 
 
 def export(run: Run, kind: str, target: Path, best: bool = False) -> Path:
-    """With `best`, the adapter is the best of the evaluations during training, and not the newest."""
+    """Write an export of the run, and return its path.
+
+    Args:
+        run: The run, which may still be going.
+        kind: What to export, as a key of KINDS.
+        target: The file or folder to make. It must not exist.
+        best: Whether to take the adapter that did best in the evaluations during training, and not the newest.
+    """
     if kind not in KINDS:
         raise unknown("kind of export", kind, KINDS)
     run.metrics()  # Refuses a later release's run.
@@ -27,22 +34,26 @@ def export(run: Run, kind: str, target: Path, best: bool = False) -> Path:
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".export", dir=target.parent) as scratch:
-            KINDS[kind](run, Path(scratch) / "whole", best)
-            return (Path(scratch) / "whole").rename(target)
+            unfinished = Path(scratch) / "export"
+            KINDS[kind](run, unfinished, best)
+            return unfinished.rename(target)
     except OSError as error:
         raise UserError(f"Cannot write {target}: {error}.") from error
 
 
 def chosen_adapter(run: Run, best: bool) -> Path:
-    if folder := run.best_adapter() if best else run.adapter():
+    """Return the folder of the run's best or newest adapter. Raise a UserError if it has no such adapter."""
+    folder = run.best_adapter() if best else run.adapter()
+    if folder:
         return folder
-    raise UserError(
-        f"{run.name} has no best adapter: that takes eval.every." if best else f"{run.name} has no adapter yet."
-    )
+    if best:
+        raise UserError(f"{run.name} has no best adapter: that takes eval.every.")
+    raise UserError(f"{run.name} has no adapter yet.")
 
 
 def _adapter(run: Run, target: Path, best: bool) -> None:
-    shutil.copytree(adapter := chosen_adapter(run, best), target)
+    adapter = chosen_adapter(run, best)
+    shutil.copytree(adapter, target)
     (target / "README.md").write_text(model_card(run, adapter, merged=False), encoding="utf-8")
 
 
@@ -54,10 +65,10 @@ def _merged(run: Run, target: Path, best: bool) -> None:
     from agents.models.hub import fetch
 
     spec = resolve(adapter=str(adapter))
-    needed = _FP32_OVER_STORED * sum(
-        file.stat().st_size for file in fetch(spec.model, spec.revision).glob("*.safetensors")
-    )
-    if needed > (free := psutil.virtual_memory().available):
+    weight_files = fetch(spec.model, spec.revision).glob("*.safetensors")
+    needed = _MERGE_MEMORY_FACTOR * sum(file.stat().st_size for file in weight_files)
+    free = psutil.virtual_memory().available
+    if needed > free:
         raise UserError(f"Merging takes about {needed / 1e9:.0f} GB of memory, and {free / 1e9:.0f} GB are free.")
     with libraries.loading():
         from agents.models.loading import load_merged
@@ -73,45 +84,49 @@ def _rollouts(run: Run, target: Path, best: bool) -> None:
         raise UserError(f"{run.name} has no rollouts.")
     with target.open("w", encoding="utf-8") as out:
         for iteration in iterations:
-            with run.file("rollouts", iteration).open(encoding="utf-8") as lines:
-                for number, group in enumerate(run.groups(iteration)):
-                    for advantages, line in zip(group.advantages, lines, strict=False):
-                        place = {
-                            "format": EPISODE_FORMAT,
-                            "iteration": iteration,
-                            "group": number,
-                            "advantages": advantages,
-                        }
-                        out.write(json.dumps(place | json.loads(line)) + "\n")
+            for record in _rollout_records(run, iteration):
+                out.write(json.dumps(record) + "\n")
+
+
+def _rollout_records(run: Run, iteration: int) -> Iterator[dict[str, Any]]:
+    """Yield each stored episode of an iteration, with the number of its group and its advantages."""
+    with run.file("rollouts", iteration).open(encoding="utf-8") as lines:
+        for number, group in enumerate(run.groups(iteration)):
+            for advantages, line in zip(group.advantages, lines, strict=False):
+                header = {"format": EPISODE_FORMAT, "iteration": iteration, "group": number, "advantages": advantages}
+                yield header | json.loads(line)
 
 
 def scalars(row: dict[str, Any]) -> dict[str, Any]:
-    """An iteration's metrics without their lists, and with the held-out figures beside the others."""
-    found = {name: value for name, value in row.items() if not isinstance(value, list | dict)}
+    """Return an iteration's metrics as a flat row: without its lists, and with its evaluation as `held_out_*`."""
+    flat = {name: value for name, value in row.items() if not isinstance(value, list | dict)}
     if held_out := row.get("held_out"):
-        figures = {name: held_out[name] for name in ("success", "total_score", "advice_rate", "episodes")}
-        figures["low"], figures["high"] = held_out["interval"]
-        found |= {f"held_out_{name}": value for name, value in figures.items()}
-    return found
+        for name in ("success", "total_score", "advice_rate", "episodes"):
+            flat[f"held_out_{name}"] = held_out[name]
+        flat["held_out_low"], flat["held_out_high"] = held_out["interval"]
+    return flat
 
 
-def _scalars(run: Run) -> list[dict[str, Any]]:
-    rows = list(map(scalars, run.metrics()))
+def _scalar_rows(run: Run) -> list[dict[str, Any]]:
+    rows = [scalars(row) for row in run.metrics()]
     if not rows:
         raise UserError(f"{run.name} has not finished an iteration yet.")
     return rows
 
 
 def _metrics(run: Run, target: Path, best: bool) -> None:
-    rows = _scalars(run)
+    rows = _scalar_rows(run)
+    columns: list[str] = []
+    for row in rows:
+        columns += [name for name in row if name not in columns]
     with target.open("w", encoding="utf-8", newline="") as out:
-        writer = csv.DictWriter(out, list(dict.fromkeys(name for row in rows for name in row)))
+        writer = csv.DictWriter(out, columns)
         writer.writeheader()
         writer.writerows(rows)
 
 
 def _tensorboard(run: Run, target: Path, best: bool) -> None:
-    rows = _scalars(run)
+    rows = _scalar_rows(run)
     try:
         from tensorboardX import SummaryWriter
     except ImportError as error:

@@ -4,43 +4,56 @@ from typing import Any
 
 
 class Limits:
-    def __init__(self, micro_batch_tokens: int, side_by_side: int, recomputing: bool) -> None:
+    """The current values of the settings that trade speed for memory."""
+
+    def __init__(self, micro_batch_tokens: int, side_by_side: int, gradient_checkpointing: bool) -> None:
         self.micro_batch_tokens = micro_batch_tokens
         self.side_by_side = side_by_side
-        self.recomputing = recomputing
-        """Whether gradient checkpointing is on."""
-        self._earlier: list[tuple[str, Any]] = []
-        self._calm, self._patience, self._relaxed = 0, 1, False
+        self.gradient_checkpointing = gradient_checkpointing
+        self._undo_stack: list[tuple[str, Any]] = []
+        self._iterations_since_change = 0
+        self._iterations_to_wait = 1
+        self._just_grew = False
 
     def shrink_update(self, divisible: bool) -> str | None:
-        """Say what was changed; None if nothing more can be. `divisible`: whether the failed pass had several contexts.
+        """Make an update need less memory. Return the change in words, or None if nothing is left to change.
 
-        A smaller micro-batch cannot help a context that is too long by itself, so that gets checkpointing at once.
+        Args:
+            divisible: Whether the pass that ran out of memory had several contexts. A smaller micro-batch cannot help
+                a context that is too long by itself, so that gets gradient checkpointing at once.
         """
         if divisible and self.micro_batch_tokens > 1:
-            self._change("micro_batch_tokens", self.micro_batch_tokens // 2)
+            self._shrink("micro_batch_tokens", self.micro_batch_tokens // 2)
             return f"micro_batch_tokens = {self.micro_batch_tokens}"
-        if not self.recomputing:
-            self._change("recomputing", True)
+        if not self.gradient_checkpointing:
+            self._shrink("gradient_checkpointing", True)
             return "gradient checkpointing"
         return None
 
     def shrink_play(self) -> str | None:
+        """Halve the number of episodes that are played at once. Return the change in words, or None if it is 1."""
         if self.side_by_side == 1:
             return None
-        self._change("side_by_side", self.side_by_side // 2)
+        self._shrink("side_by_side", self.side_by_side // 2)
         return f"side_by_side = {self.side_by_side}"
 
-    def relax(self) -> None:
-        """Before each iteration. After a calm one, the latest change is undone; each failed try doubles the wait."""
-        self._relaxed = bool(self._earlier) and self._calm >= self._patience
-        if self._relaxed:
-            setattr(self, *self._earlier.pop())
-            self._calm = 0
-        self._calm += 1
+    def grow_back(self) -> None:
+        """Undo the latest change, if memory has sufficed for long enough. Call this before each iteration.
 
-    def _change(self, name: str, value: Any) -> None:
-        self._earlier.append((name, getattr(self, name)))
+        The wait is one iteration at first. It doubles whenever memory runs out straight after growing back.
+        """
+        self._just_grew = False
+        if self._undo_stack and self._iterations_since_change >= self._iterations_to_wait:
+            name, earlier_value = self._undo_stack.pop()
+            setattr(self, name, earlier_value)
+            self._iterations_since_change = 0
+            self._just_grew = True
+        self._iterations_since_change += 1
+
+    def _shrink(self, name: str, value: Any) -> None:
+        self._undo_stack.append((name, getattr(self, name)))
         setattr(self, name, value)
-        self._patience *= 2 if self._relaxed else 1
-        self._calm, self._relaxed = 0, False
+        if self._just_grew:
+            self._iterations_to_wait *= 2
+        self._iterations_since_change = 0
+        self._just_grew = False

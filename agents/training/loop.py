@@ -7,8 +7,9 @@
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from random import Random
 from typing import Any
 
@@ -16,7 +17,7 @@ from agents.training.credit import ScoredGroup
 from agents.training.learner import Learner, batches
 from agents.training.memory import RunMemory
 from agents.training.metrics import rollout_metrics, update_metrics
-from agents.training.objective import Objective
+from agents.training.objective import Objective, SegmentStats
 from agents.training.rollouts import TaskToPlay, play_groups, predicted_values
 from agents.training.segments import RolloutIndex, Segment, training_segments
 from agents.worlds.protocol import World
@@ -24,15 +25,25 @@ from agents.worlds.protocol import World
 
 @dataclass(frozen=True)
 class Update:
+    """What is recorded of an iteration's update."""
+
     metrics: dict[str, Any]
     ratios: dict[RolloutIndex, list[float]]
-    """Of each chosen token, in the last step of the optimiser that used its rollout."""
+    """For each trained rollout, the ratio of each chosen token in the last optimiser step that used it."""
 
 
 def run_iteration(
     learner: Learner, worlds: Sequence[World], iteration: int, memory: RunMemory | None, report: Callable[[str], None]
 ) -> tuple[list[ScoredGroup], Update]:
-    """Train on a new game of each of the iteration's tasks. The update's metrics include those of the rollouts."""
+    """Play and train for one iteration. Return the groups, and the update with the rollouts' metrics added to its own.
+
+    Args:
+        learner: The model and its optimiser.
+        worlds: A new game of each of the iteration's tasks.
+        iteration: The iteration's number, which with the run's seed decides every random draw.
+        memory: The memory that the rollouts read, if the run has one.
+        report: Is given a few words on the progress.
+    """
     report("playing")
     groups = roll_out(learner, worlds, iteration, memory)
     played = rollout_metrics(groups)
@@ -44,8 +55,12 @@ def run_iteration(
 def roll_out(
     learner: Learner, worlds: Sequence[World], iteration: int, memory: RunMemory | None = None
 ) -> list[ScoredGroup]:
-    """Steps 1 and 2. Each process takes its share of the tasks, and all get every group."""
-    rng, k = Random(f"rollouts/{learner.settings.seed}/{iteration}"), learner.settings.loop.rollouts
+    """Play each task K times, and return the groups with their advantages (steps 1 and 2).
+
+    Each process plays its share of the tasks, and every process gets all the groups.
+    """
+    rng = Random(f"rollouts/{learner.settings.seed}/{iteration}")
+    k = learner.settings.loop.rollouts
     restarted = memory.restarted(worlds) if memory else [False] * len(worlds)
     tasks = [
         TaskToPlay(world, [rng.randrange(2**31) for _ in range(k)], anew)
@@ -54,7 +69,8 @@ def roll_out(
 
     def own_share() -> list[ScoredGroup]:
         groups = []
-        for part in batches(learner.processes.share(tasks), max(1, learner.limits.side_by_side // k)):
+        tasks_at_once = max(1, learner.limits.side_by_side // k)
+        for part in batches(learner.processes.share(tasks), tasks_at_once):
             for task, episodes in zip(part, play_groups(learner, part, memory), strict=True):
                 groups.append(learner.credit.score(task.world, episodes, predicted_values(learner, episodes)))
         return groups
@@ -62,44 +78,79 @@ def roll_out(
     return learner.processes.gather(lambda: learner.playing(own_share))
 
 
-def worth_training(learner: Learner, groups: Sequence[ScoredGroup]) -> list[list[list[Segment]]]:
-    """Step 3. For each group, its rollouts that pass the filter, each as the contexts that it was sampled in."""
-    advantages = (value for group in groups for row in group.advantages.steps for value in row)
-    least, kept = learner.settings.loop.least_advantage(advantages), []
+def filter_rollouts(learner: Learner, groups: Sequence[ScoredGroup]) -> list[list[list[Segment]]]:
+    """Return, for each group, the rollouts with an advantage that is large enough to train on (step 3).
+
+    A rollout is given as its segments, which are the contexts that it was sampled in.
+    """
+    threshold = learner.settings.loop.least_advantage(all_advantages(groups))
+    kept_groups = []
     for number, group in enumerate(groups):
-        rollouts = [training_segments(episode, (number, index)) for index, episode in enumerate(group.episodes)]
-        kept.append(
-            [
-                segments
-                for segments, row in zip(rollouts, group.advantages.steps, strict=True)
-                if any(abs(row[step]) >= least for segment in segments for step in segment.steps)
-            ]
-        )
-    return kept
+        kept = []
+        for index, episode in enumerate(group.episodes):
+            segments = training_segments(episode, (number, index))
+            advantages = group.advantages.steps[index]
+            trained_steps = chain.from_iterable(segment.steps for segment in segments)
+            if any(abs(advantages[step]) >= threshold for step in trained_steps):
+                kept.append(segments)
+        kept_groups.append(kept)
+    return kept_groups
+
+
+def all_advantages(groups: Sequence[ScoredGroup]) -> Iterator[float]:
+    """Yield the advantage of every step of every rollout."""
+    for group in groups:
+        for row in group.advantages.steps:
+            yield from row
 
 
 def update(learner: Learner, groups: Sequence[ScoredGroup], iteration: int) -> Update:
-    """Step 4. A minibatch holds whole groups, so that the beginnings which they share are computed once."""
-    settings, objective = learner.settings, Objective(learner, groups)
-    kept = [rollouts for rollouts in worth_training(learner, groups) if rollouts]
+    """Train on the rollouts that pass the filter, with an optimiser step for each minibatch of each epoch (step 4).
+
+    A minibatch holds whole groups, so that the beginnings which their rollouts share are computed once. The update
+    ends early, before the optimiser steps, if a ratio is too large or the gradient is not finite.
+    """
+    settings = learner.settings
+    kept = [rollouts for rollouts in filter_rollouts(learner, groups) if rollouts]
     rng = Random(f"update/{settings.seed}/{iteration}")
-    epochs = (rng.sample(kept, len(kept)) for _ in range(settings.loop.epochs))
+    minibatches: list[Sequence[list[list[Segment]]]] = []
+    for _ in range(settings.loop.epochs):
+        shuffled = rng.sample(kept, len(kept))
+        minibatches += batches(shuffled, settings.minibatch)
+
+    objective = Objective(learner, groups)
     metrics: dict[str, Any] = {}
     ratios: dict[RolloutIndex, list[float]] = {}
-    passes, gradient_norms = [], []
-    for minibatch in (part for epoch in epochs for part in batches(epoch, settings.minibatch)):
-        stats = objective.accumulate([rollout for group in minibatch for rollout in group])
-        passes.append(stats)
-        if not all(value <= math.log(settings.loop.max_ratio) for each in stats for value in each.log_ratios):
+    minibatch_stats, gradient_norms = [], []
+    for minibatch in minibatches:
+        stats = objective.accumulate(list(chain.from_iterable(minibatch)))
+        minibatch_stats.append(stats)
+        if not _ratios_within(stats, settings.loop.max_ratio):
             learner.optimizer.zero_grad()
             metrics["ended_early"] = "runaway ratio"
             break
-        if not math.isfinite(norm := learner.step(settings.learning_rate)):
+        gradient_norm = learner.step(settings.learning_rate)
+        if not math.isfinite(gradient_norm):
             metrics["ended_early"] = "gradient not finite"
             break
-        gradient_norms.append(norm)
-        ratios |= {each.rollout: [] for each in stats}
-        for each in stats:
-            ratios[each.rollout] += each.ratios
-    metrics |= {"trained_rollouts": len(ratios), "optimizer_steps": len(gradient_norms)}
-    return Update(metrics | (update_metrics(passes, gradient_norms, settings.loop.clip) if passes else {}), ratios)
+        gradient_norms.append(gradient_norm)
+        ratios |= _ratios_by_rollout(stats)
+
+    metrics["trained_rollouts"] = len(ratios)
+    metrics["optimizer_steps"] = len(gradient_norms)
+    if minibatch_stats:
+        metrics |= update_metrics(minibatch_stats, gradient_norms, settings.loop.clip)
+    return Update(metrics, ratios)
+
+
+def _ratios_within(stats: Sequence[SegmentStats], max_ratio: float) -> bool:
+    """Return whether every token's ratio is at most `max_ratio`. A ratio that is NaN is not."""
+    log_ratios = chain.from_iterable(segment.log_ratios for segment in stats)
+    return all(log_ratio <= math.log(max_ratio) for log_ratio in log_ratios)
+
+
+def _ratios_by_rollout(stats: Sequence[SegmentStats]) -> dict[RolloutIndex, list[float]]:
+    ratios: dict[RolloutIndex, list[float]] = {}
+    for segment in stats:
+        ratios.setdefault(segment.rollout, []).extend(segment.ratios)
+    return ratios

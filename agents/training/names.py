@@ -7,15 +7,19 @@ from agents.training.settings import Settings
 
 
 def method_name(settings: Settings) -> str:
-    """As the setting `credit` writes it, as in "loop" or "gigpo+efca"; or else "imitation"."""
+    """Return "imitation", or the method as the setting `credit` writes it, such as "loop" or "gigpo+efca"."""
     if settings.method == "imitation":
         return settings.method
-    estimator = "loop" if settings.advantage.method == "loo" else short_name(settings.advantage.method)
+    name = "loop" if settings.advantage.method == "loo" else short_name(settings.advantage.method)
     efca = settings.efca
-    return estimator + ("+efca" if efca.strength and (efca.alpha or efca.beta) else "")
+    if efca.strength and (efca.alpha or efca.beta):
+        name += "+efca"
+    return name
 
 
 def run_name(settings: Settings, detail: str = "") -> str:
-    """As in "household-gigpo+efca-seed0". It is safe as a folder's name."""
-    words = (settings.world.rpartition(":")[2][:30], method_name(settings)[-40:], detail[:50], f"seed{settings.seed}")
-    return "-".join(re.sub(r"[^\w.+=]+", "-", word).strip("-") for word in words if word)
+    """Return a name that is safe for a folder, such as "household-gigpo+efca-seed0". `detail` goes before the seed."""
+    world = settings.world.rpartition(":")[2]
+    parts = (world[:30], method_name(settings)[-40:], detail[:50], f"seed{settings.seed}")
+    safe_parts = [re.sub(r"[^\w.+=]+", "-", part).strip("-") for part in parts if part]
+    return "-".join(safe_parts)

@@ -14,8 +14,10 @@ Row = Mapping[str, Any]
 
 @dataclass(frozen=True)
 class NoLearning:
+    """The finding that LOOP has not changed a run's weights."""
+
     reason: str
-    """Whole sentences, with a remedy if one is known."""
+    """Why not, in whole sentences, with a remedy if one is known."""
     after_warm_start: bool
     """Whether imitation changed the weights before LOOP began."""
 
@@ -44,7 +46,7 @@ def no_learning(run: Run, up_to: int | None = None) -> NoLearning | None:
 
 
 def _changed_weights(row: Row) -> bool:
-    """With the advantage filter off, the optimiser takes steps even on a gradient of zero."""
+    """Return whether an iteration stepped on a gradient other than zero. With the filter off, it steps on any."""
     return bool(row["optimizer_steps"]) and row.get("gradient_norm") != 0
 
 

@@ -1,10 +1,15 @@
-"""Owns a run while it waits and trains. Needs no torch until its turn comes, so a watcher sees the start at once."""
+"""Takes a run through its states: it downloads the model, waits for the device, trains, and records how that ended.
+
+Torch is imported only when the run's turn comes, so that its status shows at once.
+"""
 
 import contextlib
+import math
 import os
 import sys
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, wait
 from pathlib import Path
@@ -19,14 +24,22 @@ _POLL_SECONDS = 0.3
 
 
 def device_lock(folder: Path) -> FileLock:
-    """The runs of one folder take turns at this."""
+    """Return the lock that lets only one of the runs in this folder train at a time."""
     return FileLock(folder / "device.lock")
 
 
 def try_to_take_device(lock: FileLock, others: Iterable[Run], since: float) -> bool:
-    """Take the lock if it is free, and none of the other runs has been waiting for it since before `since`."""
-    if any(status.state == "queued" and status.time < since for status in map(Run.status, others)):
-        return False
+    """Take the device's lock if it is free and no other run has waited longer. Return whether it was taken.
+
+    Args:
+        lock: The result of `device_lock`.
+        others: The other runs that may be waiting for it.
+        since: The time at which the caller began to wait, or infinity if it has only just come.
+    """
+    for other in others:
+        status = other.status()
+        if status.state == "queued" and status.time < since:
+            return False
     try:
         lock.acquire(timeout=0)
     except Timeout:
@@ -35,8 +48,14 @@ def try_to_take_device(lock: FileLock, others: Iterable[Run], since: float) -> b
 
 
 def run_training(run: Run, queue: bool = True, only_start: bool = False) -> None:
-    """Train, and leave in the run's status how that ended. A sweep's runs do not `queue`, as it holds their turn."""
-    if int(os.environ.get("RANK", "0")):
+    """Train a run from its latest checkpoint, and record in its status how that ended.
+
+    Args:
+        run: A new run, or one that was stopped or has crashed.
+        queue: Whether to wait for the device. A sweep's runs do not, since the sweep holds the device for them.
+        only_start: Whether to do only what a sweep's variants share: the first evaluations, and any warm start.
+    """
+    if int(os.environ.get("RANK", "0")) > 0:  # Only the first process owns the run and writes its status.
         while run.status().state != "running":  # NCCL would not hold this process back while the first one queues.
             time.sleep(_POLL_SECONDS)
         with contextlib.suppress(StopRequested):
@@ -48,17 +67,19 @@ def run_training(run: Run, queue: bool = True, only_start: bool = False) -> None
         with contextlib.suppress(OSError):  # The log may be on a full disk, or the terminal gone.
             print(detail, file=sys.stderr, flush=True)
 
-    with _owning(run), contextlib.ExitStack() as turn:
+    with _holding_run_lock(run), contextlib.ExitStack() as held:
         waiting = True
         try:
             _download(run)
-            turn.enter_context(_turn(run) if queue else contextlib.nullcontext())
+            if queue:
+                held.enter_context(_holding_device(run))
             waiting = False
             _train(run, report, only_start)
             run.set_status("finished")
         except (StopRequested, KeyboardInterrupt) as stop:
-            checkpoint = max(run.checkpoints.glob("[0-9]*"), default=None)
-            run.set_status("stopped", f"at the checkpoint of iteration {int(checkpoint.name)}" if checkpoint else "")
+            checkpoint = run.checkpoint()
+            detail = f"at the checkpoint of iteration {int(checkpoint.name)}" if checkpoint else ""
+            run.set_status("stopped", detail)
             if isinstance(stop, KeyboardInterrupt):
                 raise
             if waiting and int(os.environ.get("WORLD_SIZE", "1")) > 1:
@@ -68,7 +89,8 @@ def run_training(run: Run, queue: bool = True, only_start: bool = False) -> None
             run.set_status("crashed", str(failure))
             raise failure from error
         except Exception as error:
-            run.set_status("crashed", str(error) if isinstance(error, UserError) else repr(error))
+            cause = str(error) if isinstance(error, UserError) else repr(error)
+            run.set_status("crashed", cause)
             raise
 
 
@@ -81,24 +103,25 @@ def _download(run: Run) -> None:
     from agents.models.hub import fetch
 
     fetched: Future[Path] = Future()
-    news: list[str] = []
+    latest_progress: deque[str] = deque(maxlen=1)
 
-    def hear(text: str) -> None:
-        news[:] = [text]
+    def on_progress(text: str) -> None:
+        latest_progress.append(text)
         run.check_stop()
 
     def work() -> None:
         try:
-            fetched.set_result(fetch(spec.model, settings.revision or spec.revision, hear))
+            fetched.set_result(fetch(spec.model, settings.revision or spec.revision, on_progress))
         except Exception as error:
             fetched.set_exception(error)
 
     threading.Thread(target=work, daemon=True).start()
-    while not wait([fetched], 1).done:
+    while not wait([fetched], timeout=1).done:
         run.check_stop()
-        if news:
-            run.set_status("starting", news[0])
-            print(news.pop(), file=sys.stderr, flush=True)
+        if latest_progress:
+            text = latest_progress.pop()
+            run.set_status("starting", text)
+            print(text, file=sys.stderr, flush=True)
     run.check_stop()
     run.pin_revision(fetched.result().name)
 
@@ -114,7 +137,7 @@ def _train(run: Run, report: Callable[[str], None], only_start: bool = False) ->
 
 
 @contextlib.contextmanager
-def _owning(run: Run) -> Iterator[None]:
+def _holding_run_lock(run: Run) -> Iterator[None]:
     if not run.status().active:  # It was started by hand, to go on.
         run.reopen()
     try:
@@ -126,14 +149,15 @@ def _owning(run: Run) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _turn(run: Run) -> Iterator[None]:
-    """Wait for the device, behind the runs that began to wait earlier."""
-    lock, since = device_lock(run.folder.parent), float("inf")
+def _holding_device(run: Run) -> Iterator[None]:
+    """Wait behind the runs that began to wait earlier, and then hold the device until the block ends."""
+    lock = device_lock(run.folder.parent)
+    since = math.inf
     while True:
         others = (other for other in runs_in(run.folder.parent) if other.folder != run.folder)
         if try_to_take_device(lock, others, since):
             break
-        if since == float("inf"):
+        if since == math.inf:
             run.set_status("queued", "Waiting for another run to end")
             since = run.status().time
             print("Waiting for another run to end", file=sys.stderr, flush=True)

@@ -14,31 +14,32 @@ from typing import Any, Literal, Self
 
 from filelock import FileLock, Timeout
 
-from agents.credit.plugins import source_file
 from agents.episode import Episode
 from agents.errors import UserError
 from agents.evaluation.scores import Summary
 from agents.files import check_format, read_json, write_atomically, writing
-from agents.models.spec import ADAPTER_CONFIG, ADAPTER_NOTE, ADAPTER_WEIGHTS, adapter_folder
 from agents.moved import with_moved_paths, workspace_of
-from agents.registry import Kind, absolute_name
+from agents.registry import Kind
 from agents.tables.records import read_records
-from agents.training.credit import CreditRule
-from agents.training.own_play import read_demonstrations
-from agents.training.settings import OWN_FILES, Settings, WarmStart
+from agents.training.new_run import FIRST_ADAPTER, copy_files, validate
+from agents.training.settings import OWN_FILES, Settings
 from agents.validation import parse
 
 RUN_FORMAT = 3
 State = Literal["starting", "queued", "running", "finished", "stopped", "crashed"]
 Moment = Literal["before", "warmed", "start", "after"]
-"""Only a sweep's shared start has `warmed` and `start`: the test and the validation tasks, after any warm start."""
-_FIRST_ADAPTER = "files/adapter"
+"""When an evaluation was made. A run has `before` and `after` training.
+
+The start that a sweep's runs share has `before`, then `warmed` for the test tasks after any warm start, and `start`
+for the validation tasks.
+"""
 _START_SECONDS = 60
 _RESERVE_BYTES = 64 * 1024
+_EXCEPTION_LINE = re.compile(r"(\[rank\d+\]: )?[\w.]*(Error|Exception)\b")
 
 
 class StopRequested(Exception):
-    pass
+    """Raised in the trainer when the user has asked the run to stop."""
 
 
 @dataclass(frozen=True)
@@ -53,15 +54,17 @@ class GroupRecord:
     advantages: list[list[float]]
     actions: list[list[str]]
     ratios: list[list[float]]
-    """Of each chosen token, in the last step that used the rollout. Empty if none did."""
+    """The ratio of each chosen token, in the last optimiser step that used the rollout. Empty if none did."""
     training_scores: list[float] | None = None
-    """`scores` by the run's own reward function, if it has one."""
+    """The total scores by the run's own reward function, or None if it has none."""
     tree_values: list[list[float]] = field(default_factory=list)
     """With measured credit, the value of each step."""
 
 
 @dataclass(frozen=True)
 class Status:
+    """A run's state, with a few words of detail and the time at which it was written."""
+
     state: State
     detail: str = ""
     time: float = 0.0
@@ -71,35 +74,9 @@ class Status:
         return self.state in ("starting", "queued", "running")
 
 
-def validate(settings: Settings) -> Settings:
-    """Checked, and with nothing left that depends on the current directory."""
-    spec, check = settings.weights(), settings.eval
-    next(settings.task_spec().source().task_ids("train"))
-    held_out = settings.task_spec(held_out=True).source()
-    tested = next(held_out.task_ids(check.split))
-    if check.every and next(held_out.task_ids(check.during_split)) == tested:
-        raise UserError(
-            f"eval.split and eval.during_split are the same tasks of {settings.world}, so the best adapter would be "
-            "picked on those that it is tested on. Name another split, or set eval.every to 0."
-        )
-    settings = settings.with_each(("data", *OWN_FILES), lambda path: Path(path).expanduser().resolve())
-    others = (
-        replace(each, data=each.data and str(Path(each.data).expanduser().resolve())) for each in settings.rehearse
-    )
-    settings = replace(settings, rehearse=tuple(others)).with_function_names(absolute_name)
-    for other in settings.rehearse:
-        next(other.task_spec().source().task_ids("train"))
-    CreditRule(settings)  # It loads the patterns, the estimator and the reward, so a mistake in one shows now.
-    if settings.demonstrations:
-        read_demonstrations(Path(settings.demonstrations))
-    elif not (settings.tasks or settings.rehearse):
-        raise UserError("With tasks = 0 there is nothing to imitate. Choose episodes of your own.")
-    if spec.adapter and settings.ask_at_random is None and not settings.warm_start.always:
-        settings = replace(settings, warm_start=WarmStart())
-    return replace(settings, model=spec.model, adapter=spec.adapter or "none", world=absolute_name(settings.world))
-
-
 class Run:
+    """Reads and writes the files of one run. docs/architecture.md lists them."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.checkpoints = folder / "checkpoints"
@@ -113,12 +90,14 @@ class Run:
 
     @classmethod
     def create(cls, folder: Path, settings: Settings) -> Self:
-        """The files that the settings name are copied in, so that a change to them cannot reach the run."""
+        """Make a new run's folder. It gets copies of the files that the settings name, so edits cannot reach it."""
         settings = validate(settings)
         with writing(folder):
             folder.mkdir(parents=True)
             try:
-                _fill(folder, settings)
+                record = {"format": RUN_FORMAT, "settings": asdict(copy_files(folder, settings))}
+                _write_status(folder, "starting")
+                write_atomically(folder / "settings.json", json.dumps(record, indent=2))
             except OSError:
                 shutil.rmtree(folder, ignore_errors=True)
                 raise
@@ -126,11 +105,12 @@ class Run:
 
     @property
     def name(self) -> str:
-        """Its folder's, until it is renamed. The folder never moves, since episodes name the adapters in it."""
+        """The name that the user gave the run, or else the name of its folder."""
         file = self.folder / "name"
         return file.read_text(encoding="utf-8") if file.is_file() else self.folder.name
 
     def rename(self, name: str) -> None:
+        """Change the run's name. Its folder stays where it is, since episodes name the adapters in it."""
         with writing(self.folder):
             write_atomically(self.folder / "name", name)
 
@@ -140,34 +120,46 @@ class Run:
         return stored.with_each(OWN_FILES, self.folder.resolve().joinpath)
 
     def _checked_record(self) -> dict[str, Any]:
+        """Return the contents of settings.json. Raise a UserError if a later release wrote it."""
         record = read_json(self.folder / "settings.json")
         check_format(record.get("format"), RUN_FORMAT, self.folder)
         return record
 
     def pinned_settings(self) -> Settings:
-        """With the run's own copy of its first adapter, and the commit of the base model that it began with.
+        """Return the settings with the run's own copy of its first adapter, and the base model's pinned commit.
 
         A run of format 1 has no copy of the starter. An adapter that it has written has the same shape, and the
         checkpoint then supplies the weights.
         """
-        settings, adapter, revision = self.settings, self.folder / _FIRST_ADAPTER, self.folder / "revision"
-        if not adapter.exists() and settings.adapter != "none" and any(self.checkpoints.glob("[0-9]*")):
+        settings = self.settings
+        adapter = self.folder / FIRST_ADAPTER
+        if not adapter.exists() and settings.adapter != "none" and self.checkpoint():
             adapter = self.adapter() or adapter
-        settings = replace(settings, adapter=str(adapter)) if adapter.exists() else settings
-        return replace(settings, revision=revision.read_text()) if revision.exists() else settings
+        if adapter.exists():
+            settings = replace(settings, adapter=str(adapter))
+        revision = self.folder / "revision"
+        if revision.exists():
+            settings = replace(settings, revision=revision.read_text())
+        return settings
 
     def saved_functions(self) -> dict[Kind, Path]:
-        """The run's copies of the files of its own estimator and reward function."""
-        return {kind: file for kind in self.settings.functions for file in self.folder.glob(f"files/{kind}/*.py")}
+        """Return the run's copies of the files of its own estimator and reward function, by kind."""
+        copies = {}
+        for kind in self.settings.functions:
+            for file in self.folder.glob(f"files/{kind}/*.py"):
+                copies[kind] = file
+        return copies
 
     def pin_revision(self, revision: str) -> None:
+        """Record the base model's commit, so that the run resumes with the same weights."""
         write_atomically(self.folder / "revision", revision)
 
     def lock(self) -> FileLock:
-        """The trainer holds this while it lives, and the system releases it however the trainer dies."""
+        """Return the lock that the trainer holds while it lives. The system releases it however the trainer dies."""
         return FileLock(self.folder / "lock")
 
     def status(self) -> Status:
+        """Return the run's status. A run that says it is active, but has no live trainer, counts as crashed."""
         try:
             self._checked_record()  # Taking a lock would touch a later release's folder.
         except UserError as error:
@@ -176,21 +168,30 @@ class Run:
             # Readers take turns, or one would mistake another for the trainer.
             with FileLock(self.folder / "lock-readers"), self.lock().acquire(timeout=0):
                 status = self._written_status()
-        except Timeout:
+        except Timeout:  # The trainer is alive.
             return self._written_status()
         except OSError:  # The folder is read-only, so no trainer can be at work in it.
             status = self._written_status()
-        if not status.active or (status.state == "starting" and time.time() < status.time + _START_SECONDS):
+
+        if not status.active:
             return status
-        cause = "The trainer could not start."
         if status.state != "starting":
             cause = f"The trainer was killed, perhaps for lack of memory, at “{status.detail}”."
-        return Status("crashed", f"{cause} {self._last_error()}".strip(), status.time)
+        elif time.time() < status.time + _START_SECONDS:
+            return status
+        else:
+            cause = "The trainer could not start."
+        return Status("crashed", f"{cause} {self._logged_error()}".strip(), status.time)
 
-    def _last_error(self) -> str:
-        lines = self.log.read_text(errors="replace").splitlines()[-200:] if self.log.exists() else []
-        error = next((line for line in lines if re.match(r"(\[rank\d+\]: )?[\w.]*(Error|Exception)\b", line)), "")
-        return f"{error} See {self.log}." if lines else ""
+    def _logged_error(self) -> str:
+        """Return the first exception near the end of the log, and the log's path. Return "" if nothing was logged."""
+        if not self.log.exists():
+            return ""
+        lines = self.log.read_text(errors="replace").splitlines()
+        if not lines:
+            return ""
+        error = next((line for line in lines[-200:] if _EXCEPTION_LINE.match(line)), "")
+        return f"{error} See {self.log}."
 
     def _written_status(self) -> Status:
         try:
@@ -199,7 +200,10 @@ class Run:
             return Status("crashed", str(error))
 
     def set_status(self, state: State, detail: str = "") -> None:
-        """A live run keeps some room on the disk, which it gives up at its end, so that it can say why that came."""
+        """Write the run's status.
+
+        An active run keeps a reserve file, which it deletes at its end. So even on a full disk it can say why it ended.
+        """
         if not Status(state).active:
             self._reserve.unlink(missing_ok=True)
         elif not self._reserve.exists():
@@ -214,6 +218,7 @@ class Run:
         return self._stop.exists()
 
     def check_stop(self) -> None:
+        """Raise StopRequested if the user has asked the run to stop."""
         if self.stop_requested():
             raise StopRequested
 
@@ -227,14 +232,17 @@ class Run:
             self.set_status("starting")
 
     def metrics(self) -> list[dict[str, Any]]:
-        """A row for each iteration. A last line that is still being written is left out."""
+        """Return a row of metrics for each iteration. A last line that is still being written is left out."""
         self._checked_record()
-        rows: list[dict[str, Any]] = []
-        try:
-            for line in self._metrics.read_bytes().split(b"\n")[:-1] if self._metrics.exists() else ():
+        if not self._metrics.exists():
+            return []
+        complete_lines = self._metrics.read_bytes().split(b"\n")[:-1]
+        rows = []
+        for number, line in enumerate(complete_lines, 1):
+            try:
                 rows.append(json.loads(line))
-        except ValueError as error:
-            raise UserError(f"{self._metrics}, line {len(rows) + 1}, is damaged. Delete that line.") from error
+            except ValueError as error:
+                raise UserError(f"{self._metrics}, line {number}, is damaged. Delete that line.") from error
         return rows
 
     def add_metrics(self, row: dict[str, Any]) -> None:
@@ -243,9 +251,9 @@ class Run:
             file.flush()
             os.fsync(file.fileno())
 
-    def keep_metrics(self, iterations: int) -> None:
-        """Drop the rows that are newer than the checkpoint from which a run resumes."""
-        rows = [row for row in self.metrics() if row["iteration"] <= iterations]
+    def drop_metrics_after(self, iteration: int) -> None:
+        """Drop the rows of later iterations, which a run that resumes from this one's checkpoint will play again."""
+        rows = [row for row in self.metrics() if row["iteration"] <= iteration]
         write_atomically(self._metrics, "".join(json.dumps(row) + "\n" for row in rows))
 
     def save_iteration(self, iteration: int, episodes: Sequence[Episode], groups: Sequence[GroupRecord]) -> None:
@@ -254,17 +262,19 @@ class Run:
             write_atomically(self.file(kind, iteration), _json_lines(records))
 
     def file(self, kind: str, iteration: int) -> Path:
+        """Return the path of an iteration's "rollouts" or "groups" file."""
         return self.folder / kind / f"{iteration:05}.jsonl"
 
     def groups(self, iteration: int) -> list[GroupRecord]:
         return [parse(GroupRecord, record) for _, record in read_records(self.file("groups", iteration))]
 
     def rollouts(self, iteration: int) -> list[list[Episode]]:
-        """By group."""
+        """Return the episodes of an iteration, as a list for each group."""
         episodes = self._episodes_in(self.file("rollouts", iteration))
         return [list(itertools.islice(episodes, len(group.scores))) for group in self.groups(iteration)]
 
     def evaluation(self, moment: Moment) -> Summary | None:
+        """Return the result of an evaluation, or None if it has not been made."""
         file = self.folder / f"{moment}.json"
         return parse(Summary, read_json(file)) if file.exists() else None
 
@@ -273,64 +283,57 @@ class Run:
         write_atomically(self.folder / f"{moment}.json", json.dumps(asdict(summary), indent=2))
 
     def examples(self, moment: Moment) -> list[Episode]:
-        """The first few episodes of an evaluation. A run of format 1 has none."""
+        """Return the first few episodes of an evaluation. A run of format 1 has none."""
         file = self.folder / f"{moment}-episodes.jsonl"
-        return list(self._episodes_in(file)) if file.exists() and file.stat().st_size else []
+        if not file.exists() or file.stat().st_size == 0:
+            return []
+        return list(self._episodes_in(file))
 
     def _episodes_in(self, file: Path) -> Iterator[Episode]:
         home = workspace_of(self.folder)
         return (parse(Episode, with_moved_paths(record, home)) for _, record in read_records(file))
 
+    def checkpoint(self) -> Path | None:
+        """Return the folder of the newest checkpoint, or None if there is none yet."""
+        return max(self.checkpoints.glob("[0-9]*"), default=None)
+
     def adapter(self) -> Path | None:
-        """The newest adapter. One is written whenever the run ends, stops or does its best, and never changes."""
+        """Return the folder of the newest adapter. One is written at the end, at each stop and at each new best."""
         return max(self.adapters.glob("[0-9]*"), default=None)
 
     def best_iteration(self) -> int | None:
-        """The first that has the highest total score in the evaluations during training."""
+        """Return the first iteration that has the highest total score in the evaluations during training."""
         rows = [row for row in self.metrics() if "held_out" in row]
-        return int(max(rows, key=lambda row: row["held_out"]["total_score"])["iteration"]) if rows else None
+        if not rows:
+            return None
+        best = max(rows, key=lambda row: row["held_out"]["total_score"])
+        return int(best["iteration"])
 
     def best_adapter(self) -> Path | None:
-        folder = self.adapters / f"{self.best_iteration() or 0:05}"
+        """Return the folder of the best iteration's adapter, or None if there is none."""
+        iteration = self.best_iteration()
+        if iteration is None:
+            return None
+        folder = self.adapters / f"{iteration:05}"
         return folder if folder.exists() else None
 
 
 def runs_in(folder: Path) -> list[Run]:
-    """Newest first, if their names begin with their time."""
-    return list(map(Run, sorted((file.parent for file in folder.glob("*/settings.json")), reverse=True)))
+    """Return the runs in a folder in reverse order of name, which is newest first if names begin with the time."""
+    folders = [file.parent for file in folder.glob("*/settings.json")]
+    return [Run(each) for each in sorted(folders, reverse=True)]
 
 
 def active_runs(workspace: Path) -> list[Run]:
-    """Those that are queued or training, with the shared starts of sweeps."""
-    folders = (workspace / "runs", *workspace.glob("sweeps/*/starts"))
-    return [run for folder in folders for run in runs_in(folder) if run.status().active]
+    """Return a workspace's runs that are starting, queued or training, including the shared starts of sweeps."""
+    runs = runs_in(workspace / "runs")
+    for folder in workspace.glob("sweeps/*/starts"):
+        runs += runs_in(folder)
+    return [run for run in runs if run.status().active]
 
 
 def _json_lines(records: Sequence[Episode | GroupRecord]) -> str:
     return "".join(json.dumps(asdict(each)) + "\n" for each in records)
-
-
-def _fill(folder: Path, settings: Settings) -> None:
-    def keep(path: str) -> str:
-        """By a name inside the folder, so that a run can be moved."""
-        (folder / "files").mkdir(exist_ok=True)
-        shutil.copyfile(path, folder / (name := f"files/{Path(path).name}"))
-        return name
-
-    if settings.adapter and settings.adapter != "none":
-        (copy := folder / _FIRST_ADAPTER).mkdir(parents=True)
-        for file in (
-            adapter_folder(settings.adapter) / name for name in (ADAPTER_CONFIG, ADAPTER_WEIGHTS, ADAPTER_NOTE)
-        ):
-            if file.exists():
-                shutil.copyfile(file, copy / file.name)
-    for kind, name in settings.functions.items():
-        if source := source_file(name, kind):
-            (folder / "files" / kind).mkdir(parents=True)
-            shutil.copyfile(source, folder / "files" / kind / source.name)
-    record = {"format": RUN_FORMAT, "settings": asdict(settings.with_each(OWN_FILES, keep))}
-    _write_status(folder, "starting")
-    write_atomically(folder / "settings.json", json.dumps(record, indent=2))
 
 
 def _write_status(folder: Path, state: State, detail: str = "") -> None:

@@ -8,63 +8,84 @@ from agents.episode import Episode, Sample, segments
 from agents.models.scoring import context_ids
 
 RolloutIndex = tuple[int, int]
-"""Its group's number in the iteration, and its own in the group."""
+"""The index of a rollout's group in the iteration, and the index of the rollout in that group."""
 
 
 @dataclass(frozen=True, eq=False)
 class Segment:
-    """One context of a rollout."""
+    """One context of a rollout: its turns from one clearing of the context to the next."""
 
     rollout: RolloutIndex
     turns: list[Sample]
     steps: list[int]
-    """For each Choice in `turns`, the step whose advantage it gets."""
+    """For each chosen token in `turns`, the index of the step whose advantage it gets."""
     rollout_choices: int
-    """How many the whole rollout has."""
+    """The number of chosen tokens in the whole rollout."""
 
     @property
     def turn_steps(self) -> list[int]:
+        """The index of the step of each turn that has a chosen token."""
         return list(dict.fromkeys(self.steps))
 
     @property
     def old_logprobs(self) -> list[float]:
-        return [choice.logprob for turn in self.turns for choice in turn.choices]
+        """The log-probability that each chosen token had when it was sampled."""
+        logprobs = []
+        for turn in self.turns:
+            logprobs += [choice.logprob for choice in turn.choices]
+        return logprobs
 
 
 def training_segments(episode: Episode, rollout: RolloutIndex) -> list[Segment]:
-    """A reflection stays in the context but gets no advantage: its worth shows only in later episodes."""
-    turns, steps = [], []
-    for number, step in enumerate(episode.steps):
+    """Return the contexts of an episode in which the model chose a token, each marked with the index `rollout`.
+
+    A reflection stays in its context but gets no advantage, since its worth shows only in later episodes.
+    """
+    turns, token_steps = [], []
+    for index, step in enumerate(episode.steps):
         if step.sample:
             turns.append(step.sample)
-            steps += [number] * len(step.sample.choices)
+            token_steps += [index] * len(step.sample.choices)
         if step.advice and step.advice.reflection:
             turns.append(replace(step.advice.reflection.sample, choices=()))
-    found, start = [], 0
-    for part in segments(turns):
-        if count := sum(len(turn.choices) for turn in part):
-            found.append(Segment(rollout, part, steps[start : start + count], len(steps)))
-        start += count
-    return found
+    trained = []
+    start = 0
+    for context in segments(turns):
+        end = start + sum(len(turn.choices) for turn in context)
+        if end > start:
+            trained.append(Segment(rollout, context, token_steps[start:end], len(token_steps)))
+        start = end
+    return trained
 
 
 def micro_batches(segments: Sequence[Segment], max_tokens: int, shared: bool = True) -> Iterator[list[Segment]]:
-    """Parts of which a pass computes at most `max_tokens`. A segment that is too long goes alone.
+    """Yield the segments in micro-batches. A segment that is too long for one goes alone.
 
-    With `shared`, a common beginning counts once, and sorting brings those together. Otherwise each segment is padded
-    to the longest of its part, so they are sorted by length.
+    Args:
+        segments: The segments of a minibatch.
+        max_tokens: The most tokens that the pass over one micro-batch may compute.
+        shared: Whether the model computes a common beginning once. If so, segments that begin alike go together.
+            If not, each is padded to the longest of its micro-batch, so those of similar length go together.
     """
-    part: list[Segment] = []
-    size = 0
-    previous: list[int] = []
-    contexts = ((context_ids(each.turns)[0], each) for each in segments)
-    for ids, segment in sorted(contexts, key=lambda each: each[0] if shared else [len(each[0]), *each[0]]):
-        new = len(ids) - len(os.path.commonprefix([previous, ids]))  # noqa: RUF071
-        size = size + new if shared else (len(part) + 1) * len(ids)
-        if part and size > max_tokens:
-            yield part
-            part, size = [], len(ids)
-        part.append(segment)
-        previous = ids
-    if part:
-        yield part
+    ids_of = {segment: context_ids(segment.turns)[0] for segment in segments}
+    if shared:
+        ordered = sorted(segments, key=lambda segment: ids_of[segment])
+    else:
+        ordered = sorted(segments, key=lambda segment: (len(ids_of[segment]), ids_of[segment]))
+
+    batch: list[Segment] = []
+    tokens = 0
+    previous_ids: list[int] = []
+    for segment in ordered:
+        ids = ids_of[segment]
+        if shared:
+            tokens += len(ids) - len(os.path.commonprefix([previous_ids, ids]))  # noqa: RUF071
+        else:
+            tokens = (len(batch) + 1) * len(ids)
+        if batch and tokens > max_tokens:
+            yield batch
+            batch, tokens = [], len(ids)
+        batch.append(segment)
+        previous_ids = ids
+    if batch:
+        yield batch

@@ -4,6 +4,7 @@ import contextlib
 import time
 from collections.abc import Callable
 from dataclasses import asdict
+from itertools import chain
 from typing import Any
 
 from agents.memory.bank import scratch_bank
@@ -20,7 +21,6 @@ from agents.training.metrics import group_records
 from agents.training.run import Moment, Run, StopRequested
 from agents.training.task_schedule import TaskSchedule
 
-_FITTED = ("micro_batch_tokens", "side_by_side")
 _EVALUATING: dict[Moment, str] = {
     "before": "Playing held-out tasks before training",
     "warmed": "Playing held-out tasks after the warm start",
@@ -30,22 +30,31 @@ _EVALUATING: dict[Moment, str] = {
 
 
 class Trainer:
+    """Loads a run's model and trains it.
+
+    Args:
+        run: The run, whose lock the caller holds.
+        report: Is given a few words on the progress.
+        only_start: Whether to do only what a sweep's variants share: the first evaluations, and any warm start.
+    """
+
     def __init__(self, run: Run, report: Callable[[str], None], only_start: bool = False) -> None:
-        """With `only_start`, it does what a sweep's variants share: the first evaluations, and any warm start."""
-        self._run, self._only_start = run, only_start
+        self._run = run
+        self._only_start = only_start
         self._settings = settings = run.pinned_settings()
         self._report = report
         self._processes = ProcessGroup(settings.device)
         self._learner = Learner(settings, run.check_stop, self._processes, CreditRule(settings, run.saved_functions()))
         self._source = settings.task_spec().source()
         self._imitated = settings.iterations if settings.method == "imitation" else settings.warm_start.iterations
+        """How many of the run's first iterations are imitation. The rest are LOOP."""
         self._imitation = Imitation(self._learner, self._source) if self._imitated else None
         self._schedule = TaskSchedule(self._source, settings.tasks, settings.seed)
         self._embedder = SentenceEmbedder() if settings.memory and settings.agent.advice_limit else None
         self._memory: RunMemory | None = None
 
     def train(self) -> None:
-        """A stop raises StopRequested, and loses only the iteration that was under way."""
+        """Train to the run's end. A stop raises StopRequested, and loses only the iteration that was under way."""
         with contextlib.ExitStack() as stack:
             if self._embedder and self._settings.method == "loop":
                 bank = stack.enter_context(scratch_bank(self._embedder))
@@ -53,46 +62,57 @@ class Trainer:
             try:
                 self._train()
             except StopRequested:
-                if self._processes.is_main and (
-                    done := checkpoints.restore_checkpoint(self._run.checkpoints, self._learner)
-                ):
-                    self._export(done)
+                if self._processes.is_main:
+                    self._export_checkpoint()
                 self._processes.leave()
                 raise
         self._processes.leave()
 
     def _train(self) -> None:
-        run, learner, total = self._run, self._learner, self._settings.total_iterations
-        done = checkpoints.restore_checkpoint(run.checkpoints, learner)
-        if self._processes.is_main:
-            run.keep_metrics(done)
-            self._keep_if_best(done)
-        for iteration in range(self._imitated + 1, done + 1) if self._memory else ():
-            self._remember(iteration)
+        done = self._resume()
         self._evaluate("before")
-        last = self._settings.warm_start.iterations if self._only_start else total
-        for iteration in range(done + 1, last + 1):
-            row = self._iterate(iteration)
-            if self._processes.is_main:
-                run.add_metrics(row)
-                checkpoints.save_checkpoint(run.checkpoints, iteration, learner)
-                self._keep_if_best(iteration)
         if self._only_start:
-            if last:
+            self._iterate(done + 1, self._settings.warm_start.iterations)
+            if self._settings.warm_start.iterations:
                 self._evaluate("warmed")
             if self._settings.eval.every:
                 self._evaluate("start")
             return
+
+        self._iterate(done + 1, self._settings.total_iterations)
         if self._processes.is_main:
-            self._export(total)
-        for parameter in learner.parameters:  # What is evaluated is what was saved.
-            parameter.detach().copy_(parameter.to(checkpoints.adapter_dtype(learner)))
+            self._export(self._settings.total_iterations)
+        saved_dtype = checkpoints.adapter_dtype(self._learner)
+        for parameter in self._learner.parameters:  # Round the weights, so that what is evaluated is what was saved.
+            parameter.detach().copy_(parameter.to(saved_dtype))
         self._evaluate("after")
 
-    def _iterate(self, iteration: int) -> dict[str, Any]:
+    def _resume(self) -> int:
+        """Bring the learner, the metrics and the memory back to the newest checkpoint, and return its iteration."""
+        done = checkpoints.restore_checkpoint(self._run, self._learner)
+        if self._processes.is_main:
+            self._run.drop_metrics_after(done)
+            self._export_if_best(done)
+        if self._memory:
+            for iteration in range(self._imitated + 1, done + 1):
+                self._remember(iteration)
+        return done
+
+    def _iterate(self, first: int, last: int) -> None:
+        """Run the iterations from `first` to `last` inclusive, and save a checkpoint after each."""
+        for iteration in range(first, last + 1):
+            row = self._iteration(iteration)
+            if self._processes.is_main:
+                self._run.add_metrics(row)
+                checkpoints.save_checkpoint(self._run, iteration, self._learner)
+                self._export_if_best(iteration)
+
+    def _iteration(self, iteration: int) -> dict[str, Any]:
+        """Run one iteration, with its evaluation if one is due, and return its row of metrics."""
         check, total = self._settings.eval, self._settings.total_iterations
-        label, started = f"Iteration {iteration} of {total}", time.monotonic()
-        self._learner.limits.relax()
+        label = f"Iteration {iteration} of {total}"
+        started = time.monotonic()
+        self._learner.limits.grow_back()
         if self._imitation and iteration <= self._imitated:
             self._report(f"{label}: imitating")
             row = self._imitation.iterate(iteration)
@@ -100,13 +120,16 @@ class Trainer:
             row = self._loop(iteration, label)
         seconds = time.monotonic() - started
         row = {"iteration": iteration, **row, "tokens_per_second": round(row["tokens"] / seconds, 1)}
-        if check.every and (iteration % check.every == 0 or iteration in (self._imitated, total)):
+        ends_a_phase = iteration in (self._imitated, total)
+        if check.every and (iteration % check.every == 0 or ends_a_phase):
             self._report(f"{label}: playing held-out tasks")
             summary, _ = evaluate(self._learner, check.during_split, check.during_episodes, self._embedder)
             row["held_out"] = asdict(summary)
-        return row | {"seconds": round(time.monotonic() - started, 2)}
+        row["seconds"] = round(time.monotonic() - started, 2)
+        return row
 
     def _loop(self, iteration: int, label: str) -> dict[str, Any]:
+        """Run one iteration of LOOP, store its rollouts, and return its metrics."""
         learner = self._learner
         if iteration == self._imitated + 1:
             learner.optimizer.state.clear()  # Imitation's gradients are of another size.
@@ -115,32 +138,45 @@ class Trainer:
             learner, worlds, iteration, self._memory, lambda news: self._report(f"{label}: {news}")
         )
         if self._processes.is_main:
-            episodes = [episode for group in groups for episode in group.episodes]
+            episodes = list(chain.from_iterable(group.episodes for group in groups))
             self._run.save_iteration(iteration, episodes, group_records(groups, updated.ratios))
         if self._memory:
             self._memory.commit([group.episodes for group in groups], iteration)
-        return updated.metrics | {name: getattr(learner.limits, name) for name in _FITTED}
+        limits = {"micro_batch_tokens": learner.limits.micro_batch_tokens, "side_by_side": learner.limits.side_by_side}
+        return updated.metrics | limits
 
     def _remember(self, iteration: int) -> None:
+        """Write a stored iteration's rollouts to memory again, since a checkpoint does not hold the memory."""
         assert self._memory
         if self._processes.size == 1:  # With several processes, a stop must come where all meet.
             self._run.check_stop()
         self._memory.commit(self._run.rollouts(iteration), iteration)
 
     def _evaluate(self, moment: Moment) -> None:
+        """Make and store an evaluation, unless the run has it already."""
         if self._run.evaluation(moment):
             return
         check = self._settings.eval
         self._report(_EVALUATING[moment])
-        tasks = (check.during_split, check.during_episodes) if moment == "start" else (check.split, check.episodes)
+        tasks = (check.split, check.episodes)
+        if moment == "start":
+            tasks = (check.during_split, check.during_episodes)
         summary, examples = evaluate(self._learner, *tasks, self._embedder)
         if self._processes.is_main:
             self._run.save_evaluation(moment, summary, examples)
 
-    def _keep_if_best(self, iteration: int) -> None:
+    def _export_if_best(self, iteration: int) -> None:
         if self._run.best_iteration() == iteration:
             self._export(iteration)
 
+    def _export_checkpoint(self) -> None:
+        """Go back to the newest checkpoint, if there is one, and write its adapter."""
+        done = checkpoints.restore_checkpoint(self._run, self._learner)
+        if done:
+            self._export(done)
+
     def _export(self, iteration: int) -> None:
-        if not (folder := self._run.adapters / f"{iteration:05}").exists():
+        """Write the learner's weights as the adapter of this iteration, unless that exists already."""
+        folder = self._run.adapters / f"{iteration:05}"
+        if not folder.exists():
             checkpoints.export_adapter(self._learner, folder)

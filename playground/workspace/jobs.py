@@ -25,9 +25,10 @@ from agents.sweeps.sweep import sweeps_in
 from agents.training.exports import export
 from agents.training.launcher import ENVIRONMENT, start_trainer
 from agents.training.names import run_name
+from agents.training.new_run import validate
 from agents.training.preflight import Preflight
 from agents.training.process import device_lock
-from agents.training.run import Run, active_runs, runs_in, validate
+from agents.training.run import Run, active_runs, runs_in
 from agents.training.settings import OWN_FILES, Settings
 from agents.validation import parse
 from playground.workspace.datasets import Datasets

@@ -11,7 +11,7 @@ from agents.errors import UserError, require, unknown
 from agents.files import writing
 from agents.sweeps.plan import Variant, start_of
 from agents.sweeps.sweep import Member, StoredVariant, Sweep, sweeps_in
-from agents.training.launcher import apart_from_us
+from agents.training.launcher import detached_options
 from agents.training.names import run_name
 from playground.workspace.jobs import Jobs, identity, new_folder
 
@@ -81,5 +81,6 @@ def launch_sweep(sweep: Sweep) -> None:
     """Start it, or go on with it, in a process that outlives this one."""
     sweep.reopen()
     with writing(sweep.log), sweep.log.open("ab") as log:
-        process = subprocess.Popen([sys.executable, "-m", "agents.sweeps", str(sweep.folder)], **apart_from_us(log, {}))
+        command = [sys.executable, "-m", "agents.sweeps", str(sweep.folder)]
+        process = subprocess.Popen(command, **detached_options(log, {}))
     threading.Thread(target=process.wait, daemon=True).start()
