@@ -111,7 +111,7 @@ def grpo(group: Group) -> Advantages:
         if exceeds_rounding(spread, group_mean):
             steps.append([(value - group_mean) / spread for value in rollout.values])
         else:
-            steps.append([0.0] * len(rollout.steps))
+            steps.append([0.0] * len(rollout.values))
     return Advantages(steps, means, [group_mean] * len(group))
 
 
