@@ -102,6 +102,12 @@ def test_a_tool_may_have_a_builtins_name_and_return_any_object():
         "any(all(pay(y) for y in x) for x in [[0, 1], [2], [3]])",
         "import itertools\nnext(n for n in itertools.count() if n > 3)",
         "next(1 // x for x in [1, 0])",
+        "a, b = (pay(p) for p in [1, 2])\na + b",
+        "g = (pay(p) for p in [1, 2, 3])\nfirst, *rest = g\nfirst, rest",
+        "g = (pay(p) for p in [1, 2, 3])\nstart = 10\nnext(g), sum(g, start), list(g)",
+        "g = (str(pay(p)) for p in [1, 2])\n','.join(g)",
+        "g = (pay(p) for p in [0, 1, 2, 0, 3])\nany(g), all(g)",
+        "import collections\ncollections.Counter(pay(p) for p in [2, 2])[2]",
         "k = 1\ng = (x + k for x in [1])\nk = 5\nlist(g)",
     ],
 )
@@ -115,6 +121,11 @@ def test_generator_expressions_mean_what_they_do_in_python(code):
     expected = str(eval(last, variables))
     ran = run_code(code, tool(ours))
     assert (ran.output, ran.error, ours) == (expected, "", pythons)
+
+
+def test_a_tool_named_all_is_still_called_beside_a_generator():
+    code = "kind = next(word for word in ['nuts'])\nall(kind)"
+    assert run_code(code, {"all": lambda kind: f"every one of the {kind}"}).output == "every one of the nuts"
 
 
 def test_a_generator_goes_on_in_the_next_block():

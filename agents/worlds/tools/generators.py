@@ -6,6 +6,9 @@
 
 so that each item is computed only when it is asked for. An expression that is used up at once, as in `sum(...)`, means
 the same as a list, and is left alone.
+
+The interpreter's own functions cannot wait for a tool. So `any` and `all` are replaced by loops, and a variable that
+may hold a generator is turned into a list before it is used up: `sum(g)` becomes `sum(_agile_use_up(g))`.
 """
 
 import ast
@@ -42,14 +45,20 @@ def _agile_all(values):
             return False
     return True
 
+def _agile_use_up(value):
+    if isinstance(value, _AgileGenerator):
+        return [item for item in value]
+    return value
+
 def _agile_flat(generators):
     return _AgileGenerator(generators, lambda generator: generator)
 """
 _ITEM = "_agile_item"
-# The interpreter's own `any` and `all` cannot wait for a tool.
 _STOP_EARLY = {"any": "_agile_any", "all": "_agile_all"}
-_FUNCTIONS_THAT_USE_ALL = {"sum", "min", "max", "sorted", "list", "tuple", "set", "frozenset", "dict", "Counter"}
-_METHODS_THAT_USE_ALL = {"join", "extend", "update"}
+_FUNCTIONS_THAT_USE_ALL = {"sum", "min", "max", "sorted", "list", "tuple", "set", "frozenset", "dict"}
+_METHODS_THAT_USE_ALL = {"join", "extend", "update", "fromkeys"}
+_LIBRARY_FUNCTIONS_THAT_USE_ALL = {"Counter", "deque", "fsum", "prod"}
+"""These are called with or without the name of their module."""
 
 
 class CannotBeLazy(Exception):
@@ -70,22 +79,33 @@ def with_lazy_generators(code: str, tools: Collection[str]) -> str:
 class _Rewriter(ast.NodeTransformer):
     def __init__(self, tools: Collection[str]) -> None:
         self.changed = False
-        self._functions_that_use_all = {*_FUNCTIONS_THAT_USE_ALL, *tools}
+        self._functions_that_use_all = {*_FUNCTIONS_THAT_USE_ALL, *_LIBRARY_FUNCTIONS_THAT_USE_ALL, *tools}
         self._used_up: set[ast.AST] = set()
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         match node:
-            case ast.Call(ast.Name(name), [ast.GeneratorExp()]) if name in _STOP_EARLY:
-                node.func = ast.Name(_STOP_EARLY[name])
             case ast.Call(ast.Name(name)) if name in self._functions_that_use_all:
                 self._used_up.update(node.args, (keyword.value for keyword in node.keywords))
-            case ast.Call(ast.Attribute(attr=name)) if name in _METHODS_THAT_USE_ALL:
+            case ast.Call(ast.Name(name), [ast.GeneratorExp() | ast.Name()]) if name in _STOP_EARLY:
+                node.func = ast.Name(_STOP_EARLY[name])
+            case ast.Call(ast.Attribute(attr=name)) if name in _METHODS_THAT_USE_ALL | _LIBRARY_FUNCTIONS_THAT_USE_ALL:
                 self._used_up.update(node.args)
         return self.generic_visit(node)
 
     def visit_Starred(self, node: ast.Starred) -> ast.AST:
         self._used_up.add(node.value)
         return self.generic_visit(node)
+
+    def visit_Assign(self, node: ast.Assign) -> ast.AST:
+        match node.targets:
+            case [ast.Tuple() | ast.List()]:
+                self._used_up.add(node.value)
+        return self.generic_visit(node)
+
+    def visit_Name(self, node: ast.Name) -> ast.AST:
+        if node in self._used_up and isinstance(node.ctx, ast.Load):
+            return ast.Call(ast.Name("_agile_use_up"), [node], [])
+        return node
 
     def visit_GeneratorExp(self, node: ast.GeneratorExp) -> ast.AST:
         self.generic_visit(node)
