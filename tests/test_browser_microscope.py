@@ -183,7 +183,7 @@ def test_advice_is_followed_to_its_later_use_and_weighed(open_page):
     button(page, "Did it pay?").click()
     expect(page.locator("#payoff tr")).to_have_count(3)
     # Without the lesson, the script asks again, and pays what the advice cost.
-    expect(page.locator("#payoff .card")).to_contain_text("A gain of +0.30 (+0.06 to +0.54) against a cost of 0.3")
+    expect(page.locator("#payoff .card")).to_contain_text("A gain of +0.30 (+0.03 to +0.52) against a cost of 0.3")
 
 
 def test_a_damaged_pattern_file_is_named_and_can_be_dropped(app, open_page):

@@ -69,7 +69,11 @@ def test_a_tab_keeps_its_model_while_others_load_theirs(tmp_path, tiny, taught):
     tabs.get("other").start(replace(setup, number=5).with_agent(adapter=str(taught.adapter())))
     for name in ("other", "disturbed", "other", "disturbed"):
         tabs.get(name).session.advance()
-    assert tabs.get("disturbed").session.executor.episode == tabs.get("alone").session.executor.episode
+    disturbed, alone = (tabs.get(name).session.executor.episode.samples for name in ("disturbed", "alone"))
+    assert [turn.ids for turn in disturbed] == [turn.ids for turn in alone] and len(alone) == 3
+    # A model that is loaded again has lost its cache, which changes the rounding.
+    logprobs = [[choice.logprob for turn in turns for choice in turn.choices] for turns in (disturbed, alone)]
+    assert logprobs[0] == pytest.approx(logprobs[1], abs=1e-5)
 
 
 def test_a_second_start_makes_no_second_run(tmp_path, tiny):

@@ -78,11 +78,15 @@ def play_tasks(
         overlap = 1 if memory else agent.side_by_side
         for worlds in in_rounds(source, task_ids[len(results) :], agent.side_by_side, overlap):
             _play(worlds, agent, memory, played.under_way, lambda ended: progress(len(results) + ended))
-            episodes, played.under_way = played.under_way, []
-            results.extend(map(Result.of, episodes))
-            for episode in episodes:
-                keep(episode)
+            _finish_round(played, keep)
     return results
+
+
+def _finish_round(played: Played, keep: Callable[[Episode], None]) -> None:
+    episodes, played.under_way = played.under_way, []
+    played.results.extend(map(Result.of, episodes))
+    for episode in episodes:
+        keep(episode)
 
 
 @contextlib.contextmanager

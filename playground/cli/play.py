@@ -44,7 +44,7 @@ def play(
         executor = Executor.start(game, AgentSettings(max_steps=spec.max_steps or len(lines) + 1), tasks.seed)
         for played, line in enumerate(lines):
             if executor.episode.ending:
-                progress(f"The episode is over, so {len(lines) - played} more lines of {actions} were not played.")
+                progress(f"The episode is over, so only {played} of the {len(lines)} lines of {actions} were played.")
                 break
             executor.act(line, "person")
     document = _episode_document(executor.episode, marks)

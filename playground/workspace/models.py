@@ -183,5 +183,6 @@ class _Resident(LoadedPlayer):
             super().using(lambda model: None, "cpu" if self._displaced else None)
         self.used = time.monotonic()
         place = "the GPU" if self.on_accelerator else "the CPU"
-        reason = ", as the GPU's memory is too small" * (self.device != self._models.device)
-        self._models.report(f"Model ready, on {place}{reason}")
+        if self.device != self._models.device:
+            place += ", as the GPU's memory is too small"
+        self._models.report(f"Model ready, on {place}")
