@@ -10,7 +10,7 @@ from agents.errors import require
 
 MAX_STEPS = 10_000
 EPISODE_FORMAT = 3
-"""Of an episode that is exported as JSON."""
+"""The version of an episode that is exported as JSON."""
 ANSWER = "answer:"
 """The command that ends a question. A valid command that ends in ":", as this does, or "[" is followed by free text."""
 CUT_OFF = "(cut off)"
@@ -101,7 +101,7 @@ class Choice:
     """A token that the model chose. Forced tokens have no Choice, and so no gradient."""
 
     index: int
-    """Its position in `Sample.ids`."""
+    """The token's position in `Sample.ids`."""
     logprob: float
     allowed: tuple[int, ...] | None = None
     """The tokens that the probability was renormalised over; None is the whole vocabulary."""
@@ -152,7 +152,7 @@ class Sample:
 
 
 def segments(turns: Iterable[Sample]) -> list[list[Sample]]:
-    """The turns, cut wherever the context was cleared. End to end, each part is one context."""
+    """Return the turns, split wherever the context was cleared, so that each part is one context."""
     parts: list[list[Sample]] = []
     for turn in turns:
         if turn.fresh or not parts:
@@ -172,9 +172,9 @@ class Recalled:
     """Whether it was recalled as a later word that may correct another of the entries."""
     question: str = ""
     answer: str = ""
-    """With `question`, the two parts of a piece of advice."""
+    """If the entry is advice, this is its answer, and `question` is what was asked."""
     given: float = field(default=0.0, compare=False)
-    """When that was said or last edited."""
+    """When the entry was stored or last edited, in seconds since the epoch."""
     match: float | None = None
     """For the remembered answer that fits best, the estimated chance that it is right. 1 for this very question."""
 
@@ -208,16 +208,16 @@ class Advice:
     """A SeekAdvice request, filled in as it is answered and reflected on."""
 
     question: str
-    """Empty when the advice was volunteered."""
+    """What was asked. It is empty if the advice was volunteered."""
     probability: float | None = None
-    """What the model gave to asking, or to its `draft`. None for a script, or an endpoint that does not say."""
+    """The model's probability of asking, or its confidence in its `draft`. None if that is not known."""
     draft: str | None = None
     """For a request that the ask rule forced, what the model would have done. None if the model chose to ask."""
     consulted: list[Consultation] = field(default_factory=list)
     answer: str | None = None
-    """Verbatim, from the last adviser consulted. None while the request waits; empty when it was declined."""
+    """The last adviser's own words. It is None while the request waits, and empty if it was declined."""
     entry: int | None = None
-    """Where the memory bank keeps it."""
+    """The id under which the memory bank keeps the answer."""
     reflection: Reflection | None = None
 
     @property
@@ -259,7 +259,7 @@ class Citation:
     """The question that was advised on, the file and heading, the product's id, or the query."""
     entry: int | None = None
     given: float | None = None
-    """With `entry`, the id and the time of what was remembered."""
+    """If the source is in memory, this is when it was stored, and `entry` is its id."""
 
 
 @dataclass

@@ -42,7 +42,7 @@ class TaskSpec:
         return task_source(self.world, self.data, self.where)
 
     def pick(self, source: TaskSource, limit: int | None = None) -> list[str]:
-        """The ids of the first `limit` tasks of `source`, which `self.source()` gave."""
+        """Return the ids of the first `limit` tasks of `source`, which `self.source()` gave."""
         return source.pick(self.split or source.default_split, self.seed, limit)
 
 
@@ -93,7 +93,7 @@ class AgentSpec:
             check_url(url)  # A spec may be stored, whether or not they are in use.
 
     def player(self, world: str) -> PlayerName:
-        """The script, or exactly which weights play."""
+        """Return the script's name, or exactly which weights play."""
         return self._model(world) if self.policy == "model" else self.policy
 
     def weights(self, world: str) -> ModelSpec | None:
@@ -141,7 +141,7 @@ class AgentSpec:
         return usual_threshold(listing_of(world), trained, self.costs(world).get(first, 1.0))
 
     def costs(self, world: str) -> dict[str, float]:
-        """What each kind of adviser charges."""
+        """Return what each kind of adviser charges."""
         expert = listing_of(world).advice_cost if self.advice_cost is None else self.advice_cost
         person = expert if self.person_cost is None else self.person_cost
         return {"expert": expert, "person": person, "endpoint": self.endpoint_cost}

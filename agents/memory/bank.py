@@ -36,7 +36,7 @@ class MemoryBank:
         self._index_lock = threading.Lock()
 
     def store_advice(self, scope: str, task: str, question: str, answer: str, adviser: Actor) -> int:
-        """One that says only "I don't know" is kept, but switched off, so it replaces nothing."""
+        """Keep advice and return its id. A mere "I don't know" is switched off, so that it replaces nothing."""
         entry = advice_entry(scope, question, answer, adviser)
         useless = adviser != "expert" and is_non_answer(answer)
         with self.entries.writing() as writer:
@@ -47,7 +47,7 @@ class MemoryBank:
             return writer.add(Entry(0, "lesson", scope, lesson, key), [Source(task, advice)])
 
     def add_lesson(self, scope: str, lesson: str) -> int:
-        """A person's own. If it is there already but switched off, it is switched on."""
+        """Keep a lesson that a person has typed. If it is there already but switched off, switch it on."""
         with self.entries.writing() as writer:
             id = writer.add(Entry(0, "lesson", scope.strip(), lesson.strip(), lesson.strip()), [Source("")])
             writer.switch_on(id)
@@ -66,7 +66,7 @@ class MemoryBank:
             writer.mark(entry, right)
 
     def retire_if_outdated(self, entry: int, correction: str) -> None:
-        """An answer far from its correction was only a wrong match, and still holds for its own question.
+        """Switch off an entry that a correction replaces. One far from the correction was only a wrong match.
 
         Otherwise it is switched off, for every similar question that got it. At worst the agent then asks once more.
         """
@@ -84,7 +84,7 @@ class MemoryBank:
                 writer.set_state(old.id, "off")
 
     def recall(self, text: str, plan: MemoryPlan) -> tuple[tuple[Recalled, ...], int]:
-        """The nearest entries of each of the plan's scopes, and how many are similar, counting up to 10 a scope.
+        """Return the nearest entries of each of the plan's scopes, and how many are similar, up to 10 a scope.
 
         An entry that a newer one clearly corrects gives its place to that one. If a lesson that a person has typed
         since may or may not be a correction, it is recalled as well, and marked as newer.
@@ -103,7 +103,7 @@ class MemoryBank:
         return recalled, sum(similarity > SIMILAR for _, similarity in everything)
 
     def _recall_best_answer(self, text: str, plan: MemoryPlan) -> tuple[tuple[Recalled, ...], int]:
-        """The advice that fits best and the nearest lesson. A lesson that a person typed may overrule the advice."""
+        """Return the advice that fits best and the nearest lesson. A typed lesson may overrule the advice."""
         scopes = dict.fromkeys(filter(None, (plan.advice_scope, plan.general_scope, plan.lesson_scope)))
         found = [pair for near in self._nearest(text, list(scopes), NEIGHBOURS) for pair in near]
         found.sort(key=_rank, reverse=True)
@@ -126,7 +126,7 @@ class MemoryBank:
         return recalled, sum(similarity > SIMILAR for _, similarity in found)
 
     def search(self, text: str, scope: str | None = None, count: int = 20) -> list[Found]:
-        """The entries that are on, nearest first. As in recall, a correction of the nearest comes before it."""
+        """Return the entries that are on, nearest first. A correction of the nearest comes before it."""
         require_whole_characters(text, "The search")
         found = self._nearest(text, [scope] if scope else list(self.entries.scopes()), count)
         ranked = sorted((pair for near in found for pair in near), key=_rank, reverse=True)[:count]
@@ -137,7 +137,7 @@ class MemoryBank:
         return list(dict.fromkeys(first + ranked))
 
     def _latest_word(self, text: str, found: Found, candidates: Sequence[Found]) -> Found:
-        """The newest of the candidates that corrects an entry, or else the entry itself."""
+        """Return the newest of the candidates that corrects an entry, or else the entry itself."""
         old, similarity = found
         corrections = [
             new
@@ -147,7 +147,7 @@ class MemoryBank:
         return max(corrections, key=lambda each: each[0].updated, default=found)
 
     def _later(self, text: str, old: Entry, candidates: Sequence[Found]) -> list[tuple[Found, float]]:
-        """The candidates that may correct an entry, each with the cosine between its key and the entry's."""
+        """Return the candidates that may correct an entry, each with the cosine between the two keys."""
         if not (newer := [each for each in candidates if may_correct(each[0], old, text)]):
             return []
         vectors = unit_vectors(self.embedder, [old.key, *(entry.key for entry, _ in newer)])
@@ -166,7 +166,7 @@ class MemoryBank:
                 self._index_lock.release()
 
     def _nearest(self, text: str, scopes: Sequence[str], count: int) -> list[list[Found]]:
-        """For each scope that has ever had an entry. With none, no model is needed."""
+        """Return the nearest entries of each scope that has ever had one. If none has, no model is loaded."""
         with self._index_lock:
             changes = {scope: latest for scope in scopes if (latest := self.entries.last_change(scope))}
             (vector,) = unit_vectors(self.embedder, [text]).tolist() if changes else [[]]
@@ -198,7 +198,7 @@ def _rank(found: Found) -> tuple[float, float, int]:
 
 @contextlib.contextmanager
 def scratch_bank(embedder: Embedder, saved: bytes = b"") -> Iterator[MemoryBank]:
-    """A bank that is gone afterwards. Evaluation and training use one, and so never touch a user's.
+    """Give a temporary bank. Evaluation and training use one, and so never touch a user's.
 
     It begins empty, or with the `saved` contents of another's file.
     """

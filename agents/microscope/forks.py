@@ -23,7 +23,7 @@ def rewind(
     settings: AgentSettings | None = None,
     memory: Sequence[str] | None = None,
 ) -> Executor:
-    """A copy of the episode as it was before `steps[step]`. `world` is a new game of its task, and is left so.
+    """Return a copy of the episode as it was before `steps[step]`. `world` is a new game, and is left so.
 
     `model` is the one that goes on, and `memory` replaces what was recalled. The copy writes to no memory bank.
     """
@@ -34,8 +34,10 @@ def rewind(
     )
     start.settings, start.inherited_steps = settings or episode.settings, 0
     if model and model != episode.model:
-        usual, mode = usual_settings(model), "write" if model.endpoint else start.settings.mode
-        usual = usual if model.adapter else replace(usual, tool_calls=start.settings.tool_calls)
+        usual = usual_settings(model)
+        if not model.adapter:
+            usual = replace(usual, tool_calls=start.settings.tool_calls)
+        mode = "write" if model.endpoint else start.settings.mode
         start.settings = replace(start.settings, mode=mode, **context_form(usual))
     if memory is not None:
         known = {entry.text: entry for entry in episode.recalled}
@@ -44,7 +46,7 @@ def rewind(
     executor = Executor(world.copy(), start)
 
     def again(turn: Sample | None) -> Sample | None:
-        """Where the reader or its text has changed, a turn keeps its words, but not its tokens and probabilities."""
+        """Return an earlier turn. If the model or its prompt has changed, the turn loses its tokens."""
         if turn is None or same:
             return turn
         need = executor.need()
@@ -69,7 +71,7 @@ def rewind(
 
 
 def _reading(episode: Episode) -> tuple[object, ...]:
-    """Everything that decides what a turn read, and how."""
+    """Return everything that decides what a turn read, and how."""
     settings = episode.settings
     return episode.model, episode.recalled, context_form(settings), bool(settings.advice_limit)
 
@@ -87,7 +89,7 @@ def fork(
     go_on: bool = True,
     between_turns: Callable[[], None] = lambda: None,
 ) -> Episode:
-    """A branch that leaves the episode at `steps[step]`, with your action, advice or memory, for `player` to finish.
+    """Return a branch that leaves the episode at `steps[step]` with your change, and that `player` finishes.
 
     If that step was a request, `advice` is its new answer. The world's expert answers later requests.
     With a `seed`, a greedy agent goes on at temperature 1.

@@ -58,7 +58,7 @@ def context_parts(world: World, episode: Episode, step: int) -> list[tuple[Part,
 
 
 def alternatives(world: World, episode: Episode, step: int, model: "LanguageModel") -> dict[str, float]:
-    """The probability of each valid command, likeliest first. In write mode they leave out all other text."""
+    """Return the probability of each valid command, likeliest first. In write mode, other text is left out."""
     from agents.models.alternatives import line_probabilities
 
     executor = _before(world, episode, step, model.spec)
@@ -69,7 +69,7 @@ def alternatives(world: World, episode: Episode, step: int, model: "LanguageMode
 
 
 def tokens(turn: Sample, model: "LanguageModel | None") -> list[Token]:
-    """Without the model's tokenizer, a forced token cannot be told from the chosen one before it."""
+    """Return a turn's tokens. Without the model, a forced token is joined to the chosen one before it."""
     if turn.ids and model:
         chosen = {choice.index: choice.logprob for choice in turn.choices}
         ends = [len(model.decode(turn.ids[: index + 1]).rstrip("\ufffd")) for index in range(len(turn.ids))]

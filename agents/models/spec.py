@@ -70,7 +70,7 @@ def resolve(
 
 
 def usual_settings(spec: ModelSpec | None) -> AgentSettings:
-    """With the briefing and the window that an adapter was trained with. A model with no adapter is briefed."""
+    """Return the context form that an adapter was trained with. A model with no adapter is briefed."""
     if not (spec and spec.adapter):
         return AgentSettings(briefing=spec is not None, pointing=spec is not None)
     _, note = _read_adapter(adapter_folder(spec.adapter))

@@ -134,7 +134,7 @@ class Workspace:
 
     def check_not_in_use(self, episode: int) -> None:
         """For a command that changes an episode. A running app holds those of Play and Stream, and would undo that."""
-        if "question" in self.episodes.get(episode).setup.tasks.where:
+        if self.episodes.get(episode).setup.is_typed_question:
             return
         try:
             FileLock(self.home / "app.lock").acquire(timeout=0).lock.release()

@@ -67,7 +67,10 @@ class Assistant:
         return self._workspace.experiments.finding(f"knowledge/{bank}", Knowledge) or Knowledge()
 
     def with_files(self, known: Knowledge, products: Path | None, documents: Sequence[Path]) -> Knowledge:
-        """With copies of these files, which have been read without fault. A document replaces one of its name."""
+        """Return the knowledge with copies of these files added, once they have been read without fault.
+
+        A document replaces an earlier one of the same name.
+        """
         for name, count in Counter(
             Path(os.path.normpath(each.absolute())).name for each in dict.fromkeys(documents)
         ).items():
@@ -83,7 +86,7 @@ class Assistant:
         return Knowledge(table, os.pathsep.join(by_name.values()))
 
     def keep_knowledge(self, bank: str, knowledge: Knowledge) -> None:
-        """From now on, the bank's questions are answered with it."""
+        """Have the bank's questions answered with these files from now on."""
         self._workspace.bank(bank)
         self._workspace.experiments.keep(f"knowledge/{bank}", knowledge)
 
@@ -95,7 +98,7 @@ class Assistant:
         knowledge: Knowledge | None = None,
         agent: AgentSpec = APP_AGENT,
     ) -> Reply:
-        """With no `knowledge`, that which is kept with the bank."""
+        """Put a question to the agent, which answers or asks. By default it uses the files kept with the bank."""
         require(bool(question.strip()), "Type a question first.")
         require(len(question) <= MAX_QUESTION, f"A question can have up to {MAX_QUESTION:,} characters.")
         require_whole_characters(question, "The question")
@@ -129,7 +132,7 @@ class Assistant:
             return _reply_so_far(session)
 
     def correct(self, id: int, text: str) -> Reply:
-        """The right answer, which holds from now on. Advice that it brings up to date is switched off."""
+        """Store the right answer to a question, and switch off any advice that it replaces."""
         session = self._answered(id)
         with session.lock:
             session.correct(text)
@@ -151,7 +154,7 @@ class Assistant:
         return reply_of(self._workspace.episodes.get(id))
 
     def history(self, bank: str, limit: int) -> list[Stored]:
-        """The latest questions that were put to a bank, oldest first."""
+        """Return the latest questions that were put to a bank, oldest first."""
         return self._workspace.episodes.asked_of(bank, limit)[::-1]
 
 

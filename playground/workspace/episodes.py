@@ -91,7 +91,7 @@ class EpisodeStore:
 
     def add(self, setup: Setup, episode: Episode, tab: str | None = None, stream: int | None = None) -> int:
         with self.database.transaction() as connection:
-            asked_of = setup.bank if "question" in setup.tasks.where else None
+            asked_of = setup.bank if setup.is_typed_question else None
             id = _insert(connection, setup, episode, tab=tab, stream=stream, asked_of=asked_of)
             recalls = [(setup.bank, entry.id, id) for entry in episode.recalled]
             connection.executemany("INSERT INTO recalls VALUES (?, ?, ?)", recalls)

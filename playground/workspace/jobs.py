@@ -65,7 +65,7 @@ class Jobs:
         return self._probing or bool(active_runs(self._folder.parent))
 
     def create(self, settings: Settings) -> Run:
-        """A second run with the settings of one that is still going is refused: that is a double click."""
+        """Make a run. One with the settings of a run that is still going is refused as a double click."""
         settings = validate(self._with_data(settings))
         sources = {kind: source_file(name, kind) for kind, name in settings.functions.items()}
         with self._turn():
@@ -75,7 +75,7 @@ class Jobs:
             return Run.create(new_folder(self._folder, run_name(settings)), settings)
 
     def prepare(self, settings: Settings, detail: str) -> Run:
-        """A run that a sweep will start. `detail` goes into its name."""
+        """Make a run that a sweep will start. `detail` goes into its name."""
         with self._turn():
             run = Run.create(new_folder(self._folder, run_name(settings, detail)), self._with_data(settings))
             run.set_status("stopped", "Its sweep has not started it")
@@ -93,7 +93,7 @@ class Jobs:
             run.rename(name)
 
     def delete(self, run: Run) -> None:
-        """With its adapters. A run that began from one of them has a copy of its own. A sweep keeps its figures."""
+        """Delete a run and its adapters. Runs that began from those have copies, and a sweep keeps its figures."""
         with self._turn(), writing(run.folder):
             self._check_own(run)
             require(not run.status().active, f"The run {run.name} is still going. Stop it first.")
@@ -111,7 +111,7 @@ class Jobs:
             run.reopen()
 
     def probe(self, settings: Settings) -> Preflight:
-        """In a process of its own, so that its memory is measured alone and is given back."""
+        """Try a run briefly, in a process of its own, so that its memory is measured alone and is given back."""
         if settings.method != "loop":
             raise UserError("Imitation always has something to learn from. This check is for LOOP.")
         with tempfile.TemporaryDirectory() as scratch:
@@ -129,7 +129,7 @@ class Jobs:
         return parse(Preflight, json.loads(printed.splitlines()[-1]))
 
     def export(self, run: Run, kind: str, target: Path, best: bool) -> Path:
-        """A model is merged in a process of its own, so that it cannot take the app's memory."""
+        """Export a run. A model is merged in a process of its own, so that it cannot take the app's memory."""
         if kind != "merged":
             return export(run, kind, target, best)
         _apart("-m", "playground", "export", kind, str(run.folder), str(target), *(["--best"] if best else []))
@@ -144,7 +144,7 @@ class Jobs:
 
 
 def new_folder(parent: Path, about: str) -> Path:
-    """Its name begins with the time, so that names sort by age."""
+    """Return a path that does not exist yet. Its name begins with the time, so that names sort by age."""
     stem = f"{time.strftime('%Y%m%d-%H%M%S')}-{about}"
     names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
     return next(parent / name for name in names if not (parent / name).exists())
@@ -158,7 +158,7 @@ def launch_run(run: Run) -> "subprocess.Popen[bytes]":
 
 
 def _apart(*arguments: str) -> str:
-    """What Python prints with these arguments."""
+    """Run Python with these arguments in a process of its own, and return what it prints."""
     done = subprocess.run(
         [sys.executable, *arguments], capture_output=True, text=True, env=ENVIRONMENT | dict(os.environ)
     )
@@ -169,6 +169,6 @@ def _apart(*arguments: str) -> str:
 
 
 def identity(settings: Settings, functions: Mapping[Kind, Path | None]) -> object:
-    """With the contents of its files in place of their names, since each run has copies of its own."""
+    """Return what makes two runs the same. Files count by their contents, since each run has its own copies."""
     code = {kind: file.read_bytes() for kind, file in functions.items() if file}
     return settings.with_each(OWN_FILES, lambda file: Path(file).read_bytes()), code

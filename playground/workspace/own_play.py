@@ -36,7 +36,7 @@ def run_on_episodes(workspace: Workspace, settings: Settings, ids: Sequence[int]
 
 
 def run_on_transcripts(workspace: Workspace, settings: Settings, file: Path) -> Run:
-    """Those that were lost are left out."""
+    """Make a run that imitates the transcripts in a file, except those that were lost."""
     kept = [episode for episode in read_transcripts(file) if episode.ending in (None, "won", "ungraded")]
     like = _first_game(workspace, settings)
     shown = [from_transcript(episode, settings.agent, like) for episode in kept]
@@ -71,7 +71,7 @@ def _has_expert(world: World) -> bool:
 
 
 def played_episodes(workspace: Workspace) -> dict[int, str]:
-    """Those of Play that have something to teach, newest first, each in a line."""
+    """Return a line on each episode of Play that has something to teach, newest first."""
     found = {}
     for stored in workspace.episodes.with_a_persons_move():
         episode = stored.episode

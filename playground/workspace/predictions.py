@@ -27,7 +27,7 @@ def _answered(source: QuestionSource, result: Result) -> tuple[QuestionWorld, An
 
 
 def prediction_files(task_ids: Sequence[str], folder: Path) -> list[Path]:
-    """The file that each question's answer goes to. Only earlier predictions may be written over."""
+    """Return the file for each question's answer. Only earlier predictions may be written over."""
     files = [folder / f"{id.split('/')[-2]}.jsonl" for id in task_ids]
     with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
@@ -57,7 +57,7 @@ def write_predictions(source: QuestionSource, results: Sequence[Result], folder:
 
 
 def judged(source: QuestionSource, results: Sequence[Result], judge: Endpoint, max_tokens: int = 0) -> Iterator[Result]:
-    """The results with the measures `long_answer` and `no_verdict`, which counts as wrong.
+    """Yield the results with the measures `long_answer` and `no_verdict`. No verdict counts as wrong.
 
     As in ProductQA's scorer, a search is judged by its short answer. So is a question with no long gold answer.
     """

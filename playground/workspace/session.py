@@ -48,13 +48,13 @@ class Session:
         self._player: Future[Player] | None = None
 
     def loading(self) -> "Future[Player]":
-        """The episode's player, which may still be on its way. A load that failed is tried again."""
+        """Return the episode's player, which may still be loading. A load that failed is tried again."""
         if self._player is None or (self._player.done() and self._player.exception()):
             self._player = self._models.player(self.executor.episode.model or self.setup.script)
         return self._player
 
     def snapshot(self) -> Episode:
-        """The episode as it stands, to be drawn while another thread may be adding a step."""
+        """Return a copy of the episode that can be drawn while another thread adds a step."""
         return replace(self.executor.episode, steps=list(self.executor.episode.steps))
 
     def after_steps(self, episode: Episode, steps: int) -> tuple[World, Episode] | None:
@@ -80,7 +80,7 @@ class Session:
         self.server.cancel()
 
     def advance(self, must_ask: bool = False, only_reflect: bool = False) -> None:
-        """One turn of the player, if it is the player's turn. A request goes down the chain of advisers at once.
+        """Let the player take its turn, if one is due. A request goes down the chain of advisers at once.
 
         If that fails or is cancelled, the episode is paused where it was.
         """
@@ -119,7 +119,7 @@ class Session:
             while self.executor.phase == "reflect":
                 self.advance(only_reflect=True)
         except UserError as error:
-            if "question" not in self.setup.tasks.where:
+            if not self.setup.is_typed_question:
                 raise
             logging.getLogger(__name__).warning("The answer is remembered, but no lesson was drawn. %s", error)
             with self._changing() as executor:
@@ -136,7 +136,7 @@ class Session:
             executor.act(action if executor.world.wording.takes_blocks else " ".join(action.splitlines()), "person")
 
     def answer(self, text: str, step: int | None = None) -> None:
-        """The person's answer; an empty one declines. With `step`, only if that is still the request that waits."""
+        """Give the person's answer, or decline with none. With `step`, that must still be the waiting request."""
         require_whole_characters(text, "The answer")
         with self._changing(step) as executor:
             executor.answer(text, "person", self.setup.agent.costs(self.setup.world)["person"])
@@ -207,14 +207,14 @@ class Sessions:
             return session
 
     def delete_bank(self, name: str) -> None:
-        """The episodes that are open go on without it."""
+        """Delete a bank. The episodes that are open go on without it."""
         with self._lock:
             self.workspace.delete_bank(name)
             for session in (each for each in list(self._live.values()) if each.setup.bank == name):
                 session.setup, session.executor.memory = session.setup.without_its_bank(), None
 
     def decline(self, id: int, step: int) -> Session | None:
-        """Works even when the episode's files have gone, or its request would stay in the inbox for ever."""
+        """Decline a request, even if the episode's files have gone. It would otherwise wait for ever."""
         try:
             session = self.get(id)
         except UserError:

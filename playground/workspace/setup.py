@@ -61,8 +61,12 @@ class Setup:
         return listing_of(self.world)
 
     @property
+    def is_typed_question(self) -> bool:
+        return "question" in self.tasks.where
+
+    @property
     def script(self) -> Script:
-        """The one that plays an episode which has no model."""
+        """The script that plays an episode which has no model."""
         return "expert" if self.agent.policy == "model" else self.agent.policy
 
     def with_agent(self, **changes: object) -> Self:
@@ -79,7 +83,7 @@ class Setup:
 
     def source(self) -> TaskSource:
         require(self.world != IMPORTED, "An imported transcript has no world behind it, so it cannot be played again.")
-        if not self.listing.slow_to_load or "question" in self.tasks.where:
+        if not self.listing.slow_to_load or self.is_typed_question:
             return self.tasks.source()
         data = self.tasks.data
         changed = Path(data).stat().st_mtime_ns if data and Path(data).exists() else 0

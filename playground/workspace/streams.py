@@ -54,7 +54,7 @@ class Stream:
         return self.source.stream_ids(self.setup.stream.name)
 
     def length(self) -> int:
-        """What has been played can be looked at even if the questions' files can no longer be read."""
+        """Return the number of questions. If their files can no longer be read, it is the number that were begun."""
         try:
             return len(self.task_ids)
         except UserError as error:
@@ -62,7 +62,7 @@ class Stream:
             return self._episodes.begun(self.id)
 
     def question(self, task: Task) -> Question | None:
-        """With its gold answer and its product, if the files still have it."""
+        """Return a task's question, with its gold answer and its product, if the files still have it."""
         with contextlib.suppress(UserError):
             if (question := self.source.open(task.id).question).text == task.goal:
                 return question
@@ -87,7 +87,7 @@ class Stream:
         self._in_background(work)
 
     def step(self) -> None:
-        """One turn at the open question, or else show the next one."""
+        """Take one turn at the open question, or else begin the next one."""
         self.running, self.problem = False, ""
         try:
             with self._playing, self.server.watching():
@@ -101,7 +101,7 @@ class Stream:
             raise UserError("Answer a waiting request first." if self.waiting() else "The stream is finished.")
 
     def play_baseline(self) -> None:
-        """In the background, once, and only where the expert has every answer."""
+        """Play the nearest-neighbour rule once, in the background, if every question has a gold answer."""
         if self._baseline_begun:
             return
         self._baseline_begun = True
@@ -170,7 +170,7 @@ class Stream:
             self.ablating = ""
 
     def _agent(self, setup: Setup) -> Agent:
-        """With the world's expert as its adviser, and a memory of its own."""
+        """Return the setup's agent with the world's expert as its adviser, and a memory of its own."""
         spec, tasks = replace(setup.agent, advice="expert", memory=True), replace(setup.tasks, seed=setup.seed or 0)
         return spec.load(tasks, self._sessions.models.loaded, self._sessions.workspace.embedder)
 
@@ -197,7 +197,7 @@ class Streams:
         self._lock = threading.Lock()
 
     def create(self, setup: Setup) -> Stream:
-        """With no stream named, it is the first of the default split. With no bank named, memory starts empty."""
+        """Make a stream. By default it is the first of the default split, with a new and empty bank."""
         workspace, source = self._sessions.workspace, questions_of(setup)
         name = setup.stream.name or next(source.stream_names(source.default_split))
         setup = replace(setup, stream=replace(setup.stream, name=name))
@@ -221,7 +221,7 @@ class Streams:
             return self._streams[id]
 
     def delete_bank(self, name: str) -> None:
-        """Its streams can go on without memory."""
+        """Delete a bank. Its streams can go on without memory."""
         with self._lock:
             users = [each for each in self._streams.values() if each.setup.agent.memory and each.setup.bank == name]
             require(not any(each.running for each in users), f"A stream is using the bank “{name}”. Pause it first.")

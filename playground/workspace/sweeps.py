@@ -21,7 +21,7 @@ class Sweeps:
         self._folder, self._jobs = folder, jobs
 
     def all(self) -> list[Sweep]:
-        """Newest first."""
+        """Return the sweeps, newest first."""
         return sweeps_in(self._folder)
 
     def get(self, name: str) -> Sweep:
@@ -69,7 +69,7 @@ class Sweeps:
             seen.append(found)
 
     def delete(self, sweep: Sweep) -> None:
-        """With all of its runs."""
+        """Delete a sweep with all of its runs."""
         require(not sweep.active(), f"The sweep {sweep.name} is still going. Stop it first.")
         for _, run in sweep.runs():
             self._jobs.delete(run)

@@ -86,7 +86,7 @@ def _call_in(action: str) -> ToolCall | None:
 
 
 def _check_known(call: ToolCall, move: Step, world: World) -> None:
-    """A call that failed is not taught, and a world that lists no tools may have others in each task."""
+    """Refuse a call to a tool that the world lacks, unless that call failed or the world lists no tools."""
     names = [tool["name"] for tool in world.wording.tool_schemas]
     if world.wording.tool_docs and call.name not in (*names, DONE) and not move.observation.lower().startswith("error"):
         raise UserError(f"A transcript calls {call.name}, but {world.task.world}'s tools are {', '.join(names)}.")

@@ -70,7 +70,7 @@ class AppsWorld(ToolWorld):
         return self.finish()
 
     def note_step(self, action: str, calls: Sequence[CallMade], failed: bool) -> None:
-        """`assumed`: it tried a function before it had read that app's docs. `read_on`: it fetched a second page."""
+        """Record the habits that the step shows, such as calling an app before reading its docs."""
         habits, names = self._habits, [call.name for call in calls]
         habits["assumed"] |= not set(re.findall(rf"\b({'|'.join(APPS)})[_.]\w", action)) <= self._documented
         for call in (each for each in calls if not each.error):

@@ -56,7 +56,7 @@ class BfclWorld(ToolWorld):
         return Outcome(self._requests[self._turn], share)
 
     def _fault(self) -> str:
-        """After a request, the state must be the reference's, and its results must be among the agent's so far."""
+        """Return why a request was not met, or nothing. Its state and results must be the reference's."""
         wanted, first = self._solution[self._turn], len(self._reference.results)
         for call in map(parse_call, wanted):
             with contextlib.suppress(Exception):  # Its error is then the result that is compared.

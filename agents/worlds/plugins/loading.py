@@ -32,7 +32,7 @@ def plugin_class(world: str) -> type:
 
 
 def plugin_listing(world: str) -> Listing:
-    """A tool class lists its tools in a briefing, which no starter was trained to read."""
+    """Return a plug-in's listing. A class of tools gets no starter, since none was trained to read a briefing."""
 
     def starter() -> str:
         with contextlib.suppress(UserError):  # It is reported when the world is opened.
@@ -65,7 +65,7 @@ def load_plugin(world: str, data: Path | None, where: Mapping[str, str]) -> Task
 
 @functools.cache
 def _import_once(module: str) -> ModuleType:
-    """An edit to its file must not change a world in the middle of a run."""
+    """Import a module only once, so that an edit cannot change a world in the middle of a run."""
     return PluginThread().call(f"Importing {module}", import_module, module)
 
 

@@ -28,7 +28,7 @@ class Answer:
 
 
 def read_answer(text: str, products: Container[str] = ()) -> Answer:
-    """An answer is written "LONG | SHORT". Without the bar, a leading yes or no is the short one, or else all of it.
+    """Parse "LONG | SHORT". Without the bar, the short answer is a leading yes or no, or else the whole text.
 
     The short answer is a list if it is made of product ids. In square brackets they need only look like ids:
     a few of ProductQA's gold answers are words in brackets.
@@ -54,7 +54,7 @@ def reply_in(answer: str) -> str:
 
 
 def verdict(text: str) -> str | None:
-    """The yes or no with which a text begins, as "No, it is wood" does and "No-frost" does not."""
+    """Return the yes or no with which a text begins. "No, it is wood" has one, and "No-frost" has none."""
     found = _VERDICT.match(text)
     return found[1].lower() if found else None
 
@@ -64,13 +64,13 @@ def write_short(short: Short) -> str:
 
 
 def own_verdict(text: str) -> str | None:
-    """As `verdict`, but people also leave the comma out, as in "No it is steel"."""
+    """Return a person's leading yes or no, even without its comma, as in "No it is steel"."""
     found = _UNPUNCTUATED_VERDICT.match(text)
     return found[1].lower() if found else verdict(text)
 
 
 def own_match(text: str, gold: str, mark: DecimalMark) -> bool:
-    """Whether an answer, "LONG | SHORT" or plain, gives a user's gold answer.
+    """Return whether an answer, "LONG | SHORT" or plain, gives a user's gold answer.
 
     Case, spacing and the punctuation around them do not count, and amounts are compared as numbers. `mark` is the
     decimal mark of the user's files. A gold answer may itself have a bar in it.
@@ -116,7 +116,7 @@ def f1(short: str, gold: str) -> float:
 
 
 def chosen_letter(short: str, choices: tuple[str, ...]) -> str | None:
-    """The option that an answer names: by its letter, as in "B" or "B) Liver", or by its whole text."""
+    """Return the option that an answer names by its letter, as in "B" or "B) Liver", or by its whole text."""
     if found := re.match(rf"\(?([{LETTERS}])(?:[).:]|$)", short, re.IGNORECASE):
         return found[1].upper()
     return next((letter for letter, text in zip(LETTERS, choices, strict=True) if product_match(short, text)), None)

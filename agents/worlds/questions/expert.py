@@ -58,7 +58,7 @@ class QuestionExpert:
         return {f"{ANSWER} {self._written()}": 1.0}
 
     def tell(self, rng: Random) -> str:
-        """The answer as an adviser gives it."""
+        """Return the answer as an adviser gives it."""
         if self._knowledge.advice:
             return rng.choice(self._knowledge.advice)
         return "" if self._question.short is None else self._written()
@@ -75,7 +75,7 @@ class QuestionExpert:
 
 
 def remembered(stream: Stream, question: Question, rng: Random) -> list[str]:
-    """An earlier answer about the same product and a lesson of the stream, or fewer, as memory would return them."""
+    """Make up what memory might return: at most one earlier answer about this product, and one lesson."""
     needs = question.knowledge.needs if question.knowledge else ()
     others = [(other, other.knowledge) for other in stream.questions if other.knowledge and other is not question]
     answers = [

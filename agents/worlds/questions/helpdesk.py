@@ -117,7 +117,7 @@ class _Business:
         return {"title": title} | row | {"material": self._rng.choice(self._rules).material}
 
     def _passages(self) -> list[Passage]:
-        """An FAQ, or a page with a paragraph under each heading."""
+        """Return the business's document: an FAQ, or a page with a paragraph under each heading."""
         rng = self._rng
         covered = rng.sample(self._matters, (len(self._matters) + 1) // 2)
         if rng.random() < 0.4:
@@ -133,7 +133,7 @@ class _Business:
         return rng.choices(writers, (45, 4, 28, 12, 11) if self.table else (94, 6, 0, 0, 0))[0](id)
 
     def _typed(self, text: str) -> str:
-        """As people type: often in lower case, with no question mark, or with a slip."""
+        """Return text as people type it: often in lower case, with no question mark, or with a slip."""
         rng = self._rng
         if rng.random() < 0.15 and len(words := text.split()) > 3 and len(words[at := rng.randrange(len(words))]) > 5:
             gone = rng.randrange(2, len(words[at]) - 1)
@@ -157,13 +157,13 @@ class _Business:
         return Question(id, text, "other", self._rng.choice("ABCD"), choices=tuple(choices))
 
     def _about(self, wording: str, product: str, **words: str) -> tuple[str, str | None]:
-        """The question and its product, which some customers name in their words alone."""
+        """Return a question and its product. Some customers name the product only in their words."""
         if "{it}" in wording and self._rng.random() < 0.25:
             return wording.format(it=f"the {self._rows[product]['title'].lower()}", **words), None
         return self._typed(wording.format(it=self._rng.choice(("it", "this", "this one")), **words)), product
 
     def _on_a_cell(self, id: str) -> Question:
-        """One in five is about a column that this table lacks."""
+        """Return a question about a product's row. One in five is about a column that this table lacks."""
         rng, product = self._rng, self._rng.choice(list(self._rows))
         name, column = rng.choice(list(self._columns.items()))
         if rng.random() < 0.2:
@@ -207,10 +207,10 @@ class _Business:
                 )
                 tests.append(f"{name if name.isidentifier() else f'`{name}`'} = '{value}'")
             wishes.append(rng.choice(_each(column.wishes)).format(v=value))
-        noun = (
-            rng.choice([row["title"].split()[-1].lower() for row in self._rows.values()]) if rng.random() < 0.4 else ""
-        )
-        tests = [f"title LIKE '%{noun}%'"] * bool(noun) + tests
+        noun = ""
+        if rng.random() < 0.4:
+            noun = rng.choice([row["title"].split()[-1].lower() for row in self._rows.values()])
+            tests.insert(0, f"title LIKE '%{noun}%'")
         text = rng.choice(_each(_words().wanting)).format(
             what=f"a {noun}" if noun else "something", wish=", ".join(wishes)
         )

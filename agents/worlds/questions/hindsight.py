@@ -102,7 +102,7 @@ def _contains_the_answer(question: Question, text: str) -> bool:
 
 
 def _bears_on(question: Question, column: str, row: Mapping[str, str]) -> bool:
-    """Unless its column is known, a yes-or-no question must name this one or its value, and not just the title."""
+    """Return whether a column is relevant. A yes-or-no question must name it or its value, not just the title."""
     if question.column or question.short not in VERDICTS:
         return question.column in (column, None)
     asked, title = set(content_words(question.text)), set(content_words(row.get("title", "")))

@@ -114,7 +114,7 @@ def _kept_documents(named: tuple[Path, ...], version: object) -> Documents:
 
 
 def _check_gold_column(rows: list[Row]) -> None:
-    """A misspelt name would leave every question ungraded without a word."""
+    """Refuse a misspelt column of gold answers, which would silently leave every question ungraded."""
     from rapidfuzz.distance import OSA
 
     if any(row.get(*_SHORT) for row in rows):
@@ -148,7 +148,7 @@ def _product_id(name: str, place: str, table: ProductTable) -> str:
 
 
 def _gold(row: Row, table: ProductTable | None) -> Short | None:
-    """As written, unless it is a list of ids, or the column is `answer` and it is a yes or no with its reason."""
+    """Return a row's gold answer: a list of ids, the leading yes or no of an `answer`, or the text as written."""
     text = row.get(*_SHORT)
     listed = read_answer(text, table.rows).short if table and "|" not in text else None
     amount = read_amount(text)
@@ -158,7 +158,7 @@ def _gold(row: Row, table: ProductTable | None) -> Short | None:
 
 
 def _gold_mark(rows: list[Row], table: ProductTable | None) -> DecimalMark:
-    """How a gold answer such as 1.250 is read: as the other answers are written, or else the products' numbers."""
+    """Return the decimal mark of the gold answers: that of the other answers, or else of the products' numbers."""
     marks = set(table.marks.values()) if table else set()
     golds = [
         replace(

@@ -78,7 +78,7 @@ class QuestionSource(TaskSource):
             yield from itertools.chain.from_iterable(rng.sample(runs, len(runs)))
 
     def _runs(self, name: str, rng: Random) -> Iterator[list[str]]:
-        """A stream's questions in small groups on one product, whose row a training pass then reads only once."""
+        """Yield a stream's questions in small groups about one product, whose row a training pass reads only once."""
         by_product: dict[str, list[str]] = {}
         ids = self._filtered_ids(name)
         for id in rng.sample(ids, len(ids)):

@@ -31,7 +31,7 @@ class Respelling:
         return self._table.search(self.text.removeprefix(SEARCH))
 
     def finds_other_things(self) -> bool:
-        """Whether the question names a kind of thing that ends some title, and a product found is not one."""
+        """Return whether the query finds a product of another kind than the question names, going by titles."""
         titles = {id: content_words(row.get("title", "")) for id, row in self._table.rows.items()}
         wanted = self._asked & {words[-1] for words in titles.values() if words and words[-1].isalpha()}
         found = self._table.ids_in(rows_of(self._result))
@@ -50,7 +50,7 @@ class Respelling:
         return f"{test[1]} = '{test[2].strip()}'"
 
     def chance(self, probability: Callable[[int, int], float]) -> float:
-        """That it is right, from the `probability` of a span of it as written. What was mended does not count.
+        """Return the chance that the query is right, from the probability of the parts that were not corrected.
 
         A query that leaves out a value which the question names is seldom right.
         """

@@ -100,7 +100,7 @@ class ToolClassWorld(ToolWorld):
 
 
 def _reset_arguments(kind: Any, row: Mapping[str, Any], seed: int) -> dict[str, Any]:
-    """Those of the row's fields that `reset` takes. If it has an argument `seed`, that is the task's."""
+    """Return the row's fields that `reset` takes. If it has an argument `seed`, that gets the task's seed."""
     parameters = inspect.signature(kind.reset).parameters
     takes_all = any(each.kind == each.VAR_KEYWORD for each in parameters.values())
     given = {name: value for name, value in row.items() if takes_all or name in parameters}
@@ -120,7 +120,7 @@ def _is_system_message(message: Any) -> bool:
 
 
 def _as_text(prompt: Any, origin: str) -> str:
-    """From text, a list of chat messages, or a list of parts."""
+    """Return a prompt as text, whether it is text, a list of chat messages or a list of parts."""
     if prompt is None or isinstance(prompt, str):
         return prompt or ""
     if isinstance(prompt, list):

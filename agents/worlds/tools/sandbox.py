@@ -84,7 +84,7 @@ def shortened(text: str) -> str:
 
 
 def plain_data(value: Any) -> Any:
-    """A copy made of Python's own types, so that none of the host's objects reaches the sandbox."""
+    """Return a copy made of Python's own types, so that none of the host's objects reaches the sandbox."""
     if value is None or type(value) in (bool, int, float, str, bytes, datetime.date, datetime.datetime):
         return value
     if isinstance(value, Mapping):
