@@ -212,7 +212,7 @@ class Advice:
     probability: float | None = None
     """The model's probability of asking, or its confidence in its `draft`. None if that is not known."""
     draft: str | None = None
-    """For a request that the ask rule forced, what the model would have done. None if the model chose to ask."""
+    """For a request that the ask rule forced, what the model would have done, if known. Otherwise it is None."""
     consulted: list[Consultation] = field(default_factory=list)
     answer: str | None = None
     """The last adviser's own words. It is None while the request waits, and empty if it was declined."""

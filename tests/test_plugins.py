@@ -314,3 +314,21 @@ def test_the_example_is_learnt_by_loop_from_random_weights(tiny, tmp_path, monke
     assert Path(run.settings.world).is_absolute()
     run_training(run)
     assert run.evaluation("after").interval[0] > run.evaluation("before").interval[1]
+
+
+@pytest.mark.parametrize("reply", ["**answer:** 42", "Sure.\nanswer: 42", "answer:\n42"])
+def test_a_chat_models_answer_is_found_in_a_users_world(reply):
+    assert parse_action(reply, task_source(VAULT).open("test0").wording) == "answer: 42"
+
+
+def test_a_users_world_scores_a_game_that_runs_out_of_steps(tmp_path):
+    (file := tmp_path / "partial.py").write_text(
+        "from agents.worlds import BaseWorld, Outcome\n"
+        "class Partial(BaseWorld):\n"
+        "    def reset(self, seed): return 'Go.'\n"
+        "    def step(self, action): return Outcome('On.')\n"
+        "    def out_of_turns(self): return Outcome('', 0.25)\n"
+    )
+    executor = Executor.start(task_source(f"{file}:Partial").open("test0"), AgentSettings(max_steps=1))
+    executor.act("go", "person")
+    assert (executor.episode.ending, executor.episode.score) == ("step limit", 0.25)

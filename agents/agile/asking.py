@@ -1,7 +1,7 @@
 """The one place that decides whether the agent asks for advice. Play, evaluation and training all come here.
 
-The model asks by writing "ask:". Otherwise its command is played, unless `overrule` turns it into a request. The
-model's tokens are then left out of the episode, so that training does not credit it with what the rule decided.
+The model asks by writing "ask:". Otherwise it is made to ask only by `overrule`. A request that was forced has a
+`draft` and none of the model's tokens, so that training does not credit the model with what the rule decided.
 """
 
 from agents.agile.prompts import ASK, line, option
@@ -34,18 +34,25 @@ def own_request(world: World, turn: Turn) -> Advice:
     return Advice(words, turn.confidence)
 
 
-def overrule(world: World, episode: Episode, turn: Turn) -> Advice | None:
-    """Return the request that takes the place of a model's command, or None if the command is to be played.
+def overrule(world: World, episode: Episode, turn: Turn | None = None) -> Advice | None:
+    """Return the request that the rule makes in the model's place, or None if the model has its way.
 
-    A command is overruled if the model is less sure of it than `ask_below`, or has used the moves that the world
-    allows before asking. The request keeps the command as its `draft`, which is how a forced step is known.
+    Before the model's turn, the rule asks if the world's `moves_before_asking` have been used. After the turn, it asks
+    if the model's confidence in its command is under `ask_below`.
+
+    Args:
+        world: The episode's game.
+        episode: What has been played.
+        turn: What the model has written, or None before its turn.
     """
     if not may_ask(episode):
         return None
     advising = world.advising
-    if advising.moves_before_asking is not None and len(episode.moves) >= advising.moves_before_asking:
-        return Advice(advising.usual_question, draft=world.wording.describe(turn.command))
-    if turn.confidence is not None and turn.confidence < episode.settings.ask_below and not turn.cut_off:
+    if turn is None:
+        allowed = advising.moves_before_asking
+        if allowed is not None and len(episode.moves) >= allowed:
+            return Advice(advising.usual_question, draft="")
+    elif turn.confidence is not None and turn.confidence < episode.settings.ask_below and not turn.cut_off:
         return Advice(advising.usual_question, turn.confidence, draft=world.wording.describe(turn.command))
     return None
 

@@ -156,11 +156,23 @@ class Executor:
         if turn.asks:
             self._add_advice(actor, turn.command, asking.own_request(world, turn), sample)
         elif actor == "model" and (forced := asking.overrule(world, self.episode, turn)):
-            self._add_advice(actor, asking.request_line(world, forced.question), forced)
+            self._force(forced)
         elif turn.cut_off:
             self.act(CUT_OFF, actor, sample)
         else:
             self.act(world.wording.expand_command(turn.command), actor, sample)
+
+    def settle_without_model(self) -> None:
+        """Take a model's next turn by rule, where that applies: repeat earlier advice on this very task, or ask."""
+        if self.phase != "act":
+            return
+        if command := self.world.advising.repeat_command():
+            self.act(command, "nearest")
+        elif forced := asking.overrule(self.world, self.episode):
+            self._force(forced)
+
+    def _force(self, request: Advice) -> None:
+        self._add_advice("model", asking.request_line(self.world, request.question), request)
 
     def _reflect(self, sample: Sample) -> None:
         advice = self.unreflected

@@ -112,12 +112,9 @@ def play_out(
 
 
 def next_need(executor: Executor, player: Player, must_ask: bool = False) -> NeedTokens | NeedAdvice | None:
-    """Return what an episode needs next, after playing any advice that memory has for this very task.
-
-    A model is not consulted on such a repeat. The step is the nearest-neighbour rule's, and has no tokens to train on.
-    """
-    if player.actor == "model" and executor.phase == "act" and (command := executor.world.advising.repeat_command()):
-        executor.act(command, "nearest")
+    """Return what an episode needs next. A model is not consulted on a turn that a rule settles."""
+    if player.actor == "model":
+        executor.settle_without_model()
     return executor.need(must_ask)
 
 

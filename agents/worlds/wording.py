@@ -50,6 +50,9 @@ class Wording:
 
     def join_command(self, first: str, rest: Sequence[str]) -> str:
         """Return the command that begins on the line `first`, with any of the following lines that belong to it."""
+        if first.lower() in self.labels:  # A chat model may write the rest on the line after the label.
+            following = [line for line in rest if line]
+            return " ".join([first, *following[:1]])
         return first
 
     def describe(self, command: str) -> str:

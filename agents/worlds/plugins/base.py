@@ -55,6 +55,10 @@ class BaseWorld(ABC):
         """Return the expert's answer to the agent's question, or nothing if it does not know."""
         return hint_as_advice(self.hint())
 
+    def out_of_turns(self) -> Outcome | None:
+        """Return the reward that a game has earned when the step limit stops it, or None if it earns nothing."""
+        return None
+
     def copy(self) -> Self:
         """Return an independent game in the same state."""
         return copy.deepcopy(self)

@@ -23,6 +23,7 @@ from agents.worlds.teaching import Teaching
 from agents.worlds.wording import Wording
 
 SLOW_SECONDS = 0.005
+_LIKELY_LABELS = ("answer:", "search:", "use:")
 
 
 @dataclass
@@ -63,6 +64,7 @@ class PluginWorld(World):
         self._wording = _PluginWording(
             briefing=self._member("briefing"),
             takes_blocks=self._member("action_format") == "block",
+            labels=_LIKELY_LABELS,
             shorten=functools.cache(self._member("compact")),  # It is called for every line of every prompt.
         )
 
@@ -93,6 +95,10 @@ class PluginWorld(World):
             name = self._plugin.name
             raise UserError(f"{name}'s admissible must return a list or tuple of commands, not {commands!r}.")
         return tuple(commands)
+
+    def out_of_turns(self) -> Outcome | None:
+        outcome: Outcome | None = self._member("out_of_turns")()
+        return outcome.checked(f"{self._plugin.name}'s out_of_turns") if outcome else None
 
     def state_key(self) -> Hashable:
         key: Hashable = self._member("state_key")()

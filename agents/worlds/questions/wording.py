@@ -61,13 +61,10 @@ class QuestionWording(Wording):
         return query.text if query else command
 
     def join_command(self, first: str, rest: Sequence[str]) -> str:
-        """A chat model may write its answer on the line after the label, and SQL over several lines."""
-        if first.lower() == ANSWER:
-            following = [line for line in rest if line]
-            return " ".join([first, *following[:1]])
+        """A chat model writes SQL over several lines."""
         if first.lower().startswith(SEARCH):
             return " ".join([first, *itertools.takewhile(_SQL_CLAUSE.match, rest)])
-        return first
+        return super().join_command(first, rest)
 
     def describe(self, command: str) -> str:
         pointer = self.game.pointers().get(command)
