@@ -19,12 +19,13 @@ from agents.worlds import task_source
 class Writes:
     """A model that always writes one line, with one probability."""
 
-    actor, spec = "model", None
+    actor, spec, turns = "model", None, 0
 
     def __init__(self, line, probability):
         self.line, self.choices = f" {line}\n", (Choice(0, math.log(probability)),)
 
     def respond(self, turns):
+        self.turns += len(turns)
         return [Sample(need.prompt, self.line, (1,), (2,), self.choices) for _, need in turns]
 
 
@@ -68,7 +69,8 @@ def test_an_overruled_command_is_counted_as_the_rules_and_is_not_trained_on():
 
 def test_a_customer_is_handed_on_after_three_moves_in_an_evaluation_too(tmp_path):
     (tmp_path / "questions.csv").write_text("question,answer\nIs there a lift?,yes\n")
-    episode, summary = play(Writes("hello", 1.0), task_source("own", tmp_path))
+    episode, summary = play(player := Writes("hello", 1.0), task_source("own", tmp_path))
+    assert player.turns == 3
     assert [step.action for step in episode.steps[:4]] == ["hello", "hello", "hello", "ask:"]
     assert (summary.success, summary.made_to_ask) == (1, 1)
     assert "a rule made it ask" in episode.requests[0].reason

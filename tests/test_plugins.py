@@ -11,6 +11,7 @@ import psutil
 import pytest
 
 from agents.agile.executor import Executor
+from agents.agile.replies import parse_action
 from agents.credit.efca import read_patterns
 from agents.episode import AgentSettings
 from agents.errors import UserError

@@ -1,7 +1,7 @@
 """A stream is a sequence of tasks that share a memory: a day's questions, or a stay in one home.
 
-Tasks are of one stream when they have the same `Task.scope`, under which memory keeps their entries. One memory can
-therefore serve many streams at once.
+Tasks are of one stream when they have the same `Task.scope`. Memory keeps each stream's entries apart, so one memory
+can serve many streams at once.
 """
 
 from collections import Counter
