@@ -11,6 +11,7 @@ window.agileAddress = (() => {
 
   function read() {
     const [, name, ...parts] = location.hash.split('/');
+    if (name === 'stream') return ['ask', `stream.${parts[0] ?? ''}`];  // Streams are shown in Ask.
     try {
       return listeners.has(name) ? [name, parts.map(decodeURIComponent).join('/')] : ['play', ''];
     } catch {

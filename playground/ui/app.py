@@ -24,7 +24,6 @@ from playground.ui.play.group_page import GroupPage
 from playground.ui.teach.ask_page import AskPage
 from playground.ui.teach.inbox_page import InboxPage
 from playground.ui.teach.memory_page import MemoryPage
-from playground.ui.teach.stream_page import StreamPage
 from playground.ui.train.compare_page import ComparePage
 from playground.ui.train.runs_page import RunsPage
 from playground.ui.train.sweeps_page import SweepsPage
@@ -40,7 +39,7 @@ _PAGE_FIRST_SECONDS = 8
 
 
 def build_pages(sessions: Sessions, streams: Streams, opened: threading.Event) -> AppBlocks:
-    """`opened` is set once a page has its first task."""
+    """Lay out every page. The event `opened` is set once a browser has been shown its first task."""
     workspace, models = sessions.workspace, sessions.models
     microscope_jobs = MicroscopeJobs(workspace, models)
 
@@ -54,9 +53,7 @@ def build_pages(sessions: Sessions, streams: Streams, opened: threading.Event) -
         with navigation.page("group") as route:
             GroupPage(route, navigation, browser, Groups(workspace, models), play)
         with navigation.page("ask") as route:
-            AskPage(route, browser, workspace, Assistant(sessions))
-        with navigation.page("stream") as route:
-            StreamPage(route, browser, sessions, streams)
+            AskPage(route, browser, sessions, streams)
         with navigation.page("memory") as route:
             MemoryPage(route, workspace, streams, play.efca)
         with navigation.page("inbox") as route:
@@ -94,9 +91,11 @@ def serve(access: Access, workspace: Workspace, open_browser: bool, device: Devi
     models = Models(workspace.jobs.busy, device)
     workspace.allowed = replace(workspace.allowed, confined_to=workspace.home if access.remote else None)
     keep_files_private(workspace.uploads)
-    streams = Streams(sessions := Sessions(workspace, models))
+    sessions = Sessions(workspace, models)
+    streams = Streams(sessions)
     routes = http_api.routes(access, workspace, Assistant(sessions), lambda id: streams.answered(sessions.get(id)))
-    page = build_pages(sessions, streams, opened := threading.Event())
+    opened = threading.Event()
+    page = build_pages(sessions, streams, opened)
     INDEXING.addHandler(_ToBanner(models))
     access.bypass_proxy()
     try:
@@ -118,7 +117,11 @@ def serve(access: Access, workspace: Workspace, open_browser: bool, device: Devi
             f"Cannot listen on {access.url}; is the app running already? Choose another --port or --host."
         ) from error
     access.share_url = page.share_url
-    shared = f", and at {page.share_url}" if page.share_url else ", but Gradio gave no share link" * access.share
+    shared = ""
+    if page.share_url:
+        shared = f", and at {page.share_url}"
+    elif access.share:
+        shared = ", but Gradio gave no share link"
     print(f"AGILE Playground is at {access.url}{shared} (workspace: {workspace.home}). Ctrl-C stops it.", flush=True)
     threading.Thread(target=_preload, args=(workspace, models, opened), daemon=True).start()
     threading.Thread(target=models.watch, daemon=True).start()

@@ -14,12 +14,12 @@ from playground.ui.common import EVENT, Values, friendly_errors, page_value
 
 PLACES = {
     "Play": {"play": "Episode", "group": "Group"},
-    "Ask and teach": {"ask": "Ask", "stream": "Stream", "memory": "Memory", "inbox": "Inbox"},
+    "Ask and teach": {"ask": "Ask", "memory": "Memory", "inbox": "Inbox"},
     "Train and compare": {"runs": "Runs", "sweeps": "Sweeps", "compare": "Compare"},
     "Look back": {"episodes": "Episodes", "microscope": "Microscope"},
 }
 """The titles of each place's pages, by their names in an address."""
-_TICK_SECONDS = {"group": 0.5, "stream": 1.5, "inbox": 1.5, "runs": 1.5, "sweeps": 1.5, "compare": 1.0}
+_TICK_SECONDS = {"group": 0.5, "ask": 1.5, "inbox": 1.5, "runs": 1.5, "sweeps": 1.5, "compare": 1.0}
 
 
 def address(page: str, *item: object) -> str:
@@ -48,7 +48,7 @@ class Route:
         self.item.change(None, self.item, js=f"item => agileAddress.show('{page}', item)")
 
     def on_arrival(self, handler: Callable[..., Any], inputs: set[Any], outputs: list[Any]) -> Any:
-        """`handler` gets the values and an event whose `item` is the one in the address, which may be empty."""
+        """Call `handler` whenever the page is reached. Its event's `item` is the address's item, and may be empty."""
         arrived = self._listener.click(handler, inputs, outputs, trigger_mode="multiple", **EVENT)
         arrived.then(None, self.item, js=f"item => agileAddress.settle('{self._page}', item)")
         return arrived
@@ -75,12 +75,12 @@ class Navigation:
 
     @contextlib.contextmanager
     def page(self, name: str) -> Iterator[Route]:
-        """Lay out a page inside this."""
+        """Open the tab in which the page of this name is laid out, and yield its route."""
         with self._tabs, gr.Tab(name, id=name, elem_id=f"{name}-page", elem_classes="page"):
             yield self._routes[name]
 
     def go_on(self, triggers: list[Any], find: Callable[[Values, gr.EventData], str | None], *inputs: Any) -> None:
-        """On these events, go to the address that `find` gives, if any. For what a plain link cannot name yet."""
+        """On these events, go to the address that `find` returns, if any. Use it where no link can be made ahead."""
 
         def go(values: Values, event: gr.EventData) -> str:
             with friendly_errors():
@@ -105,7 +105,7 @@ def _bar() -> str:
 
 
 def status(waiting: int, model: str) -> str:
-    """The right end of the bar."""
+    """Return the right end of the bar: the model's state, the link to the Inbox and the switch for the theme."""
     count = f' <b id="waiting">{waiting} waiting</b>' if waiting else ""
     return (
         f'<span id="model-status" title="{escape(model)}">{escape(model)}</span>'

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from agents.episode import Citation, Episode
+from agents.episode import ANSWER, Citation, Episode
 from agents.errors import require, require_whole_characters
 from agents.specs import AgentSpec, TaskSpec
 from agents.worlds import OWN_QUESTIONS
@@ -191,11 +191,10 @@ def reply_of(stored: Stored) -> Reply:
 
 
 def _answer(episode: Episode) -> tuple[str | None, tuple[Citation, ...]]:
-    if episode.requests:
-        advice = episode.requests[-1]
-        cited = Citation("advice", advice.answer or "", advice.question, advice.entry)
-        return (advice.answer, (cited,)) if advice.answer else (None, ())
-    if not episode.ending or not episode.steps:
+    advice = episode.requests[-1] if episode.requests else None
+    if advice and advice.answer:
+        return advice.answer, (Citation("advice", advice.answer, advice.question, advice.entry),)
+    if not (episode.ending and episode.steps and episode.steps[-1].action.strip().lower().startswith(ANSWER)):
         return None, ()
     last = episode.steps[-1]
     return last.reply or reply_in(last.action.partition(":")[2].strip()), last.sources

@@ -1,219 +1,293 @@
-"""The Ask page: a chat in which the agent answers from what it knows, and asks the person for the rest."""
+"""The Ask page: a chat in which the agent answers typed questions or a whole stream, and asks the person for the rest.
 
-import os
+Only `_draw` draws the conversation, and it runs once at a time. Every other event does its work, changes its own
+controls and then has `_draw` run, so a late reply cannot bring back an older conversation.
+"""
+
+import functools
+import time
 from collections.abc import Callable, Iterator
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
 import gradio as gr
 
-from agents.errors import require
-from agents.knowledge.documents import SUFFIXES as DOCUMENTS
-from agents.tables import SUFFIXES as TABLES
-from agents.training.presets import load_settings
+from agents.errors import UserError, require
+from agents.markup import escape
 from agents.worlds import OWN_QUESTIONS
-from agents.worlds.questions.own import products_of
 from playground.ui.agent_form import AgentForm
+from playground.ui.answer_box import AnswerBox
 from playground.ui.browser_memory import BrowserMemory
 from playground.ui.common import (
     EVENT,
     Values,
     button,
+    changed_views,
     clickable,
     friendly_errors,
     keep_drafts,
     note,
     page_value,
     picklist,
+    problem,
 )
-from playground.ui.navigation import Route, link
-from playground.ui.teach import ask_view
-from playground.workspace import Workspace
-from playground.workspace.assistant import Assistant, Knowledge, reply_of
-from playground.workspace.jobs import launch_run
-from playground.workspace.own_questions import PRESET, run_on_bank, run_on_list
+from playground.ui.navigation import Route
+from playground.ui.teach import ask_view, stream_view
+from playground.ui.teach.bank_panel import NO_PRODUCT, BankPanel
+from playground.ui.teach.stream_form import StreamForm
+from playground.ui.teach.stream_panel import StreamPanel
+from playground.workspace.assistant import Assistant
+from playground.workspace.episodes import Stored
+from playground.workspace.session import Sessions
 from playground.workspace.setup import APP_AGENT, DEFAULT_BANK, Setup
+from playground.workspace.streams import Stream, Streams
 
 _SHOWN = 30
-_LISTED_PRODUCTS = 2000
-_NO_PRODUCT = ("No product", "")
-_BOXES = {"answer": ("Your answer to", "Teach it"), "correct": ("The right answer to", "Correct it")}
+_STREAM = "stream."
+"""The page's item is a bank's name, or this and a stream's id. No bank has a full stop in its name."""
+_TEACHING = {"correct": ("The right answer to", "Correct it"), "volunteer": ("Your advice on", "Tell it")}
 
 
 class AskPage:
-    def __init__(self, route: Route, browser: BrowserMemory, workspace: Workspace, assistant: Assistant) -> None:
-        self._route, self._workspace, self._assistant = route, workspace, assistant
-        self._teaching = page_value()
-        """What the person's box is for, as in "answer 12" or "correct 7"."""
+    def __init__(self, route: Route, browser: BrowserMemory, sessions: Sessions, streams: Streams) -> None:
+        self._route, self._sessions, self._streams = route, sessions, streams
+        self._workspace, self._assistant = sessions.workspace, Assistant(sessions)
+        self._picked = page_value()
+        """What the person has chosen to type, and for which episode, as in "answer 12" or "correct 7"."""
+        self._traced = page_value()
+        self._limit = page_value(str(_SHOWN))
+        self._drawn = page_value()
+        self._changed_at = page_value()
+        """An event sets this to have the conversation drawn."""
         with gr.Row():
-            with gr.Column(scale=3, min_width=480):
-                self._chat = clickable(elem_id="chat")
-                with gr.Row(visible=False, elem_id="teach", elem_classes="toolbar") as self._teach_row:
-                    self._teach = gr.Textbox(max_lines=6, scale=6)
-                    self._skip = button("Not now")
-                with gr.Row(elem_id="question"):
-                    self._question = gr.Textbox(label="Question", max_lines=1, submit_btn="Ask", scale=3)
-                    self._product = (
-                        gr.Dropdown(  # A table may have more products than are listed, so an id can be typed.
-                            [_NO_PRODUCT],
-                            value="",
-                            label="About",
-                            allow_custom_value=True,
-                            visible=False,
-                            min_width=200,
-                        )
-                    )
-            with gr.Column(scale=1, min_width=280, elem_classes="side"):
+            with gr.Column(scale=3, min_width=480, elem_id="conversation"):
+                self._lay_out_conversation()
+            with gr.Column(scale=2, min_width=400):
                 self._lay_out_side()
-        browser.keep("ask", self._agent.fields.values())
+        browser.keep("ask", [*self._form.settings, *self._agent.fields.values()])
         self._connect()
 
+    def _lay_out_conversation(self) -> None:
+        with gr.Row(elem_classes="toolbar"):
+            self._on_show = picklist("Questions on show", container=False)
+            self._run = button("Run", variant="primary", visible=False)
+            self._step = button("Step", visible=False)
+            self._pause = button("Pause", visible=False)
+        self._chat = clickable(elem_id="chat")
+        self._busy = gr.HTML(elem_classes="hide-empty")
+        self._box = AnswerBox("Your answer")
+        self._box.text.max_lines = 6  # An answer for a customer may have several lines.
+        with gr.Row(visible=False, elem_id="teach", elem_classes="toolbar") as self._teach_row:
+            self._teach = gr.Textbox(max_lines=6, scale=6)
+            self._cancel = button("Not now")
+        with gr.Row(elem_id="question") as self._question_row:
+            self._question = gr.Textbox(label="Question", max_lines=1, submit_btn="Ask", scale=3)
+            # A table may have more products than are listed, so an id can be typed.
+            self._product = gr.Dropdown([NO_PRODUCT], value="", label="About", allow_custom_value=True, visible=False)
+
     def _lay_out_side(self) -> None:
-        self._bank = picklist("Memory bank", self._workspace.bank_names(), value=DEFAULT_BANK)
-        self._about_bank = gr.HTML()
-        self._files = clickable(elem_id="knowledge")
-        self._add_documents = gr.UploadButton(
-            "Add documents or an FAQ", file_count="multiple", file_types=list(DOCUMENTS)
-        )
-        self._add_products = gr.UploadButton("Add a product table", file_types=list(TABLES))
+        self._results = StreamPanel(self._workspace.episodes)
         self._agent = AgentForm(self._workspace, APP_AGENT)
-        with gr.Accordion("Model", open=False):
-            self._agent.add("adapter", "model", "endpoint", "ask_below")
-        with gr.Accordion("Train it", open=False):
-            gr.HTML(note("Memory needs no training. A run teaches it when to trust that memory."))
-            self._train = gr.Button("Train on what I have taught")
-            self._train_on_list = gr.UploadButton("Train on a list of questions", file_types=list(TABLES))
+        with gr.Column(elem_classes="side"):
+            self._banks = BankPanel(self._workspace, self._assistant, self._product)
+            with gr.Accordion("Ask a whole list"):
+                self._form = StreamForm(self._workspace, self._agent)
+            with gr.Accordion("Agent", open=False):
+                with gr.Row():
+                    self._agent.add("policy", "adapter", "advice", "reflection")
+                with gr.Accordion("Advice and its cost", open=False), gr.Row():
+                    self._agent.add_advice()
+                with gr.Accordion("Model and sampling", open=False), gr.Row():
+                    self._agent.add_model()
+            with gr.Accordion("Train it", open=False):
+                self._banks.add_training()
 
     def _connect(self) -> None:
-        keep_drafts(self._teaching, self._teach)
-        inputs: set[Any] = {self._bank, self._teaching, self._product, *self._agent.fields.values()}
-        outputs = [self._chat, self._teaching, self._teach_row, self._teach, self._files, self._product, self._question]
-        outputs += [self._route.item, self._about_bank, self._bank, *self._agent.fields.values()]
+        item, box = self._route.item, self._box
+        box.connect()
+        keep_drafts(self._picked, self._teach)
+        self._stream_only = [self._run, self._step, self._pause, self._results.box, box.delegate]
+        chosen = [self._picked, self._traced, self._limit]
+        views = [self._chat, self._teach_row, self._teach, self._question_row, *self._results.views, *box.views]
+        views += [self._run, self._step, self._pause, box.delegate, self._drawn]
+        triggers = [self._route.timer.tick, self._changed_at.change, item.change]
+        gr.on(triggers, self._draw, {item, box.key, self._drawn, *chosen}, views, trigger_mode="always_last", **EVENT)
 
-        def then_draw(work: Callable[[Values, gr.EventData], Values | None]) -> Callable[..., Values]:
-            def handler(values: Values, event: gr.EventData) -> Values:
-                changes: Values = {}
-                with friendly_errors():
-                    changes = work(values, event) or {}
-                return changes | self._draw(values | changes)
+        settings = {*self._banks.inputs, *self._form.inputs, *self._agent.fields.values()}
+        opened = [item, self._on_show, self._results.file, *chosen]
+        forms = [*self._banks.outputs, *self._form.outputs, self._agent.fields["adapter"]]
+        self._route.on_arrival(self._arrive, {item, *settings}, [*opened, *forms, self._changed_at])
+        self._on([self._on_show.input], lambda values: self._open(values[self._on_show]), {self._on_show}, opened)
+        self._on([self._banks.bank.input], self._open_bank, self._banks.inputs, [*opened, *self._banks.outputs])
+        self._on([self._form.start.click], self._new_stream, settings, opened)
 
-            return handler
+        asked = [self._question, self._busy, self._picked, self._changed_at]
+        self._question.submit(self._ask, {self._question, *settings}, asked, **EVENT)
+        self._chat.click(self._clicked, None, [*chosen, self._changed_at], trigger_mode="multiple", **EVENT)
+        self._on([self._teach.submit], self._submit, {self._picked, self._teach}, [self._picked, self._teach])
+        self._on([self._cancel.click], lambda _: {self._picked: ""}, {self._picked}, [self._picked])
+        for answered, resolve in box.resolutions(self._sessions, self._streams):
+            self._on(answered, resolve, {box.key, box.text}, [])
+        buttons = {self._run: Stream.run, self._pause: Stream.pause, self._step: self._take_step}
+        for control, work in (buttons | self._results.buttons).items():
+            on_stream = functools.partial(self._on_stream, work)
+            self._on([control.click], on_stream, {item}, [self._results.file, self._traced])
 
-        def on(triggers: list[Any], work: Callable[[Values, gr.EventData], Values | None], *more: Any) -> None:
-            gr.on(triggers, then_draw(work), inputs | set(more), outputs, **EVENT)
+    def _on(
+        self, triggers: list[Any], work: Callable[[Values], Values | None], inputs: set[Any], outputs: list[Any]
+    ) -> None:
+        """On these events, do the work and then have the conversation drawn. A mistake is shown as a message."""
 
-        self._route.on_arrival(then_draw(self._arrive), inputs, outputs)
-        on([self._bank.input], lambda values, _: {self._teaching: "", self._product: ""})
-        self._question.submit(self._ask, inputs | {self._question}, outputs, **EVENT)
-        on([self._teach.submit], self._submit, self._teach)
-        on([self._skip.click], lambda *_: {self._teaching: ""})
-        on([self._chat.click], self._clicked)
-        on([self._files.click], self._remove_file)
-        on(
-            [self._add_documents.upload],
-            lambda values, _: self._add(values, None, values[self._add_documents]),
-            self._add_documents,
-        )
-        on(
-            [self._add_products.upload],
-            lambda values, _: self._add(values, values[self._add_products], []),
-            self._add_products,
-        )
-        on([self._train.click], lambda values, _: self._start_run(values, None))
-        on(
-            [self._train_on_list.upload],
-            lambda values, _: self._start_run(values, values[self._train_on_list]),
-            self._train_on_list,
-        )
+        def handler(values: Values) -> Values:
+            changes: Values = {}
+            with friendly_errors():
+                changes = work(values) or {}
+            return changes | self._redraw()
 
-    def _name(self, values: Values) -> str:
-        """Of the bank to show. The chosen one may have been deleted."""
-        return values[self._bank] if values[self._bank] in self._workspace.bank_names() else DEFAULT_BANK
+        gr.on(triggers, handler, inputs, [*outputs, self._changed_at], **EVENT)
 
-    def _knowledge(self, values: Values) -> Knowledge:
-        return self._assistant.knowledge(self._name(values))
+    def _redraw(self) -> Values:
+        return {self._changed_at: str(time.time())}
 
     def _arrive(self, values: Values, event: gr.EventData) -> Values:
-        """There may be new adapters, banks and requests."""
-        self._workspace.check_bank(bank := event.item or self._name(values))
-        waiting = [f"answer {each.id}" for each in self._assistant.history(bank, 1) if reply_of(each).request]
-        teaching = values[self._teaching] if bank == values[self._bank] else ""
-        return {self._bank: bank, self._teaching: teaching or "".join(waiting)} | self._agent.choices()
+        """Open what the address names, and list the banks, adapters and streams that there are now."""
+        banks = self._workspace.bank_names()
+        streams = [f"{_STREAM}{id}" for id in self._workspace.episodes.streams()]
+        bank = values[self._banks.bank] if values[self._banks.bank] in banks else DEFAULT_BANK
+        item = event.item or values[self._route.item]
+        if item == _STREAM:
+            item = streams[0] if streams else bank
+        if item not in (*banks, *streams):
+            with friendly_errors():
+                require(not event.item.startswith(_STREAM), f"There is no {item.replace('.', ' ')} in this workspace.")
+                self._workspace.check_bank(event.item or bank)
+            item = bank
+        if item in banks:
+            bank = item
+        updates = self._banks.show(values | {self._banks.bank: bank}) | self._form.show(values) | self._agent.choices()
+        if item != values[self._route.item]:
+            updates |= self._open(item)
+        return updates | self._list(item, bank) | self._redraw()
+
+    def _list(self, item: str, bank: str) -> Values:
+        choices = [(f"Typed questions, memory bank “{bank}”", bank)]
+        for id, setup in self._workspace.episodes.streams().items():
+            choices.append((f"Stream {id}: {stream_view.name(setup)}", f"{_STREAM}{id}"))
+        return {self._on_show: gr.update(choices=choices, value=item)}
+
+    def _open(self, item: str) -> Values:
+        """Turn to another conversation, and forget what was chosen in this one."""
+        chosen = {self._picked: "", self._traced: "", self._limit: str(_SHOWN)}
+        return chosen | {self._route.item: item, self._results.file: gr.update(value=None, visible=False)}
+
+    def _open_bank(self, values: Values) -> Values:
+        bank = values[self._banks.bank]
+        self._workspace.check_bank(bank)
+        return self._open(bank) | self._list(bank, bank) | self._banks.show(values | {self._product: ""})
+
+    def _new_stream(self, values: Values) -> Values:
+        bank = values[self._banks.bank]
+        setup = self._form.read(values, self._agent.read(values), bank, self._assistant.knowledge(bank))
+        item = f"{_STREAM}{self._streams.create(setup).id}"
+        return self._open(item) | self._list(item, bank)
+
+    def _stream(self, values: Values) -> Stream | None:
+        """Return the stream that is on show, or None if typed questions are."""
+        item = values[self._route.item] or ""
+        return self._streams.get(int(item.removeprefix(_STREAM))) if item.startswith(_STREAM) else None
+
+    def _on_stream(self, work: Callable[[Stream], Values | None], values: Values) -> Values | None:
+        stream = self._stream(values)
+        return work(stream) if stream else None
+
+    def _take_step(self, stream: Stream) -> Values:
+        stream.step()
+        return {self._traced: "latest"}
 
     def _ask(self, values: Values) -> Iterator[Values]:
-        bank, question, teaching = self._name(values), values[self._question] or "", values[self._teaching]
-        unsent: Values = {self._question: question}
+        bank, question = values[self._banks.bank], values[self._question] or ""
+        unsent = {self._question: question}
         with friendly_errors():
-            self._workspace.check_bank(values[self._bank])
+            self._workspace.check_bank(bank)
             agent = self._workspace.allowed.setup(Setup(agent=self._agent.read(values))).agent
+            # A typed question has no gold answer, so the person is its only expert.
+            agent = replace(agent, advice=(agent.advice or "").replace("expert", "person"))
             agent.settings(OWN_QUESTIONS)
-            yield {
-                self._question: "",
-                self._chat: ask_view.chat(self._assistant.history(bank, _SHOWN), question.strip()),
-            }
-            reply, unsent = self._assistant.ask(question, bank, values[self._product], agent=agent), {}
-            teaching = f"answer {reply.id}" if reply.request else ""
-        yield self._draw(values | {self._teaching: teaching}) | {self._teaching: teaching} | unsent
+            busy = note(f"Working on “{escape(question.strip()[:80])}”") + "<progress></progress>"
+            yield {self._question: "", self._busy: busy, self._picked: ""}
+            self._assistant.ask(question, bank, values[self._product], agent=agent)
+            unsent = {}
+        yield unsent | {self._busy: ""} | self._redraw()
 
-    def _submit(self, values: Values, _: gr.EventData) -> Values:
-        action, _space, id = (values[self._teaching] or "").partition(" ")
-        text = values[self._teach] or ""
-        require(bool(id and text.strip()), "Type your answer first.")
-        (self._assistant.answer if action == "answer" else self._assistant.correct)(int(id), text)
-        return {self._teaching: "", self._teach: ""}
-
-    def _clicked(self, values: Values, event: gr.EventData) -> Values | None:
-        action, _, id = str(event.pick).partition(" ")
-        if action != "right":
-            return {self._teaching: f"{action} {int(id)}"}
-        self._assistant.confirm(int(id))
-        return None
-
-    def _add(self, values: Values, products: str | None, documents: list[str]) -> None:
-        self._workspace.check_bank(values[self._bank])
-        table, files = Path(products) if products else None, list(map(Path, documents))
-        self._assistant.keep_knowledge(
-            self._name(values), self._assistant.with_files(self._knowledge(values), table, files)
-        )
-
-    def _remove_file(self, values: Values, event: gr.EventData) -> Values:
-        known = self._knowledge(values)
-        rest = [path for path in known.document_paths() if Path(path).name != event.pick]
-        products = "" if Path(known.products).name == event.pick else known.products
-        self._assistant.keep_knowledge(self._name(values), Knowledge(products, os.pathsep.join(rest)))
-        return {} if products else {self._product: ""}
-
-    def _start_run(self, values: Values, upload: str | None) -> None:
-        settings, knowledge = load_settings(PRESET), self._knowledge(values)
-        if upload:
-            run = run_on_list(self._workspace, settings, Path(upload), knowledge)
+    def _clicked(self, event: gr.EventData) -> Values:
+        """Act on a link in the chat."""
+        action, _, number = str(event.pick).partition(" ")
+        changes: Values = {}
+        if action in ("right", "wrong"):
+            with friendly_errors():
+                self._sessions.get(int(number)).mark(action == "right")
+        elif action == "trace":
+            changes[self._traced] = number
+        elif action == "earlier":
+            changes[self._limit] = str(2 * int(number))
         else:
-            run = run_on_bank(self._workspace, settings, self._name(values), knowledge)
-        launch_run(run)
-        gr.Info(f"The run {run.name} has started. Follow it in Runs, and then pick its adapter under Model.")
+            changes[self._picked] = event.pick
+        return changes | self._redraw()
 
-    def _products(self, values: Values) -> Any:
-        rows = {}
-        with friendly_errors():
-            rows = dict(table.rows) if (table := products_of(self._knowledge(values).filters())) else {}
-        choices = [(f"{row.get('title', '')[:50]} ({id})".strip(), id) for id, row in rows.items()]
-        chosen = {} if values[self._product] in rows else {"value": ""}
-        return gr.update(choices=[_NO_PRODUCT, *choices[:_LISTED_PRODUCTS]], visible=bool(rows), **chosen)
+    def _submit(self, values: Values) -> Values:
+        action, _, id = (values[self._picked] or "").partition(" ")
+        text = values[self._teach] or ""
+        require(action in _TEACHING, "Pick a question first.")
+        if action == "correct":
+            self._assistant.correct(int(id), text)
+        else:
+            self._sessions.get(int(id)).volunteer(text)
+        return {self._picked: "", self._teach: ""}
 
-    def _draw(self, values: Values) -> Values:
-        history = self._assistant.history(self._name(values), _SHOWN)
-        action, _, id = (values[self._teaching] or "").partition(" ")
-        taught = next((each.episode.task.goal for each in history if str(each.id) == id), None)
-        edit = link("Edit it, or make another", "memory", self._name(values))
-        updates = {
-            self._chat: ask_view.chat(history),
-            self._teach_row: gr.update(visible=taught is not None),
-            self._files: ask_view.knowledge_list(self._knowledge(values)),
-            self._product: self._products(values),
-            self._bank: gr.update(choices=self._workspace.bank_names(), value=self._name(values)),
-            self._route.item: self._name(values),
-            self._about_bank: note(f"What you teach goes into it. {edit}"),
-        }
-        if taught is not None:
-            updates[self._teach] = gr.update(label=f"{_BOXES[action][0]} “{taught[:80]}”", submit_btn=_BOXES[action][1])
-        return updates
+    def _draw(self, values: Values) -> Any:
+        """Draw only the views that have changed, so that a zoom or a selection stays."""
+        try:
+            stream = self._stream(values)
+            views, key = self._views(values, stream)
+        except UserError as error:
+            return {self._chat: problem(error), self._drawn: ""}
+        changed, drawn = changed_views(views, values[self._drawn])
+        updates = {view: views[view] for view in changed}
+        if stream and self._results.chart in changed:
+            updates[self._results.chart] = self._results.figure(stream)
+        if changed:
+            updates[self._drawn] = drawn
+        if key != (values[self._box.key] or ""):
+            updates |= self._box.show_stored(self._sessions, key)
+        return updates or gr.skip()
+
+    def _views(self, values: Values, stream: Stream | None) -> tuple[Values, str]:
+        """Return the views, and the key of the request that the answer box should show, which may be empty."""
+        episodes, limit = self._workspace.episodes, int(values[self._limit])
+        if stream:
+            history = [episodes.get(point.episode) for point in episodes.points(stream.id)[-limit - 1 :]]
+        else:
+            history = self._assistant.history(values[self._route.item], limit + 1)
+        views: Values = {control: gr.update(visible=stream is not None) for control in self._stream_only}
+        views[self._question_row] = gr.update(visible=stream is None)
+        views[self._chat] = ask_view.chat(history[-limit:], values[self._traced], stream, len(history) > limit)
+        if stream:
+            views |= self._results.draw(stream)
+        action, _, id = (values[self._picked] or "").partition(" ")
+        views[self._teach_row] = gr.update(visible=action in _TEACHING)
+        if action not in _TEACHING:
+            return views, self._request(id, stream, history)
+        label, verb = _TEACHING[action]
+        question = episodes.get(int(id)).episode.task.goal
+        views[self._teach] = gr.update(label=f"{label} “{question[:80]}”", submit_btn=verb)
+        return views, ""
+
+    def _request(self, picked: str, stream: Stream | None, history: list[Stored]) -> str:
+        """Return the key of the picked request, or else of the stream's oldest, or of the last typed question's."""
+        requests = self._workspace.episodes.requests(stream.id if stream else None)
+        waiting = {str(request.episode): request.key for request in requests}
+        if picked in waiting:
+            return waiting[picked]
+        if stream and requests:
+            return requests[0].key
+        return waiting.get(str(history[-1].id), "") if history else ""

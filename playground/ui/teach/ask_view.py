@@ -1,88 +1,140 @@
-"""The questions put to a bank, as a chat."""
+"""Draws questions and their answers as a chat, whether they were typed or came from a stream."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
-from agents.episode import Advice, Episode
+from agents.episode import Episode
 from agents.markup import escape
-from agents.worlds.filters import named_files
+from agents.worlds.questions.answers import write_short
+from agents.worlds.questions.stream import Question
 from agents.worlds.questions.trace import question_trace
-from playground.workspace.assistant import Knowledge, Reply, reply_of
+from playground.ui.common import note
+from playground.workspace.assistant import Reply, reply_of
 from playground.workspace.citations import describe_source
 from playground.workspace.episodes import Stored
+from playground.workspace.streams import Stream
 
-_EMPTY = (
+_ADVISERS = {"person": "Your", "expert": "The expert's", "endpoint": "The advising model's"}
+_NOTHING_TYPED = (
     '<div class="empty-state"><h2>Ask it, teach it once, and it knows</h2><p>Type a question as a customer would. '
-    "If it does not know, it asks you. Then try the same question in other words.</p></div>"
+    "If it does not know, it asks you. Then try the same question in other words, or give it a whole list.</p></div>"
+)
+_NOT_BEGUN = (
+    '<div class="empty-state"><h2>Watch it ask less as it learns</h2><p>Press <b>Run</b>, and the agent answers one '
+    "question after another. It asks when it does not know, and remembers what it is told.</p></div>"
 )
 
 
-def chat(history: Sequence[Stored], pending: str = "") -> str:
-    """`pending` is a question that is still being worked on."""
-    turns = "".join(_turn(reply_of(stored), stored) for stored in history)
-    turns += f'<div class="said customer">{escape(pending)}</div><div class="said"><progress></progress></div>' * bool(
-        pending
-    )
-    return f'<div class="transcript chat"><div>{turns or _EMPTY}</div></div>'
+def chat(history: Sequence[Stored], traced: str = "", stream: Stream | None = None, has_earlier: bool = False) -> str:
+    """Return a conversation. The `data-pick` of each of its links is an action and a number, as in "correct 7".
+
+    Args:
+        history: The questions to show, oldest first.
+        traced: The id of the episode whose trace is open, or "latest".
+        stream: The stream that the questions belong to, or None if they were typed.
+        has_earlier: Whether there are questions before these.
+    """
+    if traced == "latest" and history:
+        traced = str(history[-1].id)
+    parts = [_turn(stored, stream, str(stored.id) == traced) for stored in history]
+    if has_earlier:
+        parts.insert(0, note(_link("Show earlier questions", "earlier", len(history))))
+    if not history:
+        parts.append(_NOT_BEGUN if stream else _NOTHING_TYPED)
+    return f'<div class="transcript chat"><div>{"".join(parts)}</div></div>'
 
 
-def _turn(reply: Reply, stored: Stored) -> str:
-    about = f"<small>About {escape(reply.product)}</small>" if reply.product else ""
+def trace(episode: Episode) -> str:
+    """Return the AGILE functions that have run for a question."""
     calls = "".join(
-        f'<div class="call"><b>{call.function}</b><span>{escape(call.text)}</span></div>'
-        for call in question_trace(stored.episode)
+        f'<div class="call {call.function}"><b>{call.function}</b><span>{escape(call.text)}</span></div>'
+        for call in question_trace(episode)
     )
-    trace = f"<details><summary>Trace</summary>{calls}</details>"
-    outcome = _outcome(reply, stored.episode)
+    about = f"Task {episode.task.id} · advice cost {episode.advice_paid:g}"
+    return f'<div class="trace">{note(escape(about))}{calls}</div>'
+
+
+def _turn(stored: Stored, stream: Stream | None, is_traced: bool) -> str:
+    episode, reply = stored.episode, reply_of(stored)
+    question = stream.question(episode.task) if stream else None
+    product = question.product if question else reply.product
+    about = _small([f"About {product}"]) if product else ""
+    links = _actions(reply, episode, stream)
+    if is_traced:
+        links += _link("Hide the trace", "trace", 0) + trace(episode)
+    else:
+        links += _link("Trace", "trace", stored.id)
     style = "said waiting" if reply.request else "said"
     return (
-        f'<div class="said customer">{escape(reply.question)}{about}</div>'
-        f'<div class="{style}">{outcome}<div class="follow-up">{_actions(reply)}{trace}</div></div>'
+        f'<div class="turn"><div class="said customer">{escape(episode.task.goal)}{about}</div>'
+        f'<div class="{style}">{_answer(reply, episode)}'
+        f'<div class="follow-up">{verdict(episode, question)}{links}</div></div></div>'
     )
 
 
-def _outcome(reply: Reply, episode: Episode) -> str:
+def _answer(reply: Reply, episode: Episode) -> str:
     if reply.request:
         return "<p>I do not know this yet. What should I say?</p>"
-    if reply.answer is None:
+    if reply.answer is not None:
+        return f'<p class="reply">{escape(reply.answer)}</p>{_small(_origins(reply, episode))}'
+    if episode.ending or episode.requests:
         return "<p><i>No answer was given.</i></p>"
+    return "<p><i>It has not answered yet.</i></p>"
+
+
+def _origins(reply: Reply, episode: Episode) -> list[str]:
+    """Return sentences that say where an answer came from, and what the agent learnt from it."""
     if reply.correction:
-        notes = ["Your correction. It holds from now on."]
-    elif reply.advised:
-        notes = ["Your answer, remembered word for word.", *_lesson_notes(episode.requests[-1])]
-    else:
-        notes = [f"From {describe_source(source)}" for source in reply.sources] or [
-            "The model's own words, with no source."
-        ]
-    return f'<p class="reply">{escape(reply.answer)}</p>' + "".join(f"<small>{escape(note)}</small>" for note in notes)
-
-
-def _lesson_notes(advice: Advice) -> list[str]:
+        return ["Your correction. It holds from now on."]
+    if not reply.advised:
+        sources = [f"From {describe_source(source)}" for source in reply.sources]
+        return sources or ["The agent's own words, with no source."]
+    advice = episode.requests[-1]
+    said = f"{_ADVISERS[advice.adviser]} answer"
+    if advice.entry is not None:
+        said += ", remembered word for word"
+    sentences = [f"{said}."]
     if advice.lesson:
-        return [f"Lesson: {advice.lesson}"]
-    if advice.reflection and not advice.reflection.sample.prompt:
-        return ["The model could not reflect on it, so it drew no lesson."]
-    return []
+        sentences.append(f"Lesson: {advice.lesson}")
+    elif advice.reflection and not advice.reflection.sample.prompt:
+        sentences.append("The model could not reflect on it, so it drew no lesson.")
+    return sentences
 
 
-def _actions(reply: Reply) -> str:
-    def link(action: str, label: str) -> str:
-        return f'<button class="link" data-pick="{action} {reply.id}">{label}</button>'
+def verdict(episode: Episode, question: Question | None = None) -> str:
+    """Return whether an answer was right, if it has been graded, with the gold answer of `question` if it has one."""
+    if episode.ending in (None, "ungraded"):
+        return ""
+    if episode.correction:
+        html = '<b class="is-lost">Was wrong</b>'
+    elif not episode.success:
+        html = '<b class="is-lost">Wrong</b>'
+    elif episode.relayed and episode.relayed.adviser == "person":
+        html = '<b class="is-won">Counts as right</b>'
+    else:
+        html = '<b class="is-won">Right</b>'
+    if question and question.short is not None:
+        html += _small([f"The list's answer: {write_short(question.short)}"])
+    return html
 
-    if reply.request or reply.answer is None:
-        return link("answer", "Answer") if reply.request else ""
-    own = not (reply.advised or reply.correction)
-    return ("<span>Marked right</span>" if reply.mark else link("right", "Right") * own) + link("correct", "Correct it")
+
+def _actions(reply: Reply, episode: Episode, stream: Stream | None) -> str:
+    if reply.request:
+        return _link("Answer this", "answer", reply.id)
+    links = ""
+    if episode.ending and not episode.success:
+        links += _link("Mark right", "right", reply.id)
+    if episode.ending in ("won", "ungraded"):
+        links += _link("Mark wrong", "wrong", reply.id)
+    if episode.ending or reply.advised:
+        links += _link("Correct it", "correct", reply.id)
+    elif stream and not stream.running:
+        links += _link("Volunteer advice", "volunteer", reply.id)
+    return links
 
 
-def knowledge_list(knowledge: Knowledge) -> str:
-    files = named_files(knowledge.filters())
-    items = "".join(
-        f'<li>{escape(Path(file).name)} <button class="link" data-pick="{escape(Path(file).name)}">Remove</button></li>'
-        for file in files
-    )
-    return (
-        f'<ul class="knowledge">{items}</ul>'
-        if items
-        else '<p class="note">No files yet. It knows only what you tell it.</p>'
-    )
+def _link(label: str, action: str, number: int) -> str:
+    return f'<button class="link" data-pick="{action} {number}">{label}</button>'
+
+
+def _small(lines: Sequence[str]) -> str:
+    return "".join(f"<small>{escape(line)}</small>" for line in lines)

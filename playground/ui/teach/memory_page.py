@@ -30,7 +30,7 @@ from playground.ui.common import (
 )
 from playground.ui.navigation import Route
 from playground.ui.play.efca_form import EfcaForm
-from playground.ui.teach import memory_view, stream_view
+from playground.ui.teach import ask_view, memory_view
 from playground.workspace import Workspace
 from playground.workspace.setup import DEFAULT_BANK
 from playground.workspace.streams import Streams
@@ -169,7 +169,7 @@ class MemoryPage:
     def _show_episode(self, id: int, values: Values) -> str:
         stored = self._workspace.episodes.get(id)
         if stored.episode.task.progress is not None:
-            return stream_view.trace(stored.episode)
+            return ask_view.trace(stored.episode) + ask_view.verdict(stored.episode)
         credit = episode_html.credit(self._workspace, stored, self._efca.read(values))
         return transcript.transcript(stored.episode, credit)
 

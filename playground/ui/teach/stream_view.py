@@ -1,5 +1,6 @@
-"""A stream of questions as HTML and as a chart."""
+"""Draws a stream's progress, its chart and its ablation."""
 
+import math
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
 from pathlib import Path
@@ -8,13 +9,9 @@ from statistics import fmean
 import plotly.graph_objects as go
 
 from agents.agile.advisers import Adviser, always_ask_score
-from agents.episode import Episode
 from agents.evaluation.intervals import margin_with_width
 from agents.evaluation.scores import Result, Summary, summarise_stream
 from agents.markup import escape
-from agents.worlds.questions.answers import write_short
-from agents.worlds.questions.stream import Question
-from agents.worlds.questions.trace import question_trace
 from playground.ui.common import note, problem, waiting_note
 from playground.ui.figures import BLUE, DOWN, GREY, UP, VIOLET, axes
 from playground.ui.labels import player_label
@@ -22,160 +19,137 @@ from playground.workspace.episodes import Point
 from playground.workspace.setup import Setup
 from playground.workspace.streams import Stream
 
-NO_STREAM = (
-    '<div class="empty-state"><h2>Watch it ask less as it learns</h2><p>In a stream the agent answers one question '
-    "after another. It asks you when it does not know, and remembers what you say. Press <b>New stream</b>.</p></div>"
-)
-WINDOW = 20
-_LISTED = 200
+_WINDOW = 20
 _PLOTTED = 200
-_VERDICTS = {True: ("won", "Right"), False: ("lost", "Wrong"), None: ("", "Not graded")}
+Series = list[tuple[int, float]]
+"""Each question's number, with a value for it."""
 
 
 def name(setup: Setup) -> str:
-    """An uploaded list goes by its file's name."""
-    if (streaming := setup.listing.streaming) and streaming.uploaded and setup.tasks.data:
+    """Return what to call a stream. An uploaded list goes by its file's name."""
+    streaming = setup.listing.streaming
+    if streaming and streaming.uploaded and setup.tasks.data:
         return Path(setup.tasks.data).name
     return f"{setup.listing.title}, {setup.stream.name}"
 
 
 def heading(stream: Stream, points: Sequence[Point]) -> str:
+    """Return a stream's state, its agent and its scores so far."""
     ended = [point.result for point in points if point.state == "ended"]
-    waiting, total, setup = sum(point.state == "waiting" for point in points), stream.length(), stream.setup
-    state = "Running" if stream.running else "Paused"
-    held = waiting >= setup.stream.may_wait or len(ended) + waiting == total
-    state = "Finished" if len(ended) == total else "Waiting for you" if held else state
-    state = "Waiting for the server" if stream.server.note else state
-    agent, settings = setup.agent, setup.settings()
-    switches = {
-        "memory": agent.memory or setup.bank_deleted,
-        "reflection": agent.reflection,
-        "advice": settings.advice_limit,
-    }
-    off = [
-        f"no {part}" for part, on in (switches | {"tools": setup.tasks.where.get("tools") != "off"}).items() if not on
-    ]
-    who = player_label(agent.player(setup.world), settings)
-    facts = [f"{len(ended)} of {total} answered", who, *off, *([f"memory bank “{setup.bank}”"] if agent.memory else [])]
-    facts += [f"its memory bank “{setup.bank}” has been deleted"] * setup.bank_deleted
+    waiting, total = sum(point.state == "waiting" for point in points), stream.length()
+    if stream.server.note:
+        state = "Waiting for the server"
+    elif len(ended) == total:
+        state = "Finished"
+    elif waiting >= stream.setup.stream.may_wait or len(ended) + waiting == total:
+        state = "Waiting for you"
+    else:
+        state = "Running" if stream.running else "Paused"
     return (
-        f'<div class="heading"><h2><span class="stream-state">{state}</span> <small>{escape(name(setup))}'
-        f'</small></h2><progress value="{len(ended)}" max="{total}"></progress>'
-        f"<p>{escape(' · '.join(facts))}</p>{_scores(ended)}</div>{waiting_note(stream.server.note)}"
+        f'<div class="heading"><h2><span class="stream-state">{state}</span> '
+        f'<small>{len(ended)} of {total} answered</small></h2><progress value="{len(ended)}" max="{total}"></progress>'
+        f"<p>{escape(_agent(stream.setup))}</p>{_scores(ended)}</div>{waiting_note(stream.server.note)}"
         + (problem(stream.problem) if stream.problem else "")
     )
 
 
+def _agent(setup: Setup) -> str:
+    settings = setup.settings()
+    facts = [player_label(setup.agent.player(setup.world), settings)]
+    if setup.bank_deleted:
+        facts.append(f"its memory bank “{setup.bank}” has been deleted")
+    else:
+        facts.append(f"memory bank “{setup.bank}”" if setup.agent.memory else "no memory")
+    parts = {
+        "reflection": setup.agent.reflection,
+        "advice": settings.advice_limit > 0,
+        "tools": setup.tasks.where.get("tools") != "off",
+    }
+    facts += [f"no {part}" for part, is_on in parts.items() if not is_on]
+    return " · ".join(facts)
+
+
 def _scores(ended: Sequence[Result]) -> str:
-    """All three are of the same questions, so that the total is the accuracy less the cost of that advice."""
+    """Return three figures of the same questions, so that the total score is the accuracy less the cost of advice."""
     if not ended:
         return ""
     graded = [result for result in ended if result.right is not None]
-    summary, ungraded = summarise_stream(graded or ended), ""
+    summary = summarise_stream(graded or ended)
     figures = {"advice rate": f"{summary.advice_rate:.0%}"}
     if graded:
         figures = {"accuracy": f"{summary.success:.0%}", **figures, "total score": f"{summary.total_score:.3f}"}
+    scores = "".join(f"<span><b>{value}</b> {label}</span>" for label, value in figures.items())
+    html = f'<div class="scores">{scores}</div>'
     if 0 < len(graded) < len(ended):
         asked = sum(result.asked for result in ended)
-        ungraded = (
+        html += (
             f'<p class="note ungraded">These figures are of the {len(graded)} graded. Mark the other '
             f"{len(ended) - len(graded)} to count them. In all, it asked on {asked} of {len(ended)}.</p>"
         )
-    scores = "".join(f"<span><b>{value}</b> {label}</span>" for label, value in figures.items())
-    return f'<div class="scores">{scores}</div>{ungraded}'
+    return html
 
 
 def chart(
     points: Sequence[Point], total: int, advisers: Sequence[Adviser], nearest: Sequence[Result] = ()
 ) -> go.Figure:
-    """Running means, and the advice rate over a window, where a fall shows sooner."""
+    """Return a chart of running means. The advice rate is a mean over a window, in which a fall shows sooner.
+
+    Args:
+        points: The questions that have been begun.
+        total: The length of the stream.
+        advisers: Those who are asked in turn. Their costs set the line for always asking.
+        nearest: The nearest-neighbour rule's results on the same questions, if it has played them.
+    """
     ended = [(number, point) for number, point in enumerate(points, 1) if point.state == "ended"]
     graded = [(number, point.result) for number, point in ended if point.result.right is not None]
     figure = axes("question", "", min(total, max(20, len(points))), height=290)
 
-    def line(label: str, pairs: Sequence[tuple[int, float]], **style: object) -> list[float]:
-        sums, kept = list(accumulate(value for _, value in pairs)), _thinned(len(pairs))
-        means = [sums[at] / (at + 1) for at in kept]
-        figure.add_scatter(name=label, x=[pairs[at][0] for at in kept], y=means, mode="lines", line=style)
-        return means
+    def line(label: str, series: Series, **style: object) -> None:
+        step = max(1, math.ceil(len(series) / _PLOTTED))
+        thinned = series[(len(series) - 1) % step :: step]  # It ends with the last question.
+        numbers, values = [number for number, _ in thinned], [value for _, value in thinned]
+        figure.add_scatter(name=label, x=numbers, y=values, mode="lines", line=style)
 
-    totals = line("total score", [(n, result.score - result.paid) for n, result in graded], color=BLUE, width=3)
-    line("accuracy", [(number, result.score) for number, result in graded], color=UP)
-    asked, kept = [point.result.asked for _, point in ended], _thinned(len(ended))
-    rates = [fmean(asked[max(0, at + 1 - WINDOW) : at + 1]) for at in kept]
-    x = [ended[at][0] for at in kept]
-    figure.add_scatter(name=f"advice rate, last {WINDOW}", x=x, y=rates, mode="lines", line_color=VIOLET)
+    totals = _running_mean([(number, result.score - result.paid) for number, result in graded])
+    line("total score", totals, color=BLUE, width=3)
+    line("accuracy", _running_mean([(number, result.score) for number, result in graded]), color=UP)
+    asked = [(number, float(point.result.asked)) for number, point in ended]
+    line(f"advice rate, last {_WINDOW}", _running_mean(asked, _WINDOW), color=VIOLET)
     advised = [result.score - result.paid for _, result in graded if result.asked]
     always = always_ask_score(advisers, fmean(advised) if advised else None)
-    ends = list(figure.layout.xaxis.range)
-    figure.add_scatter(name="always ask", x=ends, y=[always] * 2, mode="lines", line={"color": GREY, "dash": "dash"})
-    if by_rule := [(number, result.score - result.paid) for number, result in enumerate(nearest[: len(points)], 1)]:
-        line("nearest-neighbour rule", by_rule, color=GREY, dash="dashdot")
+    line("always ask", [(end, always) for end in figure.layout.xaxis.range], color=GREY, dash="dash")
+    by_rule = [(number, result.score - result.paid) for number, result in enumerate(nearest[: len(points)], 1)]
+    if by_rule:
+        line("nearest-neighbour rule", _running_mean(by_rule), color=GREY, dash="dashdot")
     alone = [(number, float(point.never_ask)) for number, point in ended if point.never_ask is not None]
-    line("never ask", alone, color=DOWN, dash="dot")
-    return figure.update_yaxes(range=[min([0, always, *totals]) - 0.03, 1.03])
+    line("never ask", _running_mean(alone), color=DOWN, dash="dot")
+    lowest = min([0, always, *(mean for _, mean in totals)])
+    return figure.update_yaxes(range=[lowest - 0.03, 1.03])
 
 
-def _thinned(count: int) -> range:
-    """Evenly spaced places that end with the last, no more than a chart can show."""
-    step = max(1, -(-count // _PLOTTED))
-    return range((count - 1) % step, count, step)
-
-
-def questions(points: Sequence[Point], shown: int | None) -> str:
-    """The latest questions, newest first."""
-    rows = []
-    for number, point in zip(range(len(points), 0, -1), reversed(points[-_LISTED:]), strict=False):
-        style, verdict = _VERDICTS[point.result.right] if point.state == "ended" else ("", point.state.capitalize())
-        rows.append(
-            f'<tr data-pick="{point.episode}" tabindex="0" class="{"picked" if point.episode == shown else ""}">'
-            f"<td>{number}</td><td>{escape(point.result.task.goal)}</td>"
-            f'<td class="asked">{"asked" if point.result.asked else ""}</td><td class="is-{style}">{verdict}</td></tr>'
-        )
-    more = note(f"The latest {_LISTED} of {len(points):,}. An export has them all.") * (len(points) > _LISTED)
-    return f'<div class="scroll"><table class="entries questions">{"".join(rows)}</table></div>{more}' if rows else ""
-
-
-def trace(episode: Episode, question: Question | None = None) -> str:
-    calls = "".join(
-        f'<div class="call {call.function}"><b>{call.function}</b><span>{escape(call.text)}</span></div>'
-        for call in question_trace(episode)
-    )
-    outcome = ""
-    if episode.ending:
-        style, verdict = _VERDICTS[None if episode.ending == "ungraded" else episode.success]
-        gold = f" The gold answer: {write_short(question.short)}." if question and question.short is not None else ""
-        if episode.success and episode.relayed and episode.relayed.adviser == "person":
-            verdict, gold = (
-                "You answered, which counts as right",
-                gold.replace("The gold answer", "The list's own answer"),
-            )
-        paid = f" Advice cost {episode.advice_paid:g}." if episode.advice_paid else ""
-        outcome = f'<div class="card verdict {style}"><b>{verdict}.</b>{escape(gold)}{paid}</div>'
-    return f'<div class="trace"><p class="note">{escape(episode.task.id)}</p>{calls}{outcome}</div>'
-
-
-def _total_score(summary: Summary) -> str:
-    margin = margin_with_width(summary.total_margin, summary.episodes - summary.ungraded)
-    if margin is None:
-        return f"{summary.total_score:.3f}"
-    return f"{summary.total_score:.3f} ± {margin:.3f}"
+def _running_mean(series: Series, window: int | None = None) -> Series:
+    """Return the mean up to each question: of all the values so far, or of the last `window`."""
+    sums = [0.0, *accumulate(value for _, value in series)]
+    means = []
+    for end, (number, _) in enumerate(series, 1):
+        count = min(end, window or end)
+        means.append((number, (sums[end] - sums[end - count]) / count))
+    return means
 
 
 def ablation(summaries: Mapping[str, Summary], going: str, cost: float) -> str:
-    status = f'<p class="note">Playing: {escape(going)}. Pause stops it.</p>' if going else ""
+    """Return a table of each variant's scores. `going` says what is being played, and `cost` is that of asking."""
+    status = note(f"Playing: {escape(going)}. Pause stops it.") if going else ""
     if not summaries:
         return status
-    rows = [
-        (
-            agent,
-            f"{each.advice_rate:.0%}",
-            f"{each.success:.0%}",
-            _total_score(each),
-        )
-        for agent, each in summaries.items()
-    ]
-    rows.append(("always ask", "100%", "100%", f"{1 - cost:.3f}"))
-    body = "".join(f"<tr>{''.join(f'<td>{escape(cell)}</td>' for cell in row)}</tr>" for row in rows)
+    rows = []
+    for agent, summary in summaries.items():
+        total = f"{summary.total_score:.3f}"
+        margin = margin_with_width(summary.total_margin, summary.episodes - summary.ungraded)
+        if margin is not None:
+            total += f" ± {margin:.3f}"
+        rows.append([escape(agent), f"{summary.advice_rate:.0%}", f"{summary.success:.0%}", total])
+    rows.append(["always ask", "100%", "100%", f"{1 - cost:.3f}"])
+    body = "".join(f"<tr><td>{'</td><td>'.join(row)}</td></tr>" for row in rows)
     head = "<tr><th>Agent</th><th>Advice rate</th><th>Accuracy</th><th>Total score, 95% interval</th></tr>"
     return f'<table class="entries ablation">{head}{body}</table>{status}'
