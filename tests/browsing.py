@@ -34,7 +34,7 @@ def button(page, name):
 
 
 def field(page, label):
-    """Play and Stream have controls of the same names."""
+    """Play and Ask have controls of the same names."""
     return page.get_by_label(label, exact=True).filter(visible=True)
 
 
@@ -86,6 +86,20 @@ def submit(page, label, text):
     box = page.get_by_label(label).filter(visible=True)
     box.fill(text)
     box.press("Enter")
+
+
+def turn(page, question):
+    """Return a question of the Ask page's chat, together with its answer."""
+    return page.locator("#chat .turn").filter(has=page.locator(".customer", has_text=question))
+
+
+def upload(page, label, file, text):
+    """Add a file to the memory bank that the Ask page shows."""
+    file.write_text(text)
+    with page.expect_file_chooser() as chooser:
+        button(page, label).click()
+    chooser.value.set_files(file)
+    expect(page.locator("#knowledge")).to_contain_text(file.name)
 
 
 def type_action(page, text):

@@ -93,7 +93,7 @@ def test_a_remote_user_logs_in_plays_and_stays_in_the_workspace(monkeypatch, tmp
             field(page, "Official WebShop").check()
             submit(page, "Folder or archive of its files", str(tmp_path.parent))
             expect(page.locator(".toast-body", has_text="outside the workspace").first).to_be_visible()
-            visit(page, "stream")
+            visit(page, "ask")
             choose(page, "Questions", "MedMCQA")
             submit(page, "Folder or archive of its files", str(tmp_path.parent / "dev.json"))
             expect(page.locator(".toast-body", has_text="dev.json, outside the workspace").first).to_be_visible()

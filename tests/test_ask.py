@@ -83,7 +83,8 @@ def test_an_exact_repeat_is_a_rules_step_and_needs_no_model(desk, teach, mock, t
     again = desk.ask(PARKING)
     stored = Workspace(tmp_path / "home").episodes.get(again.id)
     assert (again.answer, [(step.actor, step.sample) for step in stored.episode.steps]) == (FREE, [("nearest", None)])
-    assert "ReuseAnswer" in ask_view.chat([stored]) and "PredictAnswer" not in ask_view.chat([stored])
+    chat = ask_view.chat([stored], traced=str(stored.id))
+    assert "ReuseAnswer" in chat and "PredictAnswer" not in chat
 
 
 def test_advice_on_one_product_settles_nothing_about_another(teach, ask, mock):

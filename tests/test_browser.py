@@ -18,6 +18,7 @@ from tests.browsing import (
     traces,
     type_action,
     unfold,
+    upload,
     visit,
     wait_for_points,
 )
@@ -170,7 +171,7 @@ def test_advice_becomes_a_lesson_that_outlives_the_app(app, open_page):
 
 def test_the_model_answers_a_stream_and_its_request_waits_in_the_inbox_across_a_restart(app, open_page):
     page = open_page()
-    visit(page, "stream")
+    visit(page, "ask")
     field(page, "At most").fill("8")
     button(page, "New stream").click()
     expect(page.locator(".stream-state")).to_have_text("Paused")
@@ -189,8 +190,9 @@ def test_the_model_answers_a_stream_and_its_request_waits_in_the_inbox_across_a_
     submit(page, "Your answer", odd)
     expect(page.locator("#waiting")).to_have_count(0)
 
-    visit(page, "stream")
-    page.locator(".questions tr", has_text="asked").click()
+    visit(page, "ask")
+    choose(page, "Questions on show", "Stream 1: Generated support, test/tents-0")
+    button(page.locator(".said.advised"), "Trace").click()
     expect(page.locator(".call.SeekAdvice")).to_contain_text(odd)
     expect(page.locator(".call.ClearContext")).to_contain_text("tokens dropped")
     button(page, "Run").click()
@@ -207,23 +209,25 @@ def test_the_model_answers_a_stream_and_its_request_waits_in_the_inbox_across_a_
 
 def test_own_questions_are_uploaded_marked_and_exported(open_page, tmp_path):
     (tmp_path / "q.csv").write_text("Question;SKU\nIs the colour red?;007\n")
-    (tmp_path / "p.csv").write_text("SKU;Name;colour\n007;Mug;red\n")
     page = open_page()
-    visit(page, "stream")
+    visit(page, "ask")
     choose(page, "Questions", "Your own questions")
-    for box, name in (("own-questions", "q.csv"), ("own-products", "p.csv")):
-        page.locator(f"#{box} input[type=file]").set_input_files(tmp_path / name)
-        expect(page.locator(f"#{box} .filename")).to_be_visible()
-    unfold(page, "The agent for a new stream")
+    page.locator("#own-questions input[type=file]").set_input_files(tmp_path / "q.csv")
+    expect(page.locator("#own-questions .filename")).to_be_visible()
+    upload(page, "Add a product table", tmp_path / "p.csv", "SKU;Name;colour\n007;Mug;red\n")
+    unfold(page, "Options for a new stream")
     field(page, "May ask").uncheck()
     button(page, "New stream").click()
-    expect(page.locator(".heading", has_text="q.csv")).to_contain_text("0 of 1 answered")
+    expect(field(page, "Questions on show")).to_have_value(re.compile("q.csv$"))
+    expect(page.locator("#ask-page .heading")).to_contain_text("0 of 1 answered")
     button(page, "Step").click()
     expect(page.locator(".call.GetQuestion")).to_contain_text("Product: Mug; colour: red")
-    submit(page, "Volunteer advice", "Yes, all of our mugs are red")
+    button(page, "Volunteer advice").click()
+    submit(page, "Your advice on", "Yes, all of our mugs are red")
     expect(page.locator(".call.Volunteered")).to_be_visible()
     button(page, "Run").click()
-    expect(page.locator(".verdict")).to_have_text("Not graded.")
+    expect(page.locator("#chat .follow-up > button")).to_contain_text(["Mark right", "Mark wrong"])
+    expect(page.locator("#chat :is(.is-won, .is-lost)")).to_have_count(0)
     button(page, "Mark right").click()
     expect(page.locator(".scores")).to_contain_text("1.000 total score")
     button(page, "Export predictions").click()

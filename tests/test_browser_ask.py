@@ -1,10 +1,12 @@
 """The Ask tab in Chromium, with the starter for questions."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
 from playground.workspace import Workspace
-from tests.browsing import App, button, choose, submit, visit
+from tests.browsing import App, button, choose, field, submit, turn, unfold, upload, visit
 
 pytestmark = [pytest.mark.browser, pytest.mark.model]
 
@@ -22,26 +24,19 @@ def last(page):
 
 def ask(page, question):
     said = page.locator("#chat .follow-up").count()
-    submit(page, "Question", question)
+    page.locator("#question input").first.fill(question)
+    page.keyboard.press("Enter")
     expect(page.locator("#chat .follow-up")).to_have_count(said + 1)
     return last(page)
-
-
-def upload(page, label, file, text):
-    file.write_text(text)
-    with page.expect_file_chooser() as chooser:
-        button(page, label).click()
-    chooser.value.set_files(file)
-    expect(page.locator("#knowledge")).to_contain_text(file.name)
 
 
 def test_it_asks_is_taught_and_corrected_and_answers_from_files(open_page, tmp_path):
     visit(page := open_page(), "ask")
     expect(ask(page, "Do you have a car park?")).to_contain_text("I do not know this yet")
-    submit(page, "Your answer to", "Yes, <b>behind</b> the shop.")
+    submit(page, "Your answer", "Yes, <b>behind</b> the shop.")
     expect(last(page)).to_contain_text("remembered word for word")
     expect(ask(page, "is there a car park").locator(".reply")).to_have_text("Yes, <b>behind</b> the shop.")
-    expect(last(page)).to_contain_text("From your advice of")
+    expect(last(page)).to_contain_text("From advice of")
     last(page).get_by_role("button", name="Correct it").click()
     submit(page, "The right answer to", "Yes, in front of the shop.")
     expect(last(page)).to_contain_text("It holds from now on")
@@ -49,6 +44,9 @@ def test_it_asks_is_taught_and_corrected_and_answers_from_files(open_page, tmp_p
     page.reload()
     expect(page.locator("#chat .follow-up")).to_have_count(2)
     expect(ask(page, "is there a car park").locator(".reply")).to_have_text("Yes, in front of the shop.")
+
+    button(last(page), "Mark right").click()
+    expect(last(page).locator(".is-won")).to_have_text("Right")
 
     upload(page, "Add documents or an FAQ", tmp_path / "rules.md", "# Gift wrapping\nWe wrap any gift for 2 euros.\n")
     expect(ask(page, "How much is gift wrapping?")).to_contain_text("From rules.md, Gift wrapping")
@@ -59,6 +57,50 @@ def test_it_asks_is_taught_and_corrected_and_answers_from_files(open_page, tmp_p
     page.get_by_role("button", name="Train it").click()
     button(page, "Train on what I have taught").click()
     expect(page.locator(".toast-body")).to_contain_text("Training needs 30")
+
+
+def test_a_list_uses_the_bank_on_show_and_the_addresses_of_streams_lead_to_it(open_page, app, tmp_path):
+    Workspace(app.home).bank("lists")
+    page, address = open_page(settings=False), f"http://127.0.0.1:{app.port}/#"
+    page.goto(f"{address}/stream")
+    expect(page).to_have_url(f"{address}/ask/default")
+    choose(page, "Memory bank", "lists")
+    expect(page).to_have_url(f"{address}/ask/lists")
+    unfold(page, "Agent")
+    choose(page, "Player", "Nearest-neighbour rule")
+    choose(page, "Who answers", "The world's expert")
+    expect(ask(page, "Is it <b>open</b>?")).to_contain_text("I do not know this yet")  # The person is its expert.
+    expect(button(page, "Let the expert answer")).to_have_count(0)
+    field(page, "Your answer").fill("Yes.\nUntil 7.")
+    button(page, "Answer").click()
+    expect(last(page)).to_contain_text("remembered word for word")
+    assert last(page).locator(".reply").text_content() == "Yes.\nUntil 7."
+
+    (tmp_path / "q.csv").write_text("question,answer\n" + "Is it <b>open</b>?,yes\n" * 32)
+    choose(page, "Questions", "Your own questions")
+    page.locator("#own-questions input[type=file]").set_input_files(tmp_path / "q.csv")
+    expect(page.locator("#own-questions .filename")).to_be_visible()
+    field(page, "Start with an empty memory").uncheck()
+    button(page, "New stream").click()
+    button(page, "Run").click()
+    expect(page.locator(".stream-state")).to_have_text("Finished")
+    expect(page.locator(".scores")).to_contain_text("0% advice rate1.000 total score")
+    expect(turn(page, "Is it <b>open</b>?")).to_have_count(30)
+    button(page, "Show earlier questions").click()
+    expect(page.locator("#chat .turn")).to_have_count(32)
+
+    choose(page, "Questions on show", "Typed questions, memory bank “lists”")
+    expect(page.locator("#chat .turn")).to_have_count(1)
+    expect(page.locator(".stream-state")).to_be_hidden()
+    for old in ("stream", "stream/1"):
+        page.goto(f"{address}/{old}")
+        expect(page).to_have_url(f"{address}/ask/stream.1")
+        expect(page.locator("#chat .turn")).to_have_count(30)
+        page.go_back()
+        expect(page.locator("#chat .turn")).to_have_count(1)
+    page.goto(f"{address}/stream/9")
+    expect(page.locator(".toast-body")).to_contain_text("There is no stream 9")
+    expect(page).to_have_url(re.compile("#/ask/lists$"))
 
 
 def test_switch_on_does_what_it_says_even_if_the_page_is_out_of_date(open_page, app):

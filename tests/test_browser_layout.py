@@ -159,16 +159,16 @@ def test_reload_back_and_a_link_keep_the_place(app, open_page):
     type_action(page, "sing")
     page.go_back()
     expect(page.locator(".step .action")).to_have_text(["dance"])
-    visit(page, "stream")
+    visit(page, "ask")
     for count in (1, 2):
         button(page, "New stream").dblclick()
-        expect(page).to_have_url(re.compile(f"#/stream/{count}$"))
+        expect(page).to_have_url(re.compile(f"#/ask/stream.{count}$"))
         page.wait_for_timeout(1000)
     assert len(Workspace(app.home).episodes.streams()) == 2
     page.go_back()
-    expect(field(page, "Stream on show")).to_have_value(re.compile("^1: Generated support"))
+    expect(field(page, "Questions on show")).to_have_value(re.compile("^Stream 1: Generated support"))
     page.reload()
-    expect(field(page, "Stream on show")).to_have_value(re.compile("^1: "))
+    expect(field(page, "Questions on show")).to_have_value(re.compile("^Stream 1: "))
 
     other = open_page(new_client=True, settings=False)
     other.goto(first)
@@ -200,9 +200,9 @@ def test_forms_outlive_a_reload_and_a_restart_and_say_what_is_wrong_in_their_own
     unfold(page, "Model and sampling")
     expect(page.get_by_role("textbox", name=re.compile("^Endpoint"))).to_have_value("http://127.0.0.1:1/v1")
 
-    visit(page, "stream")
-    unfold(page, "The agent for a new stream")
-    unfold(page, "Advice and memory")
+    visit(page, "ask")
+    unfold(page, "Agent")
+    unfold(page, "Advice and its cost")
     field(page, "Your cost").fill("0.7")
     choose(page, "Questions", "Your own questions")
     (file := tmp_path / "mine.csv").write_text("colour,size\nred,9\n")

@@ -7,7 +7,7 @@ import openpyxl
 import pytest
 from playwright.sync_api import expect
 
-from tests.browsing import App, button, choose, field, link, open_tool, slide, submit, type_action, unfold, visit
+from tests.browsing import App, button, choose, field, link, open_tool, slide, submit, turn, type_action, unfold, visit
 from tests.chat_server import refuses, says
 from tests.helpers import hiding_place, open_world, until
 
@@ -43,18 +43,19 @@ def asking(page):
 
 def own_stream(page, file, rows):
     file.write_text("question,answer\n" + "\n".join(rows))
-    visit(page, "stream")
+    visit(page, "ask")
     choose(page, "Questions", "Your own questions")
     page.locator("#own-questions input[type=file]").set_input_files(file)
     expect(page.locator("#own-questions .filename")).to_be_visible()
-    unfold(page, "The agent for a new stream")
+    unfold(page, "Agent")
     choose(page, "Player", "Scripted expert")
-    unfold(page, "Advice and memory")
+    unfold(page, "Options for a new stream")
     slide(page, "Hold once this many wait for you", 9)
     button(page, "New stream").click()
-    expect(page.locator(".heading", has_text=file.name)).to_contain_text(f"0 of {len(rows)} answered")
+    expect(field(page, "Questions on show")).to_have_value(re.compile(f"{file.name}$"))
+    expect(page.locator("#ask-page .heading")).to_contain_text(f"0 of {len(rows)} answered")
     button(page, "Run").click()
-    expect(page.locator(".questions tr")).to_have_count(len(rows))
+    expect(page.locator("#chat .turn")).to_have_count(len(rows))
 
 
 def test_a_tab_follows_an_answer_from_the_inbox_and_a_closed_tabs_episode_goes_on(open_page):
@@ -88,13 +89,13 @@ def test_an_action_goes_to_the_request_on_screen_and_the_export_has_every_questi
     own_stream(page, tmp_path / "q.csv", ["First?,", "Second?,", "=Third?,", "Fourth?,no", "Fifth?,"])
     expect(asking(page)).to_contain_text("First?")
     field(page, "Your answer").fill("for the first")
-    page.locator(".questions tr", has_text="Third?").click()
+    button(turn(page, "Third?"), "Answer this").click()
     expect(asking(page)).to_contain_text("Third?")
     expect(field(page, "Your answer")).to_have_value("")
     submit(page, "Your answer", "Yes, the third")
     expect(asking(page)).to_contain_text("First?")
     expect(field(page, "Your answer")).to_have_value("for the first")
-    page.locator(".questions tr", has_text="Fourth?").click()
+    button(turn(page, "Fourth?"), "Correct it").click()
     expect(asking(page)).to_have_count(0)
 
     visit(page, "inbox")
@@ -106,7 +107,7 @@ def test_an_action_goes_to_the_request_on_screen_and_the_export_has_every_questi
     page.wait_for_timeout(2000)
     expect(page.locator(".requests button")).to_have_text([re.compile("First"), re.compile("Fifth")])
 
-    visit(page, "stream")
+    visit(page, "ask")
     expect(page.locator(".ungraded")).to_contain_text("of the 2 graded")
     expect(page.locator(".scores")).to_have_text("100% accuracy50% advice rate0.850 total score")
     button(page, "Export a spreadsheet").click()
@@ -131,12 +132,11 @@ def test_an_action_goes_to_the_request_on_screen_and_the_export_has_every_questi
         ("Fourth?", True),
         ("Fifth?", None),
     ]
-    page.locator(".questions tr", has_text="Third?").click()
-    expect(page.locator(".trace .verdict")).to_contain_text("You answered, which counts as right.")
-    page.locator(".questions tr", has_text="Fourth?").click()
+    expect(turn(page, "Third?").locator(".is-won")).to_have_text("Counts as right")
+    button(turn(page, "Fourth?"), "Trace").click()
     expect(page.locator("div.trace")).to_contain_text("Fourth?")
     submit(page, "The right answer", "Yes, since May")
-    expect(page.locator(".trace .verdict")).to_contain_text("Wrong")
+    expect(turn(page, "Fourth?").locator(".is-lost")).to_have_text("Was wrong")
     button(page, "New stream").click()
     expect(page.locator("#exported-stream")).to_be_hidden()
 
@@ -148,7 +148,7 @@ def test_a_question_of_a_stream_is_answered_in_play(open_page, tmp_path):
     page.locator(".library tr", has_text="Only one?").get_by_role("link", name="Open in Play").click()
     submit(page, "Your advice", "Yes, just the one")
     expect(page.locator(".outcome")).to_contain_text("Won")
-    visit(page, "stream")
+    visit(page, "ask")
     expect(page.locator(".stream-state")).to_have_text("Finished")
 
 

@@ -59,7 +59,7 @@ def test_a_benchmark_is_downloaded_added_replaced_and_removed_where_it_is_picked
         "Remove the workspace’s copy of WebShop",
     ]
 
-    visit(page, "stream")
+    visit(page, "ask")
     choose(page, "Questions", "MedMCQA")
     button(page, "Download").click()
     expect(box).to_contain_text("404")

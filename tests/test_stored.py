@@ -13,6 +13,7 @@ from agents.errors import UserError
 from agents.sweeps.results import summarise
 from agents.training.process import run_training
 from agents.training.run import Run
+from playground.ui.teach import ask_view, stream_view
 from playground.workspace import Workspace
 from playground.workspace.comparisons import Compared
 from playground.workspace.library import Filter
@@ -97,6 +98,17 @@ def test_episodes_and_findings_are_whole_and_play_goes_on(home):
     while workspace.episodes.begun(2) < 2:
         stream.step()
     assert workspace.episodes.points(2)[0].state == "ended"
+
+
+def test_every_stream_is_drawn_as_a_chat(home):
+    sessions = Sessions(Workspace(home, WordEmbedder()), Models(training=lambda: False))
+    episodes = sessions.workspace.episodes
+    for id, state in ((1, "Finished"), (2, "Waiting for you")):
+        stream, points = Streams(sessions).get(id), episodes.points(id)
+        chat = ask_view.chat([episodes.get(point.episode) for point in points], "latest", stream)
+        assert chat.count('class="reply"') + chat.count("Answer this") == len(points) > 0
+        assert "GetQuestion" in chat
+        assert state in stream_view.heading(stream, points)
 
 
 def test_memory_is_whole_and_is_searched(home):

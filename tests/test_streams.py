@@ -24,7 +24,7 @@ from agents.training.memory import RunMemory
 from agents.training.presets import load_settings
 from agents.worlds import task_source
 from agents.worlds.questions.trace import question_trace
-from playground.ui.teach import stream_view
+from playground.ui.teach import ask_view, stream_view
 from playground.workspace import Workspace
 from playground.workspace.episodes import Point
 from playground.workspace.models import Models
@@ -209,7 +209,7 @@ def test_waiting_requests_block_nothing_and_survive_a_restart(tmp_path):
     streams.get(stream.id).run()
     until(lambda: stream.waiting() == 3 and episodes.get(session.id).episode.success)
     assert "No, <b>never</b>" in [entry.answer for entry in sessions.workspace.bank("stream 1").entries.newest()]
-    assert "No, &lt;b&gt;never" in stream_view.trace(session.executor.episode)
+    assert "No, &lt;b&gt;never" in ask_view.trace(session.executor.episode)
 
 
 def test_without_gold_answers_the_person_is_the_expert(tmp_path):
@@ -226,6 +226,7 @@ def test_without_gold_answers_the_person_is_the_expert(tmp_path):
     session.answer("")
     session.act("answer: yes")
     assert episodes.points(stream.id)[0].result.right is None
+    assert '<p class="reply">yes</p>' in ask_view.chat([episodes.get(session.id)], stream=stream)
     for right in (True, False):
         session.mark(right)
         assert episodes.points(stream.id)[0].result.right is right
@@ -289,4 +290,5 @@ def test_a_long_streams_chart_is_thinned_and_ends_at_its_true_means():
     lines = {line.name: line for line in stream_view.chart(points, 2003, SETUP.advisers()).data}
     assert max(len(line.x) for line in lines.values()) <= 200 and lines["accuracy"].x[-1] == 2003
     assert (lines["accuracy"].y[-1], lines["total score"].y[-1]) == approx((1502 / 2003, (1502 - 299.7) / 2003))
-    assert "The latest 200 of 2,003" in stream_view.questions(points, None)
+    rates = dict(zip(lines["advice rate, last 20"].x, lines["advice rate, last 20"].y, strict=True))
+    assert (rates[991], rates[1002], rates[1013], rates[1024]) == approx((1, 17 / 20, 6 / 20, 0))

@@ -118,7 +118,9 @@ class AskPage:
         forms = [*self._banks.outputs, *self._form.outputs, self._agent.fields["adapter"]]
         self._route.on_arrival(self._arrive, {item, *settings}, [*opened, *forms, self._changed_at])
         self._on([self._on_show.input], lambda values: self._open(values[self._on_show]), {self._on_show}, opened)
-        self._on([self._banks.bank.input], self._open_bank, self._banks.inputs, [*opened, *self._banks.outputs])
+        self._on(
+            [self._banks.bank.input], self._choose_bank, {item, *self._banks.inputs}, [*opened, *self._banks.outputs]
+        )
         self._on([self._form.start.click], self._new_stream, settings, opened)
 
         asked = [self._question, self._busy, self._picked, self._changed_at]
@@ -180,10 +182,13 @@ class AskPage:
         chosen = {self._picked: "", self._traced: "", self._limit: str(_SHOWN)}
         return chosen | {self._route.item: item, self._results.file: gr.update(value=None, visible=False)}
 
-    def _open_bank(self, values: Values) -> Values:
+    def _choose_bank(self, values: Values) -> Values:
         bank = values[self._banks.bank]
         self._workspace.check_bank(bank)
-        return self._open(bank) | self._list(bank, bank) | self._banks.show(values | {self._product: ""})
+        updates = self._banks.show(values)
+        if self._stream(values):
+            return updates | self._list(values[self._route.item], bank)
+        return updates | self._list(bank, bank) | self._open(bank)
 
     def _new_stream(self, values: Values) -> Values:
         bank = values[self._banks.bank]

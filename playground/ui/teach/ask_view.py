@@ -63,7 +63,7 @@ def _turn(stored: Stored, stream: Stream | None, is_traced: bool) -> str:
         links += _link("Hide the trace", "trace", 0) + trace(episode)
     else:
         links += _link("Trace", "trace", stored.id)
-    style = "said waiting" if reply.request else "said"
+    style = "said advised" if episode.requests else "said"
     return (
         f'<div class="turn"><div class="said customer">{escape(episode.task.goal)}{about}</div>'
         f'<div class="{style}">{_answer(reply, episode)}'
@@ -86,7 +86,8 @@ def _origins(reply: Reply, episode: Episode) -> list[str]:
     if reply.correction:
         return ["Your correction. It holds from now on."]
     if not reply.advised:
-        sources = [f"From {describe_source(source)}" for source in reply.sources]
+        # The advice in a bank may be the expert's or a model's, so it is not called the reader's.
+        sources = [f"From {describe_source(source).removeprefix('your ')}" for source in reply.sources]
         return sources or ["The agent's own words, with no source."]
     advice = episode.requests[-1]
     said = f"{_ADVISERS[advice.adviser]} answer"

@@ -98,7 +98,8 @@ class BankPanel:
 
 
 def _contents(bank: str, knowledge: Knowledge) -> str:
-    about = note(f"What you teach goes into it. {link('Edit it, or make another', 'memory', bank)}")
+    edit = link("Edit it, or make another", "memory", bank)
+    about = note(f"It keeps what you teach on typed questions. {edit}")
     names = [escape(Path(file).name) for file in named_files(knowledge.filters())]
     if not names:
         return about + note("No files yet. The agent knows only what you tell it.")
