@@ -8,7 +8,7 @@ from typing import Any
 
 import gradio as gr
 
-from agents.errors import UserError, require, unknown
+from agents.errors import require, unknown
 from agents.markup import escape
 from agents.memory.bank import MemoryBank
 from agents.memory.entry import Deleted
@@ -130,10 +130,12 @@ class MemoryPage:
         return self._another_bank(values[self._bank])
 
     def _undoable(self, values: Values) -> list[Any]:
-        """An entry cannot be put back into a bank that has gone, nor into a new one of its name."""
+        """Return the deletions whose bank still exists. A new bank of the same name does not count."""
         banks, deleted = self._workspace.bank_names(), json.loads(values[self._deleted])
         return [
-            each for each in deleted if each[0] in banks and self._workspace.bank(each[0]).entries.identity == each[1]
+            [bank, identity, record]
+            for bank, identity, record in deleted
+            if bank in banks and self._workspace.bank(bank).entries.identity == identity
         ]
 
     def _make_bank(self, values: Values) -> Values:
@@ -147,7 +149,7 @@ class MemoryPage:
         return gr.update(choices=self._workspace.bank_names(), value=DEFAULT_BANK)
 
     def _id(self, values: Values) -> int:
-        """0, which no entry has, if the one that was picked belongs to another bank."""
+        """Return the id of the picked entry, or 0, which no entry has, if it belongs to another bank."""
         bank, _, id = (values[self._picked] or "").rpartition("/")
         return int(id) if bank == _name(values[self._bank]) else 0
 
@@ -158,7 +160,7 @@ class MemoryPage:
         return self._do(values, lambda _: self._show_entry(values, int(id)))
 
     def _show_entry(self, values: Values, id: int) -> Values:
-        """Only here is the editor's text set, so that no other event wipes an edit."""
+        """Put an entry in the editor. Nothing else sets the editor's text, so no other event wipes an edit."""
         entry = self._open(values).entries.get(id).get(id)
         return {
             self._text: entry.text if entry else "",
@@ -174,8 +176,8 @@ class MemoryPage:
         return transcript.transcript(stored.episode, credit)
 
     def _add(self, values: Values) -> Values:
-        if not (scope := typed(values[self._scope])):
-            raise UserError("Choose or type the scope that the lesson belongs to.")
+        scope = typed(values[self._scope])
+        require(bool(scope), "Choose or type the scope that the lesson belongs to.")
         id = self._open(values).add_lesson(scope, values[self._lesson] or "")
         return {self._lesson: ""} | self._show_entry(values, id)
 
@@ -195,14 +197,13 @@ class MemoryPage:
         with self._open(values).entries.writing() as writer:
             deleted = writer.delete(self._id(values))
         identity = self._open(values).entries.identity
-        return {
-            self._deleted: json.dumps(
-                [*json.loads(values[self._deleted]), [_name(values[self._bank]), identity, asdict(deleted)]]
-            )
-        }
+        deletions = json.loads(values[self._deleted])
+        deletions.append([_name(values[self._bank]), identity, asdict(deleted)])
+        return {self._deleted: json.dumps(deletions)}
 
     def _restore(self, values: Values) -> Values:
-        require(bool(undoable := self._undoable(values)), "There is no deletion to undo.")
+        undoable = self._undoable(values)
+        require(bool(undoable), "There is no deletion to undo.")
         *earlier, (bank, _, record) = undoable
         deleted = parse(Deleted, record)
         with self._workspace.bank(bank, create=False).entries.writing() as writer:
@@ -221,8 +222,8 @@ class MemoryPage:
 
     def _make_map(self, values: Values) -> Values:
         bank = self._open(values)
-        if not (entries := bank.entries.newest(typed(values[self._scope]) or None, _MAPPED)):
-            raise UserError("There are no entries to draw.")
+        entries = bank.entries.newest(typed(values[self._scope]) or None, _MAPPED)
+        require(bool(entries), "There are no entries to draw.")
         figure = memory_view.entry_map(entries, bank.embedder.embed([entry.key for entry in entries]))
         return {self._map: gr.update(value=figure, visible=True)}
 
