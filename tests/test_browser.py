@@ -282,3 +282,17 @@ def test_more_tabs_than_the_browser_has_connections(open_page):
     for page in (pages[0], pages[-1]):
         type_action(page, "look")
     assert [page.locator(".step").count() for page in pages] == [1, 0, 0, 0, 0, 0, 1]
+
+
+def test_run_plays_a_stay_in_which_later_tasks_recall_earlier_ones(open_page):
+    page = open_page()
+    choose(page, "Player", "Scripted expert")
+    choose(page, "Size", "medium")  # No other test has been in this room.
+    slide(page, "Questions it may ask", 0)
+    expect(page.locator(".recalled")).to_have_count(0)
+    field(page, "Run goes on from task to task").check()
+    button(page, "Run").click()
+    expect(page.locator(".recalled")).to_contain_text("Look for the")
+    button(page, "Pause").click()
+    expect(button(page, "Run")).to_be_enabled()
+    assert int(field(page, "Task number").input_value()) > 0

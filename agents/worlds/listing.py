@@ -47,7 +47,7 @@ class Picker:
 
 @dataclass(frozen=True)
 class Streaming:
-    """What the Stream page needs of a world of questions."""
+    """What the Ask page needs in order to offer a world of questions."""
 
     length_filter: str = "first"
     """The filter that limits the number of questions."""

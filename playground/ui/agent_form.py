@@ -1,4 +1,4 @@
-"""The controls that fill in an AgentSpec. Play, Stream and Compare each lay out those that they need."""
+"""The controls that fill in an AgentSpec. Play, Ask and Compare each lay out those that they need."""
 
 from collections.abc import Callable
 from dataclasses import asdict

@@ -133,7 +133,7 @@ class Workspace:
         return folder / path.name
 
     def check_not_in_use(self, episode: int) -> None:
-        """For a command that changes an episode. A running app holds those of Play and Stream, and would undo that."""
+        """Refuse a command's change to a game or a stream that the running app holds, since the app would undo it."""
         if self.episodes.get(episode).setup.is_typed_question:
             return
         try:

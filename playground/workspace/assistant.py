@@ -138,12 +138,6 @@ class Assistant:
             session.correct(text)
             return _reply_so_far(session)
 
-    def confirm(self, id: int) -> Reply:
-        session = self._answered(id)
-        with session.lock:
-            session.mark(True)
-            return _reply_so_far(session)
-
     def _answered(self, id: int) -> Session:
         session = self._sessions.get(id)
         session.reflect()  # The app may have been stopped between the person's answer and the reflection.

@@ -24,6 +24,7 @@ from playground.workspace.tabs import Tab, Tabs
 
 Updates = Iterator[Values]
 
+_SECONDS_BETWEEN_TASKS = 1.0
 _NO_FILES = "This world's files are not here. Under the settings, download them or name their folder."
 
 
@@ -38,12 +39,12 @@ class EpisodePage:
         self.seen = [self._name, stage.drawn]
         """The inputs of `look_for_news`, whose result goes to `news`."""
         self._sliders = list(stage.efca.fields.values())
-        self.inputs: set[Any] = {*self.seen, *self._form.inputs, *self._sliders}
+        self.inputs: set[Any] = {*self.seen, *self._form.inputs, *self._sliders, stage.stays}
         self.outputs = [*stage.views, *self._form.outputs, stage.action, stage.tip]
         browser.keep("play", [*self._form.agent_controls, *self._sliders], stage.drawn.change)
 
     def connect(self, blocks: AppBlocks) -> Any:
-        """Returns the event of the page having its task."""
+        """Connect the page's events, and return the one after which it has its task."""
 
         def on(triggers: list[Any], handler: Callable[..., Any], *more: Any, **options: Any) -> Any:
             return gr.on(triggers, handler, self.inputs | set(more), self.outputs, **EVENT | options)
@@ -76,7 +77,7 @@ class EpisodePage:
         return arrival
 
     def tab(self, values: Values) -> Tab:
-        """With the sliders as the page has them, which the server forgets when it restarts."""
+        """Return this browser tab's state, with the page's sliders, which the server forgets when it restarts."""
         tab = self._tabs.get(values[self._name])
         with friendly_errors():
             tab.efca = self._stage.efca.read(values)
@@ -260,7 +261,29 @@ class EpisodePage:
                 yield {clear: ""}
             for _ in rest or ():
                 yield self._stage.draw(tab)
+            if values[self._stage.stays]:
+                yield from self._play_next_tasks(tab)
         yield self._stage.draw(tab)
+
+    def _play_next_tasks(self, tab: Tab) -> Updates:
+        """Play a game's tasks as a stream: while Run is on, each begins when the one before it has ended."""
+        while (ended := tab.session) and ended.running and ended.executor.phase == "done":
+            if ended.origin or ended.setup.listing.streaming:  # A fork has no next task, and Ask plays questions.
+                return
+            tab.between_tasks = True
+            try:
+                yield self._stage.draw(tab)
+                time.sleep(_SECONDS_BETWEEN_TASKS)
+            finally:
+                tab.between_tasks = False
+            if tab.session is not ended or not ended.running:  # The person has paused, or gone elsewhere.
+                return
+            tab.start(ended.setup.next_task())
+            assert tab.session
+            tab.session.running = True
+            yield self._form.show_task(tab.session.setup)
+            for _ in self._go_on(tab.session):
+                yield self._stage.draw(tab)
 
     def _go_on(self, session: Session) -> Iterator[None]:
         """Reflect on advice that has just come, and play on while Run is on."""

@@ -35,6 +35,7 @@ class Stage:
                 self.commands = clickable(elem_id="commands")
                 hint = "Your action: type one, or click above"
                 self.action = _box("Your action", hint, "Act", max_lines=8)
+                self.stays = gr.Checkbox(label="Run goes on from task to task, with one memory", container=False)
             with gr.Column(scale=1, min_width=360):
                 self.timeline = clickable(elem_id="timeline")
                 self._transcript = gr.HTML(elem_id="transcript")
@@ -67,7 +68,7 @@ class Stage:
         version, executor, episode = session.version, session.executor, session.snapshot()
         shown = len(episode.steps) if tab.looking_at is None else tab.looking_at
         question, (credit, picture, fault) = executor.unanswered, self._credit_and_picture(tab, session, episode, shown)
-        playing = session.running and not episode.ending and not question
+        playing = session.running and not question and (tab.between_tasks or not episode.ending)
         busy = playing or bool(session.server.note)
         idle, may_act = not (busy or episode.ending or question), not (question or executor.unreflected)
         debrief_is_due = executor.phase == "reflect" and bool(episode.ending) and not session.running
@@ -92,7 +93,7 @@ class Stage:
         }
 
     def _credit_and_picture(self, tab: Tab, session: Session, episode: Episode, shown: int) -> tuple[Overlay, str, str]:
-        """Also what has gone wrong with either."""
+        """Return the episode's credit, the world's picture, and a note on whatever has gone wrong with either."""
         stored = Stored(session.id, session.stream, session.setup, episode, session.origin)
         patterns, world = self._workspace.patterns, session.executor.world
         kept = self._workspace.library.scored_with(session.origin)
