@@ -290,9 +290,9 @@ def test_run_plays_a_stay_in_which_later_tasks_recall_earlier_ones(open_page):
     choose(page, "Size", "medium")  # No other test has been in this room.
     slide(page, "Questions it may ask", 0)
     expect(page.locator(".recalled")).to_have_count(0)
-    field(page, "Run goes on from task to task").check()
+    field(page, "Run goes on from task to task, with one memory").check()
     button(page, "Run").click()
-    expect(page.locator(".recalled")).to_contain_text("Look for the")
+    expect(page.locator(".recalled").first).to_contain_text("Look for the")
     button(page, "Pause").click()
     expect(button(page, "Run")).to_be_enabled()
     assert int(field(page, "Task number").input_value()) > 0
