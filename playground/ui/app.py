@@ -77,6 +77,7 @@ def build_pages(sessions: Sessions, streams: Streams, opened: threading.Event) -
         # One poll serves both, since each request costs a busy browser time.
         news = [navigation.status, play.news]
         gr.Timer(2).tick(lambda *seen: (now(), play.look_for_news(*seen)), play.seen, news, **EVENT)
+        blocks.route_replies()
     return blocks
 
 

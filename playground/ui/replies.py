@@ -1,0 +1,105 @@
+"""Routes the server's replies through assets/ui/replies.js, which drops the parts that are out of date.
+
+Gradio runs an event's `js` before the request, and has no such hook for the reply. So each event replies to one hidden
+component, the mailbox. The mailbox's `change` event runs in the browser only, and it updates the real outputs.
+"""
+
+import copy
+import json
+from typing import Any
+
+import gradio as gr
+from gradio.block_function import BlockFunction
+from gradio.components.base import FormComponent
+
+
+class MailboxBlocks(gr.Blocks):
+    """A page on which a late reply overwrites neither what was typed nor what a later request has drawn.
+
+    Attributes:
+        live_events: The ids of the events that draw the server's state as it is when they reply. Their replies are
+            never out of date, however long ago the request was sent.
+    """
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.live_events: set[int] = set()
+        self._as_declared: dict[int, BlockFunction] = {}
+
+    def route_replies(self) -> None:
+        """Make every event reply to the mailbox. Call this last, inside the page's `with` block."""
+        # A component that is never mounted reports each of its values, however quickly they follow each other.
+        mailbox = gr.JSON(visible=False)
+        outputs = {}
+        for event_id, event in self.fns.items():
+            if event.fn and event.outputs:
+                self._as_declared[event_id] = copy.copy(event)
+                outputs.update({output._id: output for output in event.outputs})
+                event.js = f"async (...values) => agileReplies.stamp(await ({_input_hook(event)})(...values))"
+                event.inputs = [*event.inputs, mailbox]
+                event.outputs = [mailbox]
+            elif event.trigger_after is not None and event.inputs:
+                event.js = _input_hook(event)
+
+        deliver = f"reply => agileReplies.deliver(reply, {list(outputs)})"
+        delivery = mailbox.change(None, mailbox, list(outputs.values()), js=deliver)
+        delivery.success(None, js="() => agileReplies.finishDelivery()")
+        delivery.failure(None, js="() => agileReplies.finishDelivery()")
+
+    def script_tags(self, *scripts: str) -> str:
+        """Return the scripts as HTML, after a table by which replies.js finds the control that an element is part of.
+
+        Call this once all controls are laid out, since it gives an element id to each control that has none.
+        """
+        control_ids = {}
+        for block_id, block in self.blocks.items():
+            if isinstance(block, FormComponent):
+                block.elem_id = block.elem_id or f"control-{block_id}"
+                control_ids[block.elem_id] = block_id
+        table = f"const CONTROL_IDS = {json.dumps(control_ids)};"
+        return "".join(f"<script>{script}</script>" for script in (table, *scripts))
+
+    async def process_api(self, block_fn: Any, inputs: list[Any], *args: Any, **options: Any) -> dict[str, Any]:
+        """Run an event as it was declared, and return its updates as one value for the mailbox."""
+        event_id = block_fn if isinstance(block_fn, int) else block_fn._id
+        event = self._as_declared.get(event_id)
+        if event is None:
+            return await super().process_api(block_fn, inputs, *args, **options)
+
+        *values, sent_at = inputs
+        options["simple_format"] = True  # Each of a generator's results is then whole, and not an edit of the last.
+        result = await super().process_api(event, values, *args, **options)
+        trigger = getattr(options.get("event_data"), "target", None)
+        reply = {
+            "sentAt": sent_at,
+            "isTick": isinstance(trigger, gr.Timer),
+            "isLive": event_id in self.live_events,
+            "updates": _updates_by_id(event, result["data"]),
+        }
+        if options.get("iterator") is None:
+            result["data"] = [reply]
+        elif result["is_generating"]:
+            result["data"] = [[("replace", [], reply)]]  # Gradio's client takes a generator's later results as edits.
+        else:
+            result["data"] = [gr.skip()]  # When a generator ends, Gradio repeats its last result.
+        return result
+
+
+def _input_hook(event: BlockFunction) -> str:
+    """Return the event's `js`, changed so that its inputs include the values of replies that are still being drawn."""
+    input_ids = [component._id for component in event.inputs]
+    own_hook = event.js or "(...values) => values"
+    return f"(...values) => ({own_hook})(...agileReplies.currentValues({input_ids}, values))"
+
+
+def _updates_by_id(event: BlockFunction, results: list[Any]) -> dict[str, dict[str, Any]]:
+    """Return the properties that an event sets, by the id of the component. Skipped outputs are left out."""
+    updates = {}
+    for output, result in zip(event.outputs, results, strict=True):
+        if isinstance(result, dict) and result.get("__type__") == "update":
+            properties = {name: value for name, value in result.items() if name != "__type__"}
+        else:
+            properties = {"value": result}
+        if properties:
+            updates[str(output._id)] = properties
+    return updates
