@@ -18,8 +18,8 @@ from agents.files import file_errors
 from agents.markup import escape
 
 Values = dict[Any, Any]
-"""Components with their values or updates."""
-# Events are the page's own business: they are no API, and they draw no spinner over a live transcript.
+"""A mapping from components to their values or updates."""
+# The options of every event. It is not part of an API, and it draws no spinner over a live transcript.
 EVENT: dict[str, Any] = {"api_visibility": "private", "show_progress": "hidden", "concurrency_limit": None}
 PICKLIST = "picklist"
 _upload_folders: list[Path] = []
@@ -51,7 +51,7 @@ def friendly_errors() -> Iterator[None]:
 
 
 def _message(error: object) -> str:
-    """As HTML. An upload is called by its name, and not by the path at which Gradio or the workspace keeps it."""
+    """Return an error's text as HTML, with the path of each uploaded file shortened to the file's name."""
     text = str(error)
     for folder in _upload_folders:
         text = re.sub(rf"{re.escape(str(folder))}[/\\]\w+[/\\]", "", text)
@@ -59,7 +59,7 @@ def _message(error: object) -> str:
 
 
 def typed(text: str | None) -> str:
-    """What a box holds, without the spaces around it or the quotation marks that Windows puts around a path."""
+    """Return a box's text without outer spaces, or the quotation marks that Windows puts around a path."""
     return (text or "").strip().strip('"')
 
 
@@ -76,12 +76,12 @@ def note(html: str) -> str:
 
 
 def button(label: str, **options: Any) -> gr.Button:
-    """As wide as its label. There is one size of button."""
+    """Return a button that is as wide as its label."""
     return gr.Button(label, scale=0, min_width=0, **options)
 
 
 def picklist(label: str, choices: Sequence[Any] = (), **options: Any) -> gr.Dropdown:
-    """A list that the server fills. Typing only searches it. Its value may be out of date, so check it."""
+    """Return a searchable list that the server fills. Its value may be out of date, so a handler must check it."""
     return gr.Dropdown(list(choices), label=label, elem_classes=PICKLIST, **options)
 
 
@@ -92,7 +92,7 @@ def whole_number(values: Values, control: gr.Number, least: int = 1) -> int:
 
 
 def clickable(elem_id: str | None = None) -> Any:
-    """HTML whose `click` event carries, as `pick`, the `data-pick` attribute of what was clicked."""
+    """Return HTML whose `click` event carries, as `pick`, the `data-pick` attribute of what was clicked."""
     return gr.HTML(js_on_load=_PICK, elem_id=elem_id)
 
 
@@ -107,8 +107,9 @@ def confirmed_click(control: gr.Button, question: str, work: Callable[[str], Any
     """
 
     def if_confirmed(name: str | None) -> Any:
-        with friendly_errors():
-            return work(name) if name else gr.skip()
+        if name:
+            with friendly_errors():
+                return work(name)
         return gr.skip()
 
     chosen.elem_id = chosen.elem_id or f"list-{id(chosen):x}"
@@ -120,22 +121,30 @@ def confirmed_click(control: gr.Button, question: str, work: Callable[[str], Any
     return control.click(if_confirmed, chosen, chosen, js=ask, **EVENT)
 
 
-def while_busy(control: gr.Button, label: str, work: Callable[[Values], Any], inputs: set[Any], output: Any) -> None:
-    """On a click, do work that may be long. Until it has ended, the button is off and has this label."""
+def export_on_click(control: gr.Button, write: Callable[[Values], Path], inputs: set[Any], offer: gr.File) -> None:
+    """On a click, write a file and offer it for download. The button is off meanwhile.
 
-    def work_and_show(values: Values) -> Iterator[Values]:
-        ready = {control: gr.update(value=control.value, interactive=True)}
-        yield {control: gr.update(value=label, interactive=False)}
+    Args:
+        control: The button.
+        write: It is given the values of `inputs`, and returns the file, which must be in a `download_folder`.
+        inputs: The controls that `write` reads.
+        offer: It shows the file, or is hidden if the export fails.
+    """
+
+    def export(values: Values) -> Iterator[Values]:
+        yield {control: gr.update(value="Exporting…", interactive=False)}
+        exported = gr.update(value=None, visible=False)
         try:
-            ready[output] = work(values)
+            with friendly_errors():
+                exported = gr.update(value=str(write(values)), visible=True)
         finally:
-            yield ready
+            yield {control: gr.update(value=control.value, interactive=True), offer: exported}
 
-    control.click(work_and_show, inputs, [control, output], **EVENT)
+    control.click(export, inputs, [control, offer], **EVENT)
 
 
 def page_value(first: str = "") -> gr.Textbox:
-    """A value that the page holds but does not show. Unlike `gr.State`, it always goes with what is on the screen.
+    """Return a hidden box for a value that the browser holds. Unlike `gr.State`, it always matches the screen.
 
     One `gr.State` would also make each tab hold one of the browser's six connections, so that the sixth would hang.
     """
@@ -143,36 +152,43 @@ def page_value(first: str = "") -> gr.Textbox:
 
 
 def keep_drafts(key: gr.Textbox, box: gr.Textbox) -> None:
-    """What is typed in `box` belongs to the `key` on show. It is put by when that changes, and comes back with it."""
+    """Keep a separate draft in `box` for each value of `key`, and show the draft of the current one."""
     key.change(None, [key, box], box, js=_SWAP_DRAFTS.replace("NAME", str(id(box))))
 
 
 def changed_views(views: Values, drawn: str | None, marks: Values | None = None) -> tuple[set[Any], str]:
-    """The views that differ from what the page has, and the new value for the `page_value` that `drawn` came from.
+    """Find the views that need redrawing. Those that are left alone keep their zoom and scroll.
 
-    `marks` stand in for the views that are costly to make. Views that are left alone keep their zoom and scroll.
+    Args:
+        views: What each view should show now.
+        drawn: The checksums of what the browser has, as an earlier call returned them. Keep them in a `page_value`.
+        marks: For each view that is costly to make, a cheap value that changes whenever the view would.
+
+    Returns:
+        The views that have changed, and the new value of `drawn`.
     """
-    now = {
-        view: f"{zlib.crc32(repr(update).encode(errors='replace')):x}"
-        for view, update in (views | (marks or {})).items()
-    }
-    now = {view: f"{id(view):x}={mark}" for view, mark in now.items()}
-    return {view for view, mark in now.items() if mark not in (drawn or "").split()}, " ".join(now.values())
+    checksums = {}
+    for view, content in (views | (marks or {})).items():
+        checksum = zlib.crc32(repr(content).encode(errors="replace"))
+        checksums[view] = f"{id(view):x}={checksum:x}"
+    in_browser = (drawn or "").split()
+    changed = {view for view, checksum in checksums.items() if checksum not in in_browser}
+    return changed, " ".join(checksums.values())
 
 
 def chart_clicks() -> Any:
-    """Its `click` event carries the `chart`, `run`, `x` and `y` of a point clicked in a chart. See charts.js."""
+    """Return a component whose `click` carries the `chart`, `run`, `x` and `y` of a clicked point. See charts.js."""
     return gr.HTML(js_on_load="window.onChartClick = point => trigger('click', point);", elem_classes="unseen")
 
 
 def keep_files_private(kept_uploads: Path) -> None:
-    """Gradio's own folder for uploads and downloads is open to the computer's other users, and is never emptied."""
+    """Give Gradio a private, temporary folder. Its own is open to the computer's other users and is never emptied."""
     os.environ["GRADIO_TEMP_DIR"] = _downloads().name
     _upload_folders[:] = [Path(_downloads().name).resolve(), Path(_downloads().name), kept_uploads]
 
 
 def download_folder() -> Path:
-    """A new folder that Gradio may serve from. It is removed when the app exits."""
+    """Return a new folder that Gradio may serve from. It is removed when the app exits."""
     return Path(tempfile.mkdtemp(dir=_downloads().name))
 
 

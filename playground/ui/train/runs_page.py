@@ -1,8 +1,8 @@
 """The Runs page: start a run, read its result, and take its adapter into Play or away."""
 
-import json
 import shutil
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import gradio as gr
@@ -15,14 +15,16 @@ from playground.ui.common import (
     EVENT,
     Values,
     button,
+    changed_views,
     confirmed_click,
     download_folder,
+    export_on_click,
     friendly_errors,
     page_value,
     picklist,
     problem,
-    while_busy,
 )
+from playground.ui.figures import Rows
 from playground.ui.labels import run_label
 from playground.ui.navigation import Navigation, Route, address
 from playground.ui.play.episode_page import EpisodePage
@@ -47,7 +49,7 @@ class RunsPage:
         self, route: Route, navigation: Navigation, browser: BrowserMemory, workspace: Workspace, play: EpisodePage
     ) -> None:
         self._route, self._workspace, self._jobs = route, workspace, workspace.jobs
-        self._drawn = page_value("{}")
+        self._drawn = page_value()
         self._form = RunForm(workspace, browser)
         self._lay_out_result()
         self._lay_out_details(navigation)
@@ -103,19 +105,20 @@ class RunsPage:
         self._resume.click(self._resume_run, self._run, **EVENT)
         self._new_name.submit(self._rename_run, [self._run, self._new_name], self._new_name, **EVENT)
         confirmed_click(self._delete, "Delete the run “{name}”, with its adapters?", self._delete_run, self._run)
-        while_busy(self._export, "Exporting…", self._export_run, {self._run, self._kind, self._best}, self._file)
+        export_on_click(self._export, self._export_run, {self._run, self._kind, self._best}, self._file)
         gr.on([self._route.timer.tick, self._run.change, self._others.change], self._refresh, watched, views, **EVENT)
         self._route.on_arrival(self._arrive, watched | self._form.inputs, [*views, *self._form.outputs])
 
     def _arrive(self, values: Values, event: gr.EventData) -> Values:
         if event.item:
             with friendly_errors():
-                values = values | {self._run: self._jobs.get(event.item).folder.name, self._drawn: "{}"}
+                values = values | {self._run: self._jobs.get(event.item).folder.name, self._drawn: ""}
         return self._form.refresh(values) | self._changes(values)
 
     def _start_run(self, values: Values) -> Any:
         with friendly_errors():
-            launch_run(run := self._form.create(values))
+            run = self._form.create(values)
+            launch_run(run)
             return gr.update(choices=self._names(), value=run.folder.name)
         return gr.skip()
 
@@ -139,60 +142,70 @@ class RunsPage:
         self._jobs.delete(self._jobs.get(name))
         return gr.update(choices=self._names(), value=self._names()[0][1])
 
-    def _export_run(self, values: Values) -> Any:
-        with friendly_errors():
-            run, kind = self._jobs.get(values[self._run] or ""), values[self._kind]
-            target = download_folder() / f"{run.folder.name}-{_EXPORTS[kind][1]}"
-            path = self._jobs.export(run, kind, target, values[self._best])
-            file = shutil.make_archive(str(path), "zip", path) if path.is_dir() else str(path)
-            return gr.update(value=file, visible=True)
-        return gr.update(value=None, visible=False)
+    def _export_run(self, values: Values) -> Path:
+        run = self._jobs.get(values[self._run] or "")
+        _, ending = _EXPORTS[values[self._kind]]
+        target = download_folder() / f"{run.folder.name}-{ending}"
+        path = self._jobs.export(run, values[self._kind], target, values[self._best])
+        if path.is_dir():
+            return Path(shutil.make_archive(str(path), "zip", path))
+        return path
 
     def _names(self) -> list[tuple[str, str]]:
-        """Each run's label, and the name of its folder, which a renaming leaves alone."""
+        """Return each run's label with the name of its folder, which stays the same when the run is renamed."""
         return [*((run_label(run), run.folder.name) for run in self._jobs.runs()), (RECORDING, RECORDING)]
 
     def _refresh(self, values: Values) -> Any:
         return self._changes(values) or gr.skip()
 
     def _changes(self, values: Values) -> Values:
-        """Redraw each part only when it has changed, which keeps a zoom and the focus."""
-        names, drawn = self._names(), json.loads(values[self._drawn])
+        """Return updates for only the views that have changed, so that a zoom and the focus are kept."""
+        names = self._names()
         name = values[self._run] or names[0][1]
-        now: dict[str, object] = {"names": list(map(list, names)), "run": name}
-        updates: Values = {}
-        if now["names"] != drawn.get("names"):
-            updates = {control: gr.update(choices=names) for control in (self._run, self._others)}
-        if name != drawn.get("run"):  # An export is on offer only under its own run.
-            updates |= {self._run: gr.update(choices=names, value=name), self._route.item: name}
-            updates[self._file] = gr.update(value=None, visible=False)
+        views: Values = {self._route.item: name}
+        views |= {control: gr.update(choices=names) for control in (self._run, self._others)}
         try:
-            updates |= self._draw(self._jobs.get(name), values, drawn, now)
+            run = self._jobs.get(name)
+            curves = [run_figures.Curve.of(each) for each in (run, *self._overlaid(name, values))]
+            views |= self._state_views(run, curves[0].rows)
+            points = [(curve.name, len(curve.rows), bool(curve.before), bool(curve.after)) for curve in curves]
+            changed, drawn = changed_views(views, values[self._drawn], {self._reward: (name, points)})
+            updates = self._charts(run, curves, values) if self._reward in changed else {}
         except UserError as error:
-            updates[self._summary] = now["words"] = problem(error)
-        return {} if now == drawn else updates | {self._drawn: json.dumps(now)}
+            views[self._summary] = problem(error)
+            changed, drawn = changed_views(views, values[self._drawn])
+            updates = {}
+        if not changed:
+            return {}
+        updates |= {view: update for view, update in views.items() if view in changed}
+        if self._route.item in changed:
+            updates[self._run] = gr.update(choices=names, value=name)
+            updates[self._file] = gr.update(value=None, visible=False)  # An export is offered only under its own run.
+        return updates | {self._drawn: drawn}
 
-    def _draw(self, run: Run, values: Values, drawn: dict[str, object], now: dict[str, object]) -> Values:
-        """Notes in `now` what it has drawn from."""
-        kept = {RECORDING, *(each.folder.name for each in self._jobs.runs())} - {run.folder.name}
-        others = [self._jobs.get(name) for name in values[self._others] or () if name in kept]
-        curves, status = list(map(run_figures.Curve.of, (run, *others))), run.status()
-        rows = curves[0].rows
-        now["words"] = run_view.describe(run, status, rows)
-        now["points"] = [[each.name, len(each.rows), bool(each.before), bool(each.after)] for each in curves]
-        updates: Values = {}
-        if now["words"] != drawn.get("words") or now["run"] != drawn.get("run"):
-            updates = {
-                self._summary: now["words"],
-                self._stop: gr.update(visible=status.active),
-                self._resume: gr.update(visible=status.state in ("stopped", "crashed")),
-                self._load: gr.update(interactive=run.adapter() is not None),
-                self._best: gr.update(visible=True) if run.best_adapter() else gr.update(visible=False, value=False),
-            }
-        if now["points"] != drawn.get("points"):
-            played, iteration = with_groups(run, rows), self._groups.iteration
-            updates |= {self._behaviour: behaviour.changes(run), self._of_loop: gr.update(visible=bool(played))}
-            updates |= {self._reward: run_figures.learning(curves), self._health: run_figures.health(curves)}
-            updates[self._advantages] = run_figures.advantages(curves[0])
-            updates[iteration] = self._groups.offer(run.folder.name, played, values[iteration])
-        return updates
+    def _overlaid(self, shown: str, values: Values) -> list[Run]:
+        """Return the other runs that are chosen for the charts, except those that have been deleted."""
+        existing = {RECORDING, *(run.folder.name for run in self._jobs.runs())}
+        return [self._jobs.get(name) for name in values[self._others] or () if name in existing and name != shown]
+
+    def _state_views(self, run: Run, rows: Rows) -> Values:
+        status = run.status()
+        return {
+            self._summary: run_view.describe(run, status, rows),
+            self._stop: gr.update(visible=status.active),
+            self._resume: gr.update(visible=status.state in ("stopped", "crashed")),
+            self._load: gr.update(interactive=run.adapter() is not None),
+            self._best: gr.update(visible=True) if run.best_adapter() else gr.update(visible=False, value=False),
+        }
+
+    def _charts(self, run: Run, curves: list[run_figures.Curve], values: Values) -> Values:
+        played = with_groups(run, curves[0].rows)
+        iteration = self._groups.iteration
+        return {
+            self._behaviour: behaviour.changes(run),
+            self._of_loop: gr.update(visible=bool(played)),
+            self._reward: run_figures.learning(curves),
+            self._health: run_figures.health(curves),
+            self._advantages: run_figures.advantages(curves[0]),
+            iteration: self._groups.offer(run.folder.name, played, values[iteration]),
+        }

@@ -1,5 +1,6 @@
 """The Sweeps page: train variants with several seeds, and see whether they differ."""
 
+from pathlib import Path
 from typing import Any, get_args
 
 import gradio as gr
@@ -19,11 +20,11 @@ from playground.ui.common import (
     changed_views,
     confirmed_click,
     download_folder,
+    export_on_click,
     friendly_errors,
     page_value,
     picklist,
     problem,
-    while_busy,
     whole_number,
 )
 from playground.ui.navigation import Route
@@ -84,7 +85,7 @@ class SweepsPage:
         self._resume.click(self._resume_sweep, self._sweep, **EVENT)
         question = "Delete the sweep “{name}”, with all of its runs?"
         confirmed_click(self._delete, question, self._delete_sweep, self._sweep)
-        while_busy(self._export, "Exporting…", self._export_sweep, {*chosen, self._kind}, self._file)
+        export_on_click(self._export, self._export_sweep, {*chosen, self._kind}, self._file)
         self._sweep.change(lambda: gr.update(value=None, visible=False), None, self._file, **EVENT)
         triggers = [self._route.timer.tick, *(control.change for control in chosen)]
         gr.on(triggers, self._refresh, {*chosen, self._drawn}, views, **EVENT)
@@ -99,7 +100,7 @@ class SweepsPage:
         return self._refresh(values)
 
     def _world(self, values: Values) -> str:
-        """The preset's, while the other settings cannot be read."""
+        """Return the world of the new sweep. While the typed settings are invalid, it is the preset's."""
         try:
             more, check = _lines(values[self._more]), self._workspace.allowed.settings
             return load_settings(values[self._preset], None, more, check=check).world
@@ -118,7 +119,8 @@ class SweepsPage:
                 parse_vary(vary),
                 whole_number(values, self._seeds),
             )
-            launch_sweep(sweep := self._sweeps.create(variants))
+            sweep = self._sweeps.create(variants)
+            launch_sweep(sweep)
             return gr.update(choices=self._names(), value=sweep.name)
         return gr.skip()
 
@@ -134,21 +136,20 @@ class SweepsPage:
         self._sweeps.delete(self._sweeps.get(name))
         return gr.update(choices=self._names(), value=None)
 
-    def _export_sweep(self, values: Values) -> Any:
-        with friendly_errors():
-            require(values[self._kind] in _EXPORTS.values(), "Choose a form first.")
-            sweep = self._sweeps.get(values[self._sweep] or "")
-            file = exports.export(self._read(sweep, values), download_folder() / f"{sweep.name}{values[self._kind]}")
-            return gr.update(value=str(file), visible=True)
-        return gr.update(value=None, visible=False)
+    def _export_sweep(self, values: Values) -> Path:
+        require(values[self._kind] in _EXPORTS.values(), "Choose a form first.")
+        sweep = self._sweeps.get(values[self._sweep] or "")
+        return exports.export(self._read(sweep, values), download_folder() / f"{sweep.name}{values[self._kind]}")
 
     def _names(self) -> list[str]:
         return [sweep.name for sweep in self._sweeps.all()]
 
     def _read(self, sweep: Sweep, values: Values) -> Results:
-        """The baseline on show may be that of another sweep."""
-        known = any(variant.name == values[self._baseline] for variant in sweep.record.variants)
-        return summarise(sweep, values[self._baseline] if known else None, values[self._measure], values[self._against])
+        """Return the sweep's results. A baseline that is left over from another sweep is ignored."""
+        baseline = values[self._baseline]
+        if not any(variant.name == baseline for variant in sweep.record.variants):
+            baseline = None
+        return summarise(sweep, baseline, values[self._measure], values[self._against])
 
     def _refresh(self, values: Values) -> Any:
         names = self._names()
@@ -157,7 +158,8 @@ class SweepsPage:
         state, results = None, None
         try:
             if name:
-                state = (sweep := self._sweeps.get(name)).state()
+                sweep = self._sweeps.get(name)
+                state = sweep.state()
                 results = self._read(sweep, values)
                 variants = [variant.name for variant in results.variants]
                 views[self._baseline] = gr.update(choices=variants, value=results.baseline)
@@ -173,10 +175,12 @@ class SweepsPage:
             self._delete: gr.update(interactive=state not in (None, "queued", "running")),
         }
         changed, drawn = changed_views(views, values[self._drawn], {self._chart: results})
+        if not changed:
+            return gr.skip()
         if name == values[self._sweep] and self._route.item not in changed:
             views[self._sweep] = gr.update(choices=names)  # Sending the name back could undo a later choice.
         views[self._chart] = sweep_view.curves(results) if results and self._chart in changed else None
-        return {view: views[view] for view in changed} | {self._drawn: drawn} if changed else gr.skip()
+        return {view: views[view] for view in changed} | {self._drawn: drawn}
 
 
 def _lines(text: str | None) -> list[str]:
