@@ -21,8 +21,8 @@ class Tab:
         """While the person has gone back along the timeline, how many of the episode's steps are on show."""
         self.playing = 0
         """How many of the tab's events are taking turns in its episode."""
-        self.between_tasks = False
-        """Whether an episode that has ended is on show for a moment, before Run goes on to the next task."""
+        self.stays = False
+        """Whether Run goes on to the next task when an episode ends."""
         self._name = name
         self._sessions = sessions
         self._lock = threading.Lock()

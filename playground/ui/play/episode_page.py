@@ -256,28 +256,25 @@ class EpisodePage:
                     tab.start(setup)
             assert tab.session
             tab.looking_at = None
+            has_next_task = not (tab.session.origin or tab.session.setup.listing.streaming)  # Ask plays questions.
+            tab.stays = values[self._stage.stays] and has_next_task
             rest = work(tab.session)
             if clear:
                 yield {clear: ""}
             for _ in rest or ():
                 yield self._stage.draw(tab)
-            if values[self._stage.stays]:
+            if tab.stays:
                 yield from self._play_next_tasks(tab)
         yield self._stage.draw(tab)
 
     def _play_next_tasks(self, tab: Tab) -> Updates:
         """Play a game's tasks as a stream: while Run is on, each begins when the one before it has ended."""
         while (ended := tab.session) and ended.running and ended.executor.phase == "done":
-            if ended.origin or ended.setup.listing.streaming:  # A fork has no next task, and Ask plays questions.
-                return
-            tab.between_tasks = True
-            try:
-                yield self._stage.draw(tab)
-                time.sleep(_SECONDS_BETWEEN_TASKS)
-            finally:
-                tab.between_tasks = False
+            yield self._stage.draw(tab)
+            time.sleep(_SECONDS_BETWEEN_TASKS)
             if tab.session is not ended or not ended.running:  # The person has paused, or gone elsewhere.
                 return
+            ended.running = False  # So that it shows as paused if the next task cannot be opened.
             tab.start(ended.setup.next_task())
             assert tab.session
             tab.session.running = True

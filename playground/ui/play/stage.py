@@ -68,7 +68,7 @@ class Stage:
         version, executor, episode = session.version, session.executor, session.snapshot()
         shown = len(episode.steps) if tab.looking_at is None else tab.looking_at
         question, (credit, picture, fault) = executor.unanswered, self._credit_and_picture(tab, session, episode, shown)
-        playing = session.running and not question and (tab.between_tasks or not episode.ending)
+        playing = session.running and not question and (tab.stays or not episode.ending)
         busy = playing or bool(session.server.note)
         idle, may_act = not (busy or episode.ending or question), not (question or executor.unreflected)
         debrief_is_due = executor.phase == "reflect" and bool(episode.ending) and not session.running
