@@ -92,7 +92,7 @@ def test_torch_is_not_imported_where_no_model_plays(arguments):
         ("eval --world support --advice endpoint", "needs its endpoint's URL"),
         ("eval --endpoint http://me:secret@127.0.0.1/v1 --model m", "cannot hold a password"),
         ("eval --world productqa --data docs", "not ProductQA's data"),
-        ("eval --policy expert --ablation", "streams of questions"),
+        ("eval --policy expert --ablation", "Switch on memory, reflection and advice"),
         ("memory list --bank ../up", "bank's name"),
         ("memory delete 7", "no entry 7"),
         ("train --preset cpu-quik", "Did you mean 'cpu-quick'"),

@@ -120,7 +120,9 @@ def test_an_endpoint_plays_with_or_without_log_probabilities(mock):
     assert (executor.unanswered.draft, executor.unanswered.probability) == ("look", approx(0.25))
     messages = mock.requests[1]["messages"]
     assert [message["role"] for message in messages] == ["system", "user", "assistant", "user"]
-    assert executor.world.opening in messages[0]["content"] and executor.world.briefing in messages[0]["content"]
+    assert (
+        executor.world.opening in messages[0]["content"] and executor.world.wording.briefing in messages[0]["content"]
+    )
     assert "open fridge 1" in messages[3]["content"]
 
 
@@ -230,7 +232,7 @@ def test_a_server_with_no_system_role_gets_the_task_from_the_user(mock):
     ],
 )
 def test_the_command_is_found_in_a_reply(text, action):
-    assert parse_action(text, SOURCE.open(REASONING)) == action
+    assert parse_action(text, SOURCE.open(REASONING).wording) == action
 
 
 @pytest.mark.parametrize(
