@@ -295,4 +295,8 @@ def test_run_plays_a_stay_in_which_later_tasks_recall_earlier_ones(open_page):
     expect(page.locator(".recalled").first).to_contain_text("Look for the")
     button(page, "Pause").click()
     expect(button(page, "Run")).to_be_enabled()
-    assert int(field(page, "Task number").input_value()) > 0
+    paused_at = field(page, "Task number").input_value()
+    assert int(paused_at) > 0
+    button(page, "Run").click()
+    expect(field(page, "Task number")).not_to_have_value(paused_at)
+    button(page, "Pause").click()

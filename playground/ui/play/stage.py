@@ -70,7 +70,9 @@ class Stage:
         question, (credit, picture, fault) = executor.unanswered, self._credit_and_picture(tab, session, episode, shown)
         playing = session.running and not question and (tab.stays or not episode.ending)
         busy = playing or bool(session.server.note)
-        idle, may_act = not (busy or episode.ending or question), not (question or executor.unreflected)
+        idle = not (busy or episode.ending or question)
+        may_act = not (question or executor.unreflected)
+        has_next_task = tab.stays and bool(episode.ending)
         debrief_is_due = executor.phase == "reflect" and bool(episode.ending) and not session.running
         fault += waiting_note(session.server.note) + (problem(session.problem) if session.problem else "")
         request = (request_key(session.id, len(episode.steps)), transcript.request(executor)) if question else ("", "")
@@ -85,7 +87,7 @@ class Stage:
             self._chart: figures.credit(episode, credit),
             self._context: transcript.context(executor.world, episode),
             self.step: gr.update(interactive=idle or debrief_is_due),
-            self.run: gr.update(interactive=idle, visible=not busy),
+            self.run: gr.update(interactive=idle or has_next_task, visible=not busy),
             self.pause: gr.update(visible=busy),
             self.ask: gr.update(interactive=idle and executor.may_ask and episode.model is not None),
             self.drawn: version,
