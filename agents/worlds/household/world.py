@@ -1,5 +1,6 @@
 """The household engine as a World: with rewards, EFCA patterns, an expert and an adviser."""
 
+import functools
 import re
 from dataclasses import dataclass
 from random import Random
@@ -40,7 +41,7 @@ class Household(Engine, World):
         observation = self.apply(action)
         return Outcome(observation, 1.0, "won") if self.won() else Outcome(observation)
 
-    @property
+    @functools.cached_property
     def wording(self) -> Wording:
         return _Wording(briefing=BRIEFING, dialect=self.scene.dialect)
 

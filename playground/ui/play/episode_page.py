@@ -61,7 +61,8 @@ class EpisodePage:
         on([self._form.files.path.submit], self._find_games)
         on([self._form.files.changed.change], self._use_new_files, self._form.files.changed)
         play_on([stage.step.click], self._step_once)
-        play_on([stage.run.click], self._start_running)
+        # After Pause, the earlier click's event may still be ending, and must not swallow the next.
+        play_on([stage.run.click], self._start_running, trigger_mode="multiple")
         play_on([stage.pause.click], self._stop_running)
         play_on([stage.ask.click], self._make_it_ask)
         play_on([stage.action.submit], self._typed_action, stage.action)
@@ -272,9 +273,10 @@ class EpisodePage:
         while (ended := tab.session) and ended.running and ended.executor.phase == "done":
             yield self._stage.draw(tab)
             time.sleep(_SECONDS_BETWEEN_TASKS)
-            if tab.session is not ended or not ended.running:  # The person has paused, or gone elsewhere.
-                return
-            ended.running = False  # So that it shows as paused if the next task cannot be opened.
+            with ended.lock:
+                if not ended.running:  # The person has paused or gone elsewhere, or another event has gone on.
+                    return
+                ended.running = False
             tab.start(ended.setup.next_task())
             assert tab.session
             tab.session.running = True

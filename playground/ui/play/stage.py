@@ -25,7 +25,7 @@ class Stage:
         self.drawn = page_value()
         with gr.Row(elem_classes="toolbar"):
             self._heading = gr.HTML()
-            self.run, self.pause = button("Run", variant="primary"), button("Pause", visible=False)
+            self.run, self.pause = button("Run", variant="primary", elem_classes="once"), button("Pause", visible=False)
             self.step, self.reset, self.next = button("Step"), button("Reset"), button("Next task")
             self.group = button("Play a group", elem_classes="once")
         self._fault = gr.HTML(elem_classes="hide-empty")
