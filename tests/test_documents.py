@@ -3,7 +3,7 @@
 import pytest
 
 from agents.errors import UserError
-from agents.knowledge.documents import Documents, read_documents
+from agents.knowledge.documents import Documents, Passage, read_documents
 from tests.helpers import WordEmbedder
 
 RETURNS, HOURS = "Bring it back within 30 days. Keep the receipt.", "We open at 9 & close at 6."
@@ -118,3 +118,20 @@ def test_a_search_gives_the_nearest_passage_that_has_not_been_shown(tmp_path):
     first, _ = documents.best("must I keep a receipt")
     second, _ = documents.best("must I keep a receipt", [first])
     assert (first.text, second.text, documents.best("receipt", [first, second])) == (RETURNS, HOURS, None)
+
+
+class SameVector(WordEmbedder):
+    def embed(self, texts):
+        return [[1.0, 0.0] for _ in texts]
+
+
+def test_words_decide_between_candidates_whose_vectors_tie():
+    texts = ["Gift cards never expire.", "We wrap gifts for 2 pounds.", "退货期限是三十天。", "?"]
+    passages = [Passage("a.md", "", text) for text in texts]
+    documents = Documents(passages, SameVector())
+    assert documents.candidates("gift wrapping", 2) == [(passages[1], 1.0), (passages[0], 1.0)]
+    assert documents.candidates("gift wrapping", 1, shown=[passages[1]]) == [(passages[0], 1.0)]
+    assert documents.candidates("怎么退货" * 1000, 1) == [(passages[2], 1.0)]
+    assert len(documents.candidates("", 9)) == 4
+    assert Documents([], SameVector()).candidates("gift", 3) == []
+    assert Documents(passages[3:], SameVector()).candidates("gift", 3) == [(passages[3], 1.0)]

@@ -2,17 +2,24 @@
 
 import re
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain, islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
+import regex
 
 from agents.errors import UserError, require
 from agents.files import read_text
+from agents.knowledge.passages import Passage as Passage
+from agents.knowledge.passages import sentences
 from agents.models.embedder import Embedder, SentenceEmbedder, stored_vectors, unit_vectors
 from agents.tables import SUFFIXES as TABLE_SUFFIXES
 from agents.tables import read_table
+
+if TYPE_CHECKING:
+    import bm25s
 
 QUESTION_COLUMNS = ("question", "questions", "query")
 ANSWER_COLUMNS = ("answer", "answers", "correct_answer", "expected_answer")
@@ -21,43 +28,87 @@ _HTML = (".html", ".htm")
 _TABLES = tuple(suffix for suffix in TABLE_SUFFIXES if suffix != ".txt")
 SUFFIXES = (*_MARKDOWN, *_HTML, ".txt", ".pdf", *_TABLES)
 _PASSAGE_WORDS = 60
+_WORDS_WEIGHT = 0.3
+_TERM = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}]|[\w--\p{Han}\p{Hiragana}\p{Katakana}]+", regex.VERSION1)
+"""A word, or one character of a script that is written without spaces."""
 _HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6", "dt", "summary")
 _BLOCKS = ("p", "li", "tr", "div", "dd", "pre", "blockquote", "section", "article", "details", "body", "ul", "ol")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+(?=[^a-z])|(?<=[。！？])")  # noqa: RUF001
 
 
-@dataclass(frozen=True)
-class Passage:
-    place: str
-    """Its file, with the page or the row if there is one."""
-    heading: str
-    """In an FAQ, the question."""
-    text: str
-
-
 class Documents:
+    """A search over passages, by their words and by their vectors."""
+
     def __init__(self, passages: Sequence[Passage], embedder: Embedder | None = None) -> None:
         self.passages = passages
         self._embedder = embedder or SentenceEmbedder()
 
-    @cached_property
-    def _index(self) -> tuple[np.ndarray, np.ndarray]:
-        """A passage is found by its whole text, by any of its sentences, or by its heading if that is a question."""
-        keys = [(number, key) for number, passage in enumerate(self.passages) for key in _keys(passage)]
-        return np.array([number for number, _ in keys]), stored_vectors(self._embedder, [key for _, key in keys])
-
     def best(self, query: str, shown: Collection[Passage] = ()) -> tuple[Passage, float] | None:
-        """The nearest passage that has not been shown, and its cosine."""
-        owners, vectors = self._index
-        similarities = vectors @ unit_vectors(self._embedder, [query])[0]
-        ranked = ((self.passages[owners[key]], float(similarities[key])) for key in np.argsort(-similarities))
-        return next((each for each in ranked if each[0] not in shown), None)
+        """Return the passage with the highest cosine that has not been shown, and that cosine."""
+        if not self.passages:
+            return None
+        cosines = self._cosines(query)
+        return next(self._unseen(cosines, cosines, shown), None)
+
+    def candidates(self, query: str, count: int, shown: Collection[Passage] = ()) -> list[tuple[Passage, float]]:
+        """Return up to `count` passages that have not been shown, each with its cosine, best first.
+
+        The order is that of the cosine plus a share of the BM25 score, which is scaled so that the highest is 1.
+        """
+        if not self.passages:
+            return []
+        cosines = self._cosines(query)
+        scores = cosines + _WORDS_WEIGHT * self._word_scores(query)
+        return list(islice(self._unseen(scores, cosines, shown), count))
+
+    def _unseen(
+        self, scores: np.ndarray, cosines: np.ndarray, shown: Collection[Passage]
+    ) -> Iterator[tuple[Passage, float]]:
+        for number in np.argsort(-scores, kind="stable"):
+            if self.passages[number] not in shown:
+                yield self.passages[number], float(cosines[number])
+
+    def _cosines(self, query: str) -> np.ndarray:
+        """Return for each passage the cosine of its nearest key."""
+        first_keys, vectors = self._vector_index
+        return np.maximum.reduceat(vectors @ unit_vectors(self._embedder, [query])[0], first_keys)
+
+    def _word_scores(self, query: str) -> np.ndarray:
+        known = [term for term in dict.fromkeys(_terms(query)) if term in self._word_index.vocab_dict]
+        if not known:
+            return np.zeros(len(self.passages))
+        scores: np.ndarray = self._word_index.get_scores(known)
+        return scores / float(scores.max())
+
+    @cached_property
+    def _vector_index(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the row at which each passage's keys begin, and the vectors of all keys."""
+        keys = [_keys(passage) for passage in self.passages]
+        first_keys = np.cumsum([0, *map(len, keys[:-1])])
+        return first_keys, stored_vectors(self._embedder, list(chain.from_iterable(keys)))
+
+    @cached_property
+    def _word_index(self) -> "bm25s.BM25":
+        import bm25s
+
+        index = bm25s.BM25()
+        # bm25s cannot index passages that have no terms at all.
+        index.index([_terms(f"{each.heading} {each.text}") or ["-"] for each in self.passages], show_progress=False)
+        return index
 
 
 def _keys(passage: Passage) -> list[str]:
-    parts = dict.fromkeys([passage.text, *filter(None, _SENTENCE_END.split(passage.text))])
-    asked = [passage.heading] if passage.heading.endswith("?") else []
-    return [*asked, *(f"{passage.heading} {part}".strip() for part in parts)]
+    """Return the texts by which a passage is found: its question, its whole text, and each of its sentences."""
+    parts = dict.fromkeys([passage.text, *sentences(passage.text)])
+    keys = [f"{passage.heading} {part}".strip() for part in parts]
+    return [passage.question, *keys] if passage.question else keys
+
+
+def _terms(text: str) -> list[str]:
+    """Return the stems of a text's words."""
+    import Stemmer
+
+    return list(Stemmer.Stemmer("english").stemWords(_TERM.findall(text.casefold())))
 
 
 def read_documents(paths: Sequence[Path]) -> list[Passage]:
@@ -112,7 +163,10 @@ def _read_faq(file: Path, name: str) -> list[Passage]:
     require(bool(rows), f"{name} is a table, so it is read as an FAQ. That needs the columns question and answer.")
     return [
         Passage(
-            row.place.replace(str(file), name), " ".join(row.need(*QUESTION_COLUMNS).split()), row.get(*ANSWER_COLUMNS)
+            row.place.replace(str(file), name),
+            " ".join(row.need(*QUESTION_COLUMNS).split()),
+            row.get(*ANSWER_COLUMNS),
+            True,
         )
         for row in rows
     ]

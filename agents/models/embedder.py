@@ -1,16 +1,13 @@
 """Turns text into vectors. The model loads on first use."""
 
-import contextlib
-import hashlib
-import json
 import os
 import threading
 import weakref
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
+from agents import cache
 from agents.errors import UserError
-from agents.files import cache_folder
 
 if TYPE_CHECKING:
     import numpy as np
@@ -18,7 +15,8 @@ if TYPE_CHECKING:
 DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 DEFAULT_EMBEDDER_REVISION = "1110a243fdf4706b3f48f1d95db1a4f5529b4d41"
 
-_WORTH_STORING = 200
+_WORTH_STORING = 100
+_STORED_AT_ONCE = 512
 _models: dict[str, Any] = {}
 _lock = threading.Lock()
 
@@ -80,19 +78,18 @@ def unit_vectors(embedder: Embedder, texts: Sequence[str]) -> "np.ndarray":
 
 
 def stored_vectors(embedder: Embedder, texts: Sequence[str]) -> "np.ndarray":
-    """As `unit_vectors`. Those of many texts are kept in the cache folder, for the next process."""
+    """As `unit_vectors`, but of many texts only those are embedded whose vectors are not yet in the cache folder."""
     import numpy as np
 
     if len(texts) < _WORTH_STORING:
         return unit_vectors(embedder, texts)
-    file = (
-        cache_folder() / "vectors" / f"{hashlib.sha256(json.dumps([embedder.name, *texts]).encode()).hexdigest()}.npy"
-    )
-    with contextlib.suppress(OSError, ValueError, EOFError):
-        _recent.setdefault(embedder, {}).update(zip(texts, stored := np.load(file), strict=True))
-        return np.asarray(stored)
-    vectors = unit_vectors(embedder, texts)
-    with contextlib.suppress(OSError):
-        file.parent.mkdir(parents=True, exist_ok=True)
-        np.save(file, vectors)
-    return vectors
+    keys = {text: cache.key(embedder.name, text) for text in texts}
+    stored = cache.read("vectors", keys.values())
+    vectors = {text: np.frombuffer(stored[key], dtype=np.float32) for text, key in keys.items() if key in stored}
+    new = sorted((text for text in keys if text not in vectors), key=len)  # Texts of one length need no padding.
+    for start in range(0, len(new), _STORED_AT_ONCE):
+        batch = new[start : start + _STORED_AT_ONCE]
+        vectors.update(zip(batch, unit_vectors(embedder, batch), strict=True))
+        cache.write("vectors", {keys[text]: vectors[text].tobytes() for text in batch})
+    _recent.setdefault(embedder, {}).update(vectors)
+    return np.array([vectors[text] for text in texts])

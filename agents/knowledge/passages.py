@@ -1,0 +1,32 @@
+"""A passage: a piece of a document that is true by itself."""
+
+import re
+from dataclasses import dataclass, field
+
+HEADING_SEPARATOR = " > "
+QUESTION_MARKS = ("?", "？", "؟")  # noqa: RUF001
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+(?=[^a-z])|(?<=[。！？])")  # noqa: RUF001
+
+
+@dataclass(frozen=True)
+class Passage:
+    place: str
+    """Its file, with the page or the row if there is one."""
+    heading: str
+    """The headings above it, as in "Blender > Warranty". In an FAQ or an accordion, the question alone."""
+    text: str
+    from_faq: bool = field(default=False, compare=False)
+    """Whether the whole heading is a question, with or without a question mark."""
+
+    @property
+    def question(self) -> str:
+        """Return the question that the passage answers, or "" if it stands under none."""
+        if self.from_faq:
+            return self.heading
+        last = self.heading.rpartition(HEADING_SEPARATOR)[2]
+        return last if last.endswith(QUESTION_MARKS) else ""
+
+
+def sentences(text: str) -> list[str]:
+    """Return the sentences of a text."""
+    return [sentence for sentence in _SENTENCE_END.split(text) if sentence]
