@@ -1,120 +1,62 @@
-"""Documents and FAQs as passages."""
+"""Folders of documents, the cache of what was read, and the search over passages."""
 
 import pytest
 
 from agents.errors import UserError
-from agents.knowledge.documents import Documents, Passage, read_documents
+from agents.knowledge import formats
+from agents.knowledge.documents import Documents, Passage, open_documents, read_documents
 from tests.helpers import WordEmbedder
 
 RETURNS, HOURS = "Bring it back within 30 days. Keep the receipt.", "We open at 9 & close at 6."
-MARKDOWN = f"---\ntitle: Rules\n---\n# Rules\n## Returns\n{RETURNS}\n\n## Hours\n**We open** at 9 & close at 6.\n"
-HTML = (
-    "<html><head><title>Rules</title><style>p {color: red}</style></head><body><nav>Home</nav><script>go()</script>"
-    f"<h2>Returns</h2><p>{RETURNS}</p><!-- a draft --><h2><span>Hours</span></h2>"
-    "<div><b>We open</b> at 9 &amp;<br>close at 6.</div></body></html>"
-)
-TEXT = f"Returns\r\nBring it back within 30 days.\r\nKeep the receipt.\r\n\r\nHours:\r\n\r\n{HOURS}\r\n"
 
 
-def pdf(*pages):
-    """A PDF with one line of text on each page."""
-    kids = " ".join(f"{4 + 2 * number} 0 R" for number in range(len(pages)))
-    objects = ["<</Type/Catalog/Pages 2 0 R>>", f"<</Type/Pages/Count {len(pages)}/Kids[{kids}]>>"]
-    objects.append("<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>")
-    for text in pages:
-        page = "/Type/Page/Parent 2 0 R/MediaBox[0 0 595 842]/Resources<</Font<</F 3 0 R>>>>"
-        drawn = f"BT /F 12 Tf 50 700 Td ({text}) Tj ET"
-        objects += [
-            f"<<{page}/Contents {len(objects) + 2} 0 R>>",
-            f"<</Length {len(drawn)}>>\nstream\n{drawn}\nendstream",
-        ]
-    body = "".join(f"{number} 0 obj\n{each}\nendobj\n" for number, each in enumerate(objects, 1))
-    return f"%PDF-1.4\n{body}trailer\n<</Root 1 0 R>>\n%%EOF".encode()
+def write(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
 
 
-def read(tmp_path, name, content):
-    (file := tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return [(each.place, each.heading, each.text) for each in read_documents([file])]
+def test_a_folder_names_each_file_that_it_skips_except_hidden_ones(tmp_path, caplog):
+    files = {"help/rules.txt": RETURNS, ".git/notes.txt": "Secret.", "~$open.docx": "", "old/terms.pdf": "Broken."}
+    files |= {"products.csv": "sku,price\nA1,3\n", "questions.csv": "question,answer\nWhy?,Because.\n", "terms.odt": ""}
+    write(tmp_path, files)
+    documents = open_documents([tmp_path])
+    assert [each.place for each in documents.passages] == ["help/rules.txt"]
+    names = ["old/terms.pdf", "products.csv", "questions.csv", "terms.odt"]
+    assert all(name in message for name, message in zip(names, documents.skipped, strict=True))
+    assert "terms.odt" in caplog.text
 
 
-@pytest.mark.parametrize(
-    ("name", "content"),
-    [
-        ("rules.md", MARKDOWN),
-        ("RULES.MD", MARKDOWN.replace("\n", "\r\n").encode("utf-8-sig")),
-        ("rules.html", HTML),
-        ("rules.txt", TEXT),
-        ("rules.txt", TEXT.replace("\r\n", "\r")),
-        ("rules.txt", TEXT.encode("utf-16")),
-    ],
-)
-def test_each_format_gives_the_same_passages(tmp_path, name, content):
-    assert read(tmp_path, name, content) == [(name, "Returns", RETURNS), (name, "Hours", HOURS)]
+def test_a_folder_with_nothing_to_read_is_refused_with_the_causes(tmp_path):
+    write(tmp_path, {"terms.pdf": "Broken."})
+    with pytest.raises(UserError, match=r"no document that can be read.*Cannot read terms\.pdf as a PDF"):
+        read_documents([tmp_path])
 
 
-def test_a_pdf_is_cited_by_its_page(tmp_path):
-    found = read(tmp_path, "a.pdf", pdf(RETURNS, HOURS))
-    assert found == [("a.pdf, page 1", "", RETURNS), ("a.pdf, page 2", "", HOURS)]
+def test_adding_a_file_reads_and_embeds_only_that_file(tmp_path, monkeypatch):
+    monkeypatch.setenv("AGILE_CACHE", str(tmp_path / "cache"))
+    write(tmp_path / "help", {f"{number}.txt": f"Room {number} is free." for number in range(120)})
+    Documents(read_documents([tmp_path / "help"]), WordEmbedder()).best("room")
+    write(tmp_path / "help", {"new.txt": HOURS, "copy.txt": "Room 7 is free."})
+    parsed, embedder, read = [], WordEmbedder(), formats.read
+    monkeypatch.setattr(formats, "read", lambda file: parsed.append(file.name) or read(file))
+    documents = Documents(read_documents([tmp_path / "help"]), embedder)
+    passage, cosine = documents.best("Room 31 is free.")
+    assert (passage.place, cosine) == ("31.txt", pytest.approx(1))
+    assert (parsed, embedder.embedded) == (["new.txt"], [HOURS])
+    assert Passage("copy.txt", "", "Room 7 is free.") in documents.passages
 
 
-def test_a_row_of_a_table_names_its_columns(tmp_path):
-    found = read(tmp_path, "a.md", "# Postage\n| To | Costs |\n|---|---|\n| Spain | 8 |\n| Peru | 20 |\n")
-    assert [text for _, _, text in found] == ["To: Spain; Costs: 8", "To: Peru; Costs: 20"]
+@pytest.mark.parametrize("blocker", ["cache", "cache/passages.sqlite"])
+def test_documents_are_read_though_the_cache_is_unusable(tmp_path, monkeypatch, blocker):
+    monkeypatch.setenv("AGILE_CACHE", str(tmp_path / "cache"))
+    write(tmp_path, {"a.txt": HOURS, blocker: "Not a database. " * 20})
+    assert read_documents([tmp_path / "a.txt"]) == [Passage("a.txt", "", HOURS)]
 
 
-def test_a_list_stays_with_the_sentence_that_leads_into_it(tmp_path):
-    found = read(tmp_path, "a.md", "# Returns\nYou cannot return:\n\n- food\n- opened software\n\nAsk at the till.\n")
-    assert [text for _, _, text in found] == ["You cannot return: food; opened software", "Ask at the till."]
-
-
-def test_short_lines_of_a_text_are_not_lost_as_headings(tmp_path):
-    found = read(tmp_path, "a.txt", "No pets\n\nFree parking\n\nHours\nWe open at 9.\n")
-    assert all(any(words in f"{heading} {text}" for _, heading, text in found) for words in ("No pets", "Free parking"))
-
-
-def test_a_long_paragraph_is_cut_between_sentences(tmp_path):
-    sentences = [f"Rule {number} has exactly ten words in it, all told." for number in range(14)]
-    found = [text for _, _, text in read(tmp_path, "a.txt", " ".join(sentences))]
-    assert found == [" ".join(sentences[start : start + 6]) for start in (0, 6, 12)]
-
-
-def test_an_faq_keeps_each_answer_whole(tmp_path):
-    answer = "First this.\nThen that | or not. " + "And more. " * 40 + "Done."
-    ((place, question, text),) = read(tmp_path, "faq.csv", f'Question;Answer\nHow?;"{answer}"\nWhy?;\n')
-    assert (question, text) == ("How?", answer) and place.startswith("faq.csv")
-
-
-def test_a_folder_leaves_out_hidden_files_products_and_the_gold_answers(tmp_path):
-    for name, text in {
-        "help/rules.md": MARKDOWN,
-        ".git/notes.txt": "Secret.",
-        "products.csv": "sku,price\nA1,3\n",
-        "questions.csv": "question,answer\nWhy?,Because.\n",
-        "logo.png": "",
-    }.items():
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        (tmp_path / name).write_text(text)
-    assert {each.place for each in read_documents([tmp_path])} == {"help/rules.md"}
-
-
-@pytest.mark.parametrize(
-    ("name", "content", "message"),
-    [
-        ("a.pdf", b"not a PDF", "Cannot read a.pdf as a PDF"),
-        ("a.pdf", pdf(""), "If it is a scan"),
-        ("a.md", "\n", "no text|empty"),
-        ("a.docx", "words", "is not a document"),
-        ("a.csv", "question,reply\nWhy?,Because.\n", "needs the columns question and answer"),
-    ],
-)
-def test_a_file_that_cannot_serve_is_refused_with_the_cause(tmp_path, name, content, message):
-    with pytest.raises(UserError, match=message):
-        read(tmp_path, name, content)
-
-
-def test_a_search_gives_the_nearest_passage_that_has_not_been_shown(tmp_path):
-    (tmp_path / "a.md").write_text(MARKDOWN)
-    documents = Documents(read_documents([tmp_path]), WordEmbedder())
+def test_a_search_gives_the_nearest_passage_that_has_not_been_shown_from_any_file():
+    passages = [Passage("a", "Hours", HOURS), Passage("a", "Returns", RETURNS), Passage("b", "Returns", RETURNS)]
+    documents = Documents(passages, WordEmbedder())
     first, _ = documents.best("must I keep a receipt")
     second, _ = documents.best("must I keep a receipt", [first])
     assert (first.text, second.text, documents.best("receipt", [first, second])) == (RETURNS, HOURS, None)

@@ -3,9 +3,14 @@
 import re
 from dataclasses import dataclass, field
 
+import regex
+
 HEADING_SEPARATOR = " > "
 QUESTION_MARKS = ("?", "？", "؟")  # noqa: RUF001
+COLONS = (":", "：")  # noqa: RUF001
+STOPS = (".", "!", ";", ",", "。", "！", *COLONS, *QUESTION_MARKS)  # noqa: RUF001
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+(?=[^a-z])|(?<=[。！？])")  # noqa: RUF001
+_WORD = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}]|[\w--\p{Han}--\p{Hiragana}--\p{Katakana}]+", regex.VERSION1)
 
 
 @dataclass(frozen=True)
@@ -30,3 +35,8 @@ class Passage:
 def sentences(text: str) -> list[str]:
     """Return the sentences of a text."""
     return [sentence for sentence in _SENTENCE_END.split(text) if sentence]
+
+
+def words(text: str) -> list[str]:
+    """Return the words of a text. In Chinese and Japanese, which have no spaces, each character counts as one."""
+    return list(_WORD.findall(text))

@@ -9,7 +9,7 @@ from pathlib import Path
 from agents.amounts import DecimalMark, read_amount
 from agents.errors import UserError, unknown
 from agents.knowledge.catalogue import column_marks, read_products
-from agents.knowledge.documents import ANSWER_COLUMNS, QUESTION_COLUMNS, Documents, read_documents
+from agents.knowledge.documents import ANSWER_COLUMNS, QUESTION_COLUMNS, Documents, open_documents
 from agents.knowledge.products import ProductTable
 from agents.tables import SUFFIXES, read_table
 from agents.tables.rows import Row, plain_name
@@ -110,7 +110,7 @@ def _kept_products(path: Path, version: object) -> ProductTable:
 
 @functools.lru_cache(maxsize=4)
 def _kept_documents(named: tuple[Path, ...], version: object) -> Documents:
-    return Documents(read_documents(named))
+    return open_documents(named)
 
 
 def _check_gold_column(rows: list[Row]) -> None:

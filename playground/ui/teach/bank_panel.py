@@ -1,6 +1,7 @@
 """The Ask page's memory bank: which one is in use, the files that are kept with it, and training on it."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from agents.markup import escape
 from agents.tables import SUFFIXES as TABLES
 from agents.training.presets import load_settings
 from agents.worlds.filters import named_files
-from agents.worlds.questions.own import products_of
+from agents.worlds.questions.own import documents_of, products_of
 from playground.ui.common import EVENT, Values, clickable, friendly_errors, note, picklist
 from playground.ui.navigation import link
 from playground.workspace import Workspace
@@ -53,15 +54,18 @@ class BankPanel:
         knowledge = self._assistant.knowledge(bank)
         choices = [NO_PRODUCT]
         rows = {}
+        skipped: Sequence[str] = ()
         with friendly_errors():
             table = products_of(knowledge.filters())
             rows = dict(table.rows) if table else {}
+            documents = documents_of(knowledge.filters())
+            skipped = documents.skipped if documents else ()
         for id in list(rows)[:_LISTED_PRODUCTS]:
             choices.append((f"{rows[id].get('title', '')[:50]} ({id})".strip(), id))
         product = values[self._product] if values[self._product] in rows else ""
         return {
             self.bank: gr.update(choices=self._workspace.bank_names(), value=bank),
-            self._files: _contents(bank, knowledge),
+            self._files: _contents(bank, knowledge) + "".join(note(escape(message)) for message in skipped),
             self._product: gr.update(choices=choices, value=product, visible=bool(rows)),
         }
 
