@@ -163,7 +163,7 @@ def test_a_table_that_only_lays_out_the_page_is_read_as_sections(read):
 @pytest.mark.parametrize("name", ["a.html", "a.md"])
 def test_text_reads_as_it_does_in_a_browser(read, name):
     page = (
-        "<h1>From <s>$9</s> $5</h1><p hidden>It is free.</p><div style='display: none'>It is a gift.</div>"
+        "<h1>From <s>$9</s> $5<a href='#x'>¶</a></h1><p hidden>It is free.</p><p style='display: none'>A gift.</p>"
         "<p>Pay <del>$70</del> $40<sup><a href='#n'>2</a></sup> for 3 m<sup>2</sup>, un<i>cut</i>.</p>"
     )
     assert read(name, page) == [("From $5", "Pay $40 [2] for 3 m², uncut.")]
@@ -251,6 +251,11 @@ def test_a_word_file_keeps_its_structure(read):
 def test_a_pdf_is_cited_by_its_page(passages):
     found = passages("a.pdf", pdf(line(RETURNS, 700), line(HOURS, 700)))
     assert [(each.place, each.text) for each in found] == [("a.pdf, page 1", RETURNS), ("a.pdf, page 2", HOURS)]
+
+
+def test_a_pdf_keeps_signs_that_markdown_would_read(texts):
+    sentence = "Write to shop_help_desk about 2 * 3 or *any* <name> of [a] size."
+    assert texts("a.pdf", pdf(line(sentence, 700))) == [sentence]
 
 
 def test_a_sentence_is_whole_across_lines_and_pages_of_a_pdf(read):

@@ -7,13 +7,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from agents.knowledge.passages import Passage, sentences, words
+from agents.knowledge.passages import Passage, first_words, sentences, words
 from agents.models.embedder import Embedder, SentenceEmbedder, stored_vectors, unit_vectors
 
 if TYPE_CHECKING:
     import bm25s
 
 _WORDS_WEIGHT = 0.3
+_EMBEDDED_WORDS = 100
+"""How much of a query is embedded, which bounds the time of a search. BM25 reads all of it."""
 
 
 class Documents:
@@ -59,14 +61,15 @@ class Documents:
     def _cosines(self, query: str) -> np.ndarray:
         """Return for each passage the cosine of its nearest key."""
         first_keys, vectors = self._vector_index
-        return np.maximum.reduceat(vectors @ unit_vectors(self._embedder, [query])[0], first_keys)
+        (vector,) = unit_vectors(self._embedder, [first_words(query, _EMBEDDED_WORDS)])
+        return np.asarray(np.maximum.reduceat(vectors @ vector, first_keys))
 
     def _word_scores(self, query: str) -> np.ndarray:
         known = [term for term in dict.fromkeys(_terms(query)) if term in self._word_index.vocab_dict]
         if not known:
             return np.zeros(len(self.passages))
-        scores: np.ndarray = self._word_index.get_scores(known)
-        return scores / float(scores.max())
+        scores = self._word_index.get_scores(known)
+        return np.asarray(scores / scores.max())
 
     @cached_property
     def _vector_index(self) -> tuple[np.ndarray, np.ndarray]:

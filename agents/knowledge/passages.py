@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from itertools import islice
 
 import regex
 
@@ -35,6 +36,12 @@ class Passage:
 def sentences(text: str) -> list[str]:
     """Return the sentences of a text."""
     return [sentence for sentence in _SENTENCE_END.split(text) if sentence]
+
+
+def first_words(text: str, count: int) -> str:
+    """Return a text up to the word that would exceed `count`."""
+    next_word = next(islice(_WORD.finditer(text), count, None), None)
+    return text[: next_word.start()] if next_word else text
 
 
 def words(text: str) -> list[str]:

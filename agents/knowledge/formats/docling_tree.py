@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from itertools import takewhile
 
-from docling_core.types.doc.document import (
+from docling_core.types.doc import (
     ContentLayer,
+    DocItemLabel,
     DoclingDocument,
     GroupItem,
+    GroupLabel,
     InlineGroup,
     ListItem,
     NodeItem,
@@ -19,7 +21,6 @@ from docling_core.types.doc.document import (
     TextItem,
     TitleItem,
 )
-from docling_core.types.doc.labels import DocItemLabel, GroupLabel
 
 from agents.knowledge.formats.blocks import Block, Heading, Item, Panel, Paragraph, Table, superscript
 

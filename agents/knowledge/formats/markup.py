@@ -64,10 +64,11 @@ def _convert(file: Path, data: bytes, suffix: str) -> list[Block]:
     try:
         # Docling's own converter imports its PDF pipelines and their models, so its back ends are used directly.
         if suffix == "html":
-            options = HTMLBackendOptions(infer_furniture=False)
+            options = HTMLBackendOptions.model_validate({"infer_furniture": False})
             source = InputDocument(io.BytesIO(data), InputFormat.HTML, HTMLDocumentBackend, options, file.name)
         else:
             source = InputDocument(io.BytesIO(data), InputFormat.DOCX, MsWordDocumentBackend, filename=file.name)
+        assert isinstance(source._backend, HTMLDocumentBackend | MsWordDocumentBackend)
         document = source._backend.convert()
     except Exception as error:  # A damaged file fails in many ways.
         if suffix == "html":

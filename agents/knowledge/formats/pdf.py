@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from agents.errors import UserError, require
-from agents.knowledge.formats.blocks import Block, Heading, Item, Paragraph, Table
+from agents.knowledge.formats.blocks import Block, Heading, Item, Paragraph, Table, looks_like_title
 from agents.knowledge.passages import words
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ def _parse(file: Path) -> "list[ParsedPage]":
     )
     try:
         with _lock:
-            return parser.parse(data[start:]).pages
+            return list(parser.parse(data[start:]).pages)
     except ParseError as error:
         raise UserError(f"Cannot read {file} as a PDF. It is locked or damaged ({error}).") from error
 
@@ -79,7 +79,8 @@ def _block(found: "LayoutBlock", page: int) -> Block | None:
         rows += found.rows or []
         cells = [[cell.text for cell in row] for row in rows]
         return Table(cells, 1 if found.header else None, page=page) if cells else None
-    text = " ".join((found.text or " ".join(found.lines or ())).split())
+    text = _without_emphasis(found.text) if found.text else " ".join(found.lines or ())
+    text = " ".join(text.split())
     if not text:
         return None
     if found.kind == "heading":
@@ -87,6 +88,14 @@ def _block(found: "LayoutBlock", page: int) -> Block | None:
     if found.kind == "list_item":
         return Item(text, found.level or 0, page=page)
     return Paragraph(text, found.bold, page=page)
+
+
+def _without_emphasis(markdown: str) -> str:
+    """Return plain text for the Markdown in which LiteParse writes a block."""
+    from markdown_it import MarkdownIt
+
+    (line,) = MarkdownIt("zero").enable(["emphasis", "escape", "backticks"]).parseInline(markdown)
+    return "".join(token.content for token in line.children or ())
 
 
 def _join_across_pages(last: Block, first: Block) -> bool:
@@ -98,8 +107,9 @@ def _join_across_pages(last: Block, first: Block) -> bool:
         return False
     if not (isinstance(last, Paragraph | Item) and isinstance(first, Paragraph | Heading)):
         return False
-    is_unfinished = last.text[-1] not in '.!?:"”。'
-    if not (first.text[0].islower() or (is_unfinished and isinstance(first, Paragraph))):
+    is_unfinished = last.text[-1] not in '.!?:"”。' and not looks_like_title(last.text)
+    are_paragraphs = isinstance(last, Paragraph) and isinstance(first, Paragraph)
+    if not (first.text[0].islower() or (is_unfinished and are_paragraphs)):
         return False
     if last.text.endswith("-"):
         last.text = last.text[:-1] + first.text

@@ -1,5 +1,6 @@
 """Rewrites a web page so that what a browser shows is plain from its tags, which are all that Docling reads."""
 
+import warnings
 from typing import TYPE_CHECKING
 
 from agents.knowledge.formats.blocks import is_question, superscript
@@ -14,13 +15,17 @@ _STRUCK_OUT = "s, del, strike, [style*=line-through]"
 
 def tidy_page(html: str) -> tuple[str, bytes]:
     """Return a page's title, or "" if it has a main heading, and its body with every tag closed."""
-    from bs4 import BeautifulSoup
+    from bs4 import BeautifulSoup, UnusualUsageWarning
 
+    warnings.filterwarnings("ignore", category=UnusualUsageWarning)  # It warns of every XHTML page.
     page = BeautifulSoup(html.replace("\0", ""), "html5lib")
     title = page.select_one("head > title")
     title_text = _text(title) if title and not page.h1 else ""
     for tag in page.select(f"{_NOT_CONTENT}, {_STRUCK_OUT}"):
         tag.extract()
+    for link in page.select(f":is({_HEADINGS}) a[href^='#']"):
+        if not any(map(str.isalnum, link.get_text())):  # The ¶ or # that links to a heading.
+            link.extract()
     _write_out_superscripts(page)
     _write_out_icons(page)
     _mark_accordions(page)
