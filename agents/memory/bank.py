@@ -13,6 +13,7 @@ from agents.memory.corrections import RELATED, SAME_MATTER, corrects, is_typed, 
 from agents.memory.entries import Entries
 from agents.memory.entry import Entry, Source, advice_entry
 from agents.memory.index import DamagedIndex, VectorIndex
+from agents.memory.keywords import KeywordIndex
 from agents.memory.matching import best_answer
 from agents.models.embedder import Embedder, unit_vectors
 from agents.words import gist, is_non_answer
@@ -34,6 +35,7 @@ class MemoryBank:
         self.embedder = embedder
         self._index = VectorIndex(self.entries.identity, embedder, server or (None if scratch else folder / "index"))
         self._index_lock = threading.Lock()
+        self._keywords = KeywordIndex(self.entries)
 
     def store_advice(self, scope: str, task: str, question: str, answer: str, adviser: Actor) -> int:
         """Keep advice and return its id. A mere "I don't know" is switched off, so that it replaces nothing."""
@@ -153,12 +155,23 @@ class MemoryBank:
         vectors = unit_vectors(self.embedder, [old.key, *(entry.key for entry, _ in newer)])
         return list(zip(newer, (vectors[1:] @ vectors[0]).tolist(), strict=True))
 
+    def by_words(self, text: str, scopes: Sequence[str], count: int) -> list[Entry]:
+        """Return up to `count` entries that are on and share words with a text, those with the rarest words first.
+
+        An entry's question and answer are both searched. No model is loaded.
+        """
+        ids = self._keywords.best(text, scopes, count)
+        found = self.entries.get(*ids)
+        return [found[id] for id in ids if id in found and found[id].state == "on"]
+
     def forget_index(self) -> None:
+        self._keywords.forget()
         with self._index_lock:
             self._index.drop()
 
     def rest(self) -> None:
         """Close the index until it is next needed, unless it is in use."""
+        self._keywords.forget()
         if self._index_lock.acquire(blocking=False):
             try:
                 self._index.close()

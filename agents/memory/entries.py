@@ -48,7 +48,14 @@ class Entries:
 
     def keys_changed(self, scope: str, since: int) -> dict[int, str | None]:
         """The key of each entry that has changed, or None if it is no longer to be retrieved."""
-        query = """SELECT entry, key FROM changes LEFT JOIN entries ON entries.id = entry AND state = 'on'
+        return self._changed("key", scope, since)
+
+    def texts_changed(self, scope: str, since: int) -> dict[int, str | None]:
+        """Return the key and the text of each entry that has changed, or None if it is no longer to be retrieved."""
+        return self._changed("key || ' ' || text", scope, since)
+
+    def _changed(self, column: str, scope: str, since: int) -> dict[int, str | None]:
+        query = f"""SELECT entry, {column} FROM changes LEFT JOIN entries ON entries.id = entry AND state = 'on'
             WHERE changes.scope = ? AND number > ?"""
         return dict(self._database.read(query, (scope, since)))
 
