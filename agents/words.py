@@ -15,17 +15,16 @@ _FILLERS = _PADDING | frozenset(
 )
 # Marks belong to a word: in many scripts they are its vowels.
 _WORD = r"-?\d+(?:[.,]\d+)*|[\p{L}\p{M}\p{Nl}\p{No}]+|[<>=+$€£%]"
-_HEDGES = r"""(?: \W | \b(?:sorry|u+[mh]+|hm+|well|oh|honestly|actually|really|just|good\ question|afraid|that)\b
-    | \b(?:i'm|im|i|am|we're|we|are|have)\b )*"""
+_PLACEHOLDERS = ("", "n/a", "n.a", "tba", "tbc", "tbd", "todo", "unknown")
 _UNSURE = re.compile(
-    _HEDGES
-    + r"""(?: (?:do|would)\ ?n[o']?t\ (?:really\ |think\ i\ )?(?:know|remember)
-      | (?:do\ ?n[o']?t\ have|no)\ (?:th\w+\ |any\ |an\ |a\ )?(?:idea|clue|information|info|answer)
-      | (?:can\ ?not|can'?t|could\ ?n[o']?t|not\ able\ to|unable\ to)\ (?:say|tell|help|answer|remember)
+    r"""(?: \W | \b(?:sorry|u+[mh]+|hm+|well|oh|honestly|actually|really|just|good\ question|afraid|that
+                 |i'?m|i|am|we're|we|are|have)\b )*
+    (?: (?:do|would)\ ?n[o']?t\ (?:really\ |think\ i\ )?(?:know|remember) | can\ ?n?[o']?t\ (?:say|tell|remember)
+      | (?:do\ ?n[o']?t\ have|no)\ (?:th\w+\ |any\ |an?\ )?(?:idea|clue|information|info|answer)
       | not\ (?:really\ |quite\ )?(?:sure|certain) | unsure | dunno | idk | who\ knows
       | keep\ looking | try\ harder | ask\ some(?:one|body)(?:\ else)? | let\ me\ (?:check|find\ out) )
     (?: \ (?:if|whether|where|what|when|which|how|about)\b[^,.;!]*
-      | (?:\ (?:you|with|on|to|that|this|it|one|the|answer|question|either|yet|sorry|right\ now|at\ all))* )
+      | (?:\ (?:on|to|that|this|it|one|the|answer|question|either|yet|sorry|right\ now|at\ all))* )
     \ *(?:[^\w\ ]|$)""",
     re.VERBOSE,
 )
@@ -68,10 +67,15 @@ def gist(text: str) -> str:
 
 
 def is_non_answer(text: str) -> bool:
-    """Whether advice says only that its author does not know. "No idea, sorry" does; "Not sure, try A" does not."""
-    text = text.casefold().replace("’", "'")
-    found = _UNSURE.match(text)
-    return not _SUBSTANCE.search(text[found.end() :]) if found else not text.strip(" \n.?-…")
+    """Return whether advice is a placeholder such as "N/A", or says only that its author does not know.
+
+    "No idea, sorry" does. "Not sure, try A" is an answer, and so is a refusal: "Sorry, we can't help with that."
+    """
+    text = text.casefold().replace("’", "'").strip()
+    unsure = _UNSURE.match(text)
+    if unsure:
+        return not _SUBSTANCE.search(text[unsure.end() :])
+    return text.strip(" \n.?!-–—…_()[]") in _PLACEHOLDERS
 
 
 def answers(text: str, question: str) -> bool:
