@@ -277,6 +277,29 @@ def test_a_bank_is_made_filled_searched_changed_mapped_and_deleted(app, open_pag
     assert not (app.home / "memory" / "My notes").exists()
 
 
+def test_the_question_and_the_answer_of_advice_are_edited_apart(app, open_page):
+    bank = Workspace(app.home).bank("Edited")
+    advice = bank.store_advice("shop/answers", "task", "Is shipping free?", "Yes, on all orders.", "person")
+    bank.store_lesson("shop", "task", "Shipping is free.", "Shipping is free.", advice)
+    page = open_page()
+    visit(page, "memory")
+    choose(page, "Bank", "Edited")
+    rows, editor = page.locator(".bank tr[data-pick]"), page.locator(".side:has(.entry)")
+    expect(rows.last).to_contain_text("Is shipping free?")
+    rows.last.click()
+    expect(field(editor, "Answer")).to_have_value("Yes, on all orders.")
+    field(editor, "Question").fill("Is UK shipping free?")
+    field(editor, "Answer").fill("Over £50? Yes.")
+    button(page, "Save").click()
+    expect(rows).to_have_text([re.compile("Shipping is free.shopreplaced"), re.compile(r"UK shipping free\? Over")])
+    entry = bank.entries.get(advice)[advice]
+    assert (entry.question, entry.current_answer) == ("Is UK shipping free?", "Over £50? Yes.")
+    rows.first.click()
+    expect(field(editor, "What the agent reads")).to_have_value("Shipping is free.")
+    expect(field(editor, "Question")).to_be_hidden()
+    expect(editor).to_contain_text("(edited since)")
+
+
 def test_more_tabs_than_the_browser_has_connections(open_page):
     pages = [open_page(settings=False) for _ in range(7)]
     for page in (pages[0], pages[-1]):

@@ -96,16 +96,6 @@ def test_a_hint_replaces_no_answer(ask):
     assert remembered(ask()) == [FREE]
 
 
-@pytest.mark.parametrize(
-    ("edited", "key"), [("No, not any more.", "Is shipping free?"), ("Is wrapping free? No", "Is wrapping free?")]
-)
-def test_edited_advice_keeps_its_question_unless_it_is_given_another(ask, bank, edited, key):
-    ask("Yes")
-    with bank.entries.writing() as writer:
-        writer.edit(1, edited)
-    assert bank.entries.get(1)[1].key == key
-
-
 def test_an_undone_deletion_does_not_overrule_a_later_answer(ask, bank):
     ask("Yes")
     with bank.entries.writing() as writer:
@@ -135,6 +125,8 @@ def test_what_counts_as_a_non_answer():
     answers = ["No", "Not sure, but I think so", "I don't know why, it is in the fridge", "Pass the salt", "✅", "None"]
     shrugs += ["I don't have that information.", "That I don't know", "I don't know, that is not my area"]
     answers += ["We can't help with shipping to islands.", "Not sure, look in the fridge.", "Keep looking in the sink"]
+    shrugs += ["N/A", "n/a.", "?", "-", "TBD", "I don't know", "I can't remember", "Sorry, I cannot say."]
+    answers += ["Sorry, we can't help with that.", "We are unable to help.", "We can't tell you that.", "N/A for sofas"]
     assert [text for text in shrugs + answers if is_non_answer(text)] == shrugs
 
 

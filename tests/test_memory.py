@@ -273,7 +273,7 @@ def test_an_export_to_a_table_has_the_entries_that_are_on_and_imports_again(tmp_
     bank.store_advice("shop", "task", "=1+1", 'Café "杯"; yes,\nor\tno', "person")
     bank.store_advice("shop", "task", "", "Be brief.", "person")
     with bank.entries.writing() as writer:
-        writer.edit(edited, "Open late? Until 8.")
+        writer.edit(edited, "Until 8.")
     file = tmp_path / f"bank{suffix}"
     assert export_entries(bank.entries, file) == 4
     assert [row.values for row in read_table(file, ("scope",))] == [

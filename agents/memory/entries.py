@@ -60,4 +60,5 @@ class Entries:
         return dict(self._database.read(query, (scope, since)))
 
     def _select(self, where: str, values: Sequence[object]) -> list[Entry]:
-        return [Entry(*row) for row in self._database.read(f"SELECT {COLUMNS} FROM entries WHERE {where}", values)]
+        rows = self._database.read(f"SELECT {COLUMNS} FROM entries WHERE {where}", values)
+        return [Entry.from_record(*row) for row in rows]

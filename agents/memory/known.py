@@ -30,7 +30,7 @@ class KnownEntries:
 
 def _traits(entry: Entry) -> list[Trait]:
     if entry.kind == "advice":
-        return [("advice", entry.scope, entry.question, entry.answer, entry.created)]
+        return [("advice", entry.scope, entry.first_question or entry.question, entry.answer, entry.created)]
     traits: list[Trait] = [("lesson", entry.scope, gist(text)) for text in (entry.text, entry.answer) if text]
     if entry.created:
         # The first format kept no trace of a lesson's wording before an edit, but its time of creation gives it away.
@@ -42,5 +42,5 @@ def _traits_in_a_table(entry: Entry) -> list[Trait]:
     """Return the words that a row for this entry would have, before and after any edit."""
     if not entry.question:
         return [("row", entry.scope, gist(entry.text))]
-    wordings = ((entry.question, entry.answer), (entry.key, entry.current_answer))
+    wordings = ((entry.first_question or entry.question, entry.answer), (entry.key, entry.current_answer))
     return [("row", entry.scope, " ".join(question.split()), " ".join(answer.split())) for question, answer in wordings]

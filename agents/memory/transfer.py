@@ -11,7 +11,7 @@ from agents import tables
 from agents.errors import UserError, require
 from agents.files import check_format, write_atomically, writing
 from agents.memory.entries import Entries
-from agents.memory.entry import Entry, Source, advice_entry
+from agents.memory.entry import DELETED_ADVICE, Entry, Source, advice_entry
 from agents.memory.known import KnownEntries
 from agents.tables.records import Records, read_records
 from agents.tables.rows import Row
@@ -40,7 +40,7 @@ def export_entries(entries: Entries, file: Path, overwrite: bool = False) -> int
         return len(rows)
     sources = entries.all_sources()
     records = [
-        {"format": EXPORT_FORMAT, **asdict(entry), "sources": list(map(asdict, sources.get(entry.id, [])))}
+        {"format": EXPORT_FORMAT, **entry.record(), "sources": list(map(asdict, sources.get(entry.id, [])))}
         for entry in oldest_first
     ]
     if file.suffix.lower() == ".json":
@@ -78,6 +78,7 @@ def import_entries(entries: Entries, file: Path, scope: str | None = None) -> tu
                 if not exported:  # A table may say the same twice. An export is taken as it is.
                     there.add(replace(entry, id=id))
             ids[entry.id] = id
+        ids[DELETED_ADVICE] = DELETED_ADVICE
         for id, sources in added:
             writer.link(id, [replace(source, advice=ids.get(source.advice)) for source in sources])
     return len(found), len(added)

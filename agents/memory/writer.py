@@ -1,20 +1,15 @@
 """Changes to a memory bank's text: what is stored, and what that replaces."""
 
-import re
 import sqlite3
 import time
 from collections.abc import Sequence
-from dataclasses import astuple, replace
-from difflib import SequenceMatcher
+from dataclasses import replace
 
 from agents.errors import UserError
-from agents.memory.entry import COLUMNS, Deleted, Entry, Source, State
+from agents.memory.edits import edited
+from agents.memory.entry import COLUMNS, DELETED_ADVICE, Deleted, Entry, Source, State
 from agents.memory.known import KnownEntries
 from agents.words import gist
-from agents.worlds import key_after_edit
-
-_SMALL_EDIT = 0.7
-"""The least share of its words that an edit must keep, for the changed ones to be changed in the key too."""
 
 
 def _gist(entry: Entry) -> str:
@@ -22,8 +17,18 @@ def _gist(entry: Entry) -> str:
     return gist(entry.text if entry.kind == "lesson" else entry.key)
 
 
+def _agree(one: Entry, other: Entry) -> bool:
+    """Return whether two answers to one question say the same. The world's expert never changes its mind."""
+    by_the_expert = all(each.adviser == "expert" and not each.is_edited for each in (one, other))
+    return by_the_expert or gist(one.current_answer) == gist(other.current_answer)
+
+
 class Writer:
-    """Changes that are committed together. Each is logged, which is how an index catches up."""
+    """Changes that are committed together. Each is logged, which is how an index catches up.
+
+    A lesson follows its advice. Once nothing that it rests on holds, its state is `replaced`, from which it can come
+    back. Only a person puts a lesson in the state `off`, and only a person takes it out.
+    """
 
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._sql = connection.execute
@@ -44,7 +49,7 @@ class Writer:
                     "UPDATE entries SET updated = ?, adviser = ? WHERE id = ?", (entry.updated, entry.adviser, id)
                 )
             if same[0].state == "replaced":
-                self.set_state(id, entry.state)
+                self._set_state(id, entry.state)
         else:
             id = self.insert(replace(entry, id=0))
         self.link(id, sources)
@@ -58,30 +63,51 @@ class Writer:
         return self._insert(replace(entry, id=max(entry.id, highest + 1)))
 
     def link(self, id: int, sources: Sequence[Source]) -> None:
+        """Record where an entry came from. A lesson goes out of use if none of its advice holds any more."""
         for row in ((id, source.task, source.advice) for source in sources):
             if not self._sql("SELECT 1 FROM sources WHERE entry = ? AND task = ? AND advice IS ?", row).fetchone():
                 self._sql("INSERT INTO sources VALUES (?, ?, ?)", row)
+        self._retire_if_unfounded(self._get(id))
 
-    def edit(self, id: int, text: str) -> None:
-        old, text = self._get(id), text.strip()
-        if text == old.text:
+    def edit(self, id: int, text: str | None = None, question: str | None = None) -> None:
+        """Reword an entry. What is left as None stays as it is.
+
+        Args:
+            id: The entry's id.
+            text: The answer of advice, or the text of a lesson.
+            question: The question of advice, by which it is found.
+        """
+        old = self._get(id)
+        new = edited(old, text, question)
+        if (new.key, new.text) == (old.key, old.text):
             return
-        new = replace(old, text=text, key=_edited_key(old, text), answer=old.answer or old.text)
-        adviser = old.adviser if old.kind == "advice" else ""  # An edited lesson is the person's own word.
+        stood_in = any(lesson.state == "on" and lesson.scope == old.scope for lesson in self._lessons_from(id))
         self._sql(
             "UPDATE entries SET text = ?, key = ?, answer = ?, adviser = ?, gist = ?, updated = ? WHERE id = ?",
-            (new.text, new.key, new.answer, adviser, _gist(new), time.time(), id),
+            (new.text, new.key, new.answer, new.adviser, _gist(new), time.time(), id),
         )
         self._log(id)
+        self._follow(old)
+        self._follow(new)
+        # In a game, a lesson replaces the advice that it was drawn from. The edited advice takes that place back.
+        if (old.state == "replaced" and stood_in) or (old.state == "on" and new.question != old.question):
+            self.switch_on(id)
 
     def set_state(self, id: int, state: State) -> None:
-        self._log(self._get(id).id)
-        self._sql("UPDATE entries SET state = ? WHERE id = ?", (state, id))
+        """Set an entry's state. The lessons of advice follow it."""
+        self._set_state(id, state)
+        self._follow(self._get(id))
 
     def switch_on(self, id: int) -> None:
-        """Make an entry the newest word on its matter. It replaces the others, and its lessons come back with it."""
-        self._sql("UPDATE entries SET state = 'replaced', updated = ? WHERE id = ?", (time.time(), id))
-        self._reinstate([self._get(id)])
+        """Make an entry the newest word on its matter. It replaces the others, and its lessons come back with it.
+
+        A lesson whose advice no longer holds becomes the person's own.
+        """
+        self._sql("UPDATE entries SET updated = ? WHERE id = ?", (time.time(), id))
+        entry = self._get(id)
+        if not self._is_founded(entry):
+            self.link(id, [Source("")])
+        self._reinstate(entry)
 
     def mark(self, id: int, right: bool, reinstate: bool = True) -> None:
         """Switch an answer off with the lessons that rest on it alone, or on again. The newest one left then holds.
@@ -89,24 +115,18 @@ class Writer:
         That covers each time that the question was given this answer. Without `reinstate`, none holds.
         """
         for advice in self._select("id = ? AND (state = 'off') = ?", id, right):
-            repeats = [each for each in self._same(advice) if gist(each.answer) == gist(advice.answer)]
-            for each in repeats:
-                self.set_state(each.id, "replaced" if right else "off")
-            for lesson in (lesson for each in repeats for lesson in self._lessons_from(each.id)):
-                if right and lesson.state == "off":
-                    self.set_state(lesson.id, "replaced")
-                elif not right and not self._has_live_source(lesson.id):
-                    self.set_state(lesson.id, "off")
-            self._reinstate([each for each in self._same(advice) if reinstate and each.state != "off"])
+            for each in self._same(advice):
+                if gist(each.current_answer) == gist(advice.current_answer):
+                    self._set_state(each.id, "replaced" if right else "off")
+            self._follow(advice)
+            left = [each for each in self._same(advice) if each.state != "off"]
+            if reinstate and left:
+                self._reinstate(max(left, key=lambda each: each.updated))
 
-    def _reinstate(self, answers: Sequence[Entry]) -> None:
-        """Switch on the newest of the answers to one question, and the lessons drawn from that answer."""
-        if (newest := max(answers, key=lambda each: each.updated, default=None)) and newest.state == "replaced":
-            repeats = (each for each in answers if gist(each.answer) == gist(newest.answer))
-            for entry in (newest, *(lesson for each in repeats for lesson in self._lessons_from(each.id))):
-                if entry.state == "replaced":
-                    self.set_state(entry.id, "on")
-            self._replace_older(newest, ())
+    def _reinstate(self, entry: Entry) -> None:
+        self._set_state(entry.id, "on")
+        self._replace_older(entry, ())
+        self._follow(entry)
 
     def delete(self, id: int) -> Deleted:
         entry = self._get(id)
@@ -115,7 +135,8 @@ class Writer:
         self._log(id)
         self._sql("DELETE FROM entries WHERE id = ?", (id,))
         self._sql("DELETE FROM sources WHERE entry = ?", (id,))
-        self._sql("UPDATE sources SET advice = NULL WHERE advice = ?", (id,))
+        self._follow(entry)
+        self._sql("UPDATE sources SET advice = ? WHERE advice = ?", (DELETED_ADVICE, id))
         return Deleted(entry, sources, lessons)
 
     def restore(self, deleted: Deleted) -> int:
@@ -132,12 +153,13 @@ class Writer:
         ):
             entry = replace(entry, state="replaced")
         id = self._insert(entry)
-        for version in versions:
-            self.link(id, version.sources)
-            for lesson, task in version.lessons:
-                self._sql(
-                    "UPDATE sources SET advice = ? WHERE entry = ? AND task = ? AND advice IS NULL", (id, lesson, task)
-                )
+        self.link(id, [source for version in versions for source in version.sources])
+        for lesson, task in (link for version in versions for link in version.lessons):
+            self._sql(
+                "UPDATE sources SET advice = ? WHERE entry = ? AND task = ? AND advice = ?",
+                (id, lesson, task, DELETED_ADVICE),
+            )
+        self._follow(entry)
         return id
 
     def clear(self) -> None:
@@ -153,15 +175,54 @@ class Writer:
         older = self._select("scope = ? AND key = ?", entry.scope, entry.key)
         older += [origin for origin in origins if origin.scope == entry.scope]
         for earlier in self._same(entry) if entry.kind == "advice" else ():
-            changed = gist(earlier.answer) != gist(entry.answer) and {earlier.adviser, entry.adviser} != {"expert"}
-            older += [earlier, *(self._lessons_from(earlier.id) if changed else ())]
+            older += [earlier, *(() if _agree(earlier, entry) else self._lessons_from(earlier.id))]
         confirmed = {lesson.id for lesson in self._lessons_from(entry.id)}
         for id in {each.id for each in older if each.state == "on"} - {entry.id} - confirmed:
-            self.set_state(id, "replaced")
+            self._set_state(id, "replaced")
 
-    def _has_live_source(self, lesson: int) -> bool:
-        query = "SELECT 1 FROM sources LEFT JOIN entries ON id = advice WHERE entry = ? AND state IS NOT 'off'"
-        return bool(self._sql(query, (lesson,)).fetchone())
+    def _follow(self, advice: Entry) -> None:
+        """After a change to advice, put its lessons out of use or back in use, with those of its repeats."""
+        repeats = [each.id for each in self._same(advice) if _agree(each, advice)]
+        holds = self._holds(advice.id)
+        for id in {advice.id, *repeats}:
+            for lesson in self._lessons_from(id):
+                self._retire_if_unfounded(lesson)
+                if holds and lesson.state == "replaced" and self._holds(id) and not self._has_rival(lesson, advice):
+                    self._set_state(lesson.id, "on")
+
+    def _retire_if_unfounded(self, entry: Entry) -> None:
+        if entry.state == "on" and not self._is_founded(entry):
+            self._set_state(entry.id, "replaced")
+
+    def _is_founded(self, entry: Entry) -> bool:
+        """Return False for a lesson that rests on advice alone, if none of that advice holds."""
+        if entry.kind == "advice" or entry.is_edited:
+            return True
+        rows = self._sql("SELECT advice FROM sources WHERE entry = ? ORDER BY rowid DESC", (entry.id,)).fetchall()
+        return not rows or any(advice is None or self._holds(advice) for (advice,) in rows)
+
+    def _holds(self, id: int) -> bool:
+        """Return whether advice stands as it was given.
+
+        Replaced advice does if it gave way only to its own lesson, or to a repeat that has not been switched off.
+        """
+        advice = next(iter(self._select("id = ? AND state != 'off'", id)), None)
+        if advice is None or advice.is_edited:
+            return False
+        if advice.state == "on":
+            return True
+        answers = (each for each in self._same(advice) if each.state != "off" or _agree(each, advice))
+        latest = max(answers, key=lambda each: (each.state == "on", each.updated, each.id), default=advice)
+        return latest.state != "off" and _agree(latest, advice)
+
+    def _has_rival(self, lesson: Entry, advice: Entry) -> bool:
+        """Return whether an entry other than its advice has taken a lesson's place."""
+        where = "scope = ? AND key = ? AND state = 'on' AND id != ?"
+        return bool(self._select(where, lesson.scope, lesson.key, advice.id))
+
+    def _set_state(self, id: int, state: State) -> None:
+        self._log(self._get(id).id)
+        self._sql("UPDATE entries SET state = ? WHERE id = ?", (state, id))
 
     def _same(self, entry: Entry) -> list[Entry]:
         return self._select("scope = ? AND gist = ? AND kind = ?", entry.scope, _gist(entry), entry.kind)
@@ -170,13 +231,13 @@ class Writer:
         return self._select("id IN (SELECT entry FROM sources WHERE advice = ?)", advice)
 
     def _insert(self, entry: Entry) -> int:
-        values = (*astuple(entry), _gist(entry))
+        values = (*entry.record().values(), _gist(entry))
         self._sql(f"INSERT INTO entries ({COLUMNS}, gist) VALUES ({', '.join('?' * len(values))})", values)
         self._log(entry.id)
         return entry.id
 
     def _select(self, where: str, *values: object) -> list[Entry]:
-        return [Entry(*row) for row in self._sql(f"SELECT {COLUMNS} FROM entries WHERE {where}", values)]
+        return [Entry.from_record(*row) for row in self._sql(f"SELECT {COLUMNS} FROM entries WHERE {where}", values)]
 
     def _get(self, id: int) -> Entry:
         if not (found := self._select("id = ?", id)):
@@ -185,23 +246,3 @@ class Writer:
 
     def _log(self, id: int) -> None:
         self._sql("INSERT INTO changes (scope, entry) SELECT scope, id FROM entries WHERE id = ?", (id,))
-
-
-def _edited_key(entry: Entry, text: str) -> str:
-    """The key follows an edit: "where is the mug?" becomes "where is the pan?" when the lesson is changed to pans.
-
-    It stays if the edit names no other subject, as "Look in drawer 2" or "No, not any more" does not.
-    """
-    if entry.key == entry.text:
-        return text
-    if entry.question and "?" in text and entry.question not in text and entry.question.endswith("?"):
-        return text[: text.index("?") + 1]
-    if key := key_after_edit(entry.key, text):
-        return key
-    before, after, key = re.findall(r"\w+", entry.text), re.findall(r"\w+", text), entry.key
-    matcher = SequenceMatcher(None, before, after)
-    for change, start, end, new_start, new_end in matcher.get_opcodes() if matcher.ratio() > _SMALL_EDIT else ():
-        gone = " ".join(before[start:end])
-        if change == "replace" and end - start == new_end - new_start and gone not in text:
-            key = re.sub(rf"\b{gone}\b", " ".join(after[new_start:new_end]), key)
-    return key

@@ -5,6 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from agents.memory.entry import Entry
 from agents.specs import AgentSpec
 from agents.validation import parse
 from agents.worlds import OWN_QUESTIONS
@@ -61,3 +62,20 @@ class Helpdesk:
         """Give the right answer to the question of the reply `id`. It holds from now on."""
         self._workspace.check_not_in_use(id)
         return self._assistant.correct(id, text)
+
+    def entries(self) -> list[Entry]:
+        """Return the bank's advice and lessons, newest first."""
+        return self._workspace.bank(self._bank).entries.newest()
+
+    def edit(self, entry: int, *, question: str | None = None, answer: str | None = None) -> Entry:
+        """Reword a memory entry, and return it. The lessons that rest on edited advice alone go out of use.
+
+        Args:
+            entry: The `id` of one of `entries()`, or the `entry` of a reply's source.
+            question: The new question of advice, by which it is found.
+            answer: The new answer of advice, or the new text of a lesson.
+        """
+        entries = self._workspace.bank(self._bank).entries
+        with entries.writing() as writer:
+            writer.edit(entry, answer, question)
+        return entries.get(entry)[entry]

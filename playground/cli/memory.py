@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from agents.errors import UserError
+from agents.errors import UserError, require
 from agents.memory.bank import MemoryBank
 from agents.memory.entry import Entry
 from agents.memory.transfer import export_entries, import_entries
@@ -70,11 +70,31 @@ def add(scope: str, lesson: str, place: _Place) -> None:
 
 @app.command()
 @grouped
-def edit(id: int, text: str, place: _Place) -> None:
-    """Change what the agent reads of an entry."""
-    with place.open().entries.writing() as writer:
-        writer.edit(id, text)
+def edit(
+    id: int,
+    place: _Place,
+    text: Annotated[str | None, typer.Argument(help="All that the agent reads of the entry.")] = None,
+    question: Annotated[str | None, typer.Option(help="The question of advice, by which it is found.")] = None,
+    answer: Annotated[str | None, typer.Option(help="The answer of advice.")] = None,
+) -> None:
+    """Reword a lesson, or the question or the answer of advice."""
+    has_options = question is not None or answer is not None
+    require(has_options == (text is None), "Give either the entry's new text, or --question, --answer or both.")
+    entries = place.open().entries
+    if text is not None:
+        entry = entries.get(id).get(id)
+        question, answer = _split(text, entry.question) if entry and entry.question else (None, text)
+    with entries.writing() as writer:
+        writer.edit(id, answer, question)
     place.show(id)
+
+
+def _split(text: str, asked: str) -> tuple[str, str]:
+    """Return the question and the answer in the whole text of advice. Text with no question is all answer."""
+    if text.startswith(f"{asked} "):
+        return asked, text.removeprefix(asked)
+    question, mark, answer = text.partition("? ")
+    return (f"{question}?", answer) if mark else (asked, text)
 
 
 @app.command()

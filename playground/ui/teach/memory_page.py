@@ -37,6 +37,7 @@ from playground.workspace.streams import Streams
 
 _PAGE = 100
 _MAPPED = 500
+_WHOLE_TEXT = "What the agent reads"
 
 
 class MemoryPage:
@@ -77,7 +78,8 @@ class MemoryPage:
     def _lay_out_entry(self) -> None:
         with gr.Column(visible=False, elem_classes="side") as self._editor:
             self._detail = clickable()
-            self._text = gr.Textbox(label="What the agent reads")
+            self._question = gr.Textbox(label="Question", visible=False)
+            self._text = gr.Textbox(label=_WHOLE_TEXT)
             with gr.Row(elem_classes="toolbar"):
                 self._save = button("Save", variant="primary")
                 self._switch = button("Switch off", elem_classes="once")
@@ -86,7 +88,7 @@ class MemoryPage:
 
     def _connect(self) -> None:
         inputs: set[Any] = {self._bank, self._scope, self._query, self._page, self._picked, self._lesson, self._text}
-        inputs.add(self._deleted)
+        inputs |= {self._question, self._deleted}
         outputs = [*inputs, self._undo, self._table, self._editor, self._detail, self._switch, self._episode]
         outputs += [self._file, self._map, self._new_bank, self._route.item]
 
@@ -162,8 +164,10 @@ class MemoryPage:
     def _show_entry(self, values: Values, id: int) -> Values:
         """Put an entry in the editor. Nothing else sets the editor's text, so no other event wipes an edit."""
         entry = self._open(values).entries.get(id).get(id)
+        question, text = (entry.question, entry.current_answer) if entry else ("", "")
         return {
-            self._text: entry.text if entry else "",
+            self._question: gr.update(value=question, visible=bool(question)),
+            self._text: gr.update(value=text, label="Answer" if question else _WHOLE_TEXT),
             self._picked: f"{_name(values[self._bank])}/{id}",
             self._episode: "",
         }
@@ -182,8 +186,11 @@ class MemoryPage:
         return {self._lesson: ""} | self._show_entry(values, id)
 
     def _edit(self, values: Values) -> None:
-        with self._open(values).entries.writing() as writer:
-            writer.edit(self._id(values), values[self._text] or "")
+        entries, id = self._open(values).entries, self._id(values)
+        has_question = any(entry.question for entry in entries.get(id).values())
+        question = (values[self._question] or "") if has_question else None
+        with entries.writing() as writer:
+            writer.edit(id, values[self._text] or "", question)
 
     def _toggle(self, values: Values) -> None:
         """Do what the button says, even if the entry's state has changed since the page was drawn."""

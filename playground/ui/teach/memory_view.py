@@ -1,6 +1,6 @@
 """A memory bank as HTML, and as a map."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import plotly.graph_objects as go
@@ -8,7 +8,7 @@ import plotly.graph_objects as go
 from agents.evaluation.scores import Result
 from agents.markup import escape
 from agents.memory.bank import MemoryBank
-from agents.memory.entry import Entry
+from agents.memory.entry import DELETED_ADVICE, Entry, Source
 from playground.ui.figures import BLUE, GREY, VIOLET, axes
 from playground.ui.labels import ACTORS
 
@@ -39,22 +39,32 @@ def detail(bank: MemoryBank, entry: Entry, uses: Sequence[tuple[int, Result]]) -
     parts = [f"<h3>{entry.kind.capitalize()} {entry.id} <small>{escape(entry.scope)}</small></h3>"]
     sources = bank.entries.sources(entry.id)
     if entry.kind == "advice":
-        parts.append(f"<p><b>Asked</b> {escape(entry.question)}</p>" if entry.question else "<p>Volunteered</p>")
+        asked = entry.first_question or entry.question
+        parts.append(f"<p><b>Asked</b> {escape(asked)}</p>" if asked else "<p>Volunteered</p>")
         who = escape(ACTORS.get(entry.adviser, entry.adviser))
         parts.append(f"<p><b>From {who}, word for word</b> {escape(entry.answer)}</p>")
         lessons = [_link(f"entry:{lesson.id}", lesson.text) for lesson in bank.entries.lessons_from(entry.id)]
         parts.append(_links("Lessons drawn from it", lessons))
     else:
         advice = bank.entries.get(*(source.advice for source in sources[-_LINKS:] if source.advice))
-        origins = [
-            _link(f"entry:{source.advice}", advice[source.advice].text)
-            if source.advice in advice
-            else escape(f"What the agent saw or was told in {source.task}" if source.task else "Added by hand")
-            for source in sources
-        ]
+        origins = [_origin(source, advice) for source in sources]
         parts.append(_links("Came from", origins[::-1]))
     episodes = [_link(f"episode:{id}", f"{result.task.id}: {result.task.goal}") for id, result in uses]
     return f'<div class="entry">{"".join(parts)}{_links("Retrieved by", episodes)}</div>'
+
+
+def _origin(source: Source, advice: Mapping[int, Entry]) -> str:
+    if source.advice in advice:
+        given = advice[source.advice]
+        change = ""
+        if given.state == "off":
+            change = " (switched off)"
+        elif given.is_edited:
+            change = " (edited since)"
+        return _link(f"entry:{given.id}", given.text) + change
+    if source.advice == DELETED_ADVICE:
+        return "Advice that has been deleted"
+    return escape(f"What the agent saw or was told in {source.task}" if source.task else "Added by hand")
 
 
 def _link(pick: str, text: str) -> str:
