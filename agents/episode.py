@@ -337,6 +337,19 @@ class Episode:
         return advice if advice and advice.question and self.steps[-1].action == advice.as_answer else None
 
     @property
+    def reply(self) -> str:
+        """For a question, the answer if it is a person's words or a source's. It is plain text, and never parsed."""
+        if self.relayed:
+            return (self.relayed.answer or "") if self.relayed.adviser == "person" else ""
+        if not (self.ending and self.steps):
+            return ""
+        last = self.steps[-1]
+        command, _, text = last.action.strip().partition(":")
+        if last.actor == "person" and not last.reply and f"{command.lower()}:" == ANSWER:
+            return text.strip()
+        return last.reply
+
+    @property
     def samples(self) -> list[Sample]:
         """Every turn of the policy in order."""
         turns: list[Sample | None] = []

@@ -31,6 +31,9 @@ class Result:
     made_to_ask: bool = False
     """Whether the ask rule overruled one of the model's commands with a request."""
     had_memory: bool = False
+    reply: str = ""
+    """For a question, the answer if it is a person's words or a source's."""
+    correction: str | None = None
 
     @classmethod
     def of(cls, episode: Episode) -> Self:
@@ -50,6 +53,8 @@ class Result:
             exact_repeat=any(move.actor == "nearest" and move.sample is None for move in moves),
             made_to_ask=any(request.draft is not None for request in episode.requests),
             had_memory=episode.similar is not None,
+            reply=episode.reply,
+            correction=episode.correction,
         )
 
 

@@ -63,6 +63,8 @@ def transcript(
     parts.append(_thought(episode.thought))
     if episode.ending:
         parts.append(_outcome(episode, credit))
+    if episode.correction:
+        parts.append(f'<div class="card recalled"><b>Your correction</b> {escape(episode.correction)}</div>')
     if episode.debrief:
         parts.append(_debrief(episode.debrief, episode.settings.style, stores))
     # The outer box is a reversed column, which keeps the newest step in view.

@@ -17,6 +17,7 @@ from agents.worlds.filters import paths
 from agents.worlds.questions.answers import reply_in
 from agents.worlds.questions.own import documents_of, products_of
 from playground.workspace.episodes import Stored
+from playground.workspace.predictions import long_form
 from playground.workspace.session import Session, Sessions
 from playground.workspace.setup import APP_AGENT, DEFAULT_BANK, Setup
 
@@ -189,8 +190,9 @@ def reply_of(stored: Stored) -> Reply:
 def _answer(episode: Episode) -> tuple[str | None, tuple[Citation, ...]]:
     advice = episode.requests[-1] if episode.requests else None
     if advice and advice.answer:
-        return advice.answer, (Citation("advice", advice.answer, advice.question, advice.entry),)
+        said = advice.answer if advice.adviser == "person" else long_form(advice.answer)
+        return said, (Citation("advice", said, advice.question, advice.entry),)
     if not (episode.ending and episode.steps and episode.steps[-1].action.strip().lower().startswith(ANSWER)):
         return None, ()
     last = episode.steps[-1]
-    return last.reply or reply_in(last.action.partition(":")[2].strip()), last.sources
+    return episode.reply or reply_in(last.action.partition(":")[2].strip()), last.sources

@@ -10,7 +10,7 @@ from agents.errors import UserError
 from agents.evaluation.scores import Result
 from agents.files import write_atomically, writing
 from agents.models.endpoint import Endpoint
-from agents.worlds.questions.answers import Answer
+from agents.worlds.questions.answers import Answer, own_verdict, reply_in
 from agents.worlds.questions.source import QuestionSource
 from agents.worlds.questions.world import QuestionWorld
 
@@ -20,10 +20,31 @@ _JUDGING = (
 )
 
 
+def long_form(answer: str) -> str:
+    """Return the text for the customer in the expert's or an advising model's "LONG | SHORT". LONG may be empty."""
+    if answer.startswith("|"):
+        return answer[1:].strip()
+    return answer.rpartition(" | ")[0] or answer
+
+
 def _answered(source: QuestionSource, result: Result) -> tuple[QuestionWorld, Answer]:
     world = source.open(result.task.id)
     world.step(result.action)
     return world, world.answer or Answer("", "")
+
+
+def _as_given(result: Result, graded: Answer) -> Answer:
+    """Return the answer to one of the user's own questions, with the text for the customer as its long form."""
+    if result.correction:
+        return Answer(own_verdict(result.correction) or result.correction, result.correction)
+    if graded == Answer("", ""):
+        return graded
+    submitted = result.action.partition(":")[2].strip()
+    text = result.reply or (long_form(submitted) if result.asked else reply_in(submitted))
+    has_short_form = text.split() != submitted.removeprefix("|").split()
+    if has_short_form or isinstance(graded.short, tuple):
+        return Answer(graded.short, text)
+    return Answer(own_verdict(text) or text, text)
 
 
 def prediction_files(task_ids: Sequence[str], folder: Path) -> list[Path]:
@@ -42,6 +63,8 @@ def write_predictions(source: QuestionSource, results: Sequence[Result], folder:
     lines: dict[Path, list[str]] = {}
     for result, file in zip(results, prediction_files([each.task.id for each in results], folder), strict=True):
         world, answer = _answered(source, result)
+        if world.stream.answers_need_a_source:
+            answer = _as_given(result, answer)
         record = {"id": world.question.id, "question": world.question.text}
         written = {
             "short_answer": answer.short,
@@ -49,6 +72,8 @@ def write_predictions(source: QuestionSource, results: Sequence[Result], folder:
             "advised": result.asked,
             "right": result.right,
         }
+        if result.correction:
+            written["correction"] = result.correction
         lines.setdefault(file, []).append(json.dumps(record | written, ensure_ascii=False) + "\n")
     for file, rows in lines.items():
         with writing(file):

@@ -3,9 +3,11 @@
 from dataclasses import replace
 from pathlib import Path
 
-from agents.episode import ANSWER, Episode
+from agents.episode import Episode
 from agents.errors import require
+from agents.evaluation.scores import Result
 from agents.tables.workbook import write_sheet
+from playground.workspace.assistant import reply_of
 from playground.workspace.episodes import EpisodeStore, Point
 from playground.workspace.predictions import write_predictions
 from playground.workspace.streams import Stream
@@ -19,11 +21,14 @@ def export_spreadsheet(stream: Stream, episodes: EpisodeStore, folder: Path) -> 
     """Write a row for each question that has been begun, and return the file."""
     rows: list[list[str | int]] = []
     for number, point in enumerate(_points(stream, episodes), 1):
-        episode = episodes.get(point.episode).episode
+        stored = episodes.get(point.episode)
+        episode, answer = stored.episode, reply_of(stored).answer
         question = stream.question(episode.task)
         mark = _MARKS[point.result.right] if point.state == "ended" else point.state
+        if episode.correction:
+            mark = "corrected"
         product = question.product if question else None
-        rows.append([number, episode.task.goal, product or "", *_answer(episode), mark])
+        rows.append([number, episode.task.goal, product or "", answer or "", _author(episode) if answer else "", mark])
     file = folder / f"stream-{stream.id}.xlsx"
     write_sheet(file, _WIDTHS, rows)
     return file
@@ -31,8 +36,10 @@ def export_spreadsheet(stream: Stream, episodes: EpisodeStore, folder: Path) -> 
 
 def export_predictions(stream: Stream, episodes: EpisodeStore, folder: Path) -> Path:
     """Write the answers as a benchmark's scorer reads them, and return the file. An unfinished one is left empty."""
-    points = _points(stream, episodes)
-    results = [each.result if each.state == "ended" else replace(each.result, right=None, action="") for each in points]
+    results = []
+    for point in _points(stream, episodes):
+        result = Result.of(episodes.get(point.episode).episode)  # An older stored result lacks the reply.
+        results.append(result if point.state == "ended" else replace(result, right=None, action="", reply=""))
     (file,) = write_predictions(stream.source, results, folder)
     return file
 
@@ -43,13 +50,10 @@ def _points(stream: Stream, episodes: EpisodeStore) -> list[Point]:
     return points
 
 
-def _answer(episode: Episode) -> tuple[str, str]:
-    """Return the answer as it was given, and who gave it."""
-    advice = episode.relayed
-    if advice:
-        return (advice.answer or "").removeprefix("| "), _ADVISERS[advice.adviser]
-    last = episode.steps[-1] if episode.ending and episode.steps else None
-    if not (last and last.action.strip().lower().startswith(ANSWER)):
-        return "", ""
-    answer = last.action.strip()[len(ANSWER) :].strip().removeprefix("| ")
-    return answer, "you" if last.actor == "person" else "agent"
+def _author(episode: Episode) -> str:
+    """Return who gave the answer that holds."""
+    if episode.correction:
+        return "you"
+    if episode.requests and episode.requests[-1].answer:
+        return _ADVISERS[episode.requests[-1].adviser]
+    return "you" if episode.steps[-1].actor == "person" else "agent"
