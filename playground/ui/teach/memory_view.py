@@ -54,7 +54,7 @@ def detail(bank: MemoryBank, entry: Entry, uses: Sequence[tuple[int, Result]]) -
 
 
 def _origin(source: Source, advice: Mapping[int, Entry]) -> str:
-    if source.advice in advice:
+    if source.advice and source.advice in advice:
         given = advice[source.advice]
         change = ""
         if given.state == "off":
