@@ -48,9 +48,17 @@ class Entries:
 
     def keys_changed(self, scope: str, since: int) -> dict[int, str | None]:
         """The key of each entry that has changed, or None if it is no longer to be retrieved."""
-        query = """SELECT entry, key FROM changes LEFT JOIN entries ON entries.id = entry AND state = 'on'
+        return self._changed("key", scope, since)
+
+    def texts_changed(self, scope: str, since: int) -> dict[int, str | None]:
+        """Return the key and the text of each entry that has changed, or None if it is no longer to be retrieved."""
+        return self._changed("key || ' ' || text", scope, since)
+
+    def _changed(self, column: str, scope: str, since: int) -> dict[int, str | None]:
+        query = f"""SELECT entry, {column} FROM changes LEFT JOIN entries ON entries.id = entry AND state = 'on'
             WHERE changes.scope = ? AND number > ?"""
         return dict(self._database.read(query, (scope, since)))
 
     def _select(self, where: str, values: Sequence[object]) -> list[Entry]:
-        return [Entry(*row) for row in self._database.read(f"SELECT {COLUMNS} FROM entries WHERE {where}", values)]
+        rows = self._database.read(f"SELECT {COLUMNS} FROM entries WHERE {where}", values)
+        return [Entry.from_record(*row) for row in rows]
