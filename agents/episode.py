@@ -18,7 +18,7 @@ CUT_OFF = "(cut off)"
 CALLS_WORKED, CALLS_FAILED = "Worked:", "Error:"
 """In a world with tools, a step's feedback begins with one of these if its calls count for it or against it."""
 STAYS_OFF = "This lesson is in memory already. It was switched off there, and stays off."
-Actor = Literal["model", "person", "expert", "random", "nearest", "endpoint", "other"]
+Actor = Literal["model", "person", "expert", "random", "nearest", "checks", "endpoint", "other"]
 """`endpoint` is a model that advises. A model that plays is `model`, wherever it runs. `other` played an
 imported transcript."""
 Ending = Literal["won", "lost", "ungraded", "step limit", "context full"]
@@ -177,6 +177,8 @@ class Recalled:
     """When the entry was stored or last edited, in seconds since the epoch."""
     match: float | None = None
     """For the remembered answer that fits best, the estimated chance that it is right. 1 for this very question."""
+    adviser: str = field(default="", compare=False)
+    """If the entry is advice, who gave it."""
 
     @property
     def as_read(self) -> str:

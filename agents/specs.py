@@ -10,10 +10,11 @@ from typing import Literal
 from agents.agile.advisers import ENDPOINT_COST, Adviser, adviser_chain
 from agents.agile.asking import usual_threshold
 from agents.agile.executor import Executor
-from agents.agile.players import NEAREST, Player, PlayerName, Script, load
+from agents.agile.players import CHECKS, NEAREST, Player, PlayerName, Script, load
 from agents.episode import AgentSettings, Mode, ModelSpec, Quantization, Style
 from agents.errors import require
 from agents.evaluation.harness import Agent
+from agents.knowledge.network import threshold_for
 from agents.models.embedder import Embedder, SentenceEmbedder
 from agents.models.endpoint import MAX_TOKENS, check_url
 from agents.models.spec import resolve, usual_settings
@@ -80,6 +81,8 @@ class AgentSpec:
     advice_limit: int | None = None
     ask_below: float | None = None
     """None is 1 less the cost of asking for an adapter that points, and 0 for any other model."""
+    wrong_in_100: float | None = None
+    """How many questions in a hundred may get a wrong answer. It sets the threshold, unless `ask_below` does."""
     advice_cost: float | None = None
     person_cost: float | None = None
     endpoint_cost: float = ENDPOINT_COST
@@ -89,6 +92,7 @@ class AgentSpec:
 
     def __post_init__(self) -> None:
         require(self.adviser_max_tokens >= 1, "The advising model's reply limit must be at least 1 token.")
+        require(0 <= (self.wrong_in_100 or 0) <= 100, "Wrong answers in a hundred must be from 0 to 100.")
         for url in filter(None, (self.endpoint, self.adviser_url)):
             check_url(url)  # A spec may be stored, whether or not they are in use.
 
@@ -111,6 +115,9 @@ class AgentSpec:
         trained, questions = usual_settings(weights), listing.streaming is not None
         require(self.style == "agile" or not questions, "ReAct and Reflexion play games. AGILE answers questions.")
         require(self.policy != NEAREST or questions, "The nearest-neighbour rule answers questions, and plays no game.")
+        require(self.policy != CHECKS or questions, "The checks answer questions, and play no game.")
+        if self.policy == CHECKS:
+            trained = replace(trained, pointing=True)
         limit = listing.advice_limit if self.advice_limit is None else self.advice_limit
         tool_calls = self._calls_natively(world, trained)
         return AgentSettings(
@@ -137,6 +144,8 @@ class AgentSpec:
         return (served or trained.tool_calls) and self.briefing is not False
 
     def _threshold(self, world: str, trained: AgentSettings) -> float:
+        if self.wrong_in_100 is not None and trained.pointing and listing_of(world).has_sources:
+            return threshold_for(self.wrong_in_100)
         first = self._adviser_names(world).partition(",")[0].strip()
         return usual_threshold(listing_of(world), trained, self.costs(world).get(first, 1.0))
 
@@ -165,7 +174,7 @@ class AgentSpec:
     ) -> Agent:
         """Return the agent, ready to play. Every field is checked before a model is loaded."""
         settings, advisers = self.settings(tasks.world), self.advisers(tasks.world, ask)
-        wants_memory = self.policy in ("model", NEAREST) if self.memory is None else self.memory
+        wants_memory = self.policy in ("model", NEAREST, CHECKS) if self.memory is None else self.memory
         embedder = (embedder or SentenceEmbedder()) if wants_memory and settings.advice_limit else None
         return Agent(load_player(self.player(tasks.world)), settings, advisers, embedder, tasks.seed)
 

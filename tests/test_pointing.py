@@ -6,6 +6,7 @@ from dataclasses import replace
 from random import Random
 
 import pytest
+from agents.memory.matching import best_answer
 
 from agents.agile.executor import Executor
 from agents.agile.players import SCRIPTED, play_out
@@ -14,7 +15,6 @@ from agents.errors import UserError
 from agents.evaluation.harness import Agent, play_tasks
 from agents.knowledge.products import ProductTable
 from agents.memory.entry import advice_entry
-from agents.memory.matching import best_answer
 from agents.specs import AgentSpec
 from agents.training.hindsight import SimulatedMemory, demonstrate_in_hindsight
 from agents.training.presets import load_settings

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal, Protocol
 from agents.agile.advisers import Adviser, ExpertAdviser, consult
 from agents.agile.endpoint_player import EndpointPlayer, SomeTurnsFailed
 from agents.agile.executor import Executor, NeedAdvice
-from agents.agile.scripts import ExpertPlayer, NearestPlayer, NoisyExpertPlayer, RandomPlayer
+from agents.agile.scripts import ChecksPlayer, ExpertPlayer, NearestPlayer, NoisyExpertPlayer, RandomPlayer
 from agents.episode import Actor, Device, ModelSpec, Sample
 from agents.models.loaded import LoadedModel
 from agents.models.request import NeedTokens
@@ -16,11 +16,12 @@ if TYPE_CHECKING:
     from agents.models.model import LanguageModel
 
 Turn = tuple[Executor, NeedTokens]
-Script = Literal["expert", "noisy-expert", "random", "nearest"]
+Script = Literal["expert", "noisy-expert", "random", "nearest", "checks"]
 PlayerName = Script | ModelSpec
 """All that it takes to load a player."""
 NOISY: Script = "noisy-expert"
 NEAREST: Script = "nearest"
+CHECKS: Script = "checks"
 _STEPS_AT_ONCE = 32
 
 
@@ -65,6 +66,7 @@ SCRIPTED: dict[str, Player] = {
     NOISY: NoisyExpertPlayer(),
     "random": RandomPlayer(),
     NEAREST: NearestPlayer(),
+    CHECKS: ChecksPlayer(),
 }
 
 

@@ -52,7 +52,7 @@ def read_turn(wording: Wording, sample: Sample, may_ask: bool, native: bool) -> 
 def _confidence(wording: Wording, sample: Sample, command: str, asks: bool) -> float | None:
     """Return the probability of the word "ask" in a request, or of all of a block. The world judges other commands."""
     if not sample.choices:
-        return None
+        return None if asks else wording.checked_confidence(command)
     if wording.takes_blocks and not asks:
         return math.exp(sum(choice.logprob for choice in sample.choices))
     offset = sample.text.rfind(command)

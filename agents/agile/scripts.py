@@ -1,4 +1,4 @@
-"""Scripts that take the policy's turns: the world's expert, chance, and a nearest-neighbour rule."""
+"""Scripts that take the policy's turns: the world's expert, chance, and two baselines for questions."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -83,6 +83,22 @@ class NearestPlayer(ScriptedPlayer):
             return prompts.ASK
         answer = nearest.answer if nearest else "I do not know."
         return " ".join(f"{ANSWER} {answer}".split())
+
+
+class ChecksPlayer(ScriptedPlayer):
+    """A baseline for questions, with no language model: it takes the best checked command, or asks."""
+
+    actor: Actor = "checks"
+
+    def write(self, executor: Executor, seed: str) -> str:
+        if executor.phase == "reflect":
+            return prompts.NO_LESSON
+        world = executor.world
+        chances = {command: world.wording.checked_confidence(command) or 0.0 for command in world.admissible()}
+        best = max(chances, key=chances.__getitem__)
+        if executor.may_ask and chances[best] < executor.episode.settings.ask_below:
+            return prompts.ASK
+        return best if chances[best] else f"{ANSWER} I do not know."
 
 
 def informed_expert(executor: Executor) -> Expert:

@@ -1,13 +1,16 @@
-"""AGILE's ablation: the same tasks with everything on, then with each part off in turn."""
+"""AGILE's ablation: the same tasks with everything on, then with each part off in turn, the language model too."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
+from agents.agile.asking import usual_threshold
+from agents.agile.players import CHECKS, SCRIPTED
 from agents.errors import UserError
 from agents.evaluation.harness import Agent, play_tasks
 from agents.evaluation.resuming import Progress
 from agents.evaluation.scores import Summary, summarise
+from agents.worlds import listing_of
 from agents.worlds.protocol import TaskSource
 
 
@@ -29,6 +32,11 @@ def ablate(
     variants["no advice"] = source, never_asking(agent)
     if bare.open(task_ids[0]).admissible() != first.admissible():
         variants["no tools"] = bare, agent
+    if listing_of(first.task.world).has_sources and agent.settings.pointing:
+        settings = replace(agent.settings, briefing=False, reflection=False)
+        threshold = settings.ask_below or usual_threshold(listing_of(first.task.world), settings, settings.advice_cost)
+        script = replace(agent, player=SCRIPTED[CHECKS], settings=replace(settings, ask_below=threshold))
+        variants["checks alone"] = source, script
     for name, (tasks, variant) in variants.items():
         results = play_tasks(
             tasks, task_ids, variant, partial(progress, name), played=kept.part(name) if kept else None

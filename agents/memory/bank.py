@@ -9,12 +9,12 @@ from pathlib import Path
 
 from agents.episode import Actor, Recalled
 from agents.errors import require_whole_characters
+from agents.memory.candidates import OF_EACH_KIND, Found, matching_advice, with_others
 from agents.memory.corrections import RELATED, SAME_MATTER, corrects, is_typed, may_correct
 from agents.memory.entries import Entries
 from agents.memory.entry import Entry, Source, advice_entry
 from agents.memory.index import DamagedIndex, VectorIndex
 from agents.memory.keywords import KeywordIndex
-from agents.memory.matching import best_answer
 from agents.models.embedder import Embedder, unit_vectors
 from agents.words import gist, is_non_answer
 from agents.worlds.advising import MemoryPlan
@@ -23,8 +23,6 @@ SIMILAR = 0.46
 """The cosine above which AGILE calls two questions similar."""
 NEIGHBOURS = 10
 _ENTRIES = "entries.sqlite"
-Found = tuple[Entry, float]
-"""An entry, and its cosine similarity to what was asked."""
 
 
 class MemoryBank:
@@ -67,23 +65,10 @@ class MemoryBank:
         with self.entries.writing() as writer:
             writer.mark(entry, right)
 
-    def retire_if_outdated(self, entry: int, correction: str) -> None:
-        """Switch off an entry that a correction replaces. One far from the correction was only a wrong match.
-
-        Otherwise it is switched off, for every similar question that got it. At worst the agent then asks once more.
-        """
-        for old in self.entries.get(entry).values():
-            vectors = unit_vectors(self.embedder, [old.current_answer if old.question else old.text, correction])
-            if vectors[0] @ vectors[1] < SAME_MATTER:
-                return
-            same = [each for each in self.entries.newest(old.scope) if each.question and each.answer == old.answer]
-            keys = unit_vectors(self.embedder, [old.key, *(each.key for each in same)])
-            same = [each for each, key in zip(same, keys[1:], strict=True) if key @ keys[0] > SIMILAR]
-            sources = [source.advice for source in self.entries.sources(old.id) if source.advice]
-            with self.entries.writing() as writer:
-                for id in (*sources, *(each.id for each in same)):
-                    writer.mark(id, False, reinstate=False)
-                writer.set_state(old.id, "off")
+    def other_wordings(self, scope: str, question: str) -> list[Entry]:
+        """Return the advice that is on, and whose question is near this one without being it. The nearest is first."""
+        found = [entry for near in self._nearest(question, [scope], NEIGHBOURS) for entry, _ in near]
+        return [entry for entry in found if entry.question and gist(entry.key) != gist(question)]
 
     def recall(self, text: str, plan: MemoryPlan) -> tuple[tuple[Recalled, ...], int]:
         """Return the nearest entries of each of the plan's scopes, and how many are similar, up to 10 a scope.
@@ -105,27 +90,33 @@ class MemoryBank:
         return recalled, sum(similarity > SIMILAR for _, similarity in everything)
 
     def _recall_best_answer(self, text: str, plan: MemoryPlan) -> tuple[tuple[Recalled, ...], int]:
-        """Return the advice that fits best and the nearest lesson. A typed lesson may overrule the advice."""
-        scopes = dict.fromkeys(filter(None, (plan.advice_scope, plan.general_scope, plan.lesson_scope)))
-        found = [pair for near in self._nearest(text, list(scopes), NEIGHBOURS) for pair in near]
-        found.sort(key=_rank, reverse=True)
+        """Return the advice that matches best, and then the candidates for the other checks, nearest lesson first.
+
+        A lesson that a person has typed since may overrule the advice.
+        """
+        scopes = list(dict.fromkeys(filter(None, (plan.advice_scope, plan.general_scope, plan.lesson_scope))))
+        found = sorted((pair for near in self._nearest(text, scopes, NEIGHBOURS) for pair in near), key=_rank)[::-1]
         advice, lessons = [each for each in found if each[0].question], [each for each in found if not each[0].question]
         repeats = (
             entry.recalled(similarity, match=1.0)
             for entry, similarity in advice
             if entry.scope == plan.advice_scope and gist(entry.key).strip(" ?") == gist(text).strip(" ?")
         )
-        sizes = self.entries.scopes()
-        stored = sum(sizes.get(scope, 0) for scope in scopes if scope != plan.lesson_scope)
-        best = max(repeats, key=lambda each: each.given, default=None) or best_answer(
-            text, advice, self.embedder, stored
-        )
-        lesson = [self._latest_word(text, each, lessons) for each in lessons[:1]]
+        best = max(repeats, key=lambda each: each.given, default=None) or matching_advice(text, advice, self.embedder)
+
+        typed = [each for each in lessons if is_typed(each[0])]
+        candidates = [*lessons[:OF_EACH_KIND], *advice[:OF_EACH_KIND], *self._found_by_words(text, scopes)]
+        others = [self._latest_word(text, each, typed if each[0].question else lessons) for each in candidates]
         for pair in (each for each in advice if best and each[0].id == best.id):
-            if (latest := self._latest_word(text, pair, [each for each in lessons if is_typed(each[0])])) != pair:
-                best, lesson = None, [latest]
-        recalled = (*filter(None, [best]), *(entry.recalled(similarity) for entry, similarity in lesson))
-        return recalled, sum(similarity > SIMILAR for _, similarity in found)
+            if (latest := self._latest_word(text, pair, typed)) != pair:
+                best, others = None, [latest]
+        return with_others(best, others), sum(similarity > SIMILAR for _, similarity in found)
+
+    def _found_by_words(self, text: str, scopes: Sequence[str]) -> list[Found]:
+        if not (entries := self.by_words(text, scopes, OF_EACH_KIND)):
+            return []
+        vectors = unit_vectors(self.embedder, [text, *(entry.key for entry in entries)])
+        return list(zip(entries, (vectors[1:] @ vectors[0]).tolist(), strict=True))
 
     def search(self, text: str, scope: str | None = None, count: int = 20) -> list[Found]:
         """Return the entries that are on, nearest first. A correction of the nearest comes before it."""

@@ -66,7 +66,7 @@ class Entry:
 
     def recalled(self, similarity: float, newer: bool = False, match: float | None = None) -> Recalled:
         parts = (self.key, self.current_answer) if self.question else ("", "")
-        return Recalled(self.id, self.text, similarity, newer, *parts, self.updated, match)
+        return Recalled(self.id, self.text, similarity, newer, *parts, self.updated, match, self.adviser)
 
 
 @dataclass(frozen=True)

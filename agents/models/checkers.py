@@ -5,20 +5,23 @@ They run on the CPU, and are downloaded and loaded on first use. `agents.knowled
 
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 if TYPE_CHECKING:
+    import numpy as np
     from torch import Tensor
 
 Pair = tuple[str, str]
 Score = TypeVar("Score")
 _MAX_TOKENS = 320
 """A longer pair loses the end of its longer text."""
+_MAX_QUESTION_TOKENS = 140
+_MOST_UNKNOWN = 0.25
 _BATCH_TOKENS = 1024
 _TYPICAL_PARAMETERS = 80_000_000
 _MAX_SPAN_TOKENS = 40
-_REMEMBERED_PAIRS = 50_000
+_REMEMBERED_PAIRS = 5000
 _lock = threading.RLock()
 
 
@@ -29,6 +32,8 @@ class Inference:
     entailment: float
     neutral: float
     contradiction: float
+    state: "np.ndarray" = field(compare=False, repr=False)
+    """The last layer's vector for the pair, from which the model read those three."""
 
 
 @dataclass(frozen=True)
@@ -75,9 +80,12 @@ class Checker(Generic[Score]):
                     import transformers
 
                     from agents.models.packed.matmul import product_dtype, weight_dtype
+                    from agents.models.positions import keep_projected_positions
 
                     dtype = product_dtype(weight_dtype(_TYPICAL_PARAMETERS))
                     model = getattr(transformers, self._head).from_pretrained(folder, dtype=dtype)
+                    if model.config.model_type == "deberta-v2":
+                        keep_projected_positions(model)
                     self._loaded = transformers.AutoTokenizer.from_pretrained(folder), model.eval()
             return self._loaded
 
@@ -104,12 +112,13 @@ class Checker(Generic[Score]):
         _, model = self.load()
         tokens = self._tokenize(pairs)
         with torch.inference_mode():
-            output = model(**tokens)
+            output = model(**tokens, output_hidden_states=True)
             return [self._read(output, tokens, row, pair) for row, pair in enumerate(pairs)]
 
 
 def _inference(output: Any, tokens: Any, row: int, pair: Pair) -> Inference:
-    return Inference(*output.logits[row].float().log_softmax(0).tolist())
+    entailed, neutral, contradicted = output.logits[row].float().log_softmax(0).tolist()
+    return Inference(entailed, neutral, contradicted, output.hidden_states[-1][row, 0].float().numpy().copy())
 
 
 def _logit(output: Any, tokens: Any, row: int, pair: Pair) -> float:
@@ -152,3 +161,11 @@ reader = Checker(
 )
 """Takes a question and a passage."""
 CHECKERS: tuple[Checker[Any], ...] = (entailment, relevance, reader)
+
+
+def can_read(question: str) -> bool:
+    """Return whether the models would see all of a question: it is short enough, and in a script that they know."""
+    tokenizer, _ = relevance.load()
+    tokens = tokenizer.tokenize(question[: 20 * _MAX_QUESTION_TOKENS])
+    unknown = tokens.count(tokenizer.unk_token)
+    return 0 < len(tokens) <= _MAX_QUESTION_TOKENS and unknown <= _MOST_UNKNOWN * len(tokens)

@@ -11,8 +11,8 @@ from agents.agile import prompts
 from agents.agile.executor import Executor, NeedAdvice
 from agents.episode import AgentSettings, Recalled, Sample
 from agents.memory.bank import NEIGHBOURS, Snapshot
+from agents.memory.candidates import matching_advice
 from agents.memory.entry import Entry, advice_entry
-from agents.memory.matching import best_answer
 from agents.models.embedder import Embedder, stored_vectors, unit_vectors
 from agents.training.demonstrations import Demonstration
 from agents.words import gist
@@ -78,12 +78,11 @@ class SimulatedMemory(Snapshot):
         return stored
 
     def recall(self, text: str, plan: MemoryPlan) -> tuple[tuple[Recalled, ...], int]:
-        advice_scopes = (plan.advice_scope, plan.general_scope)
-        advice, lessons = self._nearest(text, *advice_scopes), self._nearest(text, plan.lesson_scope)
+        advice = self._nearest(text, plan.advice_scope, plan.general_scope)
+        lessons = self._nearest(text, plan.lesson_scope)
         recalled = []
         if advice and self._is_shown(*advice[0]):
-            count = sum(entry.scope in advice_scopes for entry in self._stored)
-            recalled.append(best_answer(text, advice, self._embedder, count))
+            recalled.append(matching_advice(text, advice, self._embedder))
         if lessons and self._is_shown(*lessons[0]):
             lesson, similarity = lessons[0]
             recalled.append(lesson.recalled(similarity))

@@ -25,7 +25,7 @@ class MemoryPlan:
     general_scope: str | None = None
     """A scope whose advice holds for every task. It is searched only with `best_answer`."""
     best_answer: bool = False
-    """Whether to retrieve only the piece of advice whose answer fits best, and one lesson."""
+    """Whether to retrieve the advice on this very task, with its match, and then a few entries that may bear on it."""
 
 
 class Advising:

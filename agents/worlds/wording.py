@@ -62,3 +62,7 @@ class Wording:
     def confidence(self, command: str, probability: SpanProbability) -> float:
         """Return how sure the model is of a command that it wrote. By default, that is the command's probability."""
         return probability(0, len(command))
+
+    def checked_confidence(self, command: str) -> float | None:
+        """Return the chance that a command is right, if the world can check that without the model's probabilities."""
+        return None

@@ -85,6 +85,11 @@ _ADVICE = {
     "adviser_url": Option(metavar="URL", help="The advising model's endpoint."),
     "adviser_model": Option(metavar="M", help="The advising model's name there."),
     "adviser_max_tokens": Option(min=1, help="Of one reply of the advising model."),
+    "wrong_in_100": Option(
+        min=0,
+        max=100,
+        help="How many questions in a hundred may get a wrong answer. It sets --ask-below. Default: 5 for `ask`.",
+    ),
     "ask_below": Option(
         min=0,
         max=1,
@@ -102,6 +107,7 @@ _FOR_A_QUESTION = (
     "mode",
     "max_tokens",
     "reflection",
+    "wrong_in_100",
     "ask_below",
 )
 AskingAgent = Annotated[

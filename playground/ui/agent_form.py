@@ -23,6 +23,7 @@ _PLAYERS = [
     ("Noisy scripted expert", "noisy-expert"),
     ("Random script", "random"),
     ("Nearest-neighbour rule", "nearest"),
+    ("The checks alone", "checks"),
 ]
 _STYLES = [("AGILE", "agile"), ("ReAct", "react"), ("Reflexion", "reflexion")]
 _WEIGHTS = [("As trained", ""), ("Plain", "none"), ("8-bit", "int8"), ("4-bit (NF4)", "nf4")]
@@ -36,6 +37,7 @@ _CHAINS = [
     ("A model, then the expert", "endpoint,expert"),
 ]
 _STYLE_NOTE = "The baselines think before they act and take no advice. For Reflexion, Reset is the next attempt."
+_WRONG_NOTE = "The fewer, the more it asks you. Usually 5 for a typed question. A list goes by the cost of advice."
 _ENDPOINT_NOTE = f"An OpenAI-compatible server that runs the base model. Its key is read from {KEY_VARIABLE}."
 _line = partial(gr.Textbox, max_lines=1)
 _cost = partial(_line, placeholder="usual")  # Gradio reads an empty Number as 0.
@@ -61,6 +63,7 @@ _CONTROLS: dict[str, tuple[str, Callable[..., Any]]] = {
     "advice": ("Who answers", partial(gr.Dropdown, _CHAINS)),
     "advice_limit": ("Questions it may ask", partial(gr.Slider, 0, 5, step=1)),
     "ask_below": ("Ask when less sure than", partial(_line, placeholder="usual")),
+    "wrong_in_100": ("Wrong answers allowed in 100", partial(_line, placeholder="usual", info=_WRONG_NOTE)),
     "person_cost": ("Your cost", _cost),
     "advice_cost": ("Expert's cost", _cost),
     "endpoint_cost": ("Model's cost", _cost),
@@ -69,7 +72,7 @@ _CONTROLS: dict[str, tuple[str, Callable[..., Any]]] = {
     "adviser_max_tokens": ("Its reply limit, tokens", _count),
 }
 _COSTS = ("person_cost", "advice_cost", "endpoint_cost")
-_OPTIONAL_NUMBERS = (*_COSTS, "ask_below")
+_OPTIONAL_NUMBERS = (*_COSTS, "ask_below", "wrong_in_100")
 _WORLDS_OWN = "auto"
 _UNSET = {
     "adapter": _WORLDS_OWN,

@@ -16,6 +16,7 @@ ACTORS = {
     "expert": "scripted expert",
     "random": "random script",
     "nearest": "nearest-neighbour rule",
+    "checks": "checks alone",
     "endpoint": "the advising model",
     "other": "imported",
 }
@@ -25,6 +26,7 @@ SCRIPTS = {
     NOISY: "noisy scripted expert",
     "random": "random script",
     "nearest": "nearest-neighbour rule",
+    "checks": "checks alone",
 }
 
 

@@ -4,6 +4,7 @@ from agents.agile import remembering
 from agents.agile.executor import Executor, check_length
 from agents.errors import UserError, require
 from agents.memory.bank import MemoryBank
+from agents.memory.rewording import outdated_by
 from agents.words import is_non_answer
 
 
@@ -20,7 +21,10 @@ def mark(executor: Executor, right: bool) -> None:
 
 
 def correct(executor: Executor, text: str) -> None:
-    """Mark the answer wrong, and store the right one. Sending it again changes nothing while it still holds."""
+    """Mark the answer wrong, and store the right one for each wording of its question that memory has.
+
+    Sending it again changes nothing while it still holds.
+    """
     episode, bank, advising = executor.episode, executor.memory, executor.world.advising
     if not text.strip() or is_non_answer(text):
         raise UserError("Type the right answer first, or just mark this one wrong.")
@@ -31,8 +35,7 @@ def correct(executor: Executor, text: str) -> None:
     if episode.correction == text and bank.holds_answer(advising.memory_plan.advice_scope, question, text):
         return
     mark(executor, right=False)
-    for source in episode.steps[-1].sources:
-        if source.entry is not None:
-            bank.retire_if_outdated(source.entry, text)
-    remembering.store_advice(bank, executor.world, question, text, "person")
+    near = bank.other_wordings(advising.memory_plan.advice_scope, question)
+    for wording in (*(entry.key for entry in outdated_by(question, text, near)), question):
+        remembering.store_advice(bank, executor.world, wording, text, "person")
     episode.correction = text

@@ -35,6 +35,7 @@ class QuestionAdvising(Advising):
         self.usual_question = question.text
         if game.stream.answers_need_a_source:
             self.moves_before_asking = _MOVES_FOR_A_CUSTOMER
+            self.tip_for_a_person = "The customer gets your words as they are. What you explain may settle more."
         # AGILE retrieves the top 1 of each store for products, the top 5 for MedMCQA, and has no memory for HotpotQA.
         if not question.paragraphs:
             self.memory_plan = MemoryPlan(
@@ -62,11 +63,8 @@ class QuestionAdvising(Advising):
         return outcome
 
     def repeat_command(self) -> str | None:
-        game = self._game
-        if not (game.stream.answers_need_a_source and USE_MEMORY in game.pointers()):
-            return None
-        memory = game.evidence().memory
-        return USE_MEMORY if memory and memory.match == 1 else None
+        pointer = self._game.pointers().get(USE_MEMORY) if self._game.stream.answers_need_a_source else None
+        return USE_MEMORY if pointer and pointer.checked == 1 else None
 
     def supports(self, lesson: str, question: str, answer: str) -> bool:
         stream, product = self._game.stream, self._game.question.product
@@ -78,7 +76,7 @@ class QuestionAdvising(Advising):
             if not any(row.get(column) == value for column, value in named):
                 return False
         asked = " ".join((question, *self._game.question.choices))
-        return lessons.keeps_the_fact(lesson, asked, answer, row, stream.answers_need_a_source)
+        return lessons.keeps_the_fact(lesson, asked, answer, row)
 
     def lesson_key(self, lesson: str) -> str:
         return lesson

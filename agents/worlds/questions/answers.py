@@ -8,6 +8,7 @@ from collections.abc import Container
 from dataclasses import dataclass
 
 from agents.amounts import DecimalMark, read_amount
+from agents.words import gist
 from agents.worlds.questions.commands import VERDICTS
 from agents.worlds.questions.stream import Short
 
@@ -67,6 +68,19 @@ def own_verdict(text: str) -> str | None:
     """Return a person's leading yes or no, even without its comma, as in "No it is steel"."""
     found = _UNPUNCTUATED_VERDICT.match(text)
     return found[1].lower() if found else verdict(text)
+
+
+def without_verdict(answer: str) -> str:
+    """Return what an answer says after its leading yes or no."""
+    if not own_verdict(answer):
+        return answer
+    rest = re.sub(r"^\w+[\s,.!;:—-]*(?:but\b\s*)?", "", answer)
+    return rest[:1].upper() + rest[1:]
+
+
+def holds(text: str, gold: str) -> bool:
+    """Return whether a text has a gold answer in it, as whole words. "$25" is not in "$250" or in "$25.50"."""
+    return f" {gist(gold).casefold()} " in f" {gist(text).casefold()} "
 
 
 def own_match(text: str, gold: str, mark: DecimalMark) -> bool:

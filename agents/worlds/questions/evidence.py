@@ -2,26 +2,28 @@
 
     Product: Desk lamp; price: 24.00; dimmable: no
     Question: can you turn it down a bit?
-    Cell (similarity 21): dimmable: no
-    Memory (match 12, similarity 41): Is a bulb included? => Yes, one comes in the box.
+    Cell (match 88): dimmable: no
+    Memory (match 32, similarity 41): Is a bulb included? => Yes, one comes in the box.
     > answer: no from cell
 
-An adapter is trained on this very wording.
+A source's match is the checks' probability that it answers the question.
 """
 
 from collections.abc import Mapping, Sequence
 
 from agents.episode import AgentSettings, Recalled
 from agents.knowledge.cells import Cell, names_value, nearest_cell
-from agents.knowledge.documents import Passage
+from agents.knowledge.passages import Passage
 from agents.words import content_words
-from agents.worlds.questions.answers import LETTERS, reply_in
+from agents.worlds.questions import sources
+from agents.worlds.questions.answers import LETTERS
+from agents.worlds.questions.sources import LIKELY, Source
 from agents.worlds.questions.stream import Question, Stream
 
 CELL = "cell"
-"""What an adapter calls the value nearest to the question. The embedder picks it far better than a small model."""
-_LEAST_SIMILARITY = 0.3
-"""A source whose cosine with the question is under this is not shown."""
+"""What an adapter calls the value that bears on the question. The checks pick it far better than a small model."""
+_WORTH_SHOWING = 0.3
+"""The least match of a source for a customer. On a benchmark, where a guess may pay, it is the least cosine."""
 _SHOWN_COLUMNS = 14
 
 
@@ -32,49 +34,67 @@ class Evidence:
         question: Question,
         settings: AgentSettings,
         recalled: Sequence[Recalled],
-        passage: tuple[Passage, float] | None,
+        passages: Sequence[tuple[Passage, float]],
         may_search: bool,
     ) -> None:
-        """`passage` is the latest one that was found, with its cosine."""
+        """`passages` are the candidates from the documents, each with its cosine."""
         self.stream, self.question, self.settings, self.may_search = stream, question, settings, may_search
+        self.for_a_customer = stream.answers_need_a_source
         table = stream.products
         self.product = question.product
         if table and not self.product:
             self.product = table.mentioned_in(question.text)
         self.whole_row = table.rows[self.product] if table and self.product else {}
         self.row = _relevant_columns(self.whole_row, question.text)
-        self.cell = None if settings.briefing else nearest_cell(self.whole_row, question.text)
 
-        near = [entry for entry in recalled if entry.similarity >= _LEAST_SIMILARITY]
-        self.memory = next((entry for entry in near if entry.match is not None), None)
-        self.lesson = next((entry for entry in reversed(near) if entry.match is None), None)
-        if stream.answers_need_a_source:
-            self._drop_entries_about_other_products()
-        if self.lesson and self.memory and self.lesson.text.lower() in self.memory.answer.lower():
-            self.lesson = None
+        entries = [entry for entry in recalled if not self._is_about_another_product(entry)]
+        advice = next((entry for entry in entries if entry.match is not None), None)
+        self.memory = self._if_worth_showing(sources.from_advice(advice, self.for_a_customer) if advice else None)
+        self.cell: Cell | None = None
+        self.lesson: Source | None = None
+        """A lesson, or advice on another question."""
+        self.passage: Source | None = None
+        # Advice on this very question may be a correction, so no other source is offered beside it.
+        if not (self.for_a_customer and self.memory and self.memory.check.match >= LIKELY):
+            self.cell = None if settings.briefing else nearest_cell(self.whole_row, question.text)
+            self.lesson = self._if_worth_showing(self._best_lesson(entries))
+            self.passage = self._if_worth_showing(sources.from_documents(question.text, passages))
 
-        self.passage, self.passage_similarity = None, 0.0
-        if passage and passage[1] >= _LEAST_SIMILARITY:
-            self.passage, self.passage_similarity = passage
-
-    def _drop_entries_about_other_products(self) -> None:
-        """Drop advice whose question names another product, and a lesson that names only other products' values."""
+    def _is_about_another_product(self, entry: Recalled) -> bool:
+        """Return whether advice was on a question that names another product, or a lesson names only others' values."""
         table = self.stream.products
-        if not table:
-            return
-        fitting = (None, self.product, table.mentioned_in(self.question.text))
-        if self.memory and table.mentioned_in(self.memory.question) not in fitting:
-            self.memory = None
-        if self.lesson and self.whole_row and table.values_in(self.lesson.text):
-            text = self.lesson.text
-            if not any(names_value(text, value) for value in self.whole_row.values()):
-                self.lesson = None
+        if not (table and self.for_a_customer):
+            return False
+        if entry.question:
+            return table.mentioned_in(entry.question) not in (
+                None,
+                self.product,
+                table.mentioned_in(self.question.text),
+            )
+        if not (self.whole_row and table.values_in(entry.text)):
+            return False
+        return not any(names_value(entry.text, value) for value in self.whole_row.values())
+
+    def _best_lesson(self, entries: Sequence[Recalled]) -> Source | None:
+        """On a benchmark, a model may reason from the nearest lesson, though that holds no answer by itself."""
+        checked = sources.from_what_was_told(self.question.text, entries, self.for_a_customer)
+        if self.for_a_customer or (checked and checked.cited.kind == "advice" and checked.check.match >= LIKELY):
+            return checked
+        nearest = next((entry for entry in entries if not entry.question), None)
+        if not nearest or (self.memory and nearest.text.lower() in self.memory.cited.text.lower()):
+            return None
+        return sources.as_statement(nearest, self.for_a_customer)
+
+    def _if_worth_showing(self, source: Source | None) -> Source | None:
+        if source is None or source.check.match >= _WORTH_SHOWING:
+            return source
+        return source if not self.for_a_customer and source.similarity >= _WORTH_SHOWING else None
 
     @property
     def columns(self) -> dict[str, str]:
         """The product's columns that can be pointed at, by what a command calls them."""
-        if self.cell:
-            return {CELL: self.cell.column}
+        if not self.settings.briefing:
+            return {CELL: self.cell.column} if self.cell else {}
         return {name: name for name in self.row if name != "title"}
 
     @property
@@ -110,25 +130,26 @@ class Evidence:
         if cell:
             lines.append(f"Cell (similarity {_percent(cell.similarity)}): {self._cell(cell, 20)}")
         if memory:
-            figures = f"match {_percent(memory.match or 0)}, similarity {_percent(memory.similarity)}"
-            text = f"{self._cut(memory.question, 30)} => {self._cut(reply_in(memory.answer), 22)}"
-            lines.append(f"Memory ({figures}): {text}")
+            text = f"{self._cut(memory.heading, 30)} => {self._cut(memory.text, 22)}"
+            lines.append(f"Memory ({_figures(memory)}): {text}")
         if passage:
             text = f"{self._cut(passage.heading, 30)} => {self._cut(passage.text, 70)}"
-            lines.append(f"Passage (similarity {_percent(self.passage_similarity)}): {text}")
+            lines.append(f"Passage ({_figures(passage)}): {text}")
         if lesson:
             text = self._cut(lesson.text, 32)
             about = nearest_cell(self.whole_row, lesson.text) if cell else None
             if about:
                 text += f" [{self._cell(about, 9)}]"
-            lines.append(f"Lesson (similarity {_percent(lesson.similarity)}): {text}")
+            lines.append(f"Lesson ({_figures(lesson)}): {text}")
         return lines
 
     def _cut(self, text: str, words: int) -> str:
         """Return the first words of a text, since time goes with tokens. A briefed model gets ten times as many."""
         if self.settings.briefing:
             words *= 10
-        return " ".join(text.split()[:words])[: 12 * words]
+        kept = " ".join(text.split()[:words])
+        # A character of a script without spaces takes a small model two or three tokens.
+        return kept[: words * (12 if kept.isascii() or " " in kept[:40] else 1)]
 
     def _cell(self, cell: Cell, words: int) -> str:
         """A small model cannot tell whether the question has the cell's value in it, so it is told."""
@@ -138,6 +159,11 @@ class Evidence:
     def _described(self, row: Mapping[str, str]) -> str:
         values = [value if name == "title" else f"{name}: {value}" for name, value in row.items()]
         return "; ".join(self._cut(value, 9) for value in values)
+
+
+def _figures(source: Source) -> str:
+    similarity = f"similarity {_percent(source.similarity)}"
+    return f"match {_percent(source.check.match)}, {similarity}" if source.check.match else similarity
 
 
 def _percent(share: float) -> str:

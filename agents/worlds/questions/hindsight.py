@@ -64,9 +64,9 @@ def _relevant_sources(question: Question, evidence: Evidence) -> list[str]:
     sources = []
     if question.column and not question.guessable:
         sources += cells
-    if memory and question.knowledge and _tells(question, memory.question):
+    if memory and question.knowledge and _tells(question, memory.heading):
         sources.append("memory")
-    if memory and not question.knowledge and _says_the_same(question, memory.answer, memory.similarity):
+    if memory and not question.knowledge and _says_the_same(question, memory.cited.text, memory.similarity):
         sources.append("memory")
     if passage and _contains_the_answer(question, passage.text):
         sources.append("passage")

@@ -1,17 +1,19 @@
 """Short commands such as `use: memory`, by which a model names a source and the customer gets that source's words."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from agents.episode import Citation, CitationKind, Recalled
+from agents.episode import Citation
 from agents.knowledge.products import NOTHING, ProductTable, rows_of
-from agents.worlds.questions.answers import own_verdict, reply_in
 from agents.worlds.questions.commands import ANSWER, USE, VERDICTS
 from agents.worlds.questions.evidence import Evidence
+from agents.worlds.questions.sources import Source
 
 USE_MEMORY = f"{USE} memory"
 USE_RESULTS = f"{USE} results"
 _NAMED_PRODUCTS = 3
+_LEAST_FOR_A_VERDICT = 0.7
+"""A yes or no is said only above this probability, even if the agent never asks."""
 _FORM = re.compile(rf"{USE} .+|{ANSWER} (?:yes|no)(?: from .+)?")
 
 
@@ -24,6 +26,10 @@ class Pointer:
     reply: str
     """The text for the customer."""
     sources: tuple[Citation, ...] = ()
+    checked: float | None = None
+    """The checks' probability that it is right. None if no check applies."""
+    quotes: bool = False
+    """Whether it leaves the customer to find the answer in a source's words."""
 
 
 def could_be_pointer(command: str) -> bool:
@@ -36,20 +42,32 @@ def pointers_to(evidence: Evidence) -> dict[str, Pointer]:
     found = {f"{ANSWER} {word}": Pointer(f"{ANSWER} {word}", f"{word.capitalize()}.") for word in VERDICTS}
     for called, column in evidence.columns.items():
         found |= _to_cell(evidence, called, column)
-    memory, lesson, passage = evidence.memory, evidence.lesson, evidence.passage
-    if memory:
-        found[USE_MEMORY] = _verbatim(_cite("advice", memory, memory.answer))
-    if lesson:
-        cited = _cite("lesson", lesson, lesson.text)
-        found |= _verdicts("lesson", lesson.text, cited)
-        found[f"{USE} lesson"] = _verbatim(cited)
-    if passage:
-        place = ", ".join(filter(None, (passage.place, passage.heading)))
-        cited = Citation("passage", passage.text, place)
-        found[f"{USE} passage"] = _verbatim(cited)
-        if not own_verdict(passage.text):
-            found |= _verdicts("passage", passage.text, cited)
+    if memory := evidence.memory:
+        command = " ".join(f"{ANSWER} {memory.cited.text}".split())
+        found[USE_MEMORY] = Pointer(command, memory.quotation, (memory.cited,), memory.check.match)
+    for called, source in (("lesson", evidence.lesson), ("passage", evidence.passage)):
+        if source:
+            found |= _to_text(evidence, called, source)
     return found
+
+
+def _to_text(evidence: Evidence, called: str, source: Source) -> dict[str, Pointer]:
+    """Return the pointers at a passage or a lesson. The check decides the yes or no, whichever the model writes.
+
+    If it is unsure, a customer gets the quotation alone. On a benchmark the model's own yes or no then stands.
+    """
+    check, cited, use = source.check, (source.cited,), f"{USE} {called}"
+    as_written = _verdicts(called, source.quotation, source.cited)
+    word, chance = max(("yes", check.yes), ("no", check.no), key=lambda each: each[1])
+    if chance >= max(evidence.settings.ask_below, _LEAST_FOR_A_VERDICT):
+        checked = replace(as_written[f"{ANSWER} {word} from {called}"], checked=chance)
+        return dict.fromkeys((*as_written, use), checked)
+    quotation = Pointer(" ".join(f"{ANSWER} {source.quotation}".split()), source.quotation, cited, quotes=True)
+    if not evidence.for_a_customer:
+        return as_written | {use: quotation}
+    # Advice has lost its own yes or no, so its other words may not settle a question that needs one.
+    match = check.match - check.yes - check.no if source.cited.kind == "advice" else check.match
+    return dict.fromkeys((*as_written, use), replace(quotation, checked=match))
 
 
 def pointer_to_results(table: ProductTable, query: str, result: str) -> Pointer | None:
@@ -93,11 +111,3 @@ def _verdicts(source: str, statement: str, cited: Citation) -> dict[str, Pointer
 
 def _answer(reply: str, short: str) -> str:
     return " ".join(f"{ANSWER} {reply} | {short}".split())
-
-
-def _verbatim(cited: Citation) -> Pointer:
-    return Pointer(" ".join(f"{ANSWER} {cited.text}".split()), reply_in(cited.text), (cited,))
-
-
-def _cite(kind: CitationKind, recalled: Recalled, text: str) -> Citation:
-    return Citation(kind, text, recalled.question, recalled.id, recalled.given)

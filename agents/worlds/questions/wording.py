@@ -70,6 +70,10 @@ class QuestionWording(Wording):
         pointer = self.game.pointers().get(command)
         return pointer.reply if pointer else command
 
+    def checked_confidence(self, command: str) -> float | None:
+        pointer = self.game.pointers().get(command)
+        return pointer.checked if pointer else None
+
     def confidence(self, command: str, probability: SpanProbability) -> float:
         query = self._query(command)
         if query and self.game.stream.answers_need_a_source and query.finds_other_things():
@@ -77,7 +81,7 @@ class QuestionWording(Wording):
         if query:
             return query.chance(probability)
         pointer = self.game.pointers().get(command)
-        if pointer and self.trained_to_point:
+        if pointer and (self.trained_to_point or pointer.checked is not None):
             return confidence.in_pointer(self.game.evidence(), command, pointer, probability)
         return confidence.in_own_words(command, probability)
 

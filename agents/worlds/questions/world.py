@@ -7,13 +7,13 @@ from typing import Self
 
 from agents.credit.efca import Patterns
 from agents.episode import AgentSettings, Recalled, Task
-from agents.knowledge.documents import Passage
 from agents.knowledge.paragraphs import best_paragraph
+from agents.knowledge.passages import Passage
 from agents.worlds.protocol import Outcome, World
 from agents.worlds.questions import answers
 from agents.worlds.questions.advising import QuestionAdvising
 from agents.worlds.questions.answers import LETTERS, Answer, read_answer, write_short
-from agents.worlds.questions.commands import ANSWER, MAX_SEARCHES, SEARCH, USE, is_sql
+from agents.worlds.questions.commands import ANSWER, MAX_SEARCHES, SEARCH, USE, VERDICTS, is_sql
 from agents.worlds.questions.evidence import Evidence
 from agents.worlds.questions.pointers import USE_RESULTS, Pointer, could_be_pointer, pointer_to_results, pointers_to
 from agents.worlds.questions.stream import Stream
@@ -21,6 +21,7 @@ from agents.worlds.questions.teaching import QuestionTeaching
 from agents.worlds.questions.wording import SCHEMA, QuestionWording, may_use_own_words, wording_of
 
 MAX_STEPS = 8
+_CANDIDATE_PASSAGES = 6
 PATTERNS = Patterns(positive=("^Found",), negative=("^Error",))
 
 
@@ -44,7 +45,7 @@ class QuestionWorld(World):
         self._results: Pointer | None = None
         """If the last step was a query of the products, the pointer at what it found."""
         self._evidence: Evidence | None = None
-        """Kept until the next step, since finding it takes the embedder."""
+        """Kept until the next step, since finding it takes the checks."""
 
     def _opening(self) -> str:
         question, products = self.question, self.stream.products
@@ -70,13 +71,11 @@ class QuestionWorld(World):
     def evidence(self) -> Evidence:
         """Return the sources that an agent which points can see after the steps so far."""
         if self._evidence is None:
-            passage = None
-            if self._passages:
-                passage = self._passages[-1]
-            elif self.stream.documents and self.has_tools:
-                passage = self.stream.documents.best(self.question.text)
+            passages = list(self._passages[-1:])
+            if not passages and self.stream.documents and self.has_tools:
+                passages = self.stream.documents.candidates(self.question.text, _CANDIDATE_PASSAGES)
             self._evidence = Evidence(
-                self.stream, self.question, self._settings, self._recalled, passage, self._may_search()
+                self.stream, self.question, self._settings, self._recalled, passages, self._may_search()
             )
         return self._evidence
 
@@ -111,8 +110,24 @@ class QuestionWorld(World):
         pointer = self.pointers().get(action) if could_be_pointer(action) else None
         if pointer:
             outcome = self.step_as_written(pointer.command)
+            if outcome.ending == "lost" and self.stream.answers_need_a_source:
+                outcome = self._grade_quotation(pointer, outcome)
             return replace(outcome, command=pointer.command, reply=pointer.reply, sources=pointer.sources)
         return self.step_as_written(action)
+
+    def _grade_quotation(self, pointer: Pointer, lost: Outcome) -> Outcome:
+        """A quotation is right if it holds the gold answer. A bare yes or no cannot be looked for in it."""
+        question = self.question
+        if not (pointer.quotes and isinstance(question.short, str)):
+            return lost
+        gold = question.short
+        if gold in VERDICTS:
+            gold = answers.without_verdict(question.long)
+        if gold and answers.holds(pointer.reply, gold):
+            return replace(lost, reward=1.0, ending="won")
+        if question.short in VERDICTS and not answers.own_verdict(pointer.reply):
+            return replace(lost, ending="ungraded")
+        return lost
 
     def step_as_written(self, action: str) -> Outcome:
         """Play a search or an answer, whose words are never taken for a pointer."""
@@ -141,11 +156,12 @@ class QuestionWorld(World):
             self._results = pointer_to_results(products, text, result)
             return result
         if self.stream.documents:
-            found = self.stream.documents.best(text, [passage for passage, _ in self._passages])
+            found = self.stream.documents.candidates(text, 1, [passage for passage, _ in self._passages])
             if not found:
                 return "Error: every passage has been shown."
-            self._passages += (found,)
-            return f"Found: {found[0].heading}: {' '.join(found[0].text.split())}"
+            self._passages += tuple(found)
+            passage, _ = found[0]
+            return f"Found: {passage.heading}: {' '.join(passage.text.split())}"
         if products:
             return products.search(text)
         index = best_paragraph(self.question.paragraphs, text, self._paragraphs_shown)
