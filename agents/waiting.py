@@ -33,19 +33,29 @@ def watched(watcher: Watcher, on_end: Callable[[], None] = lambda: None) -> Iter
         _watchers.reset(token)
 
 
-def wait_for(work: Callable[[], T], what: str, timeout: float | None = None) -> T:
-    """Do `work` in a thread, which is abandoned if a watcher raises, or with TimeoutError after `timeout` seconds."""
+def in_background(work: Callable[[], T]) -> "Future[T]":
+    """Do `work` in a thread that does not keep the program from ending."""
     result: Future[T] = Future()
-    abandoned, started = threading.Event(), time.monotonic()
 
     def run() -> None:
-        _thread.abandoned = abandoned
         try:
             result.set_result(work())
         except BaseException as error:
             result.set_exception(error)
 
     threading.Thread(target=run, daemon=True).start()
+    return result
+
+
+def wait_for(work: Callable[[], T], what: str, timeout: float | None = None) -> T:
+    """Do `work` in a thread, which is abandoned if a watcher raises, or with TimeoutError after `timeout` seconds."""
+    abandoned, started = threading.Event(), time.monotonic()
+
+    def run() -> T:
+        _thread.abandoned = abandoned
+        return work()
+
+    result = in_background(run)
     try:
         while not wait([result], _POLL_SECONDS).done:
             seconds = time.monotonic() - started

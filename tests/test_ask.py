@@ -90,8 +90,8 @@ def test_an_exact_repeat_is_a_rules_step_and_needs_no_model(desk, teach, mock, t
 def test_advice_on_one_product_settles_nothing_about_another(teach, ask, mock):
     teach("Is it waterproof?", "Yes, it is coated.", "B7")
     assert ask("Is it waterproof?", "ask:", product="B8").request and "coated" not in last_prompt(mock)
-    teach("Is it new?", "The shop opened last week.")
-    assert ask("Is it new?", "ask:", product="B8").request
+    teach("Is there a guarantee?", "Our repairs have one.")
+    assert ask("Is there a guarantee?", "ask:", product="B8").request
 
 
 @pytest.mark.parametrize(
@@ -116,7 +116,7 @@ def test_the_model_points_and_the_words_come_from_the_source(ask, question, prod
 
 
 def test_a_model_that_writes_no_command_hands_the_question_over(ask):
-    assert ask("Why?", *["Hm."] * 4).request
+    assert ask("Why is the sky blue?", *["Hm."] * 4).request
 
 
 def test_a_correction_holds_and_the_outdated_answer_is_shown_no_more(desk, teach, ask, mock):
@@ -298,7 +298,9 @@ def test_the_commands_share_a_lasting_bank_and_its_files(cli, mock, tmp_path):
     first = ask(PARKING, "ask:", "--bank", "shop", "--products", table, "--keep")
     table.unlink()
     assert (first["answer"], first["sources"]) == (None, [])
-    assert cli("inbox", "list", "--json") == [{"id": first["request"], "question": PARKING, "bank": "shop"}]
+    assert cli("inbox", "list", "--json") == [
+        {"id": first["request"], "question": PARKING, "bank": "shop", "alike": []}
+    ]
     assert "Remembered: Yes!" in cli("inbox", "answer", first["request"], FREE).stdout
     again = ask("where can i park", "use: memory", "--bank", "shop")
     assert (again["answer"], again["request"], again["sources"][0]["kind"]) == (FREE, None, "advice")
@@ -333,7 +335,9 @@ def test_http_asks_and_teaches_behind_the_login_and_the_origin_check(tmp_path, m
         ):
             assert (refused := client.post("/ask", content=body)).status_code == 400 and refused.json()["error"]
         id = client.post("/ask", json=question).json()["request"]
-        assert client.get("/inbox").json() == [{"id": id, "question": PARKING}]
+        assert client.get("/inbox").json() == [{"id": id, "question": PARKING, "bank": "default", "alike": []}]
+        assert client.post("/reply", json={"id": id}).json()["request"] == id
+        assert "whole question" in client.post("/ask", json={"question": "and on Sundays?"}).json()["answer"]
         for route, body in (("/ask", {"question": BROKEN}), ("/answer", {"id": id, "text": BROKEN})):
             refused = client.post(route, content=json.dumps(body))
             assert refused.status_code == 400 and "half of a character" in refused.json()["error"]
@@ -341,5 +345,8 @@ def test_http_asks_and_teaches_behind_the_login_and_the_origin_check(tmp_path, m
         assert client.post("/answer", json={"id": id, "text": FREE}).json() == first
         assert (again := client.post("/ask", json=question).json())["answer"] == FREE
         assert client.post("/correct", json={"id": again["id"], "text": "None."}).json()["answer"] == "None."
+        client.post("/ask", json={"question": "Do you ship to France?", "conversation": "ann"})
+        follow_up = client.post("/ask", json={"question": "what about Spain?", "conversation": "ann"})
+        assert follow_up.json()["question"] == "Do you ship to Spain?"
     finally:
         app.kill()

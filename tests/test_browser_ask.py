@@ -1,6 +1,7 @@
 """The Ask tab in Chromium, with the starter for questions."""
 
 import re
+import socket
 
 import pytest
 from playwright.sync_api import expect
@@ -22,11 +23,16 @@ def last(page):
     return page.locator("#chat .said:not(.customer)").last
 
 
-def ask(page, question):
-    said = page.locator("#chat .follow-up").count()
+def submit_question(page, question):
     page.locator("#question input").first.fill(question)
     page.keyboard.press("Enter")
+
+
+def ask(page, question):
+    said = page.locator("#chat .follow-up").count()
+    submit_question(page, question)
     expect(page.locator("#chat .follow-up")).to_have_count(said + 1)
+    expect(page.locator("#busy")).to_be_hidden()
     return last(page)
 
 
@@ -115,3 +121,52 @@ def test_switch_on_does_what_it_says_even_if_the_page_is_out_of_date(open_page, 
         writer.set_state(old, "on")
     button(page, "Switch on").click()
     expect(page.locator(".bank tr[data-pick] td:last-child")).to_have_text(["replaced", "on"])
+
+
+def test_a_conversation_and_its_like_requests_in_the_inbox(open_page, app):
+    Workspace(app.home).bank("talk")
+    page = open_page(settings=False)
+    page.goto(f"http://127.0.0.1:{app.port}/#/ask/talk")
+    expect(field(page, "Memory bank")).to_have_value("talk")
+    submit_question(page, "Hello!")
+    expect(last(page)).to_contain_text("What would you like to know?")
+    ask(page, "Do you ship to <b>France</b>?")
+    ask(page, "Do you ship to Italy?")
+    ask(page, "what about Spain?")
+    expect(turn(page, "what about Spain?")).to_contain_text("Understood as: Do you ship to Spain?")
+    ask(page, "Do you deliver to Spain?")
+    ask(page, "do you ship to spain")
+
+    visit(page, "inbox")
+    card = page.locator(".requests .card", has_text="Do you ship to Spain?")
+    expect(card).to_contain_text("Bank “talk” · 3 wait as one")
+    expect(page.locator(".requests")).to_contain_text("<b>France</b>")
+    card.click()
+    button(page.locator("#alike li", has_text="deliver"), "Answer apart").click()
+    expect(card).to_contain_text("2 wait as one")
+    field(page, "Your answer").fill("Yes, in 5 days.")
+    button(page, "Answer").click()
+    expect(card).to_have_count(0)
+
+    visit(page, "ask")
+    expect(last(page).locator(".reply")).to_have_text("Yes, in 5 days.")
+    button(ask(page, "Do you ship to Spain?"), "Mark right").click()
+    expect(page.locator("#wrong-rate")).to_contain_text("0 of n = 1")
+
+
+def test_cancel_gives_the_question_back_and_stores_nothing(open_page, app):
+    (workspace := Workspace(app.home)).bank("cancelled")
+    page = open_page(settings=False)
+    page.goto(f"http://127.0.0.1:{app.port}/#/ask/cancelled")
+    expect(field(page, "Memory bank")).to_have_value("cancelled")
+    unfold(page, "Agent")
+    unfold(page, "Model and sampling")
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        field(page, "Endpoint").fill(f"http://127.0.0.1:{silent.getsockname()[1]}/v1")
+        field(page, "Base model").fill("m")
+        submit_question(page, "Is there a lift?")
+        expect(page.locator("#chat")).to_contain_text("It has not answered yet")
+        button(page, "Cancel").click()
+        expect(page.locator("#question input").first).to_have_value("Is there a lift?")
+    expect(page.locator("#chat .turn")).to_have_count(0)
+    assert workspace.episodes.asked_of("cancelled") == []

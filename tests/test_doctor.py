@@ -14,6 +14,7 @@ def test_doctor_tells_what_is_missing_and_changes_nothing(tmp_path, monkeypatch)
     found = {each["name"]: each for each in json.loads(command("doctor", "--json").stdout)}
     assert (found["4-bit"]["found"], found["4-bit"]["remedy"]) == ("NF4 works", "")
     assert "is not cached" in found["model"]["found"] and "online" in found["model"]["remedy"]
+    assert "not cached" in found["checks"]["found"] and "squad2" in found["checks"]["found"]
     assert found["webshop"]["remedy"].endswith("data add webshop FOLDER")
     assert not (tmp_path / "home").exists()
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")

@@ -171,6 +171,12 @@ class Executor:
         elif forced := asking.overrule(self.world, self.episode):
             self._force(forced)
 
+    def repeat_or_ask(self) -> None:
+        """Take the next turn without the policy: repeat earlier advice on this very task, or else ask."""
+        self.settle_without_model()
+        if self.phase == "act":
+            self._force(Advice(self.world.advising.usual_question))
+
     def _force(self, request: Advice) -> None:
         self._add_advice("model", asking.request_line(self.world, request.question), request)
 

@@ -35,8 +35,8 @@ class Embedder(Protocol):
 class SentenceEmbedder:
     """A sentence-transformers model, on the CPU so that a GPU is left to the language model. It loads once."""
 
-    def __init__(self) -> None:
-        self.name = os.environ.get("AGILE_EMBEDDER") or DEFAULT_EMBEDDER
+    def __init__(self, name: str | None = None) -> None:
+        self.name = name or os.environ.get("AGILE_EMBEDDER") or DEFAULT_EMBEDDER
         self.revision = DEFAULT_EMBEDDER_REVISION if self.name == DEFAULT_EMBEDDER else None
 
     def load(self, progress: Callable[[str], None] | None = None) -> None:

@@ -1,7 +1,7 @@
 """Asks and teaches an agent, as the commands `ask` and `inbox` do."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,8 @@ from agents.specs import AgentSpec
 from agents.validation import parse
 from agents.worlds import OWN_QUESTIONS
 from playground.workspace import Workspace
-from playground.workspace.assistant import Assistant, Reply
+from playground.workspace.assistant import Assistant, Reply, reply_of
+from playground.workspace.inbox import items
 from playground.workspace.models import shared_models
 from playground.workspace.session import Sessions
 from playground.workspace.setup import APP_AGENT, DEFAULT_BANK
@@ -43,14 +44,25 @@ class Helpdesk:
         known = self._assistant.knowledge(bank)
         self._knowledge = self._assistant.with_files(known, Path(products) if products else None, files)
 
-    def ask(self, question: str, product: str | None = None) -> Reply:
-        """The reply has either an `answer` with its `sources`, or the id of a `request` that waits for you."""
-        return self._assistant.ask(question, self._bank, product, self._knowledge, self._agent)
+    def ask(self, question: str, product: str | None = None, conversation: str | None = None) -> Reply:
+        """The reply has either an `answer` with its `sources`, or the id of a `request` that waits for you.
+
+        A follow-up is read after the bank's latest question. To keep customers apart, give each a `conversation`.
+        """
+        return self._assistant.ask(question, self._bank, product, self._knowledge, self._agent, conversation)
+
+    def reply(self, id: int) -> Reply:
+        """Return what has come of a question by now."""
+        return self._assistant.reply(id)
 
     def inbox(self) -> list[Reply]:
-        """This bank's requests that wait, oldest first."""
-        waiting = (self._workspace.episodes.get(each.episode) for each in self._workspace.episodes.requests())
-        return [self._assistant.reply(each.id) for each in waiting if each.setup.bank == self._bank]
+        """This bank's requests that wait, oldest first. Like requests are one, with the others' words in `alike`."""
+        episodes = self._workspace.episodes
+        return [
+            replace(reply_of(episodes.get(first.episode)), alike=tuple(request.question for request in rest))
+            for first, *rest in items(episodes.requests())
+            if first.bank == self._bank
+        ]
 
     def answer(self, request: int, text: str) -> Reply:
         """Answer a request, or decline it with empty text. The reply has the `lesson` that was drawn, if any."""

@@ -9,9 +9,10 @@ import typer
 from agents.errors import require
 from agents.worlds import OWN_QUESTIONS
 from playground.cli.choices import AskingAgent, DocumentPaths
-from playground.cli.options import Bank, Place, PlayDevice, finish, grouped, subcommands
+from playground.cli.options import Bank, Place, PlayDevice, finish, grouped, progress, subcommands
 from playground.workspace.assistant import Assistant, Reply
 from playground.workspace.citations import describe_source
+from playground.workspace.inbox import items, separate, summary
 from playground.workspace.models import Models
 from playground.workspace.session import Sessions
 from playground.workspace.setup import DEFAULT_BANK
@@ -33,7 +34,7 @@ def ask(
     device: PlayDevice = "auto",
 ) -> None:
     """Answer a question from a memory bank, products and documents. What it does not know waits in the inbox."""
-    assistant = Assistant(Sessions(place.workspace(), Models(lambda: False, device)))
+    assistant = Assistant(Sessions(place.workspace(), Models(lambda: False, device, _show_download)))
     knowledge = assistant.with_files(assistant.knowledge(bank), products, documents or [])
     (spec := replace(spec, advice=spec.advice or "person")).refuse_unused(OWN_QUESTIONS)
     require(spec.advice != "off", "A typed question needs someone to ask. Leave out --advice off.")
@@ -45,20 +46,19 @@ def ask(
 @inbox.command("list")
 @grouped
 def list_requests(place: Place) -> None:
-    """List the waiting requests, oldest first."""
-    episodes = place.workspace().episodes
-    found = [
-        {"id": each.episode, "question": each.question, "bank": episodes.get(each.episode).setup.bank}
-        for each in episodes.requests()
-    ]
-    lines = [f"{each['id']:5} [{each['bank']}] {' '.join(str(each['question']).split())}" for each in found]
-    finish(place.as_json, found, "\n".join(lines) or "No request is waiting.")
+    """List the waiting requests, oldest first. Those that wait as one are indented under their first."""
+    found, lines = items(place.workspace().episodes.requests()), []
+    for first, *rest in found:
+        count = f" ({len(rest) + 1} waiting)" if rest else ""
+        lines.append(f"{first.episode:5} [{first.bank or 'no memory'}] {' '.join(first.question.split())}{count}")
+        lines += [f"{request.episode:11} {' '.join(request.question.split())}" for request in rest]
+    finish(place.as_json, [summary(item) for item in found], "\n".join(lines) or "No request is waiting.")
 
 
 @inbox.command()
 @grouped
 def answer(id: Id, text: str, place: Place) -> None:
-    """Answer a request. The answer is remembered, with any lesson that the agent draws from it."""
+    """Answer a request, and those that wait as one with it. The answer is remembered, with any lesson from it."""
     require(bool(text.strip()), "The answer is empty. To give none, use `inbox decline`.")
     _show(place, _assistant(place, id).answer(id, text))
 
@@ -77,6 +77,19 @@ def correct(id: Id, text: str, place: Place) -> None:
     _show(place, _assistant(place, id).correct(id, text))
 
 
+@inbox.command("separate")
+@grouped
+def separate_request(id: Id, place: Place) -> None:
+    """Take a request out of those that wait as one, so that it gets an answer of its own."""
+    separate(place.workspace(), id)
+    finish(place.as_json, {"id": id}, f"Request {id} now waits by itself.")
+
+
+def _show_download(status: str) -> None:
+    if status.startswith("Downloading"):
+        progress(status)
+
+
 def _assistant(place: Place, id: int) -> Assistant:
     workspace = place.workspace()
     workspace.check_not_in_use(id)
@@ -84,13 +97,25 @@ def _assistant(place: Place, id: int) -> Assistant:
 
 
 def _show(place: Place, reply: Reply) -> None:
+    if reply.parts:
+        text = "\n\n".join(f"Question: {part.question}\n{_outcome(part)}" for part in reply.parts)
+    elif reply.question != reply.message:
+        text = f"Understood as: {reply.question}\n{_outcome(reply)}"
+    else:
+        text = _outcome(reply)
+    finish(place.as_json, asdict(reply), text)
+
+
+def _outcome(reply: Reply) -> str:
     if reply.request:
         lines = [f"It does not know, and asks you. Answer with: inbox answer {reply.request} TEXT"]
     elif reply.answer is None:
         lines = ["Declined."]
+    elif reply.id is None:
+        lines = [reply.answer]
     elif reply.advised or reply.correction:
         lines = [f"Remembered: {reply.answer}", *([f"Lesson: {reply.lesson}"] if reply.lesson else [])]
     else:
         sources = "; ".join(map(describe_source, reply.sources)) or "none"
         lines = [reply.answer, "", f"Source: {sources}", f"If it is wrong: inbox correct {reply.id} TEXT"]
-    finish(place.as_json, asdict(reply), "\n".join(lines))
+    return "\n".join(lines)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import psutil
 
+from agents.models.checkers import CHECKERS
 from agents.models.embedder import SentenceEmbedder
 from agents.models.spec import DEFAULT_MODEL, DEFAULT_REVISION
 from playground.cli.options import Place, finish, grouped
@@ -83,6 +84,12 @@ def _models() -> Iterator[Finding]:
             yield Finding(
                 role, f"{name} is not cached", "Start the app once online, or point HF_HOME at a cache with it."
             )
+    missing = [checker.name for checker in CHECKERS if not cached(checker.name, checker.revision)]
+    if missing:
+        remedy = "Ask one question online, or point HF_HOME at a cache with them."
+        yield Finding("checks", f"not cached: {', '.join(missing)}", remedy)
+    else:
+        yield Finding("checks", f"all {len(CHECKERS)} checking models are cached")
 
 
 def _workspace(place: Place) -> Iterator[Finding]:

@@ -8,6 +8,7 @@ import gradio as gr
 from agents.errors import UserError, require
 from playground.ui import transcript
 from playground.ui.common import Values, button, keep_drafts, page_value, problem
+from playground.workspace.inbox import resolve_alike
 from playground.workspace.session import Session, Sessions
 from playground.workspace.streams import Streams
 
@@ -38,6 +39,13 @@ class AnswerBox:
         def answer(values: Values) -> None:
             episode, step = self.request(values)
             (session := sessions.get(episode)).answer(self.answer(values), step)
+            resolve_alike(sessions, episode)
+            go_on(session)
+
+        def decline(values: Values) -> None:
+            episode, step = self.request(values)
+            session = sessions.decline(episode, step)
+            resolve_alike(sessions, episode)
             go_on(session)
 
         def delegate(values: Values) -> None:
@@ -52,7 +60,7 @@ class AnswerBox:
         return [
             (self.sends, answer),
             ([self.delegate.click], delegate),
-            ([self.decline.click], lambda values: go_on(sessions.decline(*self.request(values)))),
+            ([self.decline.click], decline),
         ]
 
     def show(self, key: str, request: str) -> Values:

@@ -27,7 +27,7 @@ from playground.ui.teach.memory_page import MemoryPage
 from playground.ui.train.compare_page import ComparePage
 from playground.ui.train.runs_page import RunsPage
 from playground.ui.train.sweeps_page import SweepsPage
-from playground.workspace import Workspace
+from playground.workspace import Workspace, inbox
 from playground.workspace.assistant import Assistant
 from playground.workspace.groups import Groups
 from playground.workspace.microscope_jobs import MicroscopeJobs
@@ -44,7 +44,7 @@ def build_pages(sessions: Sessions, streams: Streams, opened: threading.Event) -
     microscope_jobs = MicroscopeJobs(workspace, models)
 
     def now() -> str:
-        return status(len(workspace.episodes.requests()), models.status)
+        return status(len(inbox.items(workspace.episodes.requests())), models.status)
 
     with (blocks := AppBlocks()):
         navigation, browser = Navigation(), BrowserMemory()
@@ -134,9 +134,4 @@ def _preload(workspace: Workspace, models: Models, opened: threading.Event) -> N
     opened.wait(_PAGE_FIRST_SECONDS)  # Importing torch would hold the first page up.
     with contextlib.suppress(UserError):
         models.loaded(resolve())
-        ready = models.status
-        try:
-            workspace.embedder.load(models.report)
-        finally:
-            if workspace.embedder.name in models.status:
-                models.report(ready)
+        models.load_aids(workspace.embedder)

@@ -14,6 +14,7 @@ from agents.validation import parse
 from playground.ui.access import Access
 from playground.workspace import Workspace
 from playground.workspace.assistant import Assistant
+from playground.workspace.inbox import items, summary
 from playground.workspace.setup import DEFAULT_BANK
 
 _MAX_BODY_BYTES = 1_000_000
@@ -24,6 +25,12 @@ class _Question:
     question: str
     bank: str = DEFAULT_BANK
     product: str | None = None
+    conversation: str | None = None
+
+
+@dataclass(frozen=True)
+class _Id:
+    id: int
 
 
 @dataclass(frozen=True)
@@ -38,10 +45,13 @@ def routes(access: Access, workspace: Workspace, assistant: Assistant, answered:
     def ask(body: Any) -> object:
         asked = parse(_Question, body, "The body")
         workspace.bank(asked.bank, create=False)
-        return asdict(assistant.ask(asked.question, asked.bank, asked.product))
+        return asdict(assistant.ask(asked.question, asked.bank, asked.product, conversation=asked.conversation or ""))
+
+    def reply(body: Any) -> object:
+        return asdict(assistant.reply(parse(_Id, body, "The body").id))
 
     def inbox(body: Any) -> object:
-        return [{"id": each.episode, "question": each.question} for each in workspace.episodes.requests()]
+        return [summary(item) for item in items(workspace.episodes.requests())]
 
     def answer(body: Any) -> object:
         given = parse(_Answer, body, "The body")
@@ -65,7 +75,7 @@ def routes(access: Access, workspace: Workspace, assistant: Assistant, answered:
 
         return Route(f"/api/{name}", endpoint, methods=[method])
 
-    posts = {"ask": ask, "answer": answer, "correct": correct}
+    posts = {"ask": ask, "reply": reply, "answer": answer, "correct": correct}
     return [route("inbox", "GET", inbox), *(route(name, "POST", work) for name, work in posts.items())]
 
 

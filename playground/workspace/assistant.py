@@ -1,6 +1,6 @@
 """Answers typed questions from a memory bank, a product table and documents, and learns from the person's advice.
 
-Each question is an episode, so one that waits is in the Inbox, and all can be looked at later.
+Each question of a message is an episode, so one that waits is in the Inbox, and all can be looked at later.
 """
 
 import os
@@ -11,16 +11,22 @@ from pathlib import Path
 
 from agents.episode import ANSWER, Citation, Episode
 from agents.errors import require, require_whole_characters
+from agents.knowledge import messages
+from agents.models.checkers import CHECKERS
 from agents.specs import AgentSpec, TaskSpec
+from agents.waiting import stop_if_abandoned, wait_for
 from agents.worlds import OWN_QUESTIONS
 from agents.worlds.filters import paths
 from agents.worlds.questions.answers import reply_in
 from agents.worlds.questions.own import documents_of, products_of
-from playground.workspace.episodes import Stored
+from playground.workspace import inbox
+from playground.workspace.conversation import WHOLE_QUESTION_PLEASE, Question, understand
+from playground.workspace.episodes import Message, Stored
 from playground.workspace.session import Session, Sessions
 from playground.workspace.setup import APP_AGENT, DEFAULT_BANK, Setup
 
 MAX_QUESTION = 4000
+_MAX_CONVERSATION = 200
 
 
 @dataclass(frozen=True)
@@ -42,8 +48,10 @@ class Knowledge:
 class Reply:
     """A question, and what has come of it so far."""
 
-    id: int
+    id: int | None
+    """None if the message had no question for the agent, as a greeting has none. Nothing is stored of that."""
     question: str
+    """As it was understood."""
     product: str | None
     answer: str | None
     """For the customer. None while it waits for you, and if you declined."""
@@ -57,6 +65,12 @@ class Reply:
     mark: bool | None
     """Whether you called its own answer right."""
     correction: str | None
+    message: str
+    """What the customer typed."""
+    parts: tuple["Reply", ...] = ()
+    """If the message had several questions, this has the reply to each."""
+    alike: tuple[str, ...] = ()
+    """In a list of requests, this has the other questions that wait as one with it."""
 
 
 class Assistant:
@@ -97,46 +111,123 @@ class Assistant:
         product: str | None = None,
         knowledge: Knowledge | None = None,
         agent: AgentSpec = APP_AGENT,
+        conversation: str | None = None,
     ) -> Reply:
-        """Put a question to the agent, which answers or asks. By default it uses the files kept with the bank."""
+        """Put a customer's message to the agent, which answers or asks.
+
+        A watcher (`agents.waiting.watched`) may cancel it. If it is cancelled or fails, nothing of it is kept.
+
+        Args:
+            question: The message. It may be a greeting, a follow-up or several questions.
+            bank: The memory bank's name.
+            product: The product that the message is about.
+            knowledge: The files to answer from. By default they are those kept with the bank.
+            agent: Who answers.
+            conversation: Names the customer whose latest question is the turn before. With None that is the bank's
+                latest question, and with an empty name there is no turn before.
+        """
         require(bool(question.strip()), "Type a question first.")
         require(len(question) <= MAX_QUESTION, f"A question can have up to {MAX_QUESTION:,} characters.")
+        require(
+            len(conversation or "") <= _MAX_CONVERSATION,
+            f"A conversation's name can have up to {_MAX_CONVERSATION} characters.",
+        )
         require_whole_characters(question, "The question")
         require_whole_characters(product or "", "The product")
-        where = (knowledge or self.knowledge(bank)).filters() | {"question": question.strip()}
-        where |= {"product": product.strip()} if product and product.strip() else {}
+        require_whole_characters(conversation or "", "The conversation's name")
+        message, product = question.strip(), (product or "").strip() or None
+        files = (knowledge or self.knowledge(bank)).filters()
+        before = self._turn_before(bank, conversation)
+
+        def read() -> list[Question] | str:
+            self._sessions.models.load_aids(messages.EMBEDDER)
+            return understand(message, product, before, products_of(files))
+
+        questions = wait_for(read, "the embedder")
+        if isinstance(questions, str):
+            return _unstored_reply(message, product, questions)
+        if any(len(each.text) > 2 * MAX_QUESTION for each in questions):  # Each follow-up quotes the one before.
+            return _unstored_reply(message, product, WHOLE_QUESTION_PLEASE)
         agent = replace(agent, memory=True, advice=agent.advice or "person", advice_limit=1)
-        setup = Setup(TaskSpec(OWN_QUESTIONS, None, where), agent, seed=0, bank=bank)
-        self._sessions.models.loaded(agent.player(setup.world))
-        session = self._sessions.start(setup)
-        executor = session.executor
+        sessions = self._play([_setup(each, files, agent, bank) for each in questions])
+
+        episodes = self._workspace.episodes
+        if [each.text for each in questions] != [message]:
+            episodes.keep_message(Message(message, tuple(session.id for session in sessions)))
+        if conversation:
+            episodes.set_latest_turn(bank, conversation, sessions[-1].id)
+        return self._reply_so_far(sessions[0])
+
+    def _turn_before(self, bank: str, conversation: str | None) -> list[Question]:
+        latest = self._workspace.episodes.latest_turn(bank, conversation)
+        filters = [stored.setup.tasks.where for stored in self._parts(latest)] if latest else []
+        return [Question(where["question"], where.get("product"), "exact" in where) for where in filters]
+
+    def _play(self, setups: Sequence[Setup]) -> list[Session]:
+        """Play each question until it is answered or waits. All of them are kept, or none is."""
+        models, episodes = self._sessions.models, self._workspace.episodes
+        started: list[Session] = []
+
+        def forget() -> None:
+            for session in started:
+                session.pause()
+                session.executor.memory = None  # A turn that is under way may yet get a model's advice.
+                episodes.remove(session.id)
+
+        def play() -> None:
+            models.loaded(setups[0].agent.player(OWN_QUESTIONS))
+            models.load_aids(*CHECKERS)
+            try:
+                for setup in setups:
+                    stop_if_abandoned()
+                    started.append(self._sessions.start(setup))
+                    self._play_one(started[-1])
+            except BaseException:
+                forget()  # After a cancel, this thread may have started an episode that the other never saw.
+                raise
+
         try:
-            while executor.phase == "act":
-                session.advance()
-                session.reflect()
-        finally:
-            if executor.phase == "act":  # The model failed, and nothing would ever take this question up again.
-                self._workspace.episodes.remove(session.id)
-        return _reply_so_far(session)
+            wait_for(play, "the agent")
+        except BaseException:
+            forget()
+            raise
+        return started
+
+    def _play_one(self, session: Session) -> None:
+        if "exact" in session.setup.tasks.where:
+            session.executor.repeat_or_ask()
+        while True:
+            stop_if_abandoned()
+            session.advance()  # After a turn taken by rule, this only consults the advisers and saves.
+            session.reflect()
+            if session.executor.phase != "act":
+                break
+        item = inbox.like_item(self._workspace, session)
+        stop_if_abandoned()
+        if item is not None:
+            self._workspace.episodes.set_item(session.id, item)
 
     def answer(self, id: int, text: str) -> Reply:
         """Give the person's answer to a waiting request, after which the agent reflects. An empty one declines.
 
+        It also resolves the requests that wait as one with this one.
         The same answer may be sent again, as after a lost connection. It is stored once.
         """
         session = self._sessions.get(id)
         with session.lock:
             if not _has_had_answer(session.executor.episode, text):
                 session.answer(text)
+        inbox.resolve_alike(self._sessions, id)
+        with session.lock:
             session.reflect()
-            return _reply_so_far(session)
+            return self._reply_so_far(session)
 
     def correct(self, id: int, text: str) -> Reply:
         """Store the right answer to a question, and switch off any advice that it replaces."""
         session = self._answered(id)
         with session.lock:
             session.correct(text)
-            return _reply_so_far(session)
+            return self._reply_so_far(session)
 
     def _answered(self, id: int) -> Session:
         session = self._sessions.get(id)
@@ -145,7 +236,21 @@ class Assistant:
         return session
 
     def reply(self, id: int) -> Reply:
-        return reply_of(self._workspace.episodes.get(id))
+        """Return what has come of the message that a question was in."""
+        return self._whole_reply(self._workspace.episodes.get(id))
+
+    def _reply_so_far(self, session: Session) -> Reply:
+        """The session's own episode is read, since another process may have changed the stored one by now."""
+        return self._whole_reply(replace(self._workspace.episodes.get(session.id), episode=session.executor.episode))
+
+    def _whole_reply(self, stored: Stored) -> Reply:
+        parts = [reply_of(part) for part in self._parts(stored)]
+        return _joined(reply_of(stored), parts) if len(parts) > 1 else parts[0]
+
+    def _parts(self, stored: Stored) -> list[Stored]:
+        """Return the episodes of all the questions that came in one message with this one."""
+        ids = stored.message.episodes if stored.message else [stored.id]
+        return [stored if id == stored.id else self._workspace.episodes.get(id) for id in ids]
 
     def history(self, bank: str, limit: int) -> list[Stored]:
         """Return the latest questions that were put to a bank, oldest first."""
@@ -163,9 +268,33 @@ def _has_had_answer(episode: Episode, text: str) -> bool:
     return said.strip() == text.strip()
 
 
-def _reply_so_far(session: Session) -> Reply:
-    """The session's own episode is read, since another process may have changed the stored one by now."""
-    return reply_of(Stored(session.id, session.stream, session.setup, session.executor.episode))
+def _setup(question: Question, files: dict[str, str], agent: AgentSpec, bank: str) -> Setup:
+    where = files | {"question": question.text}
+    if question.product:
+        where["product"] = question.product
+    if question.exact:
+        where["exact"] = "on"
+        agent = replace(agent, reflection=False)  # Its memory is read only for an exact repeat.
+    return Setup(TaskSpec(OWN_QUESTIONS, None, where), agent, seed=0, bank=bank)
+
+
+def _unstored_reply(message: str, product: str | None, answer: str) -> Reply:
+    return Reply(None, message, product, answer, None, (), False, None, None, None, message)
+
+
+def _joined(reply: Reply, parts: Sequence[Reply]) -> Reply:
+    """Return the reply to several questions, of which `reply` is one. It has no answer while any of them waits."""
+    waiting = next((part for part in parts if part.request), None)
+    whole = replace(waiting or reply, question=" ".join(part.question for part in parts), parts=tuple(parts))
+    if waiting or all(part.answer is None for part in parts):
+        return whole
+    answers = [f"{part.question}\n{part.answer or 'Sorry, we have no answer to this.'}" for part in parts]
+    return replace(
+        whole,
+        answer="\n\n".join(answers),
+        sources=tuple(source for part in parts for source in part.sources),
+        advised=all(part.advised for part in parts),
+    )
 
 
 def reply_of(stored: Stored) -> Reply:
@@ -183,6 +312,7 @@ def reply_of(stored: Stored) -> Reply:
         advice.lesson if advice else None,
         None if advice or episode.ending not in ("won", "lost") else episode.success,
         episode.correction,
+        stored.message.text if stored.message else episode.task.goal,
     )
 
 

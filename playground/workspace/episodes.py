@@ -22,6 +22,10 @@ from playground.workspace.setup import Setup
 T = TypeVar("T")
 State = Literal["open", "waiting", "ended"]
 _SET_LATEST = "INSERT OR REPLACE INTO tabs VALUES (?, ?)"
+_KEEP = "INSERT OR REPLACE INTO findings VALUES (?, ?)"
+_ITEM = (
+    "coalesce((SELECT json_extract(value, '$.item') FROM findings WHERE key = 'inbox/' || episodes.id), episodes.id)"
+)
 
 
 @dataclass(frozen=True)
@@ -42,12 +46,22 @@ class Origin:
 
 
 @dataclass(frozen=True)
+class Message:
+    """What a customer typed, where that is not simply the question of one episode."""
+
+    text: str
+    episodes: tuple[int, ...]
+    """One for each of its questions."""
+
+
+@dataclass(frozen=True)
 class Stored:
     id: int
     stream: int | None
     setup: Setup
     episode: Episode
     origin: Origin | None = None
+    message: Message | None = None
 
 
 @dataclass(frozen=True)
@@ -58,6 +72,11 @@ class Request:
     step: int
     task: str
     question: str
+    bank: str | None
+    """The memory bank that its answer goes into, if it has one."""
+    is_typed: bool
+    item: int
+    """The same for all requests that wait as one."""
 
     @property
     def key(self) -> str:
@@ -110,13 +129,17 @@ class EpisodeStore:
         self.database.write(f"UPDATE episodes SET {changes} WHERE id = ?", (*values.values(), id))
 
     def remove(self, id: int) -> None:
-        self.database.write("DELETE FROM episodes WHERE id = ?", (id,))
+        with self.database.transaction() as connection:
+            connection.execute("DELETE FROM episodes WHERE id = ?", (id,))
+            connection.execute("DELETE FROM recalls WHERE episode = ?", (id,))
 
     def get(self, id: int) -> Stored:
-        query = "SELECT stream, setup, episode, origin FROM episodes WHERE id = ?"
-        for stream, setup, episode, origin in self.database.read(query, (id,)):
+        query = """SELECT stream, setup, episode, origin, value
+            FROM episodes LEFT JOIN findings ON key = 'message/' || id WHERE id = ?"""
+        for stream, setup, episode, origin, message in self.database.read(query, (id,)):
             records = self.load(Setup, setup), self.load(Episode, episode)
-            return Stored(id, stream, *records, origin and self.load(Origin, origin))
+            typed = message and parse(Message, json.loads(message))
+            return Stored(id, stream, *records, origin and self.load(Origin, origin), typed)
         raise UserError(f"There is no episode {id} in this workspace.")
 
     def with_a_persons_move(self) -> list[Stored]:
@@ -131,6 +154,32 @@ class EpisodeStore:
         """The questions that were typed for a bank, newest first."""
         query = "SELECT id FROM episodes WHERE asked_of = ? ORDER BY id DESC LIMIT ?"
         return [self.get(id) for (id,) in self.database.read(query, (bank, limit))]
+
+    def keep_message(self, message: Message) -> None:
+        rows = [(f"message/{id}", json.dumps(asdict(message))) for id in message.episodes]
+        with self.database.transaction() as connection:
+            connection.executemany(_KEEP, rows)
+
+    def latest_turn(self, bank: str, conversation: str | None = None) -> Stored | None:
+        """Return the latest question that was typed for a bank, or the latest in one of its conversations."""
+        if conversation is None:
+            return next(iter(self.asked_of(bank, 1)), None)
+        query = """SELECT id FROM findings JOIN episodes ON id = json_extract(value, '$.latest')
+            WHERE key = ? AND asked_of = ?"""
+        rows = self.database.read(query, (f"conversation/{bank}/{conversation}", bank))
+        return self.get(rows[0][0]) if rows else None
+
+    def set_latest_turn(self, bank: str, conversation: str, id: int) -> None:
+        self.database.write(_KEEP, (f"conversation/{bank}/{conversation}", json.dumps({"latest": id})))
+
+    def marks(self, bank: str) -> tuple[int, int]:
+        """Return how many of the agent's own answers to typed questions were marked wrong, and marked at all."""
+        query = """SELECT total(NOT json_extract(result, '$.right')), count(*) FROM episodes
+            WHERE asked_of = ? AND state = 'ended'
+            AND json_extract(result, '$.right') IS NOT NULL AND NOT json_extract(result, '$.asked')
+            AND json_extract(episode, '$.ending') IN ('won', 'lost')"""
+        ((wrong, marked),) = self.database.read(query, (bank,))
+        return int(wrong), marked
 
     def forget_bank(self, bank: str) -> None:
         """Its episodes and streams stay, and go on without memory. A new bank of that name inherits nothing."""
@@ -154,10 +203,25 @@ class EpisodeStore:
 
     def requests(self, stream: int | None = None) -> list[Request]:
         """Oldest first: of one stream, or of everything. An imported episode cannot go on, so it asks for nothing."""
-        query = """SELECT id, steps, task, question FROM episodes
-            WHERE state = 'waiting' AND json_extract(origin, '$.kind') IS NOT 'import'
-            AND (? IS NULL OR stream = ?) ORDER BY id"""
-        return [Request(*row) for row in self.database.read(query, (stream, stream))]
+        return self._requests("(? IS NULL OR stream = ?)", stream, stream)
+
+    def requests_beside(self, id: int) -> list[Request]:
+        """Return the earlier requests of typed questions that share an episode's bank, product and `exact` filter."""
+        shared = "asked_of, json_extract(setup, '$.tasks.where.product', '$.tasks.where.exact')"
+        return self._requests(f"id < ? AND ({shared}) = (SELECT {shared} FROM episodes WHERE id = ?)", id, id)
+
+    def waiting_with(self, id: int) -> list[Request]:
+        """Return the other requests of the item that an episode's request is in, or was in until it was resolved."""
+        return self._requests(f"id != ? AND {_ITEM} = (SELECT {_ITEM} FROM episodes WHERE id = ?)", id, id)
+
+    def set_item(self, id: int, item: int) -> None:
+        self.database.write(_KEEP, (f"inbox/{id}", json.dumps({"item": item})))
+
+    def _requests(self, condition: str, *values: object) -> list[Request]:
+        bank = "iif(json_extract(setup, '$.agent.memory') AND origin IS NULL, json_extract(setup, '$.bank'), NULL)"
+        query = f"""SELECT id, steps, task, question, {bank}, asked_of IS NOT NULL, {_ITEM} FROM episodes
+            WHERE state = 'waiting' AND json_extract(origin, '$.kind') IS NOT 'import' AND {condition} ORDER BY id"""
+        return [Request(*row) for row in self.database.read(query, values)]
 
     def unfinished_games(self, limit: int) -> list[tuple[int, Result]]:
         """The latest games and forks whose last step was a request that has been resolved, so that they can go on."""

@@ -12,7 +12,7 @@ import time
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import psutil
 
@@ -23,6 +23,8 @@ from agents.errors import UserError
 from agents.models import libraries
 
 if TYPE_CHECKING:
+    from agents.models.checkers import Checker
+    from agents.models.embedder import Embedder
     from agents.models.model import LanguageModel
 
 T = TypeVar("T")
@@ -32,8 +34,11 @@ _SPARE_BYTES = 2 * 10**9
 
 
 class Models:
-    def __init__(self, training: Callable[[], bool], device: Device = "auto") -> None:
-        """`training` says whether a run is using the processor now."""
+    def __init__(
+        self, training: Callable[[], bool], device: Device = "auto", listener: Callable[[str], None] | None = None
+    ) -> None:
+        """`training` says whether a run is using the processor now. `listener` is told each new status."""
+        self._listener = listener
         self.device = device
         self.status = ""
         self.training = training
@@ -65,7 +70,19 @@ class Models:
         return resident.using(work)
 
     def report(self, status: str) -> None:
+        if self._listener and status != self.status:
+            self._listener(status)
         self.status = status
+
+    def load_aids(self, *aids: "Embedder | Checker[Any]") -> None:
+        """Load embedders or checking models. The status shows a download for as long as it lasts."""
+        for aid in aids:
+            earlier = self.status
+            try:
+                aid.load(self.report)
+            finally:
+                if aid.name in self.status:
+                    self.report("" if aid.name in earlier else earlier)
 
     def watch(self) -> None:
         while True:

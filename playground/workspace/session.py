@@ -135,10 +135,12 @@ class Session:
         with self._changing() as executor:
             executor.act(action if executor.world.wording.takes_blocks else " ".join(action.splitlines()), "person")
 
-    def answer(self, text: str, step: int | None = None) -> None:
+    def answer(self, text: str, step: int | None = None, reflect: bool = True) -> None:
         """Give the person's answer, or decline with none. With `step`, that must still be the waiting request."""
         require_whole_characters(text, "The answer")
         with self._changing(step) as executor:
+            if not reflect:
+                executor.episode.settings = replace(executor.episode.settings, reflection=False)
             executor.answer(text, "person", self.setup.agent.costs(self.setup.world)["person"])
 
     def let_expert_answer(self, step: int | None = None) -> None:

@@ -22,6 +22,8 @@ from agents.worlds.questions.stream import Question, Short, Stream
 
 WORLD = "own"
 WHOLE_LIST = "questions"
+EXACT = "exact"
+"""The stream, and so the memory, of a typed question that has the filter `exact=on`."""
 ADVICE_SCOPES = f"{WORLD}/{WHOLE_LIST}/"
 """What the scope of each piece of advice begins with. The rest is a product's id, or GENERAL."""
 _PARTS = ("train",) * 7 + ("valid",) + ("test",) * 2
@@ -38,10 +40,11 @@ class OwnQuestions(QuestionSource):
     """
 
     def __init__(self, data: Path | None, where: Mapping[str, str]) -> None:
-        super().__init__(where, ("products", "documents", "parts", "question", "product"))
+        super().__init__(where, ("products", "documents", "parts", "question", "product", "exact"))
         self._in_parts = selected(where, "parts", ("on", "off"), "off") == ["on"]
         if "question" in where:
-            self._streams = {WHOLE_LIST: _typed_question(where)}
+            typed = replace(_typed_question(where), name=EXACT if "exact" in where else WHOLE_LIST)
+            self._streams = {WHOLE_LIST: typed, typed.name: typed}
             return
         if data is None:
             raise UserError("Name your list of questions: --questions FILE, and --products FILE if there is a table.")

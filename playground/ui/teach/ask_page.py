@@ -4,9 +4,14 @@ Only `_draw` draws the conversation, and it runs once at a time. Every other eve
 controls and then has `_draw` run, so a late reply cannot bring back an older conversation.
 """
 
+import contextlib
 import functools
+import json
+import secrets
+import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
 from dataclasses import replace
 from typing import Any
 
@@ -14,6 +19,7 @@ import gradio as gr
 
 from agents.errors import UserError, require
 from agents.markup import escape
+from agents.waiting import Cancelled, in_background, watched
 from agents.worlds import OWN_QUESTIONS
 from playground.ui.agent_form import AgentForm
 from playground.ui.answer_box import AnswerBox
@@ -36,13 +42,14 @@ from playground.ui.teach import ask_view, stream_view
 from playground.ui.teach.bank_panel import NO_PRODUCT, BankPanel
 from playground.ui.teach.stream_form import StreamForm
 from playground.ui.teach.stream_panel import StreamPanel
-from playground.workspace.assistant import Assistant
+from playground.workspace.assistant import Assistant, Reply
 from playground.workspace.episodes import Stored
 from playground.workspace.session import Sessions
 from playground.workspace.setup import APP_AGENT, DEFAULT_BANK, Setup
 from playground.workspace.streams import Stream, Streams
 
 _SHOWN = 30
+_POLL_SECONDS = 0.5
 _STREAM = "stream."
 """The page's item is a bank's name, or this and a stream's id. No bank has a full stop in its name."""
 _TEACHING = {"correct": ("The right answer to", "Correct it"), "volunteer": ("Your advice on", "Tell it")}
@@ -56,6 +63,11 @@ class AskPage:
         """What the person has chosen to type, and for which episode, as in "answer 12" or "correct 7"."""
         self._traced = page_value()
         self._limit = page_value(str(_SHOWN))
+        self._asides = page_value("{}")
+        """The tab's messages that are not stored, such as greetings, as JSON by bank."""
+        self._working_on = page_value()
+        self._cancels: dict[str, threading.Event] = {}
+        """For each question that is being worked on, by its tab's `_working_on`, the event that cancels it."""
         self._drawn = page_value()
         self._changed_at = page_value()
         """An event sets this to have the conversation drawn."""
@@ -74,7 +86,9 @@ class AskPage:
             self._step = button("Step", visible=False)
             self._pause = button("Pause", visible=False)
         self._chat = clickable(elem_id="chat")
-        self._busy = gr.HTML(elem_classes="hide-empty")
+        with gr.Row(visible=False, elem_id="busy", elem_classes="toolbar") as self._busy_row:
+            self._busy = gr.HTML()
+            self._stop = button("Cancel")
         self._box = AnswerBox("Your answer")
         self._box.text.max_lines = 6  # An answer for a customer may have several lines.
         with gr.Row(visible=False, elem_id="teach", elem_classes="toolbar") as self._teach_row:
@@ -84,6 +98,7 @@ class AskPage:
             self._question = gr.Textbox(label="Question", max_lines=1, submit_btn="Ask", scale=3)
             # A table may have more products than are listed, so an id can be typed.
             self._product = gr.Dropdown([NO_PRODUCT], value="", label="About", allow_custom_value=True, visible=False)
+        self._wrong_rate = gr.HTML(elem_id="wrong-rate", elem_classes="hide-empty")
 
     def _lay_out_side(self) -> None:
         self._results = StreamPanel(self._workspace.episodes)
@@ -109,9 +124,10 @@ class AskPage:
         self._stream_only = [self._run, self._step, self._pause, self._results.box, box.delegate]
         chosen = [self._picked, self._traced, self._limit]
         views = [self._chat, self._teach_row, self._teach, self._question_row, *self._results.views, *box.views]
-        views += [self._run, self._step, self._pause, box.delegate, self._drawn]
+        views += [self._run, self._step, self._pause, box.delegate, self._wrong_rate, self._drawn]
         triggers = [self._route.timer.tick, self._changed_at.change, item.change]
-        gr.on(triggers, self._draw, {item, box.key, self._drawn, *chosen}, views, trigger_mode="always_last", **EVENT)
+        drawn_from = {item, box.key, self._drawn, self._asides, *chosen}
+        gr.on(triggers, self._draw, drawn_from, views, trigger_mode="always_last", **EVENT)
 
         settings = {*self._banks.inputs, *self._form.inputs, *self._agent.fields.values()}
         opened = [item, self._on_show, self._results.file, *chosen]
@@ -123,8 +139,9 @@ class AskPage:
         )
         self._on([self._form.start.click], self._new_stream, settings, opened)
 
-        asked = [self._question, self._busy, self._picked, self._changed_at]
-        self._question.submit(self._ask, {self._question, *settings}, asked, **EVENT)
+        asked = [self._question, self._busy_row, self._busy, self._working_on, self._asides, self._picked]
+        self._question.submit(self._ask, {self._question, self._asides, *settings}, [*asked, self._changed_at], **EVENT)
+        self._stop.click(self._cancel_question, self._working_on, None, **EVENT)
         self._chat.click(self._clicked, None, [*chosen, self._changed_at], trigger_mode="multiple", **EVENT)
         self._on([self._teach.submit], self._submit, {self._picked, self._teach}, [self._picked, self._teach])
         self._on([self._cancel.click], lambda _: {self._picked: ""}, {self._picked}, [self._picked])
@@ -211,18 +228,58 @@ class AskPage:
 
     def _ask(self, values: Values) -> Iterator[Values]:
         bank, question = values[self._banks.bank], values[self._question] or ""
-        unsent = {self._question: question}
-        with friendly_errors():
+        outcome = {self._question: question}
+        with friendly_errors(), contextlib.suppress(Cancelled):
             self._workspace.check_bank(bank)
             agent = self._workspace.allowed.setup(Setup(agent=self._agent.read(values))).agent
             # A typed question has no gold answer, so the person is its only expert.
             agent = replace(agent, advice=(agent.advice or "").replace("expert", "person"))
             agent.settings(OWN_QUESTIONS)
-            busy = note(f"Working on “{escape(question.strip()[:80])}”") + "<progress></progress>"
-            yield {self._question: "", self._busy: busy, self._picked: ""}
-            self._assistant.ask(question, bank, values[self._product], agent=agent)
-            unsent = {}
-        yield unsent | {self._busy: ""} | self._redraw()
+            key = secrets.token_hex()
+            busy = self._busy_note(question)
+            asking = self._start(key, lambda: self._assistant.ask(question, bank, values[self._product], agent=agent))
+            begun = {self._question: "", self._picked: "", self._working_on: key, self._busy: busy}
+            yield begun | {self._busy_row: gr.update(visible=True)}
+            while not wait([asking], _POLL_SECONDS).done:
+                if busy != self._busy_note(question):
+                    busy = self._busy_note(question)
+                    yield {self._busy: busy}
+            reply = asking.result()
+            outcome = self._with_aside(values, bank, reply) if reply.id is None else {}
+        yield outcome | {self._busy_row: gr.update(visible=False)} | self._redraw()
+
+    def _start(self, key: str, ask: Callable[[], Reply]) -> "Future[Reply]":
+        """Work on a question in the background, until it is done or `_cancel_question` is given the key."""
+        cancelled = self._cancels[key] = threading.Event()
+
+        def stop_if_cancelled(what: str, seconds: float) -> None:
+            if cancelled.is_set():
+                raise Cancelled
+
+        def work() -> Reply:
+            try:
+                with watched(stop_if_cancelled):
+                    return ask()
+            finally:
+                del self._cancels[key]
+
+        return in_background(work)
+
+    def _cancel_question(self, key: str) -> None:
+        if cancelled := self._cancels.get(key):
+            cancelled.set()
+
+    def _busy_note(self, question: str) -> str:
+        text, status = f"Working on “{question.strip()[:80]}”", self._sessions.models.status
+        if status.startswith(("Downloading", "Loading")):
+            text += f". {status}"
+        return note(escape(text)) + "<progress></progress>"
+
+    def _with_aside(self, values: Values, bank: str, reply: Reply) -> Values:
+        """Add a message that is not stored to the tab's chat, after the bank's latest question."""
+        asides, latest = json.loads(values[self._asides]), self._workspace.episodes.latest_turn(bank)
+        asides[bank] = [*asides.get(bank, []), (latest.id if latest else 0, reply.message, reply.answer)][-_SHOWN:]
+        return {self._asides: json.dumps(asides)}
 
     def _clicked(self, event: gr.EventData) -> Values:
         """Act on a link in the chat."""
@@ -275,7 +332,10 @@ class AskPage:
             history = self._assistant.history(values[self._route.item], limit + 1)
         views: Values = {control: gr.update(visible=stream is not None) for control in self._stream_only}
         views[self._question_row] = gr.update(visible=stream is None)
-        views[self._chat] = ask_view.chat(history[-limit:], values[self._traced], stream, len(history) > limit)
+        item = values[self._route.item]
+        asides = json.loads(values[self._asides]).get(item, [])
+        views[self._chat] = ask_view.chat(history[-limit:], values[self._traced], stream, len(history) > limit, asides)
+        views[self._wrong_rate] = ask_view.wrong_rate(*episodes.marks(item)) if history and not stream else ""
         if stream:
             views |= self._results.draw(stream)
         action, _, id = (values[self._picked] or "").partition(" ")
@@ -288,11 +348,14 @@ class AskPage:
         return views, ""
 
     def _request(self, picked: str, stream: Stream | None, history: list[Stored]) -> str:
-        """Return the key of the picked request, or else of the stream's oldest, or of the last typed question's."""
+        """Return the key of the picked request, or else of the stream's oldest, or of the last typed message's."""
         requests = self._workspace.episodes.requests(stream.id if stream else None)
         waiting = {str(request.episode): request.key for request in requests}
         if picked in waiting:
             return waiting[picked]
         if stream and requests:
             return requests[0].key
-        return waiting.get(str(history[-1].id), "") if history else ""
+        if not history:
+            return ""
+        ids = history[-1].message.episodes if history[-1].message else [history[-1].id]
+        return next((waiting[str(id)] for id in ids if str(id) in waiting), "")

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from agents.episode import Episode
+from agents.evaluation.intervals import wilson
 from agents.markup import escape
 from agents.worlds.questions.answers import write_short
 from agents.worlds.questions.stream import Question
@@ -24,7 +25,17 @@ _NOT_BEGUN = (
 )
 
 
-def chat(history: Sequence[Stored], traced: str = "", stream: Stream | None = None, has_earlier: bool = False) -> str:
+Aside = tuple[int, str, str]
+"""A message that is not stored, such as a greeting: the id of the episode before it or 0, its text, and its reply."""
+
+
+def chat(
+    history: Sequence[Stored],
+    traced: str = "",
+    stream: Stream | None = None,
+    has_earlier: bool = False,
+    asides: Sequence[Aside] = (),
+) -> str:
     """Return a conversation. The `data-pick` of each of its links is an action and a number, as in "correct 7".
 
     Args:
@@ -32,15 +43,31 @@ def chat(history: Sequence[Stored], traced: str = "", stream: Stream | None = No
         traced: The id of the episode whose trace is open, or "latest".
         stream: The stream that the questions belong to, or None if they were typed.
         has_earlier: Whether there are questions before these.
+        asides: The messages to show among the questions.
     """
     if traced == "latest" and history:
         traced = str(history[-1].id)
-    parts = [_turn(stored, stream, str(stored.id) == traced) for stored in history]
+    turns = [(stored.id, _turn(stored, stream, str(stored.id) == traced)) for stored in history]
+    turns += [
+        (after, _aside(text, reply)) for after, text, reply in asides if not has_earlier or after >= history[0].id
+    ]
+    parts = [html for _, html in sorted(turns, key=lambda turn: turn[0])]
     if has_earlier:
         parts.insert(0, note(_link("Show earlier questions", "earlier", len(history))))
-    if not history:
+    if not parts:
         parts.append(_NOT_BEGUN if stream else _NOTHING_TYPED)
     return f'<div class="transcript chat"><div>{"".join(parts)}</div></div>'
+
+
+def wrong_rate(wrong: int, marked: int) -> str:
+    """Return the rate of wrong answers among those that the person has marked."""
+    if not marked:
+        return note("Mark the agent's answers right or wrong to see how many in a hundred are wrong.")
+    low, high = wilson(wrong, marked)
+    return note(
+        f"Wrong answers in a hundred: <b>{100 * wrong / marked:.0f}</b> among those that you marked "
+        f"({wrong} of n = {marked}; 95% interval {100 * low:.0f} to {100 * high:.0f})."
+    )
 
 
 def trace(episode: Episode) -> str:
@@ -57,17 +84,31 @@ def _turn(stored: Stored, stream: Stream | None, is_traced: bool) -> str:
     episode, reply = stored.episode, reply_of(stored)
     question = stream.question(episode.task) if stream else None
     product = question.product if question else reply.product
-    about = _small([f"About {product}"]) if product else ""
-    links = _actions(reply, episode, stream)
+    about = [f"About {product}"] if product else []
+    parts = stored.message.episodes if stored.message else (stored.id,)
+    heading = ""
+    if len(parts) > 1:
+        heading = _small([f"Question {parts.index(stored.id) + 1} of {len(parts)}: {episode.task.goal}", *about])
+        about = []
+    elif stored.message:
+        about.insert(0, f"Understood as: {episode.task.goal}")
+    asked = f'<div class="said customer">{escape(reply.message)}{_small(about)}</div>' if stored.id == parts[0] else ""
+    links = _actions(stored.id, reply, episode, stream)
     if is_traced:
         links += _link("Hide the trace", "trace", 0) + trace(episode)
     else:
         links += _link("Trace", "trace", stored.id)
     style = "said advised" if episode.requests else "said"
     return (
-        f'<div class="turn"><div class="said customer">{escape(episode.task.goal)}{about}</div>'
-        f'<div class="{style}">{_answer(reply, episode)}'
+        f'<div class="turn">{asked}<div class="{style}">{heading}{_answer(reply, episode)}'
         f'<div class="follow-up">{verdict(episode, question)}{links}</div></div></div>'
+    )
+
+
+def _aside(text: str, reply: str) -> str:
+    return (
+        f'<div class="turn"><div class="said customer">{escape(text)}</div>'
+        f'<div class="said"><p class="reply">{escape(reply)}</p>{_small(["Not stored."])}</div></div>'
     )
 
 
@@ -118,18 +159,18 @@ def verdict(episode: Episode, question: Question | None = None) -> str:
     return html
 
 
-def _actions(reply: Reply, episode: Episode, stream: Stream | None) -> str:
+def _actions(id: int, reply: Reply, episode: Episode, stream: Stream | None) -> str:
     if reply.request:
-        return _link("Answer this", "answer", reply.id)
+        return _link("Answer this", "answer", id)
     links = ""
     if episode.ending and not episode.success:
-        links += _link("Mark right", "right", reply.id)
+        links += _link("Mark right", "right", id)
     if episode.ending in ("won", "ungraded"):
-        links += _link("Mark wrong", "wrong", reply.id)
+        links += _link("Mark wrong", "wrong", id)
     if episode.ending or reply.advised:
-        links += _link("Correct it", "correct", reply.id)
+        links += _link("Correct it", "correct", id)
     elif stream and not stream.running:
-        links += _link("Volunteer advice", "volunteer", reply.id)
+        links += _link("Volunteer advice", "volunteer", id)
     return links
 
 

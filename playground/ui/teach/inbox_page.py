@@ -11,12 +11,14 @@ from agents.markup import escape
 from playground.ui.answer_box import AnswerBox
 from playground.ui.common import EVENT, Values, changed_views, clickable, friendly_errors, page_value
 from playground.ui.navigation import Route, link
+from playground.workspace import inbox
 from playground.workspace.episodes import Request
 from playground.workspace.session import Sessions
 from playground.workspace.streams import Streams
 
 _LISTED = 100
 _GAMES_LISTED = 5
+_WORDINGS_LISTED = 3
 _EMPTY = (
     '<div class="empty-state"><h2>No request is waiting</h2><p>Those of every episode and stream come here, and stay '
     "until they are answered. To get one, press “Make it ask” in Play, or run a stream.</p></div>"
@@ -32,14 +34,16 @@ class InboxPage:
                 self._list = clickable()
             with gr.Column(scale=2):
                 self._box = AnswerBox("Your answer")
+                self._alike = clickable(elem_id="alike")
                 self._games = gr.HTML(elem_id="unfinished")
         box = self._box
         inputs: set[Any] = {box.key, self._drawn}
-        outputs = [self._drawn, self._list, self._games, *box.views]
+        outputs = [self._drawn, self._list, self._alike, self._games, *box.views]
         box.connect()
         route.on_arrival(self._refresh, inputs, outputs)
         route.timer.tick(self._refresh, inputs, outputs, **EVENT)
         self._list.click(self._pick, inputs, outputs, trigger_mode="always_last", **EVENT)
+        self._alike.click(self._separate, inputs, outputs, **EVENT)
         for triggers, work in box.resolutions(sessions, streams):
             gr.on(triggers, functools.partial(self._resolve, work), inputs | {box.text}, outputs, **EVENT)
 
@@ -54,13 +58,20 @@ class InboxPage:
     def _pick(self, values: Values, event: gr.EventData) -> Any:
         return self._draw(values, str(event.pick))
 
+    def _separate(self, values: Values, event: gr.EventData) -> Any:
+        with friendly_errors():
+            inbox.separate(self._sessions.workspace, int(event.pick))
+        return self._refresh(values)
+
     def _draw(self, values: Values, wanted: str) -> Any:
         """Only what has changed. The request on show stays while it waits, whatever else comes in."""
         episodes = self._sessions.workspace.episodes
-        requests = episodes.requests()
-        shown = next((request for request in requests if request.key == wanted), requests[0] if requests else None)
+        items = inbox.items(episodes.requests())
+        item = next((item for item in items if item[0].key == wanted), items[0] if items else [])
+        shown = item[0] if item else None
         views = {
-            self._list: _list(requests, shown),
+            self._list: _list(items, shown),
+            self._alike: _alike(item),
             self._games: _games(shown, episodes.unfinished_games(_GAMES_LISTED)),
         }
         changed, drawn = changed_views(views, values[self._drawn])
@@ -70,16 +81,37 @@ class InboxPage:
         return updates or gr.skip()
 
 
-def _list(requests: list[Request], shown: Request | None) -> str:
-    items = "".join(
-        f'<button data-pick="{request.key}" class="card{" picked" if request == shown else ""}">'
-        f"{escape(request.question)}<br><small>{escape(request.task)}</small></button>"
-        for request in requests[:_LISTED]
+def _list(items: list[list[Request]], shown: Request | None) -> str:
+    if not items:
+        return _EMPTY
+    cards = "".join(_card(item, item[0] == shown) for item in items[:_LISTED])
+    listed = f"The oldest {_LISTED} are listed." if len(items) > _LISTED else "The oldest is first."
+    return f'<p class="note">{len(items)} waiting. {listed}</p><div class="requests">{cards}</div>'
+
+
+def _card(item: list[Request], is_picked: bool) -> str:
+    first = item[0]
+    facts = [f"Bank “{first.bank}”" if first.bank else "No memory"]
+    if not first.is_typed:
+        facts.append(first.task)
+    if len(item) > 1:
+        facts.append(f"{len(item)} wait as one")
+    wordings = list(dict.fromkeys(request.question for request in item))[1 : 1 + _WORDINGS_LISTED]
+    lines = [*(f"Also: {wording}" for wording in wordings), " · ".join(facts)]
+    small = "".join(f"<br><small>{escape(line)}</small>" for line in lines)
+    style = "card picked" if is_picked else "card"
+    return f'<button data-pick="{first.key}" class="{style}">{escape(first.question)}{small}</button>'
+
+
+def _alike(item: list[Request]) -> str:
+    """Return the other questions that the answer will go to, each with a link that takes it out of the item."""
+    if len(item) < 2:
+        return ""
+    rows = "".join(
+        f'<li>{escape(request.question)} <button class="link" data-pick="{request.episode}">Answer apart</button></li>'
+        for request in item[1:]
     )
-    listed = f"The oldest {_LISTED} are listed." if len(requests) > _LISTED else "The oldest is first."
-    return (
-        f'<p class="note">{len(requests)} waiting. {listed}</p><div class="requests">{items}</div>' if items else _EMPTY
-    )
+    return f'<p class="note">Your answer also goes to these</p><ul>{rows}</ul>'
 
 
 def _games(shown: Request | None, answered: list[tuple[int, Result]]) -> str:

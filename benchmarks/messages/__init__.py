@@ -1,0 +1,1 @@
+"""The classifier that reads a customer's message: its data, its fitting and its scores."""
