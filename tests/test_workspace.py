@@ -220,7 +220,7 @@ def test_helpdesks_share_one_model(tmp_path, tiny, monkeypatch):
     monkeypatch.setattr(loading, "load_for_play", lambda *given: loads.append(given) or load_for_play(*given))
     shared_models.cache_clear()
     for bank in ("one", "two"):
-        assert Helpdesk(bank, home=tmp_path, model=tiny).ask("Is it red?").id
+        assert Helpdesk(bank, home=tmp_path, model=tiny).ask("Is there parking?").id
     assert len(loads) == 1
 
 

@@ -71,7 +71,7 @@ class InboxPage:
         shown = item[0] if item else None
         views = {
             self._list: _list(items, shown),
-            self._alike: _alike(item),
+            self._alike: self._as_typed(shown) + _alike(item),
             self._games: _games(shown, episodes.unfinished_games(_GAMES_LISTED)),
         }
         changed, drawn = changed_views(views, values[self._drawn])
@@ -79,6 +79,13 @@ class InboxPage:
         if (key := shown.key if shown else "") != (values[self._box.key] or ""):
             updates |= self._box.show_stored(self._sessions, key)
         return updates or gr.skip()
+
+    def _as_typed(self, request: Request | None) -> str:
+        """Return the customer's own words, if the request is the agent's reading of them."""
+        if not (request and request.is_typed):
+            return ""
+        message = self._sessions.workspace.episodes.get(request.episode).message
+        return f"<p>The customer wrote: {escape(message.text)}</p>" if message else ""
 
 
 def _list(items: list[list[Request]], shown: Request | None) -> str:
