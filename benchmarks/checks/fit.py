@@ -1,6 +1,6 @@
 """Fits the two checks: `python -m benchmarks.checks.fit DATA BANKING77`. It takes about 25 minutes on one core.
 
-DATA holds squad2/articles.jsonl.xz and boolq/questions.jsonl.xz, and BANKING77 is that benchmark's folder. It writes the
+DATA holds squad2/articles.jsonl.xz and boolq/questions.jsonl.xz. BANKING77 is that benchmark's folder. It writes the
 networks and the error rate at each threshold to assets/checks, and a reliability plot to docs/reliability.png.
 """
 

@@ -52,8 +52,13 @@ class Shop:
         return api.Helpdesk(name, documents=files, home=self.home, policy=self.policy)
 
 
+def _ask(desk: api.Helpdesk, question: str) -> Reply:
+    """Each question is a new customer's, with no turn before it."""
+    return desk.ask(question, conversation="")
+
+
 def _teach(desk: api.Helpdesk, question: str, answer: str) -> Reply:
-    reply = desk.ask(question)
+    reply = _ask(desk, question)
     return desk.answer(reply.id, answer) if reply.request else desk.correct(reply.id, answer)
 
 
@@ -72,11 +77,11 @@ def near_misses(shop: Shop, rows: list[sets.Record]) -> Iterator[Trial]:
             desk = shop.desk(f"bank{number}")
             _teach(desk, row["question"], row["answer"])
         for question in row["same"]:
-            reply = desk.ask(question)
+            reply = _ask(desk, question)
             own = any(source.text in row["answer"] or source.text[1:] in row["answer"] for source in reply.sources)
             yield Trial("paraphrase", reply, own and _says(reply, own_verdict(row["answer"])))
         for each in row["different"]:
-            yield Trial("near miss", desk.ask(each["question"]), right=False)
+            yield Trial("near miss", _ask(desk, each["question"]), right=False)
 
 
 def advice(shop: Shop, rows: list[sets.Record]) -> Iterator[Trial]:
@@ -85,11 +90,11 @@ def advice(shop: Shop, rows: list[sets.Record]) -> Iterator[Trial]:
         if lesson := _teach(desk, row["question"], row["advice"]).lesson:
             print(json.dumps({"question": row["question"], "advice": row["advice"], "lesson": lesson}))
         for each in row["settled"]:
-            reply = desk.ask(each["question"])
+            reply = _ask(desk, each["question"])
             same_verdict = own_verdict(reply.answer or "") in (None, each["verdict"])
             yield Trial("settled", reply, same_verdict)
         for question in row["unsettled"]:
-            yield Trial("not settled", desk.ask(question), right=False)
+            yield Trial("not settled", _ask(desk, question), right=False)
 
 
 def pages(shop: Shop, rows: list[sets.Record]) -> Iterator[Trial]:
@@ -98,7 +103,7 @@ def pages(shop: Shop, rows: list[sets.Record]) -> Iterator[Trial]:
         document = "".join(f"# {each['heading'] or row['business']}\n\n{each['text']}\n\n" for each in row["passages"])
         desk = shop.desk(f"bank{number}", document)
         for each in row["questions"]:
-            reply = desk.ask(each["question"])
+            reply = _ask(desk, each["question"])
             found = any(holds(texts[index], source.text) for index in each["passages"] for source in reply.sources)
             kind = "answerable" if each["passages"] else "unanswerable"
             yield Trial(kind, reply, found and _says(reply, each["verdict"]))
@@ -110,9 +115,12 @@ def squad(shop: Shop, articles: dict[str, list[sets.Record]]) -> Iterator[Trial]
     for number, (title, paragraphs) in enumerate(articles.items()):
         desk = shop.desk(f"bank{number}", "\n\n".join([f"# {title}", *(row["passage"] for row in paragraphs)]))
         for each in sets.squad_questions(paragraphs, _SQUAD_QUESTIONS, rng):
-            reply = desk.ask(each["question"])
+            reply = _ask(desk, each["question"])
             found = any(holds(reply.answer or "", gold) for gold in each["answers"])
             yield Trial("answerable" if each["answers"] else "unanswerable", reply, found and _says(reply, None))
+
+
+_WRITTEN = {"near-misses": (near_misses, "questions"), "advice": (advice, "advice"), "pages": (pages, "pages")}
 
 
 def _report(trials: Iterator[Trial]) -> None:
@@ -131,7 +139,7 @@ def _report(trials: Iterator[Trial]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("set", choices=("near-misses", "advice", "pages", "squad"))
+    parser.add_argument("set", choices=(*_WRITTEN, "squad"))
     parser.add_argument("--data", type=Path, default=Path("../shared/data"))
     parser.add_argument("--policy", default="model")
     parser.add_argument("--split", default="test", choices=("train", "test"))
@@ -142,11 +150,7 @@ def main() -> None:
         if options.set == "squad":
             _report(squad(shop, dict(list(sets.squad(options.data, options.split).items())[: options.limit])))
             return
-        study, name = {
-            "near-misses": (near_misses, "questions"),
-            "advice": (advice, "advice"),
-            "pages": (pages, "pages"),
-        }[options.set]
+        study, name = _WRITTEN[options.set]
         _report(study(shop, sets.written(f"{options.split}_{name}")[: options.limit]))
 
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from agents.episode import ANSWER, Citation, Episode
 from agents.errors import require, require_whole_characters
 from agents.knowledge import messages
+from agents.knowledge.network import USUAL_WRONG_IN_100
 from agents.models.checkers import CHECKERS
 from agents.specs import AgentSpec, TaskSpec
 from agents.waiting import stop_if_abandoned, wait_for
@@ -150,6 +151,8 @@ class Assistant:
         if any(len(each.text) > 2 * MAX_QUESTION for each in questions):  # Each follow-up quotes the one before.
             return _unstored_reply(message, product, WHOLE_QUESTION_PLEASE)
         agent = replace(agent, memory=True, advice=agent.advice or "person", advice_limit=1)
+        if agent.wrong_in_100 is None:
+            agent = replace(agent, wrong_in_100=USUAL_WRONG_IN_100)
         sessions = self._play([_setup(each, files, agent, bank) for each in questions])
 
         episodes = self._workspace.episodes
@@ -224,7 +227,7 @@ class Assistant:
             return self._reply_so_far(session)
 
     def correct(self, id: int, text: str) -> Reply:
-        """Store the right answer to a question, and switch off any advice that it replaces."""
+        """Store the right answer to a question, in place of the advice on it and on its other wordings."""
         session = self._answered(id)
         with session.lock:
             session.correct(text)
