@@ -6,6 +6,8 @@ from pathlib import Path
 
 from agents.amounts import DecimalMark, decimal_marks, read_amount
 from agents.errors import UserError
+from agents.knowledge import exports
+from agents.knowledge.columns import PRICE
 from agents.knowledge.products import ProductTable
 from agents.tables import read_table
 from agents.tables.rows import Row, plain_name
@@ -17,7 +19,7 @@ _TOTALS = ("total", "totals", "grand total", "sum")
 _OPTION = re.compile(r"((?:option|attribute)_?\d+)_name")
 _DESCRIPTION = re.compile("html|description|body", re.IGNORECASE)
 _BLOCK_TAG = re.compile(r"</?(?:p|br|div|ul|ol|li|h\d|table|tr|td)\b[^<>]*>|\\n", re.IGNORECASE)
-_PRICE = re.compile("price|cost|preis|prix|precio|prezzo|preço|prijs|pris|cena", re.IGNORECASE)
+_OF_ONE_VARIANT = re.compile("^variant|price|inventory|sku|barcode", re.IGNORECASE)
 
 
 def read_products(path: Path, foreign: tuple[str, ...] = ()) -> ProductTable:
@@ -42,16 +44,22 @@ def read_products(path: Path, foreign: tuple[str, ...] = ()) -> ProductTable:
             variants[id] = [values]
         elif key in _HANDLES:  # A later row has only what is its own. One with no option or price is just a picture.
             if any(re.search("option|price", name, re.IGNORECASE) for name in row.values):
-                shared = {
-                    name: each for name, each in variants[id][0].items() if not name.lower().startswith("variant")
-                }
+                shared = {name: each for name, each in variants[id][0].items() if not _OF_ONE_VARIANT.search(name)}
                 variants[id].append(shared | values)
         elif first.sheet != row.sheet and all(variants[id][0].get(name, each) == each for name, each in values.items()):
             variants[id][0] |= values
         else:
             hint = " If one sheet is out of date, hide it." * (first.sheet != row.sheet)
             raise UserError(f"{row.place} repeats the product {id!r}, which {first.place} has already.{hint}")
-    return ProductTable.of_variants(variants, column_marks(shown))
+    if exports.is_export(rows):
+        variants = exports.for_customers(variants)
+    table = ProductTable.of_variants(variants, column_marks(shown))
+    table.options = {spellings.get(name.lower(), name) for row in rows for name in _option_names(row)} - {"title"}
+    return table
+
+
+def _option_names(row: Row) -> list[str]:
+    return [name for column, name in row.values.items() if _OPTION.fullmatch(plain_name(column))]
 
 
 def _key(rows: Sequence[Row]) -> str:
@@ -131,7 +139,7 @@ def column_marks(rows: Sequence[Row]) -> dict[str, DecimalMark]:
 def _may_be_a_list(row: Row, column: str) -> bool:
     """As the sizes "8,9" are."""
     pair = re.fullmatch(r"([1-9]\d{0,3}),([1-9]\d{0,3})", row.values[column])
-    return bool(pair and int(pair[1]) < int(pair[2]) and row.usual_mark == "." and not _PRICE.search(column))
+    return bool(pair and int(pair[1]) < int(pair[2]) and row.usual_mark == "." and not PRICE.search(column))
 
 
 def _likely_mark(row: Row, column: str, of_the_table: DecimalMark | None) -> DecimalMark:
@@ -139,6 +147,6 @@ def _likely_mark(row: Row, column: str, of_the_table: DecimalMark | None) -> Dec
     value = row.values[column]
     amount = read_amount(value)
     is_money = bool(amount and amount.is_money)
-    if "," in value and (is_money or (_PRICE.search(column) and not of_the_table)):
+    if "," in value and (is_money or (PRICE.search(column) and not of_the_table)):
         return "."
     return "," if is_money and amount and amount.unit == "€" else of_the_table or row.usual_mark

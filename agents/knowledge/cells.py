@@ -1,13 +1,140 @@
-"""Finds the value in a product's row that a text is about."""
+"""Checks whether a product's row answers a question, and whether that answer is yes."""
 
-from collections.abc import Mapping
+import math
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from agents.knowledge.products import ProductTable
+from agents.knowledge.statements import Listing, Statement, option_words
+from agents.knowledge.titles import respelt
+from agents.models import checkers
 from agents.models.embedder import SentenceEmbedder, unit_vectors
 from agents.words import content_words
 
+MATCH_WEIGHTS = {
+    "open": (8.0, 4.0, 0.1, 0.2, 0.0, 0.0, -4.0),
+    "closed": (8.0, 4.0, 0.1, 2.0, 1.0, 0.0, 0.0, -5.5),
+}
+"""Logistic regressions on `Candidate.features`. `python -m benchmarks.product_facts` fits them."""
+YES_WEIGHTS = (4.0, -4.0, -2.0, 2.0, 0.0)
+"""Likewise on `Candidate.verdict_features`."""
+_RERANKED = 3
+_COSINES_PER_LOGIT = 0.02
+_LONGEST_QUESTION = 300
+_DETERMINERS = ("the", "this", "that", "these", "your", "a", "an")
+_VERB = r"(is|are|was|does|do|can|could|will|would|has|have)"
+_OPEN = re.compile(r"\b(?:what|whats|wot|which|who|where|when|why|how)\b")
+_CLOSED = re.compile(rf"\b{_VERB}(?:n'?t)? (it|they|you|u|i|we|there|the \w+|\w+)\b(.*)")
 _EMBEDDED_CHARACTERS = 200
 _embedder = SentenceEmbedder()
+
+
+@dataclass(frozen=True)
+class Fact:
+    column: str
+    value: str
+    """The cell as written. The values of several variants are joined by " / "."""
+    statement: str
+    """A whole sentence for the customer, with the product's name."""
+    match: float
+    """The probability that the statement answers the question."""
+    yes: float | None
+    """The probability that the answer is yes. None if that was not checked: the statement is then quoted alone."""
+
+
+@dataclass(frozen=True)
+class Candidate:
+    statement: Statement
+    kind: str
+    """A "closed" question can be answered with yes or no, and an "open" one cannot."""
+    features: tuple[float, ...]
+    verdict_features: tuple[float, ...] | None = None
+
+
+def check_row(table: ProductTable, product: str, question: str) -> Fact | None:
+    """Return the fact about a product that best answers a question, or None if its row has only a title."""
+    if not (found := best_candidate(table, product, question)):
+        return None
+    match = _logistic(MATCH_WEIGHTS[found.kind], found.features)
+    yes = _logistic(YES_WEIGHTS, found.verdict_features) if found.verdict_features else None
+    return Fact(found.statement.column, found.statement.value, found.statement.text, match, yes)
+
+
+def best_candidate(table: ProductTable, product: str, question: str) -> Candidate | None:
+    """Pick a statement by the embedder and the reranker, and score it with the reader or with entailment."""
+    listing = Listing(table, product, question)
+    if not (statements := listing.statements()):
+        return None
+    asked = _about_it(question[-_LONGEST_QUESTION:], listing)
+    cosines = _cosines(asked, statements)
+    nearest = sorted(statements, key=lambda each: -cosines[each])[:_RERANKED]
+    logits = dict(zip(nearest, checkers.relevance([(asked, each.premise) for each in nearest]), strict=True))
+    best = max(nearest, key=lambda each: cosines[each] + _COSINES_PER_LOGIT * logits[each])
+    rival = max((cosines[each] for each in nearest if each.column != best.column), default=0.2)
+    shared = (cosines[best], cosines[best] - rival, logits[best])
+    uncovered = _least_covered(asked, best)
+    if _OPEN.search(asked) or len(asked.split()) < 2:
+        (span,) = checkers.reader([(asked, best.premise)])
+        return Candidate(best, "open", (*shared, span.margin, uncovered, bool(best.opposite), 1.0))
+
+    claim = _as_claim(asked)
+    inferences = checkers.entailment([(premise, claim) for premise in (best.premise, best.opposite) if premise])
+    scores = [math.exp(score) for each in inferences for score in (each.entailment, each.contradiction)]
+    entails, contradicts, opposite_entails, opposite_contradicts = (*scores, 0.0, 0.0)[:4]
+    judged = (max(entails, opposite_entails), max(contradicts, opposite_contradicts))
+    features = (*shared, *judged, uncovered, bool(best.opposite), 1.0)
+    # "Yes" to "Is it not in stock?" could mean either, and to "Is it red or blue?" neither.
+    if not best.decides or re.search(r"n't\b|\b(?:not|isnt|arent|doesnt|dont|cant|wont|or)\b", asked):
+        return Candidate(best, "closed", features)
+    return Candidate(best, "closed", features, (entails, contradicts, opposite_entails, opposite_contradicts, 1.0))
+
+
+def _about_it(question: str, listing: Listing) -> str:
+    """Put "it" for the product's name, which would draw a question on a wall clock to the column "wall mount"."""
+    title = set(content_words(listing.title))
+    variant = {
+        word for values in listing.named.values() for value in values for name in option_words(value) for word in name
+    }
+    words = re.findall(r"[\w$£€]+(?:['.-]\w+)*|[^\w\s]", question.lower().replace("’", "'"))
+    stems = [{respelt(stem, title) for stem in content_words(word)} for word in words]
+    for start, word in enumerate(words):
+        end = start + 1
+        while end < len(words) and (words[end] in (*variant, "one") or (stems[end] and stems[end] <= title)):
+            end += 1
+        is_whole_title = bool(stems[start]) and stems[start] <= title <= set().union(*stems[start:end])
+        if is_whole_title or (word in _DETERMINERS and end > start + 1):
+            words[start:end] = ["it"]
+            break
+    text = re.sub(r" ([^\w\s$£€])", r"\1", " ".join(words))
+    return re.sub(rf"\b{_VERB} (?:this|these|they)\b", r"\1 it", text)
+
+
+def _as_claim(question: str) -> str:
+    """Turn "hi, is it red?" into "it is red.", which an entailment model judges far better."""
+    if found := _CLOSED.search(question):
+        question = f"{found[2]} {found[1]}{found[3]}"
+    return question.partition("?")[0].strip() + "."
+
+
+def _cosines(question: str, statements: Sequence[Statement]) -> dict[Statement, float]:
+    """Return each statement's highest cosine between one of its topics and the question."""
+    texts = [question, *(topic for each in statements for topic in each.topics)]
+    vectors = unit_vectors(_embedder, texts)
+    cosines = dict(zip(texts, (vectors @ vectors[0]).tolist(), strict=True))
+    return {each: max(cosines[topic] for topic in each.topics) for each in statements}
+
+
+def _least_covered(question: str, statement: Statement) -> float:
+    """Return the cosine of the question's word that is furthest from the statement: "shipping" from a price."""
+    asked = content_words(question) or [question]
+    stated = content_words(" ".join((statement.premise, *statement.topics))) or [statement.premise]
+    vectors = unit_vectors(_embedder, asked + stated)
+    return float((vectors[: len(asked)] @ vectors[len(asked) :].T).max(1).min())
+
+
+def _logistic(weights: Sequence[float], features: Sequence[float]) -> float:
+    return 1 / (1 + math.exp(-sum(weight * value for weight, value in zip(weights, features, strict=True))))
 
 
 @dataclass(frozen=True)

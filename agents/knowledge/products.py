@@ -5,11 +5,13 @@ import re
 import sqlite3
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
 from agents.amounts import DecimalMark
+from agents.knowledge.columns import Columns
+from agents.knowledge.titles import Titles
 from agents.words import content_words
 
 if TYPE_CHECKING:
@@ -37,6 +39,8 @@ class ProductTable:
         self.columns = list(dict.fromkeys(column for row in rows.values() for column in row))
         self.marks: Mapping[str, DecimalMark] = {}
         """The decimal mark of the columns that are known to have one."""
+        self.options: Collection[str] = ()
+        """The columns that tell a product's variants apart, such as its size."""
         self._variants: Sequence[tuple[str, Mapping[str, str]]] = list(rows.items())
         self._ids = [name for name in _ID_COLUMNS if name not in map(str.lower, self.columns)]
         self._choices = choices or {}
@@ -64,18 +68,20 @@ class ProductTable:
         return names
 
     def mentioned_in(self, text: str) -> str | None:
-        """The one product whose id, or every word of whose title, is in a text. "Lamp XL" outranks "Lamp"."""
-        words = set(content_words(text))
-        found = [(id, name) for id, names in self._name_words.items() for name in names if name <= words]
-        ids = {id for id, name in found if not any(name < other for _, other in found)}
-        return ids.pop() if len(ids) == 1 else None
+        """Return the one product that a text names by its id, its title or a part of its title."""
+        return self.titles.mentioned_in(text)
 
     @cached_property
-    def _name_words(self) -> dict[str, list[set[str]]]:
-        def names(id: str) -> list[str]:
-            return [self.rows[id].get("title", ""), *([id] if re.search(r"\d", id) and not id.isdecimal() else [])]
+    def titles(self) -> Titles:
+        return Titles({id: row.get("title", "") for id, row in self.rows.items()})
 
-        return {id: [words for name in names(id) if (words := set(content_words(name)))] for id in self.rows}
+    @cached_property
+    def meanings(self) -> Columns:
+        return Columns([row for _, row in self._variants])
+
+    def variants_of(self, product: str) -> list[Mapping[str, str]]:
+        """Return a row for each of a product's variants. A product with no variants has one."""
+        return [row for id, row in self._variants if id == product]
 
     def values_in(self, text: str) -> list[tuple[str, str]]:
         """The columns and values that a text seems to name, so that a query can spell them as the table does."""
