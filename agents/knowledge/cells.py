@@ -6,18 +6,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from agents.knowledge.products import ProductTable
-from agents.knowledge.statements import Listing, Statement, option_words
+from agents.knowledge.statements import Listing, Statement, option_names
 from agents.knowledge.titles import respelt
 from agents.models import checkers
 from agents.models.embedder import SentenceEmbedder, unit_vectors
 from agents.words import content_words
 
-MATCH_WEIGHTS = {
+MATCH_WEIGHTS: dict[str, tuple[float, ...]] = {
     "open": (8.0, 4.0, 0.1, 0.2, 0.0, 0.0, -4.0),
     "closed": (8.0, 4.0, 0.1, 2.0, 1.0, 0.0, 0.0, -5.5),
 }
 """Logistic regressions on `Candidate.features`. `python -m benchmarks.product_facts` fits them."""
-YES_WEIGHTS = (4.0, -4.0, -2.0, 2.0, 0.0)
+YES_WEIGHTS: tuple[float, ...] = (4.0, -4.0, -2.0, 2.0, 0.0)
 """Likewise on `Candidate.verdict_features`."""
 _RERANKED = 3
 _COSINES_PER_LOGIT = 0.02
@@ -25,7 +25,7 @@ _LONGEST_QUESTION = 300
 _DETERMINERS = ("the", "this", "that", "these", "your", "a", "an")
 _VERB = r"(is|are|was|does|do|can|could|will|would|has|have)"
 _OPEN = re.compile(r"\b(?:what|whats|wot|which|who|where|when|why|how)\b")
-_CLOSED = re.compile(rf"\b{_VERB}(?:n'?t)? (it|they|you|u|i|we|there|the \w+|\w+)\b(.*)")
+_CLOSED = re.compile(rf"\b{_VERB} (the \w+|\w+)\b(.*)")
 _EMBEDDED_CHARACTERS = 200
 _embedder = SentenceEmbedder()
 
@@ -94,7 +94,7 @@ def _about_it(question: str, listing: Listing) -> str:
     """Put "it" for the product's name, which would draw a question on a wall clock to the column "wall mount"."""
     title = set(content_words(listing.title))
     variant = {
-        word for values in listing.named.values() for value in values for name in option_words(value) for word in name
+        word for values in listing.named.values() for value in values for name in option_names(value) for word in name.split()
     }
     words = re.findall(r"[\w$£€]+(?:['.-]\w+)*|[^\w\s]", question.lower().replace("’", "'"))
     stems = [{respelt(stem, title) for stem in content_words(word)} for word in words]
@@ -112,7 +112,7 @@ def _about_it(question: str, listing: Listing) -> str:
 
 def _as_claim(question: str) -> str:
     """Turn "hi, is it red?" into "it is red.", which an entailment model judges far better."""
-    if found := _CLOSED.search(question):
+    if (found := _CLOSED.search(question)) and not question[: found.start()].endswith("it "):
         question = f"{found[2]} {found[1]}{found[3]}"
     return question.partition("?")[0].strip() + "."
 

@@ -1,4 +1,4 @@
-"""Tells what the columns of a product table mean: which is today's price, which is the stock, and which say yes or no."""
+"""Tells what a product table's columns mean: which is today's price, which is the stock, and which say yes or no."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -74,7 +74,7 @@ class Columns:
     def _is_stock(self, column: str) -> bool:
         if label(column) == "status":
             return any(
-                _OUT_OF_STOCK.fullmatch(value.lower()) or "stock" in value.lower() for value in self.values[column]
+                re.search("stock|sold", value, re.IGNORECASE) for value in self.values[column]
             )
         return bool(_STOCK.fullmatch(label(column)))
 

@@ -52,6 +52,7 @@ class AmountColumn:
         self.sorts_by_number = has_money or "price" in name.lower() or 2 * len(amounts) >= len(distinct)
         """Not so for a column of names that has a stray number in it."""
         self.units = sorted({amount.unit for amount in amounts.values() if not amount.is_money} - {""})
+        self.currencies = {amount.unit for amount in amounts.values() if amount.is_money}
         self.numbers = {
             value: _plain(each.in_base_unit() if self.units[1:] else each) for value, each in amounts.items()
         }

@@ -43,7 +43,7 @@ class ProductTable:
         """The columns that tell a product's variants apart, such as its size."""
         self._variants: Sequence[tuple[str, Mapping[str, str]]] = list(rows.items())
         self._ids = [name for name in _ID_COLUMNS if name not in map(str.lower, self.columns)]
-        self._choices = choices or {}
+        self.choices = choices or {}
         self._amounts: dict[str, AmountColumn] = {}
         self._lock = threading.Lock()
 
@@ -96,7 +96,7 @@ class ProductTable:
 
     @cached_property
     def _value_words(self) -> dict[tuple[str, str], set[str]]:
-        pairs = [(column, value) for column, values in self._choices.items() for value in values]
+        pairs = [(column, value) for column, values in self.choices.items() for value in values]
         pairs += [pair for _, row in self._variants for pair in row.items() if pair[0] != "title"]
         named = {
             pair: set(content_words(re.sub(r"\(.*\)", "", pair[1]))) - {"yes", "no"}
@@ -116,7 +116,7 @@ class ProductTable:
 
     def schema(self) -> str:
         described = [
-            f"{quoted(column)} ({' / '.join(self._choices[column])})" if column in self._choices else quoted(column)
+            f"{quoted(column)} ({' / '.join(self.choices[column])})" if column in self.choices else quoted(column)
             for column in self.columns
         ]
         return f"products({', '.join(['product_id', *described])})"

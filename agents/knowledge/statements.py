@@ -12,6 +12,13 @@ from agents.words import content_words
 Variant = Mapping[str, str]
 _ADJECTIVE = re.compile(r"[\w -]*(?:[ai]ble|proof|safe|free|resistant|friendly|less)|\w+ed|vegan|organic")
 _SIZES = {"xs": "extra small", "s": "small", "m": "medium", "l": "large", "xl": "extra large"}
+_USUAL_QUESTIONS = {
+    "brand": ("Who makes it?",),
+    "material": ("What is it made of?",),
+    "weight": ("How heavy is it?",),
+    "capacity": ("How much does it hold?",),
+}
+"""The embedder does not find these near their column's name."""
 _LONGEST_VALUE = 12
 """In words. A longer cell is prose, and is quoted a sentence at a time."""
 _MOST_SENTENCES = 20
@@ -33,9 +40,9 @@ class Statement:
     """Whether a model may draw a yes or a no from it. It may not from an amount, or from variants that differ."""
 
 
-def option_words(value: str) -> list[set[str]]:
+def option_names(value: str) -> list[str]:
     """Return the ways of naming an option's value, such as "M" and "medium"."""
-    return [set(re.findall(r"\w+", name)) for name in (value.lower(), _SIZES.get(value.lower(), "")) if name]
+    return [name for name in (value.lower(), _SIZES.get(value.lower(), "")) if name]
 
 
 class Listing:
@@ -44,7 +51,8 @@ class Listing:
     def __init__(self, table: ProductTable, product: str, question: str) -> None:
         self.title = table.rows[product].get("title", product)
         self._table, self._all = table, table.variants_of(product)
-        self._options = [column for column in self._all[0] if column in table.options and len(self._all) > 1]
+        options = [column for column in table.rows[product] if column in table.options]
+        self._options = options if len(self._all) > 1 else []
         self.named = {column: values for column in self._options if (values := self._named_values(column, question))}
         """The values that the question names, for each option."""
         fitting = [row for row in self._all if all(row.get(name) in values for name, values in self.named.items())]
@@ -55,7 +63,8 @@ class Listing:
         """A value outranks one that is a part of it, as "extra large" does "large"."""
         words = set(re.findall(r"\w+", re.sub(r"['’]\w+", "", question.lower())))
         values = {row[column] for row in self._all if column in row}
-        found = [(value, name) for value in values for name in option_words(value) if name and name <= words]
+        names = [(value, set(re.findall(r"\w+", name))) for value in values for name in option_names(value)]
+        found = [(value, name) for value, name in names if name and name <= words]
         return {value for value, name in found if not any(name < other for _, other in found)}
 
     def statements(self) -> list[Statement]:
@@ -71,8 +80,8 @@ class Listing:
 
     def _by_variant(self, phrases: Sequence[str]) -> str:
         """Join a phrase for each variant, as in "12.00 (Half) and 21.00 (Full)". An empty phrase is left out."""
-        if len(set(phrases)) == 1 and not self.named:
-            return phrases[0]
+        if not self._options or (len(set(phrases)) == 1 and not self.named):
+            return _listed([phrase for phrase in dict.fromkeys(phrases) if phrase])
         names: dict[str, list[str]] = {}
         for row, phrase in zip(self._variants, phrases, strict=True):
             if phrase:
@@ -138,7 +147,7 @@ class Listing:
         if (holds := yes_or_no(value)) is None:
             text, topics = (
                 f"The {name} of {self.title} is {values}.",
-                (name, f"What is its {name}?", f"{name}: {value}"),
+                (name, f"What is its {name}?", f"{name}: {value}", *_USUAL_QUESTIONS.get(name.split()[0], ())),
             )
             decides = not any(character.isdigit() for character in value) and len(set(cells)) == 1
             return Statement(column, value, text, f"Its {name} is {value}.", topics, decides=decides)
