@@ -75,7 +75,9 @@ def measure(name: str, questions: Sequence[Asked]) -> None:
     answered = [(each, fact) for each, fact in facts if fact and fact.match >= _SURE]
     right = [(each, fact) for each, fact in answered if fact.column == each.column]
     verdicts = [
-        (fact.yes > 0.5) == each.yes for each, fact in right if fact.yes is not None and abs(fact.yes - 0.5) >= _SURE - 0.5
+        (fact.yes > 0.5) == each.yes
+        for each, fact in right
+        if fact.yes is not None and abs(fact.yes - 0.5) >= _SURE - 0.5
     ]
     print(
         f"{name}: n = {len(questions)}, answerable {sum(each.column in each.table.columns for each in questions)}, "
@@ -89,7 +91,9 @@ def main() -> None:
     candidates = [(each, cells.best_candidate(each.table, each.product, each.text)) for each in questions]
     judged = [(each, found, found.statement.column == each.column) for each, found in candidates if found]
     for kind in cells.MATCH_WEIGHTS:
-        cells.MATCH_WEIGHTS[kind] = _fitted([(found.features, right) for _, found, right in judged if found.kind == kind])
+        cells.MATCH_WEIGHTS[kind] = _fitted(
+            [(found.features, right) for _, found, right in judged if found.kind == kind]
+        )
     verdicts = [(found.verdict_features, each.yes) for each, found, right in judged if right]
     cells.YES_WEIGHTS = _fitted([(features, yes) for features, yes in verdicts if features and yes is not None])
     print(f"n = {len(judged)}\nMATCH_WEIGHTS = {cells.MATCH_WEIGHTS}\nYES_WEIGHTS = {cells.YES_WEIGHTS}")

@@ -16,10 +16,10 @@ from statistics import fmean
 
 from agents.knowledge.conditions import SIGNS, Target
 from agents.knowledge.mentions import Finder, Mention
+from agents.knowledge.phrasing import Phrasing
 from agents.knowledge.products import NOTHING, ProductTable, rows_of
 from agents.knowledge.vocabulary import stems, tokens, vocabulary_of
 from agents.knowledge.wishes import WEIGHTS_FILE, Model, Reading, propose_search
-from agents.knowledge.phrasing import Phrasing
 from agents.models import checkers
 from agents.models.embedder import SentenceEmbedder, stored_vectors
 from agents.words import content_words
@@ -47,7 +47,9 @@ def productqa(folder: str, split: str, each: int) -> Iterator[Search]:
         for number, question in enumerate([question for question in questions if question.sql][:each]):
             search = Search("ProductQA", table, question.text, question.sql, gold=frozenset(question.short or ()))
             yield search
-            if number % 20 == 0 and (columns := [test[0] for test in gold_tests(search) if test[0] in smaller]):
+            if number % (8 if split == "train" else 20) == 0 and (
+                columns := [test[0] for test in gold_tests(search) if test[0] in smaller]
+            ):
                 yield replace(search, table=smaller[rng.choice(columns)], unmet="")
 
 
@@ -60,7 +62,7 @@ def helpdesk(split: str, businesses: int) -> Iterator[Search]:
     source = as_questions(task_source("helpdesk", None, {}), "This")
     for stream in map(source.stream, itertools.islice(source.stream_names(split), businesses)):
         for number, question in enumerate(stream.questions):
-            if stream.products and (question.sql or number % 4 == 0):
+            if stream.products and (question.sql or question.column or number % 4 == 0):
                 yield Search("helpdesk", stream.products, question.text, question.sql)
 
 
@@ -220,7 +222,9 @@ def main(folder: str) -> None:
     stored_vectors(SentenceEmbedder(), sorted({word for search in benchmark + desk for word in tokens(search.text)}))
 
     partial = fit_decisions([*seen[::2], *desk[:500], *shop_searches("fit", 40)])
-    calibration = calibrate(partial, [*unseen[::3], *desk[500:700], *shop_searches("calibrate", 12), *shop_searches("all", 8)])
+    calibration = calibrate(
+        partial, [*unseen[::3], *desk[500:700], *shop_searches("calibrate", 12), *shop_searches("all", 8)]
+    )
     full = fit_decisions([*benchmark, *desk, *shop_searches("all", 90)])
     model = Model(full.common, {**full.weights, **calibration})
     stored = {"common": sorted(model.common), "weights": model.weights}

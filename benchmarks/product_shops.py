@@ -75,7 +75,9 @@ class _Shop:
             thing = thing[:-3] + thing[-2] + thing[-3] + thing[-1]
 
         filters = [name for name in WORDINGS["signs"] if not name.endswith("SC")]
-        count = rng.choice((1, 1, 2) if form == "searches_of_all" else (0, 0, 1) if form == "rankings" else (0, 1, 1, 2))
+        count = rng.choice(
+            (1, 1, 2) if form == "searches_of_all" else (0, 0, 1) if form == "rankings" else (0, 1, 1, 2)
+        )
         names = rng.choices(filters, [3 if name.startswith(("price", "stock =")) else 1 for name in filters], k=count)
         wishes = []
         for name in {name.split()[0].replace("sold", "stock"): name for name in names}.values():

@@ -13,11 +13,11 @@ from agents.models.embedder import SentenceEmbedder, unit_vectors
 from agents.words import content_words
 
 MATCH_WEIGHTS: dict[str, tuple[float, ...]] = {
-    "open": (8.0, 4.0, 0.1, 0.2, 0.0, 0.0, -4.0),
-    "closed": (8.0, 4.0, 0.1, 2.0, 1.0, 0.0, 0.0, -5.5),
+    "open": (2.64, 4.91, 0.09, 7.5, 5.2, -1.35, -2.82, 0.28, -6.28),
+    "closed": (7.83, 5.07, 0.0, 1.63, 4.06, -2.69, -2.98, 5.99, 2.52, -10.06),
 }
 """Logistic regressions on `Candidate.features`. `python -m benchmarks.product_facts` fits them."""
-YES_WEIGHTS: tuple[float, ...] = (4.0, -4.0, -2.0, 2.0, 0.0)
+YES_WEIGHTS: tuple[float, ...] = (5.28, -3.2, -1.37, 3.68, -1.03)
 """Likewise on `Candidate.verdict_features`."""
 _RERANKED = 3
 _COSINES_PER_LOGIT = 0.02
@@ -72,18 +72,17 @@ def best_candidate(table: ProductTable, product: str, question: str) -> Candidat
     logits = dict(zip(nearest, checkers.relevance([(asked, each.premise) for each in nearest]), strict=True))
     best = max(nearest, key=lambda each: cosines[each] + _COSINES_PER_LOGIT * logits[each])
     rival = max((cosines[each] for each in nearest if each.column != best.column), default=0.2)
-    shared = (cosines[best], cosines[best] - rival, logits[best])
-    uncovered = _least_covered(asked, best)
+    shared = (cosines[best], cosines[best] - rival, logits[best], *_coverage(asked, best), bool(best.opposite))
     if _OPEN.search(asked) or len(asked.split()) < 2:
         (span,) = checkers.reader([(asked, best.premise)])
-        return Candidate(best, "open", (*shared, span.margin, uncovered, bool(best.opposite), 1.0))
+        return Candidate(best, "open", (*shared, span.margin, 1.0))
 
     claim = _as_claim(asked)
     inferences = checkers.entailment([(premise, claim) for premise in (best.premise, best.opposite) if premise])
     scores = [math.exp(score) for each in inferences for score in (each.entailment, each.contradiction)]
     entails, contradicts, opposite_entails, opposite_contradicts = (*scores, 0.0, 0.0)[:4]
     judged = (max(entails, opposite_entails), max(contradicts, opposite_contradicts))
-    features = (*shared, *judged, uncovered, bool(best.opposite), 1.0)
+    features = (*shared, *judged, 1.0)
     # "Yes" to "Is it not in stock?" could mean either, and to "Is it red or blue?" neither.
     if not best.decides or re.search(r"n't\b|\b(?:not|isnt|arent|doesnt|dont|cant|wont|or)\b", asked):
         return Candidate(best, "closed", features)
@@ -94,7 +93,11 @@ def _about_it(question: str, listing: Listing) -> str:
     """Put "it" for the product's name, which would draw a question on a wall clock to the column "wall mount"."""
     title = set(content_words(listing.title))
     variant = {
-        word for values in listing.named.values() for value in values for name in option_names(value) for word in name.split()
+        word
+        for values in listing.named.values()
+        for value in values
+        for name in option_names(value)
+        for word in name.split()
     }
     words = re.findall(r"[\w$£€]+(?:['.-]\w+)*|[^\w\s]", question.lower().replace("’", "'"))
     stems = [{respelt(stem, title) for stem in content_words(word)} for word in words]
@@ -112,7 +115,10 @@ def _about_it(question: str, listing: Listing) -> str:
 
 def _as_claim(question: str) -> str:
     """Turn "hi, is it red?" into "it is red.", which an entailment model judges far better."""
-    if (found := _CLOSED.search(question)) and not question[: found.start()].endswith("it "):
+    found = _CLOSED.search(question)
+    if found and question[: found.start()].endswith("it "):  # As in "I wonder if it is red".
+        question = f"it {found[0]}"
+    elif found:
         question = f"{found[2]} {found[1]}{found[3]}"
     return question.partition("?")[0].strip() + "."
 
@@ -125,12 +131,19 @@ def _cosines(question: str, statements: Sequence[Statement]) -> dict[Statement, 
     return {each: max(cosines[topic] for topic in each.topics) for each in statements}
 
 
-def _least_covered(question: str, statement: Statement) -> float:
-    """Return the cosine of the question's word that is furthest from the statement: "shipping" from a price."""
+def _coverage(question: str, statement: Statement) -> tuple[float, float, float]:
+    """Return how well a statement covers a question's words, as each word's highest cosine with one of its own.
+
+    The figures are for the worst word ("shipping", for a price), for the worst that follows "the" ("the lid", for the
+    product's material), and the share of the words that it has exactly.
+    """
     asked = content_words(question) or [question]
     stated = content_words(" ".join((statement.premise, *statement.topics))) or [statement.premise]
     vectors = unit_vectors(_embedder, asked + stated)
-    return float((vectors[: len(asked)] @ vectors[len(asked) :].T).max(1).min())
+    cosines = dict(zip(asked, (vectors[: len(asked)] @ vectors[len(asked) :].T).max(1).tolist(), strict=True))
+    subjects = content_words(" ".join(re.findall(r"\bthe (\w+)", question)))
+    worst_subject = min((cosines.get(word, 1.0) for word in subjects), default=1.0)
+    return min(cosines.values()), worst_subject, sum(word in stated for word in asked) / len(asked)
 
 
 def _logistic(weights: Sequence[float], features: Sequence[float]) -> float:

@@ -73,9 +73,7 @@ class Columns:
 
     def _is_stock(self, column: str) -> bool:
         if label(column) == "status":
-            return any(
-                re.search("stock|sold", value, re.IGNORECASE) for value in self.values[column]
-            )
+            return any(re.search("stock|sold", value, re.IGNORECASE) for value in self.values[column])
         return bool(_STOCK.fullmatch(label(column)))
 
     def is_yes_or_no(self, column: str) -> bool:

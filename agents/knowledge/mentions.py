@@ -17,8 +17,8 @@ from agents.knowledge.vocabulary import LONGEST_PHRASE, Vocabulary, key_of, stem
 from agents.models.embedder import SentenceEmbedder, unit_vectors
 
 Features = dict[str, float]
-_COUNTING = "one two three four five six seven eight nine ten eleven twelve".split()
-_TENS = "twenty thirty forty fifty sixty seventy eighty ninety hundred".split()
+_COUNTING = ["one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve"]
+_TENS = ["twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety", "hundred"]
 _NUMBERS = {word: number for number, word in enumerate(_COUNTING, 1)} | {"single": 1, "pair": 2, "fifteen": 15}
 _NUMBERS |= {word: 10 * number for number, word in enumerate(_TENS, 2)} | {"fiver": 5, "tenner": 10}
 _SUPERLATIVE = re.compile(r"\w+est|most|least|max(imum)?|minimum")
@@ -35,7 +35,7 @@ class Mention:
     end: int
     candidates: Sequence[tuple[Target, Features]]
     how: str = ""
-    """How a value was found: "whole", "partial" or "paraphrase"."""
+    """How a value was found: "whole", "noun" (a title's head noun), "partial" or "paraphrase"."""
 
 
 class Finder:
@@ -77,10 +77,11 @@ class Finder:
             cells = {column: values} | ({"title": titles} if titles else {})
             target = vocabulary.target(cells, spelling, "title" if key in vocabulary.kinds else column)
             features = {"later column": min(rank, 1), "column named": self._has_word(label(column), start - 3, end + 3)}
-            candidates.append((target, features))
+            candidates.append((target, features | {"names a column": key in vocabulary.labels}))
         if not candidates and titles and key in vocabulary.kinds:
             alternatives = "" if self._is_before_a_noun(end) else "title"
-            candidates.append((vocabulary.target({"title": titles}, " ".join(words), alternatives), {"kind": 1.0}))
+            target = vocabulary.target({"title": titles}, " ".join(words), alternatives)
+            return Mention("value", start, end, [(target, {"": 1.0})], "noun")
         return Mention("value", start, end, candidates, "whole") if candidates else None
 
     def _titles(self, key: str, end: int) -> set[str]:
@@ -133,7 +134,7 @@ class Finder:
             has_unit = bool(column.units) and not is_price
             spoken = written if has_unit or amount.is_money else digits
             target = replace(target, amount=literal(written) if has_unit else str(number), amount_words=spoken)
-            features = self._link(target, at) | {"same unit": has_unit} | _fit(number, column)
+            features = self._link(target, at) | {"same unit": has_unit, "money": amount.is_money} | _fit(number, column)
             candidates.append((target, features))
         return Mention("number", at, at + 1, candidates)
 

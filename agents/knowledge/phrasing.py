@@ -30,7 +30,12 @@ class Phrasing:
         shape = self._shapes[at]
         names = ["", shape, f"{left[0]} {shape}", f"{shape} {right[0]}", f"{left[0]} any", f"any {right[0]}"]
         if shape == _RARE:
-            names += [f"-{self.words[at][-2:]}", f"{left[1]} {left[0]} _", f"_ {right[0]} {right[1]}", f"{left[0]} _ {right[0]}"]
+            names += [
+                f"-{self.words[at][-2:]}",
+                f"{left[1]} {left[0]} _",
+                f"_ {right[0]} {right[1]}",
+                f"{left[0]} _ {right[0]}",
+            ]
         return dict.fromkeys(names, 1.0)
 
     def targets(self, mention: Mention, wish: float) -> list[Features]:
@@ -38,8 +43,10 @@ class Phrasing:
         kind = mention.how or mention.kind
         unmeant = self.word(mention.start) | {"wish": 3 * wish}
         if mention.how == "whole":  # A word that is idle in most shops, such as "fast", is a value in this one.
-            unmeant = {name: 0.5 for name in self.word(mention.start)}
-        options = [features for _, features in mention.candidates] + [{f"none {k}": v for k, v in unmeant.items()}]
+            unmeant = dict.fromkeys(self.word(mention.start), 0.5)
+        shape = self._shapes[mention.start]
+        options = [features | {f"{shape} for price": each.words == "price"} for each, features in mention.candidates]
+        options.append({f"none {name}": value for name, value in unmeant.items()})
         return [{f"{kind}: {name}": float(value) for name, value in option.items()} for option in options]
 
     def signs(self, mention: Mention, target: Target, start: int) -> list[Features]:
@@ -54,7 +61,7 @@ class Phrasing:
         names += [f"before {second} {first}" for first, second in itertools.pairwise(left[:8])]
         names += [f"after {first} {second}" for first, second in itertools.pairwise(right[:6])]
         if mention.kind == "value":
-            names += [mention.how, f"{self.words[mention.start]} for {target.words}"]
+            names += [f"{self.words[mention.start]} for {target.words}"]
         else:
             names += [f"{own} of {part}" for part in target.words.split() if mention.kind != "number"]
             names += [f"clause {shape} denied {denied}" for shape in clause[:5]]
@@ -74,7 +81,7 @@ class Phrasing:
         for other in mentions:
             between = self.words[other.end : mention.start]
             is_listed = other.end < mention.start and set(between) <= {"or", "nor", "and", ","} and between != [","]
-            if is_listed and mention.kind == "value" and other.how == "whole":
+            if is_listed and mention.kind == "value" and other.how in ("whole", "noun"):
                 return self.list_start(other, mentions)
         return mention.start
 

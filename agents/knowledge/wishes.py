@@ -23,7 +23,7 @@ from agents.models import checkers
 
 WEIGHTS_FILE = ASSETS / "product-search.json"
 _UNLIKELY_SEARCH = 0.03
-_LONGEST_SEARCH = 120
+_SHORT_MESSAGE, _LONGEST_SEARCH = 12, 120
 """In tokens."""
 _BEYOND_DOUBT = 0.999
 """A sign that the words make this likely gets no second opinion, which saves time."""
@@ -92,7 +92,7 @@ class Reading:
         self._table, self._question, self._model = table, question, model
         self._phrasing = phrasing = Phrasing(question, model.common)
         self._is_search = model.chance("search", phrasing.whole())
-        self._doubts = dict.fromkeys(("target", "unused value", "paraphrase"), 0.0)
+        self._doubt_of_targets = 0.0
         self.wishes: list[Wish] = []
         if self._is_search < _UNLIKELY_SEARCH or not 0 < len(phrasing.words) <= _LONGEST_SEARCH:
             return
@@ -101,12 +101,9 @@ class Reading:
         for mention in mentions:
             chances = model.choose("target", phrasing.targets(mention, self._is_wish[mention.start]))
             best = chances.index(max(chances))
-            self._doubts["target"] -= math.log(chances[best])
+            self._doubt_of_targets -= math.log(chances[best])
             if best < len(mention.candidates):
-                self._doubts["paraphrase"] += mention.how == "paraphrase"
                 self.wishes.append(self._wish(mention, mention.candidates[best][0], mentions))
-            elif mention.how == "whole":
-                self._doubts["unused value"] = 1.0
 
     def _wish(self, mention: Mention, target: Target, mentions: Sequence[Mention]) -> Wish:
         options = self._phrasing.signs(mention, target, self._phrasing.list_start(mention, mentions))
@@ -145,7 +142,7 @@ class Reading:
         if result.startswith("Error"):
             return None
 
-        features = {f"doubt of {name}": doubt for name, doubt in self._doubts.items()}
+        features = {"doubt of target": self._doubt_of_targets}
         features["doubt of sign"] = -sum(math.log(sure) for sure, _ in surest.values())
         features |= {"": 1.0, "search": math.log(self._is_search), "finds nothing": result == NOTHING}
         features |= {"two rankings": rankings > 1, "one wish": len(surest) == 1}
@@ -158,9 +155,17 @@ class Reading:
         for wish in self.wishes:
             said.update(stems(tokens(f"{wish.target.words} {wish.target.amount_words}")))
             covered.update(range(wish.mention.start, wish.mention.end))
-        unmet = [self._is_wish[at] for at, stem in enumerate(stems(words)) if at not in covered and stem not in said]
-        worst, brevity = max(unmet, default=0.0), min(1.0, 12 / len(words)) ** 2
-        return {"unmet wish": worst, "unmet wish in a short message": math.sqrt(worst) * brevity, "short": brevity}
+        left = [at for at, stem in enumerate(stems(words)) if at not in covered and stem not in said]
+        names = tokens(" ".join(re.findall(r"(?<=[\w,] )[A-Z]\w+", self._question)))
+        worst = max((self._is_wish[at] for at in left), default=0.0)
+        brevity = min(1.0, _SHORT_MESSAGE / len(words)) ** 2
+        return {
+            "unmet wish": worst,
+            "unmet wish in a short message": math.sqrt(worst) * brevity,
+            "unmet number": any(words[at][0].isdigit() for at in left),
+            "unmet name": any(words[at] in names and words[at] not in self._model.common for at in left),
+            "short": brevity,
+        }
 
 
 def propose_search(table: ProductTable, question: str, model: Model | None = None) -> ProposedSearch | None:
