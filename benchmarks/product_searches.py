@@ -15,7 +15,7 @@ from random import Random
 from statistics import fmean
 
 from agents.knowledge.conditions import SIGNS, Target
-from agents.knowledge.mentions import Finder, Mention
+from agents.knowledge.mentions import Features, Finder, Mention
 from agents.knowledge.phrasing import Phrasing
 from agents.knowledge.products import NOTHING, ProductTable, rows_of
 from agents.knowledge.vocabulary import stems, tokens, vocabulary_of
@@ -100,7 +100,17 @@ def labelled(search: Search) -> Labelled:
     if not search.sql:
         return search, []
     mentions = Finder(vocabulary_of(search.table), tokens(search.text), ()).mentions()
-    return search, [(each, [gold_signs(search, each, target) for target, _ in each.candidates]) for each in mentions]
+    signs = [[gold_signs(search, each, target) for target, _ in each.candidates] for each in mentions]
+    rankings = [(each, own) for each, own in zip(mentions, signs, strict=True) if each.kind == "superlative"]
+    for at in range(len(rankings[0][1]) if rankings else 0):  # Of several superlatives, the nearest ranks a column.
+        rankings.sort(key=lambda ranking: _nearness(ranking[0].candidates[at][1]))
+        for _, own in rankings[:-1]:
+            own[at] = set()
+    return search, list(zip(mentions, signs, strict=True))
+
+
+def _nearness(features: Features) -> float:
+    return sum(value for name, value in features.items() if name.endswith(("near word", "near next")))
 
 
 def wished(example: Labelled) -> set[int]:
@@ -147,10 +157,10 @@ def fit_decisions(searches: Sequence[Search]) -> Model:
     for phrasing, (search, mentions) in zip(phrasings, examples, strict=True):
         for mention, gold in mentions:
             right = [bool(each) for each in gold]
-            is_ranking = mention.kind == "superlative" and phrasing.words[mention.start] != "best"
-            if is_ranking and search.gold is not None and search.unmet is None and not any(right):
-                if phrasing.words[mention.start - 1] != "at":
-                    continue  # ProductQA's gold queries often leave a ranking out, and then accept its first product.
+            is_best = phrasing.words[mention.start] == "best" or phrasing.words[mention.start - 1] == "at"
+            is_whole_gold = search.gold is None or search.unmet is not None
+            if mention.kind == "superlative" and not (any(right) or is_best or is_whole_gold):
+                continue  # ProductQA's gold queries often leave a ranking out, and then accept its first product.
             wish = model.chance("wish", phrasing.word(mention.start))
             targets.append((phrasing.targets(mention, wish), [*right, not any(right)]))
             if any(right):

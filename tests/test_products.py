@@ -20,7 +20,8 @@ oak,Oak Dining Chair,Arden,true,Title,Default Title,,,shopify,3,deny,89.00,120.0
 lamp,Table Lamp,Orlo,true,Title,Default Title,,,shopify,12,deny,15.00,,true,5.00
 table,Side Table,Orlo,true,Title,Default Title,,,,0,deny,45.00,,true,20.00
 stool,Old Stool,Orlo,false,Title,Default Title,,,shopify,2,deny,5.00,,true,1.00"""
-WOOCOMMERCE = """ID,Type,SKU,Name,Published,In stock?,Sale price,Regular price,Parent,Attribute 1 name,Attribute 1 value(s)
+WOOCOMMERCE = """ID,Type,SKU,Name,Published,In stock?,Sale price,Regular price,Parent,\
+Attribute 1 name,Attribute 1 value(s)
 1,variable,hoodie,Hoodie,1,1,,,,Color,"Green, Black"
 2,variation,hoodie-g,Hoodie - Green,1,1,35,45,hoodie,Color,Green
 3,variation,hoodie-b,Hoodie - Black,1,0,,45,id:1,Color,Black

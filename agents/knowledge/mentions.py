@@ -42,7 +42,10 @@ class Finder:
     def __init__(self, vocabulary: Vocabulary, words: Sequence[str], common: Collection[str]) -> None:
         """`words` are the question's tokens. Those in `common` are known words, and so are not typing slips."""
         self._vocabulary = vocabulary
-        self._words = [word if word in common else respelt(word, vocabulary.spellings) for word in words]
+        self._words = [
+            word if word in common or stem in vocabulary.partial else respelt(word, vocabulary.spellings)
+            for word, stem in zip(words, stems(words), strict=True)
+        ]
         self._stems = stems(self._words)
         self._vectors = unit_vectors(_embedder, self._words)
 

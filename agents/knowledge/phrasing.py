@@ -44,8 +44,7 @@ class Phrasing:
         unmeant = self.word(mention.start) | {"wish": 3 * wish}
         if mention.how == "whole":  # A word that is idle in most shops, such as "fast", is a value in this one.
             unmeant = dict.fromkeys(self.word(mention.start), 0.5)
-        shape = self._shapes[mention.start]
-        options = [features | {f"{shape} for price": each.words == "price"} for each, features in mention.candidates]
+        options = [features for _, features in mention.candidates]
         options.append({f"none {name}": value for name, value in unmeant.items()})
         return [{f"{kind}: {name}": float(value) for name, value in option.items()} for option in options]
 

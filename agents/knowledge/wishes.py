@@ -146,6 +146,8 @@ class Reading:
         features["doubt of sign"] = -sum(math.log(sure) for sure, _ in surest.values())
         features |= {"": 1.0, "search": math.log(self._is_search), "finds nothing": result == NOTHING}
         features |= {"two rankings": rankings > 1, "one wish": len(surest) == 1}
+        nouns = [wish.mention.start for wish in self.wishes if "title" in wish.target.cells]
+        features["a particular product"] = any(self._phrasing.words[at - 1 : at] == ["the"] for at in nouns)
         return sql, words, features | self._unmet()
 
     def _unmet(self) -> Features:
