@@ -36,12 +36,12 @@ def test_a_folder_with_nothing_to_read_is_refused_with_the_causes(tmp_path):
 def test_adding_a_file_reads_and_embeds_only_that_file(tmp_path, monkeypatch):
     monkeypatch.setenv("AGILE_CACHE", str(tmp_path / "cache"))
     write(tmp_path / "help", {f"{number}.txt": f"Room {number} is free." for number in range(120)})
-    Documents(read_documents([tmp_path / "help"]), WordEmbedder()).best("room")
+    Documents(read_documents([tmp_path / "help"]), WordEmbedder()).candidates("room", 1)
     write(tmp_path / "help", {"new.txt": HOURS, "copy.txt": "Room 7 is free."})
     parsed, embedder, read = [], WordEmbedder(), formats.read
     monkeypatch.setattr(formats, "read", lambda file: parsed.append(file.name) or read(file))
     documents = Documents(read_documents([tmp_path / "help"]), embedder)
-    passage, cosine = documents.best("Room 31 is free.")
+    ((passage, cosine),) = documents.candidates("Room 31 is free.", 1)
     assert (passage.place, cosine) == ("31.txt", pytest.approx(1))
     assert (parsed, embedder.embedded) == (["new.txt"], [HOURS])
     assert Passage("copy.txt", "", "Room 7 is free.") in documents.passages
@@ -57,9 +57,9 @@ def test_documents_are_read_though_the_cache_is_unusable(tmp_path, monkeypatch, 
 def test_a_search_gives_the_nearest_passage_that_has_not_been_shown_from_any_file():
     passages = [Passage("a", "Hours", HOURS), Passage("a", "Returns", RETURNS), Passage("b", "Returns", RETURNS)]
     documents = Documents(passages, WordEmbedder())
-    first, _ = documents.best("must I keep a receipt")
-    second, _ = documents.best("must I keep a receipt", [first])
-    assert (first.text, second.text, documents.best("receipt", [first, second])) == (RETURNS, HOURS, None)
+    ((first, _),) = documents.candidates("must I keep a receipt", 1)
+    ((second, _),) = documents.candidates("must I keep a receipt", 1, [first])
+    assert (first.text, second.text, documents.candidates("receipt", 1, [first, second])) == (RETURNS, HOURS, [])
 
 
 class SameVector(WordEmbedder):

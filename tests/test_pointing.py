@@ -2,24 +2,24 @@
 
 import json
 import math
+import re
 from dataclasses import replace
 from random import Random
 
 import pytest
-from agents.memory.matching import best_answer
 
 from agents.agile.executor import Executor
 from agents.agile.players import SCRIPTED, play_out
-from agents.episode import AgentSettings, Choice, Sample
+from agents.episode import AgentSettings, Choice, Recalled, Sample
 from agents.errors import UserError
 from agents.evaluation.harness import Agent, play_tasks
 from agents.knowledge.products import ProductTable
-from agents.memory.entry import advice_entry
 from agents.specs import AgentSpec
 from agents.training.hindsight import SimulatedMemory, demonstrate_in_hindsight
 from agents.training.presets import load_settings
 from agents.training.segments import training_segments
 from agents.worlds import task_source
+from agents.worlds.questions.world import QuestionWorld
 from tests.helpers import WordEmbedder
 
 pytestmark = pytest.mark.model
@@ -39,39 +39,43 @@ def take(executor, command, probability):
 
 
 def test_the_exact_prompt_that_the_starter_was_trained_on(tmp_path, bank):
-    source = own(tmp_path, ["Will it rust outside?,B7,no", "any in solid oak?,,[B8]"])
-    bank.store_advice("own/questions/B7", "t", "Will it rust?", "No, it is painted.", "person")
-    bank.add_lesson("own/questions", "Painted steel will not rust outside.")
-    about, search = (Executor.start(source.open(id), POINTING, memory=bank) for id in source.task_ids("all"))
-    assert about.need().prompt == (
-        "Product: Camp Chair; price: 19.90; frame: steel tube\nQuestion: Will it rust outside?\n"
-        "Cell (similarity 13): frame: steel tube\n"
-        "Memory (match 95, similarity 82): Will it rust? => No, it is painted.\n"
-        "Lesson (similarity 71): Painted steel will not rust outside. [frame: steel tube]\n>"
-    )
-    assert search.need().prompt == (
+    source = own(tmp_path, ["Will the frame rust?,B7,no", "any in solid oak?,,[B8]", "What is the price?,B8,45"])
+    bank.store_advice("own/questions/B7", "t", "Does the frame rust?", "No, it is painted.", "person")
+    prompts = [Executor.start(source.open(id), POINTING, memory=bank).need().prompt for id in source.task_ids("all")]
+    assert [re.sub(r"match [5-9]\d", "match NN", prompt) for prompt in prompts] == [
+        "Product: Camp Chair; price: 19.90; frame: steel tube\nQuestion: Will the frame rust?\n"
+        "Memory (match NN): Does the frame rust? => No, it is painted.\n>",
         "Example row: Camp Chair; price: 19.90; frame: steel tube\nQuestion: any in solid oak?\n"
-        "Named: frame: solid oak\n>"
-    )
+        "Named: frame: solid oak\nSearch (match NN): frame solid oak\n>",
+        "Product: Oak Stool; price: 45.00; frame: solid oak\nQuestion: What is the price?\n"
+        "Cell (match NN): The price of Oak Stool is 45.00.\n>",
+    ]
 
 
 @pytest.mark.parametrize(
-    ("command", "probability", "answers"),
-    [("use: cell", 0.9, True), ("use: cell", 0.6, False), ("answer: yes", 0.99, False)],
+    ("question", "command", "probability", "answers"),
+    [
+        ("What is the price?", "use: cell", 0.1, True),
+        ("What is the price?", "answer: yes", 0.99, False),
+        ("Does the price include delivery?", "answer: yes", 0.99, False),
+    ],
 )
-def test_a_customer_gets_no_doubtful_answer_and_none_without_a_source(tmp_path, command, probability, answers):
-    executor = Executor.start(own(tmp_path, ["How much?,B7,19.9"]).open("questions/1"), POINTING)
+def test_for_a_customer_the_check_counts_and_not_the_models_probability(
+    tmp_path, question, command, probability, answers
+):
+    executor = Executor.start(own(tmp_path, [f"{question},B7,19.9"]).open("questions/1"), POINTING)
     take(executor, command, probability)
     assert (executor.episode.success, executor.phase) == (answers, "done" if answers else "wait for advice")
 
 
 def test_a_remembered_answer_needs_a_good_match_however_sure_the_model_is(tmp_path, bank):
-    source = own(tmp_path, ["late parcel refund,,No.", "late parcel tracking,,No."])
-    bank.store_advice("own/questions/answers", "t", "late parcel tracking number", "No.", "person")
-    far, near = (Executor.start(source.open(id), POINTING, memory=bank) for id in source.task_ids("all"))
-    for executor in (far, near):
-        take(executor, "use: memory", 0.99)
-    assert (far.phase, near.phase) == ("wait for advice", "done")
+    source = own(tmp_path, ["Can I track my late parcel?,,No."])
+    executor = Executor.start(source.open("questions/1"), POINTING, memory=bank)
+    for match, phase in ((0.69, "wait for advice"), (0.71, "done")):
+        executor.episode.recalled = (Recalled(1, "", 0.9, question="Is there tracking?", answer="No.", match=match),)
+        played = Executor(source.open("questions/1"), replace(executor.episode, steps=[]))
+        take(played, "use: memory", 0.99)
+        assert played.phase == phase
 
 
 def test_a_lesson_on_one_product_reaches_only_others_of_its_kind(tmp_path, bank):
@@ -98,7 +102,8 @@ def test_a_lesson_on_one_product_reaches_only_others_of_its_kind(tmp_path, bank)
     ],
 )
 def test_a_query_is_held_to_the_tables_values_or_becomes_a_request(tmp_path, written, sent):
-    executor = Executor.start(own(tmp_path, ["any in solid oak?,,[B8]"]).open("questions/1"), POINTING)
+    stream = own(tmp_path, ["any in solid oak?,,[B8]"]).stream("questions")
+    executor = Executor.start(QuestionWorld(replace(stream, answers_need_a_source=False), 0), POINTING)
     take(executor, f"search: SELECT product_id FROM products WHERE {written}", 0.9)
     assert [(move.action.partition("WHERE ")[2], move.observation) for move in executor.episode.moves] == (
         [(sent, "Found: B8")] if sent else []
@@ -112,22 +117,6 @@ def test_each_world_has_its_starter_and_the_threshold_follows_the_cost():
     assert AgentSpec(adapter="starter").settings("own") == replace(
         AgentSpec().settings("own"), pointing=False, ask_below=0
     )
-
-
-def test_a_match_falls_when_another_answer_is_as_near():
-    embedder, entry = WordEmbedder(), advice_entry("s", "Card lost", "Freeze it.", "expert")
-    alone = best_answer("q", [(entry, 0.8)], embedder, 300)
-    rivalled = best_answer(
-        "q", [(entry, 0.8), (advice_entry("s", "Card late", "Wait.", "expert"), 0.79)], embedder, 300
-    )
-    assert alone.answer == rivalled.answer == "Freeze it." and alone.match > 0.9 and rivalled.match < 0.6
-    assert best_answer("q", [(entry, 0.8)], embedder, 1).match < alone.match, "A small memory is trusted less."
-
-
-def test_several_near_questions_with_one_answer_outweigh_the_nearest():
-    near = [("A", "Wait.", 0.8), ("B", "Freeze it.", 0.79), ("C", "Freeze it.", 0.78)]
-    found = [(advice_entry("s", question, answer, "expert"), cosine) for question, answer, cosine in near]
-    assert best_answer("q", found, WordEmbedder(), 3).answer == "Freeze it."
 
 
 def test_the_nearest_neighbour_rule_reuses_from_a_cosine_of_three_quarters(tmp_path):
@@ -226,12 +215,11 @@ def test_a_run_trains_on_a_banks_advice_and_is_tested_on_another_part(cli, tiny,
     assert list(run["after"]["by_stream"]) == ["test"]
 
 
-def test_a_search_that_finds_another_kind_of_thing_becomes_a_request(tmp_path):
-    world = own(tmp_path, ["a stool under 50,,[B8]"]).open("questions/1")
-    loose, right = Executor.start(world.copy(), POINTING), Executor.start(world, POINTING)
-    take(loose, "search: SELECT product_id FROM products WHERE price < 50", 0.9)
-    take(right, "search: SELECT product_id FROM products WHERE title LIKE '%stool%' AND price < 50", 0.9)
-    assert (loose.phase, right.phase) == ("wait for advice", "act")
+def test_a_customer_gets_only_a_search_that_was_checked(tmp_path):
+    executor = Executor.start(own(tmp_path, ["a stool under 50,,[B8]"]).open("questions/1"), POINTING)
+    assert "search:" not in executor.episode.admissible
+    take(executor, "use: search", 0.1)
+    assert executor.episode.success and executor.episode.reply.endswith("We have Oak Stool (B8).")
 
 
 def test_advice_that_names_one_product_is_not_shown_for_another(tmp_path, bank):
@@ -252,7 +240,10 @@ def test_a_briefed_model_that_chooses_can_give_a_customer_only_a_sources_words(t
     chooses, writes = (
         Executor.start(world.copy(), replace(POINTING, briefing=True, mode=mode)).world for mode in ("choose", "write")
     )
-    assert chooses.admissible() == ("use: price", "use: frame", "search:") and "answer:" in writes.admissible()
+    assert (
+        chooses.admissible() == ("use: price", "use: frame", "use: cell", "search:")
+        and "answer:" in writes.admissible()
+    )
 
 
 def test_a_garbled_lesson_is_not_kept_for_a_customer(tmp_path):

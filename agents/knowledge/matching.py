@@ -1,8 +1,8 @@
 """Checks whether a question that has been answered before is the one that is asked now.
 
 Nearness proposes and does not decide: "over $50" and "under $50" are as near as two wordings of one question. So the
-entailment model reads the two questions both ways. How broad an answer is counts too. One that has been given to many
-wordings covers more than one that has been given once.
+entailment model reads the two questions both ways, and the new one after the old answer. How broad an answer is
+counts too. One that has been given to many wordings covers more than one that has been given once.
 """
 
 from collections.abc import Sequence
@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from agents.knowledge.checks import headed
 from agents.knowledge.network import Signals, fitted
 from agents.models import checkers
 from agents.models.embedder import Embedder, SentenceEmbedder, unit_vectors
@@ -66,14 +67,13 @@ def candidates(asked: str, near: Sequence[Answered], embedder: Embedder) -> list
     ranks = [_rank([near[index].similarity for index in group], fit) for group, fit in zip(groups, fits, strict=True)]
     chosen = [at for at in np.argsort(ranks)[::-1][:_CHECKED] if ranks[at] > max(ranks) - _CLOSE_SECOND]
     chosen = [at for at in chosen if checkers.can_read(near[groups[at][0]].question)]
-    taught = [near[groups[at][0]].question for at in chosen]
-    checkers.entailment([pair for each in taught for pair in ((asked, each), (each, asked))])  # In one batch.
+    checkers.entailment([pair for at in chosen for pair in _pairs(asked, near[groups[at][0]])])  # In one batch.
 
     found = []
     for at in chosen:
         nearest = near[groups[at][0]]
         lead = min(_LARGEST_LEAD, ranks[at] - max([_WEAKEST_RIVAL, *ranks[:at], *ranks[at + 1 :]]))
-        pair = _compare(asked, nearest.question)
+        pair = _compare(asked, nearest)
         context = (nearest.similarity, fits[at], lead, min(len(groups[at]), 5), repeated)
         found.append((groups[at][0], Signals((*context, *pair.scores), pair.state)))
     return found
@@ -93,18 +93,28 @@ def _rank(similarities: Sequence[float], answer_fit: float) -> float:
     return nearest + _ANSWER_WEIGHT * answer_fit + _AGREEMENT_WEIGHT * agreement
 
 
-def _compare(asked: str, taught: str) -> Signals:
-    forward, backward = checkers.entailment([(asked, taught), (taught, asked)])
-    new, old = set(content_words(asked)), set(content_words(taught))
+def _pairs(asked: str, known: Answered) -> list[checkers.Pair]:
+    with_answer = headed(known.question, known.answer[:_ANSWER_CHARACTERS])
+    return [(asked, known.question), (known.question, asked), (with_answer, asked)]
+
+
+def _compare(asked: str, known: Answered) -> Signals:
+    taught = known.question
+    forward, backward, answered = checkers.entailment(_pairs(asked, known))
+    new, old, said = (set(content_words(text)) for text in (asked, taught, known.answer))
     scores = (
         forward.entailment - forward.neutral,
         forward.contradiction - forward.neutral,
         backward.entailment - backward.neutral,
         backward.contradiction - backward.neutral,
+        answered.entailment - answered.neutral,
+        answered.contradiction - answered.neutral,
         *checkers.relevance([(asked, taught), (taught, asked)]),
         len(new - old) / max(1, len(new)),
         len(old - new) / max(1, len(old)),
+        float(bool((old - new) & said)),
+        float(bool((new - old) & said)),
         float(any(word[-1].isdigit() for word in old - new)),
         float(any(word[-1].isdigit() for word in new - old)),
     )
-    return Signals(scores, np.concatenate([forward.state, backward.state]))
+    return Signals(scores, np.concatenate([forward.state, backward.state, answered.state]))

@@ -29,13 +29,6 @@ class Documents:
         self.skipped = skipped
         self._embedder = embedder or SentenceEmbedder()
 
-    def best(self, query: str, shown: Collection[Passage] = ()) -> tuple[Passage, float] | None:
-        """Return the passage with the highest cosine that has not been shown, and that cosine."""
-        if not self.passages:
-            return None
-        cosines = self._cosines(query)
-        return next(self._unseen(cosines, cosines, shown), None)
-
     def candidates(self, query: str, count: int, shown: Collection[Passage] = ()) -> list[tuple[Passage, float]]:
         """Return up to `count` passages that have not been shown, each with its cosine, best first.
 

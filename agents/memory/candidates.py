@@ -25,7 +25,7 @@ def matching_advice(question: str, advice: Sequence[Found], embedder: Embedder) 
 
 def with_others(best: Recalled | None, others: Sequence[Found]) -> tuple[Recalled, ...]:
     """Return the matching advice, and then each other entry once."""
-    recalled = {best.id: best} if best else {}
+    recalled = {(best.id, best.text): best} if best else {}
     for entry, similarity in others:
-        recalled.setdefault(entry.id, entry.recalled(similarity))
+        recalled.setdefault((entry.id, entry.text), entry.recalled(similarity))
     return tuple(recalled.values())

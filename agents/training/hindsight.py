@@ -11,7 +11,7 @@ from agents.agile import prompts
 from agents.agile.executor import Executor, NeedAdvice
 from agents.episode import AgentSettings, Recalled, Sample
 from agents.memory.bank import NEIGHBOURS, Snapshot
-from agents.memory.candidates import matching_advice
+from agents.memory.candidates import OF_EACH_KIND, matching_advice, with_others
 from agents.memory.entry import Entry, advice_entry
 from agents.models.embedder import Embedder, stored_vectors, unit_vectors
 from agents.training.demonstrations import Demonstration
@@ -80,13 +80,10 @@ class SimulatedMemory(Snapshot):
     def recall(self, text: str, plan: MemoryPlan) -> tuple[tuple[Recalled, ...], int]:
         advice = self._nearest(text, plan.advice_scope, plan.general_scope)
         lessons = self._nearest(text, plan.lesson_scope)
-        recalled = []
-        if advice and self._is_shown(*advice[0]):
-            recalled.append(matching_advice(text, advice, self._embedder))
-        if lessons and self._is_shown(*lessons[0]):
-            lesson, similarity = lessons[0]
-            recalled.append(lesson.recalled(similarity))
-        return tuple(filter(None, recalled)), 0
+        advice = advice if advice and self._is_shown(*advice[0]) else []
+        lessons = [each for each in lessons[:1] if self._is_shown(*each)]
+        best = matching_advice(text, advice, self._embedder)
+        return with_others(best, [*lessons, *advice[:OF_EACH_KIND]]), 0
 
     def _is_shown(self, entry: Entry, similarity: float) -> bool:
         text = entry.key if entry.kind == "lesson" else entry.answer

@@ -49,15 +49,16 @@ def _matches(source: str, group: str, asked: str, bank: Sequence[Taught], gold: 
 
 
 def written_matches() -> Iterator[Example]:
-    """Paraphrases and near misses, put to banks of several sizes. Some banks also hold a paraphrase or a near miss."""
+    """Paraphrases and near misses, put to banks of several sizes. Some banks also hold paraphrases or a near miss."""
     rows, rng = sets.written("train_questions"), Random(0)
     for row in rows:
         others = [(each["question"], each["answer"]) for each in rows if each is not row]
         misses = [each["question"] for each in row["different"]]
         for asked in (*row["same"], *misses):
             bank = [(row["question"], row["answer"]), *rng.sample(others, rng.choice((0, 0, 5, 40, len(others))))]
-            if rng.random() < 0.15:
-                bank.append((rng.choice([each for each in row["same"] if each != asked]), row["answer"]))
+            if rng.random() < 0.3:
+                wordings = [each for each in row["same"] if each != asked]
+                bank += [(each, row["answer"]) for each in rng.sample(wordings, rng.randint(1, len(wordings)))]
             if rng.random() < 0.15:
                 bank.append((rng.choice([each for each in misses if each != asked]), rng.choice(others)[1]))
             if rng.random() < 0.1:
@@ -90,6 +91,14 @@ def banking_matches(folder: Path) -> Iterator[Example]:
     yield from _stream_matches("BANKING77", "first", questions[:1000])
     yield from _stream_matches("BANKING77", "second", questions[1000:1600])
     yield from _stream_matches("BANKING77", "few", [each for each in questions[1600:] if each.short in few][:400])
+
+
+def helpdesk_matches() -> Iterator[Example]:
+    """Generated businesses, where one answer is given to many wordings and still has near misses."""
+    source = as_questions(task_source("helpdesk", None, {"length": "60"}), "This")
+    for number in range(22):
+        questions = source.stream(f"train/business-{number}").questions
+        yield from _stream_matches("helpdesk", str(number), [each for each in questions if each.kind == "faq"])
 
 
 def _check(

@@ -27,15 +27,16 @@ _PLOT = Path(__file__).parents[2] / "docs" / "reliability.png"
 def fit_checks(sets: Mapping[str, Sequence[Example]]) -> None:
     """Fit a network to each list of examples, and save it under that name."""
     figure = Figure(figsize=(9, 4), layout="constrained")
-    wrong: dict[str, np.ndarray] = {}
+    wrong = []
     for axes, (name, found) in zip(figure.subplots(1, len(sets)), sets.items(), strict=True):
         network, held_out = fit(found)
         save_file(vars(network), FOLDER / f"{name}.safetensors")
         matches, right = 1 - held_out[:, 0], np.array([each.label > 0 for each in found])
         for source in dict.fromkeys(each.source for each in found):
             own = np.array([each.source == source for each in found])
-            rates = ((matches[own, None] >= _THRESHOLDS) & ~right[own, None]).mean(0)
-            wrong[source] = wrong.get(source, 0) + 100 * rates  # A near miss has a chance with each of the checks.
+            errors = ((matches[own, None] >= _THRESHOLDS) & ~right[own, None]).sum(0)
+            rates = np.array([wilson(int(count), int(own.sum()))[1] for count in errors])
+            wrong.append(100 * rates)
 
         bins = np.minimum(_BINS - 1, (matches * _BINS).astype(int))
         said = np.array([matches[bins == each].mean() for each in range(_BINS)])
@@ -48,13 +49,13 @@ def fit_checks(sets: Mapping[str, Sequence[Example]]) -> None:
             title=f"{name}: n = {len(found):,}, mean gap {error:.3f}", xlabel="Match", ylabel="Share that was right"
         )
     figure.savefig(_PLOT, dpi=100)
-    worst = np.max(list(wrong.values()), axis=0)
+    worst = np.max(wrong, axis=0)
     rates = {f"{threshold:.2f}": round(rate, 1) for threshold, rate in zip(_THRESHOLDS, worst, strict=True)}
     ERROR_RATES.write_text(json.dumps(rates, indent=0) + "\n", encoding="utf-8")
 
 
 def main(data: Path, banking: Path) -> None:
-    matches = [*examples.written_matches(), *examples.banking_matches(banking)]
+    matches = [*examples.written_matches(), *examples.helpdesk_matches(), *examples.banking_matches(banking)]
     passages = [*examples.page_checks(), *examples.advice_checks()]
     passages += [*examples.boolq_checks(data), *examples.squad_checks(data)]
     fit_checks({"same-question": matches, "passage": passages})

@@ -15,8 +15,8 @@ _PRODUCT_SEARCH = (
 _PARAGRAPH_SEARCH = f'Before that you may write "search: WORDS" to read a paragraph, up to {MAX_SEARCHES} times.'
 _POINTING = """\
 You work at a help desk. You know nothing but the lines shown with the question, so never make up an answer.
-If a line that begins with Memory, Passage or Lesson answers this very question, write "use: memory", "use: passage" \
-or "use: lesson".
+If a line that begins with Memory, Passage, Lesson, Cell or Search answers this very question, write "use:" and that \
+word, as in "use: memory". Its match is the chance in a hundred that it does.
 If the Product line has the answer, write "use:" and the name of that value.
 Otherwise write "ask:".
 
@@ -24,7 +24,7 @@ Question: Is there a lift?
 > ask:
 
 Question: can i smoke there
-Memory (match 92, similarity 71): Is smoking allowed? => Only in the yard.
+Memory (match 92): Is smoking allowed? => Only in the yard.
 > use: memory
 
 Product: Tent; price: 80; poles: steel
@@ -32,11 +32,11 @@ Question: What are the poles made of?
 > use: poles
 
 Question: Do you sell stamps?
-Memory (match 20, similarity 45): Do you sell maps? => Yes, at the till.
+Memory (match 34): Do you sell maps? => Yes, at the till.
 > ask:
 
 Question: when is breakfast
-Passage (similarity 66): Meals => Breakfast is from 7 to 10.
+Passage (match 96): Meals => Breakfast is from 7 to 10.
 > use: passage
 """
 _SQL = """Question: anything red for under 30?

@@ -2,11 +2,12 @@
 
     Product: Desk lamp; price: 24.00; dimmable: no
     Question: can you turn it down a bit?
-    Cell (match 88): dimmable: no
-    Memory (match 32, similarity 41): Is a bulb included? => Yes, one comes in the box.
-    > answer: no from cell
+    Cell (match 88): Desk lamp is not dimmable.
+    Memory (match 32): Is a bulb included? => Yes, one comes in the box.
+    > use: cell
 
-A source's match is the checks' probability that it answers the question.
+A source's match is the checks' probability that it answers the question. On a benchmark a source may be shown
+unchecked, with its cosine. An adapter is trained on this very wording.
 """
 
 from collections.abc import Mapping, Sequence
@@ -14,10 +15,11 @@ from collections.abc import Mapping, Sequence
 from agents.episode import AgentSettings, Recalled
 from agents.knowledge.cells import Cell, names_value, nearest_cell
 from agents.knowledge.passages import Passage
+from agents.knowledge.wishes import ProposedSearch, propose_search
 from agents.words import content_words
 from agents.worlds.questions import sources
 from agents.worlds.questions.answers import LETTERS
-from agents.worlds.questions.sources import LIKELY, Source
+from agents.worlds.questions.sources import LEAST_FOR_A_VERDICT, LIKELY, Source
 from agents.worlds.questions.stream import Question, Stream
 
 CELL = "cell"
@@ -50,15 +52,31 @@ class Evidence:
         entries = [entry for entry in recalled if not self._is_about_another_product(entry)]
         advice = next((entry for entry in entries if entry.match is not None), None)
         self.memory = self._if_worth_showing(sources.from_advice(advice, self.for_a_customer) if advice else None)
+        self.fact: Source | None = None
+        """For a customer, what the product's row says about the question."""
         self.cell: Cell | None = None
+        """On a benchmark, the value that is nearest to the question. The model judges it."""
+        self.search: ProposedSearch | None = None
         self.lesson: Source | None = None
         """A lesson, or advice on another question."""
         self.passage: Source | None = None
         # Advice on this very question may be a correction, so no other source is offered beside it.
         if not (self.for_a_customer and self.memory and self.memory.check.match >= LIKELY):
-            self.cell = None if settings.briefing else nearest_cell(self.whole_row, question.text)
+            self._look_in_the_table()
             self.lesson = self._if_worth_showing(self._best_lesson(entries))
             self.passage = self._if_worth_showing(sources.from_documents(question.text, passages))
+
+    def _look_in_the_table(self) -> None:
+        table, text = self.stream.products, self.question.text
+        if not table:
+            return
+        if self.for_a_customer and self.product:
+            self.fact = self._if_worth_showing(sources.from_row(text, table, self.product))
+        elif not self.settings.briefing:
+            self.cell = nearest_cell(self.whole_row, text)
+        search = propose_search(table, text) if self.may_search else None
+        if search and search.match >= _WORTH_SHOWING:
+            self.search = search
 
     def _is_about_another_product(self, entry: Recalled) -> bool:
         """Return whether advice was on a question that names another product, or a lesson names only others' values."""
@@ -77,13 +95,16 @@ class Evidence:
 
     def _best_lesson(self, entries: Sequence[Recalled]) -> Source | None:
         """On a benchmark, a model may reason from the nearest lesson, though that holds no answer by itself."""
-        checked = sources.from_what_was_told(self.question.text, entries, self.for_a_customer)
-        if self.for_a_customer or (checked and checked.cited.kind == "advice" and checked.check.match >= LIKELY):
+        if self.for_a_customer:
+            return sources.from_what_was_told(self.question.text, entries, for_a_customer=True)
+        advice = [entry for entry in entries if entry.question]  # A lesson may be about another product.
+        checked = sources.from_what_was_told(self.question.text, advice, for_a_customer=False)
+        if checked and max(checked.check.yes, checked.check.no) >= LEAST_FOR_A_VERDICT:
             return checked
         nearest = next((entry for entry in entries if not entry.question), None)
         if not nearest or (self.memory and nearest.text.lower() in self.memory.cited.text.lower()):
             return None
-        return sources.as_statement(nearest, self.for_a_customer)
+        return sources.as_statement(nearest, for_a_customer=False)
 
     def _if_worth_showing(self, source: Source | None) -> Source | None:
         if source is None or source.check.match >= _WORTH_SHOWING:
@@ -129,6 +150,10 @@ class Evidence:
         lines = []
         if cell:
             lines.append(f"Cell (similarity {_percent(cell.similarity)}): {self._cell(cell, 20)}")
+        if self.fact:
+            lines.append(f"Cell ({_figures(self.fact)}): {self._cut(self.fact.text, 30)}")
+        if self.search:
+            lines.append(f"Search (match {_percent(self.search.match)}): {self._cut(self.search.words, 30)}")
         if memory:
             text = f"{self._cut(memory.heading, 30)} => {self._cut(memory.text, 22)}"
             lines.append(f"Memory ({_figures(memory)}): {text}")
@@ -147,9 +172,10 @@ class Evidence:
         """Return the first words of a text, since time goes with tokens. A briefed model gets ten times as many."""
         if self.settings.briefing:
             words *= 10
-        kept = " ".join(text.split()[:words])
-        # A character of a script without spaces takes a small model two or three tokens.
-        return kept[: words * (12 if kept.isascii() or " " in kept[:40] else 1)]
+        kept = " ".join(text.split()[:words])[: 12 * words]
+        # Outside ASCII, a character takes a small model up to three tokens.
+        foreign = [at for at, character in enumerate(kept) if not character.isascii()]
+        return kept[: foreign[words // 2]] if len(foreign) > words // 2 else kept
 
     def _cell(self, cell: Cell, words: int) -> str:
         """A small model cannot tell whether the question has the cell's value in it, so it is told."""
@@ -162,8 +188,9 @@ class Evidence:
 
 
 def _figures(source: Source) -> str:
-    similarity = f"similarity {_percent(source.similarity)}"
-    return f"match {_percent(source.check.match)}, {similarity}" if source.check.match else similarity
+    if source.check.match:
+        return f"match {_percent(source.check.match)}"
+    return f"similarity {_percent(source.similarity)}"
 
 
 def _percent(share: float) -> str:

@@ -4,8 +4,7 @@ A label is what turned out true, not what the model could be sure of. The model'
 to be the chance that it is right, and it asks when that is under 1 less the cost of advice.
 """
 
-import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from agents.words import content_words, gist
@@ -14,6 +13,7 @@ from agents.worlds.questions.commands import ANSWER, SEARCH, USE, VERDICTS
 from agents.worlds.questions.evidence import Evidence
 from agents.worlds.questions.expert import QuestionExpert
 from agents.worlds.questions.pointers import USE_RESULTS
+from agents.worlds.questions.sources import LIKELY
 from agents.worlds.questions.stream import Question
 
 if TYPE_CHECKING:
@@ -32,15 +32,22 @@ class QuestionHindsight:
         if question.choices:
             return f"{ANSWER} {question.short}"
         if game.steps_taken:
-            candidates = [USE_RESULTS]
-        elif question.sql and SEARCH in game.admissible():
+            return self._first_right([USE_RESULTS])
+        checked = {command: each.checked or 0 for command, each in game.pointers().items() if command.startswith(USE)}
+        likely = [command for command in checked if checked[command] >= LIKELY]
+        if command := self._first_right(sorted(likely, key=lambda command: -checked[command])):
+            return command
+        if question.sql and SEARCH in game.admissible():
             return f"{SEARCH} {question.sql}"
-        else:
-            candidates = _candidates(question, game.evidence())
-        for command in candidates:
-            if command in game.pointers() and game.copy().step(command).reward > 0:
-                return command
-        return None
+        if game.stream.answers_need_a_source:
+            return None
+        return self._first_right(_candidates(question, game.evidence()))
+
+    def _first_right(self, commands: Sequence[str]) -> str | None:
+        """A quotation that cannot be graded is taken as right."""
+        game = self._game
+        offered = (command for command in commands if command in game.pointers())
+        return next((command for command in offered if game.copy().step(command).ending != "lost"), None)
 
     def lesson(self) -> str | None:
         return self._game.question.lesson
@@ -59,7 +66,7 @@ def _candidates(question: Question, evidence: Evidence) -> list[str]:
 
 
 def _relevant_sources(question: Question, evidence: Evidence) -> list[str]:
-    memory, passage, lesson = evidence.memory, evidence.passage, evidence.lesson
+    memory, lesson = evidence.memory, evidence.lesson
     cells = [called for called, column in evidence.columns.items() if _bears_on(question, column, evidence.row)]
     sources = []
     if question.column and not question.guessable:
@@ -68,8 +75,6 @@ def _relevant_sources(question: Question, evidence: Evidence) -> list[str]:
         sources.append("memory")
     if memory and not question.knowledge and _says_the_same(question, memory.cited.text, memory.similarity):
         sources.append("memory")
-    if passage and _contains_the_answer(question, passage.text):
-        sources.append("passage")
     if lesson and (lesson.text == question.lesson or _tells(question, lesson.text)):
         sources.append("lesson")
     if not (question.knowledge and question.knowledge.needs):
@@ -94,11 +99,6 @@ def _says_the_same(question: Question, answer: str, similarity: float) -> bool:
     shared = len(ours & theirs) / max(1, len(ours | theirs))
     alike = similarity >= _SAME_QUESTION and shared >= _SHARED_WORDS and question.guessable
     return alike or (similarity > 0.95 and bool(asked))
-
-
-def _contains_the_answer(question: Question, text: str) -> bool:
-    gold = re.sub(r"^(yes|no)\b\W*", "", (question.long or write_short(question.short or "")).lower())
-    return bool(gold) and gist(gold) in gist(text.lower())
 
 
 def _bears_on(question: Question, column: str, row: Mapping[str, str]) -> bool:

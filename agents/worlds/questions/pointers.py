@@ -5,15 +5,17 @@ from dataclasses import dataclass, replace
 
 from agents.episode import Citation
 from agents.knowledge.products import NOTHING, ProductTable, rows_of
+from agents.knowledge.wishes import ProposedSearch
 from agents.worlds.questions.commands import ANSWER, USE, VERDICTS
-from agents.worlds.questions.evidence import Evidence
-from agents.worlds.questions.sources import Source
+from agents.worlds.questions.evidence import CELL, Evidence
+from agents.worlds.questions.sources import LEAST_FOR_A_VERDICT, Source
 
 USE_MEMORY = f"{USE} memory"
+USE_SEARCH = f"{USE} search"
 USE_RESULTS = f"{USE} results"
 _NAMED_PRODUCTS = 3
-_LEAST_FOR_A_VERDICT = 0.7
-"""A yes or no is said only above this probability, even if the agent never asks."""
+_BETTER_THAN_A_QUOTATION = 0.9
+"""A quotation is right whenever its source is, so a yes or no must be surer than the threshold to take its place."""
 _FORM = re.compile(rf"{USE} .+|{ANSWER} (?:yes|no)(?: from .+)?")
 
 
@@ -29,7 +31,7 @@ class Pointer:
     checked: float | None = None
     """The checks' probability that it is right. None if no check applies."""
     quotes: bool = False
-    """Whether it leaves the customer to find the answer in a source's words."""
+    """Whether its reply is a source's words, in which the customer finds the answer."""
 
 
 def could_be_pointer(command: str) -> bool:
@@ -45,9 +47,11 @@ def pointers_to(evidence: Evidence) -> dict[str, Pointer]:
     if memory := evidence.memory:
         command = " ".join(f"{ANSWER} {memory.cited.text}".split())
         found[USE_MEMORY] = Pointer(command, memory.quotation, (memory.cited,), memory.check.match)
-    for called, source in (("lesson", evidence.lesson), ("passage", evidence.passage)):
+    for called, source in ((CELL, evidence.fact), ("lesson", evidence.lesson), ("passage", evidence.passage)):
         if source:
             found |= _to_text(evidence, called, source)
+    if evidence.search and evidence.stream.products:
+        found |= _to_search(evidence.stream.products, evidence.search)
     return found
 
 
@@ -56,18 +60,30 @@ def _to_text(evidence: Evidence, called: str, source: Source) -> dict[str, Point
 
     If it is unsure, a customer gets the quotation alone. On a benchmark the model's own yes or no then stands.
     """
-    check, cited, use = source.check, (source.cited,), f"{USE} {called}"
+    check, use = source.check, f"{USE} {called}"
     as_written = _verdicts(called, source.quotation, source.cited)
-    word, chance = max(("yes", check.yes), ("no", check.no), key=lambda each: each[1])
-    if chance >= max(evidence.settings.ask_below, _LEAST_FOR_A_VERDICT):
-        checked = replace(as_written[f"{ANSWER} {word} from {called}"], checked=chance)
-        return dict.fromkeys((*as_written, use), checked)
-    quotation = Pointer(" ".join(f"{ANSWER} {source.quotation}".split()), source.quotation, cited, quotes=True)
-    if not evidence.for_a_customer:
-        return as_written | {use: quotation}
     # Advice has lost its own yes or no, so its other words may not settle a question that needs one.
     match = check.match - check.yes - check.no if source.cited.kind == "advice" else check.match
-    return dict.fromkeys((*as_written, use), replace(quotation, checked=match))
+    needed = max(evidence.settings.ask_below, LEAST_FOR_A_VERDICT)
+    word, chance = max(("yes", check.yes), ("no", check.no), key=lambda each: each[1])
+    if chance >= max(needed, _BETTER_THAN_A_QUOTATION if evidence.for_a_customer and match >= needed else 0):
+        checked = replace(as_written[f"{ANSWER} {word} from {called}"], checked=chance, quotes=True)
+        return dict.fromkeys((use, *as_written), checked)
+
+    command = " ".join(f"{ANSWER} {source.quotation}".split())
+    if source.short and source.short.lower() not in VERDICTS:
+        command = _answer(source.quotation, source.short)
+    quotation = Pointer(command, source.quotation, (source.cited,), quotes=True)
+    if evidence.for_a_customer:
+        return dict.fromkeys((use, *as_written), replace(quotation, checked=match))
+    return as_written | {use: quotation}
+
+
+def _to_search(table: ProductTable, search: ProposedSearch) -> dict[str, Pointer]:
+    """The customer is told what was looked for, so that a misreading shows."""
+    if not (found := pointer_to_results(table, search.sql, table.search(search.sql))):
+        return {}
+    return {USE_SEARCH: replace(found, reply=f"I looked for: {search.words}. {found.reply}", checked=search.match)}
 
 
 def pointer_to_results(table: ProductTable, query: str, result: str) -> Pointer | None:

@@ -4,13 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from agents.episode import Citation, Recalled
+from agents.knowledge.cells import check_row
 from agents.knowledge.checks import Check, best_text, headed
 from agents.knowledge.matching import Answered, best_match
 from agents.knowledge.passages import Passage
+from agents.knowledge.products import ProductTable
+from agents.models import checkers
 from agents.models.embedder import SentenceEmbedder, unit_vectors
 from agents.worlds.questions.answers import own_verdict, reply_in, without_verdict
 
 LIKELY = 0.5
+LEAST_FOR_A_VERDICT = 0.7
+"""The checks say yes or no only above this probability, even for an agent that never asks."""
 _embedder = SentenceEmbedder()
 
 
@@ -26,6 +31,8 @@ class Source:
     """What the customer is sent: its own words, with enough around them to be true."""
     similarity: float
     check: Check
+    short: str = ""
+    """The value that it states, if it is a cell."""
 
 
 def from_advice(advice: Recalled, for_a_customer: bool) -> Source:
@@ -33,6 +40,17 @@ def from_advice(advice: Recalled, for_a_customer: bool) -> Source:
     text = _answer_of(advice, for_a_customer)
     cited = Citation("advice", advice.answer, advice.question, advice.id, advice.given)
     return Source(cited, advice.question, text, text, advice.similarity, Check(advice.match or 0.0))
+
+
+def from_row(question: str, table: ProductTable, product: str) -> Source | None:
+    """Return the fact about a product that is likeliest to answer the question."""
+    if not (checkers.can_read(question) and (fact := check_row(table, product, question))):
+        return None
+    check = Check(fact.match)
+    if fact.yes is not None:
+        check = Check(fact.match, fact.match * fact.yes, fact.match * (1 - fact.yes))
+    cited = Citation("row", f"{fact.column}: {fact.value}", product)
+    return Source(cited, "", fact.statement, fact.statement, 0.0, check, fact.value)
 
 
 def from_documents(question: str, found: Sequence[tuple[Passage, float]]) -> Source | None:

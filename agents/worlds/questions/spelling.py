@@ -6,8 +6,7 @@ import re
 from collections.abc import Callable
 from functools import cached_property
 
-from agents.knowledge.products import ProductTable, quoted, rows_of
-from agents.words import content_words
+from agents.knowledge.products import ProductTable, quoted
 from agents.worlds.questions.commands import SEARCH
 
 _TEST = re.compile(r"(`[^`]+`|\w+) = '((?:[^']|'')*)'")
@@ -23,19 +22,11 @@ class Respelling:
 
     def __init__(self, written: str, table: ProductTable, question: str) -> None:
         self._written, self._table, self._named = written, table, table.values_in(question)
-        self._asked = set(content_words(question))
         self.text = _TEST.sub(self._mended, written)
 
     @cached_property
     def _result(self) -> str:
         return self._table.search(self.text.removeprefix(SEARCH))
-
-    def finds_other_things(self) -> bool:
-        """Return whether the query finds a product of another kind than the question names, going by titles."""
-        titles = {id: content_words(row.get("title", "")) for id, row in self._table.rows.items()}
-        wanted = self._asked & {words[-1] for words in titles.values() if words and words[-1].isalpha()}
-        found = self._table.ids_in(rows_of(self._result))
-        return bool(wanted) and any(wanted.isdisjoint(titles[id]) for id in found)
 
     def _mended(self, test: re.Match[str]) -> str:
         column, value = test[1].strip("`").casefold(), test[2].replace("''", "'").strip().casefold()

@@ -41,11 +41,16 @@ def _move(step: Step, episode: Episode, relayed: bool) -> list[Call]:
         if step.actor == "nearest" and not step.sample:
             return [Call("ReuseAnswer", "This question has been answered before, so the model was not run."), submitted]
         pointed = f"{step.sample.text.strip()}\n" if step.reply and step.sample else ""
-        return [submitted] if relayed else [Call("PredictAnswer", pointed + text.strip()), submitted]
+        searches = [] if len(episode.moves) > 1 else _proposed_search(step)  # Its own query is a step of its own.
+        return [submitted] if relayed else [*searches, Call("PredictAnswer", pointed + text.strip()), submitted]
     if name.lower() + colon == SEARCH:
         tool = "SearchProduct" if text.strip().upper().startswith("SELECT") or is_sql(text.strip()) else "Search"
         return [Call(tool, f"{text.strip()}\n{step.observation}")]
     return [Call("Invalid", f"{step.action}\n{step.observation}")]
+
+
+def _proposed_search(step: Step) -> list[Call]:
+    return [Call("SearchProduct", f"{each.place}\n{each.text}") for each in step.sources if each.kind == "search"]
 
 
 def _advice(advice: Advice, episode: Episode) -> list[Call]:

@@ -76,7 +76,7 @@ class QuestionWording(Wording):
 
     def confidence(self, command: str, probability: SpanProbability) -> float:
         query = self._query(command)
-        if query and self.game.stream.answers_need_a_source and query.finds_other_things():
+        if query and self.game.stream.answers_need_a_source:
             return 0.0
         if query:
             return query.chance(probability)

@@ -101,8 +101,10 @@ class QuestionWorld(World):
             commands = [*self.pointers(), ANSWER]
         else:
             commands = [command for command in self.pointers() if command.startswith(USE)]
-        only_knows_sql = self.points and not self._settings.briefing  # As an adapter that points was taught.
-        if self._may_search() and (self.stream.products or not only_knows_sql):
+        # An adapter that points was taught only SQL. Nothing checks its own query, so no customer gets the result.
+        only_knows_sql = self.points and not self._settings.briefing
+        may_write_sql = self.stream.products and not self.stream.answers_need_a_source
+        if self._may_search() and (may_write_sql or not only_knows_sql):
             commands.append(SEARCH)
         return tuple(commands)
 
@@ -120,14 +122,13 @@ class QuestionWorld(World):
         question = self.question
         if not (pointer.quotes and isinstance(question.short, str)):
             return lost
-        gold = question.short
-        if gold in VERDICTS:
-            gold = answers.without_verdict(question.long)
-        if gold and answers.holds(pointer.reply, gold):
-            return replace(lost, reward=1.0, ending="won")
-        if question.short in VERDICTS and not answers.own_verdict(pointer.reply):
-            return replace(lost, ending="ungraded")
-        return lost
+        won = replace(lost, reward=1.0, ending="won")
+        if question.short not in VERDICTS:
+            return won if answers.holds(pointer.reply, question.short) else lost
+        if answers.own_verdict(pointer.reply):
+            return lost
+        explanation = answers.without_verdict(question.long)
+        return won if explanation and answers.holds(pointer.reply, explanation) else replace(lost, ending="ungraded")
 
     def step_as_written(self, action: str) -> Outcome:
         """Play a search or an answer, whose words are never taken for a pointer."""
