@@ -138,6 +138,7 @@ def test_a_row_does_not_answer_what_it_has_no_column_for(tables, question):
     ("table", "question", "found"),
     [
         ("shopify", "do you have a chiar under £20?", ["folding"]),
+        ("shopify", "any chiars under £20?", ["folding"]),
         ("shopify", "what's the cheapest chair in stock?", ["oak"]),
         ("shopify", "show me your tables", ["table"]),
         ("shopify", "anything between 16 and 20?", ["tee", "folding"]),

@@ -13,8 +13,8 @@ from agents.models.embedder import SentenceEmbedder, unit_vectors
 from agents.words import content_words
 
 MATCH_WEIGHTS: dict[str, tuple[float, ...]] = {
-    "open": (2.64, 4.91, 0.09, 7.5, 5.2, -1.35, -2.82, 0.28, -6.28),
-    "closed": (7.83, 5.07, 0.0, 1.63, 4.06, -2.69, -2.98, 5.99, 2.52, -10.06),
+    "open": (2.63, 4.92, 0.09, 7.51, 5.2, -1.35, -2.82, 0.28, -6.28),
+    "closed": (7.84, 5.06, 0.0, 1.63, 4.06, -2.69, -2.98, 5.99, 2.52, -10.07),
 }
 """Logistic regressions on `Candidate.features`. `python -m benchmarks.product_facts` fits them."""
 YES_WEIGHTS: tuple[float, ...] = (5.28, -3.2, -1.37, 3.68, -1.03)
@@ -106,7 +106,9 @@ def _about_it(question: str, listing: Listing) -> str:
         while end < len(words) and (words[end] in (*variant, "one") or (stems[end] and stems[end] <= title)):
             end += 1
         is_whole_title = bool(stems[start]) and stems[start] <= title <= set().union(*stems[start:end])
-        if is_whole_title or (word in _DETERMINERS and end > start + 1):
+        # "Can it go in the oven?" has its subject already, even if that is a Dutch oven.
+        is_part_of_title = word in _DETERMINERS and end > start + 1 and not {"it", "this"} & set(words[:start])
+        if is_whole_title or is_part_of_title:
             words[start:end] = ["it"]
             break
     text = re.sub(r" ([^\w\s$£€])", r"\1", " ".join(words))

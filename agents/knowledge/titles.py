@@ -22,7 +22,9 @@ def respelt(word: str, known: Collection[str]) -> str:
         return word
     near = [each for each, _, _ in process.extract(word, list(known), scorer=OSA.distance, score_cutoff=1, limit=None)]
     slips = [each for each in near if each[0] == word[0] and (len(each) != len(word) or sorted(each) == sorted(word))]
-    return slips[0] if len(slips) == 1 else word
+    if len({slip.removesuffix("s") for slip in slips}) == 1:
+        return min(slips)
+    return word
 
 
 def head_noun(title: str) -> str:

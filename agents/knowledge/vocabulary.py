@@ -152,7 +152,7 @@ class Vocabulary:
 
     def _add_words(self, text: str, column: str, values: set[str]) -> None:
         words = [word for word in tokens(text) if word.isalpha() and len(word) > 2]
-        self.spellings.update(words)
+        self.spellings.update(words, [f"{word}s" for word in words if not word.endswith("s")])
         joined = [word.replace("-", "") for word in text.lower().split() if "-" in word]
         for stem in stems(words + joined):
             self.partial.setdefault(stem, {}).setdefault(column, set()).update(values)
