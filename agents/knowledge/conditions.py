@@ -51,7 +51,9 @@ def value_test(column: str, values: Collection[str], every_value: Collection[str
 
 def write_search(conditions: Sequence[Condition], price: Target | None) -> tuple[str, str]:
     """Return the query and its words. A superlative picks one product, and otherwise the cheapest come first."""
-    tests, nouns, words = [], [], []
+    tests: list[str] = []
+    nouns: list[str] = []
+    words: list[str] = []
     wanted: dict[object, list[Target]] = {}
     for number, condition in enumerate(conditions):
         if condition.sign == "=" and condition.target.cells:  # Two values of one column are alternatives.

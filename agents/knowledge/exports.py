@@ -40,7 +40,7 @@ def _is_published(row: Mapping[str, str]) -> bool:
 
 def _under_parents(variants: Variants) -> Variants:
     """WooCommerce gives each variation a row of its own, which names its parent by SKU or as `id:12`."""
-    parents = {}
+    parents: dict[str, str] = {}
     for id, (row, *_) in variants.items():
         if "variation" not in _get(row, "type"):
             parents |= dict.fromkeys((id, f"id:{_get(row, 'id') or id}", _get(row, "sku") or id), id)
