@@ -165,7 +165,7 @@ def test_cancel_gives_the_question_back_and_stores_nothing(open_page, app):
     unfold(page, "Model and sampling")
     with socket.create_server(("127.0.0.1", 0)) as silent:
         submit(page, "Endpoint", f"http://127.0.0.1:{silent.getsockname()[1]}/v1")
-        submit(page, "Base model", "m")
+        page.get_by_role("textbox", name="Base model A Hub id").fill("m")
         submit_question(page, "Is there a lift?")
         expect(page.locator("#chat")).to_contain_text("It has not answered yet")
         button(page, "Cancel").click()

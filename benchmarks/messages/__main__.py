@@ -60,8 +60,8 @@ def examples(real: list[str]) -> list[tuple[str, str]]:
         rows.append((f"{rng.choice(['what about', 'how about', 'and', 'and what about'])} {ending}", "ellipsis"))
     for text in real:
         for position, sentence in enumerate(re.split(r"(?<=[.?!])\s+", text)):
-            if kind := kind_by_form(sentence, is_first=position == 0):
-                rows.append((sentence, kind))
+            if form := kind_by_form(sentence, is_first=position == 0):
+                rows.append((sentence, form))
     return rows
 
 
