@@ -8,7 +8,7 @@ import itertools
 import json
 import re
 import sys
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from random import Random
@@ -124,7 +124,8 @@ def wished(example: Labelled) -> set[int]:
 
 def common_words(examples: Sequence[Labelled]) -> frozenset[str]:
     """Return the words that the customers of several tables use, mostly for something other than a value."""
-    tables, balance = defaultdict(set), defaultdict(int)
+    tables: defaultdict[str, set[str | int]] = defaultdict(set)
+    balance: Counter[str] = Counter()
     for search, mentions in examples:
         if not search.sql and search.source == "ProductQA":
             continue

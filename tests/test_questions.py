@@ -114,7 +114,7 @@ def test_sql_can_only_read_and_not_for_long(tmp_path, sql):
         ("For camping, power must be mains.", False),
         ("For camping, power must be solar.", False),
         ("For sailing, power must be usb.", False),
-        ("Camping takes a usb fan.", True),
+        ("Camping takes usb.", True),
         ("Camping takes 2 usb fans.", False),
         ("Is it good for camping?", False),
         ("none", False),
@@ -125,10 +125,11 @@ def test_a_lesson_must_keep_the_fact_of_the_advice(lesson, kept):
     assert keeps_the_fact(lesson, "Is this fan good for camping?", advice, {"power": "mains"}) == kept
 
 
-def test_a_lesson_that_reverses_the_advice_is_not_kept():
-    question, advice = "Can it go in the machine?", "No. Cast iron rusts, so it is not dishwasher safe."
+def test_a_lesson_that_reverses_the_advice_or_has_no_subject_is_not_kept():
+    question, advice = "Can cast iron go in the machine?", "No. It rusts, so it is not dishwasher safe."
     assert keeps_the_fact("Cast iron isn't dishwasher safe.", question, advice, {})
     assert not keeps_the_fact("Cast iron is dishwasher safe.", question, advice, {})
+    assert not keeps_the_fact("It is not dishwasher safe.", question, advice, {})
 
 
 def test_amounts_of_money_compare_as_numbers():

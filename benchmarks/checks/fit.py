@@ -50,8 +50,8 @@ def fit_checks(sets: Mapping[str, Sequence[Example]]) -> None:
         )
     figure.savefig(_PLOT, dpi=100)
     worst = np.max(wrong, axis=0)
-    rates = {f"{threshold:.2f}": round(rate, 1) for threshold, rate in zip(_THRESHOLDS, worst, strict=True)}
-    ERROR_RATES.write_text(json.dumps(rates, indent=0) + "\n", encoding="utf-8")
+    by_threshold = {f"{threshold:.2f}": round(rate, 1) for threshold, rate in zip(_THRESHOLDS, worst, strict=True)}
+    ERROR_RATES.write_text(json.dumps(by_threshold, indent=0) + "\n", encoding="utf-8")
 
 
 def main(data: Path, banking: Path) -> None:

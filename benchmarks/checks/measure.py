@@ -59,6 +59,8 @@ def _ask(desk: api.Helpdesk, question: str) -> Reply:
 
 def _teach(desk: api.Helpdesk, question: str, answer: str) -> Reply:
     reply = _ask(desk, question)
+    if reply.id is None:  # It was taken for a greeting or a follow-up, so nothing can be taught.
+        return reply
     return desk.answer(reply.id, answer) if reply.request else desk.correct(reply.id, answer)
 
 

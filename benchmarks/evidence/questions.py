@@ -6,8 +6,8 @@ from typing import Any
 from benchmarks.evidence.notebook import Notebook
 from benchmarks.evidence.starter import minutes, wins
 
-_ABLATION = ("", "--no-memory", "--no-memory --no-tools")
-_BESIDE_THE_RULE = ("", "--policy nearest")
+_ABLATION = ("", "--no-memory", "--policy checks")
+_BESIDE_THE_RULE = ("", "--policy checks", "--policy nearest")
 
 
 def _total(found: dict[str, Any]) -> str:

@@ -5,7 +5,6 @@ import re
 from collections.abc import Mapping
 
 from agents.knowledge.cells import names_value
-from agents.knowledge.checks import headed
 from agents.models import checkers
 from agents.words import content_words
 from agents.worlds.questions.answers import read_answer
@@ -27,7 +26,8 @@ def keeps_the_fact(lesson: str, question: str, advice: str, row: Mapping[str, st
     named = [f"Its {column} is {value}." for column, value in row.items() if names_value(lesson, value)]
     if not (words & (told - asked - {"yes", "no", "not"}) and (named or words & asked)):
         return False
-    (inference,) = checkers.entailment([(" ".join([*named, headed(question, advice)]), lesson)])
+    premise = " ".join([*named, f"Question: {question} Answer: {advice}"])
+    (inference,) = checkers.entailment([(premise, lesson)])
     return math.exp(inference.entailment) >= _ENTAILED
 
 
