@@ -4,6 +4,7 @@ A reranker orders the candidates, a reader looks for an answer in the first two,
 better one with the question. A fitted network turns their scores into probabilities.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -56,6 +57,7 @@ def best_candidate(question: str, texts: Sequence[str]) -> tuple[int, Signals] |
         inference.contradiction - inference.neutral,
         len(asked & said) / max(1, len(asked)),
         float(any(word[-1].isdigit() for word in asked - said)),
+        math.log(max(1, len(text.split()))),
     )
     return best, Signals(scores, inference.state)
 

@@ -72,6 +72,15 @@ def written_matches() -> Iterator[Example]:
         yield from _matches("near misses", row["question"], rng.choice(misses), bank, None)
 
 
+def advice_matches() -> Iterator[Example]:
+    """Other questions that a piece of advice settles. They are not its question, so its yes or no is not theirs."""
+    rng = Random(0)
+    for row in sets.written("train_advice"):
+        bank = [(row["question"], row["advice"])]
+        for asked in (*(each["question"] for each in row["settled"]), rng.choice(row["unsettled"])):
+            yield from _matches("advice", row["question"], asked, bank, None)
+
+
 def _stream_matches(source: str, name: str, questions: Sequence[Question]) -> Iterator[Example]:
     """The nearest-neighbour rule decides what is stored."""
     bank: list[Taught] = []

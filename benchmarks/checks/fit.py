@@ -1,4 +1,4 @@
-"""Fits the two checks: `python -m benchmarks.checks.fit DATA BANKING77`. It takes about 25 minutes on one core.
+"""Fits the two checks: `python -m benchmarks.checks.fit DATA BANKING77`. It takes about 40 minutes on one core.
 
 DATA holds squad2/articles.jsonl.xz and boolq/questions.jsonl.xz. BANKING77 is that benchmark's folder. It writes the
 networks and the error rate at each threshold to assets/checks, and a reliability plot to docs/reliability.png.
@@ -55,7 +55,8 @@ def fit_checks(sets: Mapping[str, Sequence[Example]]) -> None:
 
 
 def main(data: Path, banking: Path) -> None:
-    matches = [*examples.written_matches(), *examples.helpdesk_matches(), *examples.banking_matches(banking)]
+    matches = [*examples.written_matches(), *examples.advice_matches()]
+    matches += [*examples.helpdesk_matches(), *examples.banking_matches(banking)]
     passages = [*examples.page_checks(), *examples.advice_checks()]
     passages += [*examples.boolq_checks(data), *examples.squad_checks(data)]
     fit_checks({"same-question": matches, "passage": passages})
