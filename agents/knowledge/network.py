@@ -50,7 +50,7 @@ def fitted(name: str) -> Network:
 def threshold_for(wrong_in_100: float) -> float:
     """Return the lowest threshold at which no more than this many questions in a hundred got a wrong answer.
 
-    That is on the hardest of the sets that the checks were fitted on, by the upper end of its 95% interval. Each
+    That is on the hardest of the sets that the checks were fitted on, with one standard error to spare. Each
     question was judged by a network that had not seen it. At 1, only an exact repeat of a question is answered.
     """
     rates = read_json(ERROR_RATES)

@@ -9,6 +9,7 @@ import numpy as np
 
 from agents.agile.scripts import NEAREST_SIMILARITY
 from agents.knowledge import checks, matching
+from agents.knowledge.messages import read_message
 from agents.knowledge.network import Signals
 from agents.memory.bank import NEIGHBOURS
 from agents.models.embedder import SentenceEmbedder, unit_vectors
@@ -48,6 +49,19 @@ def _matches(source: str, group: str, asked: str, bank: Sequence[Taught], gold: 
         yield Example(source, group, asked, near[index].question, signals, int(near[index].answer == gold))
 
 
+def _as_read(message: str) -> str:
+    """Return a message as the checks get it, without its greeting."""
+    clauses = read_message(message).clauses
+    return clauses[0].text if len(clauses) == 1 else message
+
+
+def _small_talk(row: sets.Record) -> list[str]:
+    """Return what the paraphrases of a row say before their last sentence."""
+    return [
+        f"{before}." for before, _, last in (each.rpartition(". ") for each in row["same"]) if before and "?" in last
+    ]
+
+
 def written_matches() -> Iterator[Example]:
     """Paraphrases and near misses, put to banks of several sizes. Some banks also hold paraphrases or a near miss."""
     rows, rng = sets.written("train_questions"), Random(0)
@@ -59,17 +73,29 @@ def written_matches() -> Iterator[Example]:
             if rng.random() < 0.3:
                 wordings = [each for each in row["same"] if each != asked]
                 bank += [(each, row["answer"]) for each in rng.sample(wordings, rng.randint(1, len(wordings)))]
-            if rng.random() < 0.15:
+            if rng.random() < 0.35:
                 bank.append((rng.choice([each for each in misses if each != asked]), rng.choice(others)[1]))
             if rng.random() < 0.1:
                 bank[0] = (row["question"], "")  # Two waiting requests are compared before either has an answer.
                 bank = bank[:1]
-            gold = None if asked in misses else bank[0][1]
-            yield from _matches("near misses" if gold is None else "paraphrases", row["question"], asked, bank, gold)
+            source, gold = ("near misses", None) if asked in misses else ("paraphrases", bank[0][1])
+            yield from _matches(source, row["question"], _as_read(asked), bank, gold)
         # An owner may as well have been taught a customer's untidy wording, and be asked the tidy one.
         bank = [(rng.choice(row["same"]), row["answer"])]
         yield from _matches("paraphrases", row["question"], row["question"], bank, row["answer"])
         yield from _matches("near misses", row["question"], rng.choice(misses), bank, None)
+
+
+def chatty_matches() -> Iterator[Example]:
+    """Paraphrases and near misses after the same small talk, so that small talk is a sign of neither."""
+    rng = Random(0)
+    for row in sets.written("train_questions"):
+        bank = [(row["question"], row["answer"])]
+        for talk in _small_talk(row):
+            asked = _as_read(f"{talk} {rng.choice(row['same'][:2])}")
+            yield from _matches("paraphrases", row["question"], asked, bank, row["answer"])
+            for each in rng.sample(row["different"], 2):
+                yield from _matches("near misses", row["question"], _as_read(f"{talk} {each['question']}"), bank, None)
 
 
 def advice_matches() -> Iterator[Example]:

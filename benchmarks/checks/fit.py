@@ -34,9 +34,9 @@ def fit_checks(sets: Mapping[str, Sequence[Example]]) -> None:
         matches, right = 1 - held_out[:, 0], np.array([each.label > 0 for each in found])
         for source in dict.fromkeys(each.source for each in found):
             own = np.array([each.source == source for each in found])
-            errors = ((matches[own, None] >= _THRESHOLDS) & ~right[own, None]).sum(0)
-            rates = np.array([wilson(int(count), int(own.sum()))[1] for count in errors])
-            wrong.append(100 * rates)
+            rates = ((matches[own, None] >= _THRESHOLDS) & ~right[own, None]).mean(0)
+            standard_errors = np.sqrt(rates * (1 - rates) / own.sum())
+            wrong.append(100 * (rates + standard_errors))
 
         bins = np.minimum(_BINS - 1, (matches * _BINS).astype(int))
         said = np.array([matches[bins == each].mean() for each in range(_BINS)])
@@ -55,7 +55,7 @@ def fit_checks(sets: Mapping[str, Sequence[Example]]) -> None:
 
 
 def main(data: Path, banking: Path) -> None:
-    matches = [*examples.written_matches(), *examples.advice_matches()]
+    matches = [*examples.written_matches(), *examples.chatty_matches(), *examples.advice_matches()]
     matches += [*examples.helpdesk_matches(), *examples.banking_matches(banking)]
     passages = [*examples.page_checks(), *examples.advice_checks()]
     passages += [*examples.boolq_checks(data), *examples.squad_checks(data)]

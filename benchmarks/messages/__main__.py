@@ -2,9 +2,9 @@
 
 python -m benchmarks.messages FILE ... [--fit FILE ...]
 
-Each file is a table with a column `question` or `text`. With --fit, the classifier is first fitted on train.toml and
-those files, and written to assets/. The shipped one had the training questions of BANKING77 and ProductQA, and the
-first 1,500 of BoolQ's dev set.
+Each file is a table with a column `question` or `text`. With --fit, the classifier is first fitted on train.toml,
+the checks' training paraphrases and those files, and written to assets/. The shipped one had the training questions of
+BANKING77 and ProductQA, and the first 1,500 of BoolQ's dev set.
 """
 
 import argparse
@@ -24,6 +24,7 @@ from scipy.special import log_softmax
 from agents.knowledge.follow_ups import complete
 from agents.knowledge.messages import FOLLOW_UPS, KINDS, PLEASANTRIES, WEIGHTS_FILE, features, read_message
 from agents.tables import read_table
+from benchmarks.checks import sets
 
 REAL_TO_FIT, REAL_TO_SCORE = 1500, 500
 """How many questions are taken from each file."""
@@ -58,6 +59,12 @@ def examples(real: list[str]) -> list[tuple[str, str]]:
     for text in rng.sample(real, MIXED):
         ending = " ".join(text.split()[-rng.choice([1, 1, 2]) :])
         rows.append((f"{rng.choice(['what about', 'how about', 'and', 'and what about'])} {ending}", "ellipsis"))
+    for text in (each for row in sets.written("train_questions") for each in row["same"]):
+        *small_talk, question = re.sub(r"^(Hi|Hello|Hey|Good|Morning)[\w ]{0,10}[,!] ", "", text).split(". ")
+        if small_talk:
+            rows += [(sentence, "statement") for sentence in small_talk if not re.search("hope|thank", sentence, re.I)]
+        else:
+            rows.append((question, "question"))
     for text in real:
         for position, sentence in enumerate(re.split(r"(?<=[.?!])\s+", text)):
             if form := kind_by_form(sentence, is_first=position == 0):
