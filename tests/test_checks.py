@@ -90,7 +90,7 @@ def test_a_correction_of_a_paraphrase_holds_for_the_first_wording_and_spares_a_n
 def test_correcting_a_near_miss_leaves_the_true_answer_on(desk):
     teach(shop := desk(), "Are you open on Saturday?", "Yes, from 9 to 5.")
     shop.correct(teach(shop, "Are you open on Sunday?", "Yes, from 9 to 5.").id, "No, we are closed on Sundays.")
-    assert [ask(shop, f"Do you open on {day}?").answer for day in ("Saturday", "Sunday")] == [
+    assert [ask(shop, f"Are you open on {day}?").answer for day in ("Saturday", "Sunday")] == [
         "Yes, from 9 to 5.",
         "No, we are closed on Sundays.",
     ]

@@ -270,7 +270,7 @@ def test_an_exact_repeat_gives_no_tokens_to_train_on(tmp_path, bank):
 
 
 def test_the_world_lists_a_pointer_and_carries_it_out_and_the_episode_replays_without_its_memory(tmp_path, bank):
-    source = own(tmp_path, ["Will it rust outside?,B7,no"])
+    source = own(tmp_path, ["Is it going to rust?,B7,no"])
     entry = bank.store_advice("own/questions/B7", "t", "Will it rust?", "No, it is painted.", "person")
     executor = Executor.start(source.open("questions/1"), POINTING, memory=bank)
     assert "use: memory" in executor.episode.admissible

@@ -33,6 +33,15 @@ def head_noun(title: str) -> str:
     return words[-1] if words else ""
 
 
+def with_pronoun(text: str, title: str) -> str:
+    """Return a text with "it" in place of a product's name, as in "the oak stool" or "this stool"."""
+    if not (noun := head_noun(title)):
+        return text
+    words = "|".join(map(re.escape, title.split()))
+    name = rf"{re.escape(title)}|(?:(?:{words}) )*{re.escape(noun)}"
+    return re.sub(rf"\b(?:the|this|your) (?:{name})\b", "it", text, flags=re.IGNORECASE)
+
+
 class Titles:
     def __init__(self, titles: Mapping[str, str]) -> None:
         """`titles` has each product's title, by its id."""

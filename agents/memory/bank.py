@@ -102,7 +102,8 @@ class MemoryBank:
             for entry, similarity in advice
             if entry.scope == plan.advice_scope and gist(entry.key).strip(" ?") == gist(text).strip(" ?")
         )
-        best = max(repeats, key=lambda each: each.given, default=None) or matching_advice(text, advice, self.embedder)
+        repeat = max(repeats, key=lambda each: each.given, default=None)
+        best = repeat or matching_advice(text, advice, self.embedder, plan.subject)
 
         typed = [each for each in lessons if is_typed(each[0])]
         candidates = [*lessons[:OF_EACH_KIND], *advice[:OF_EACH_KIND], *self._found_by_words(text, scopes)]

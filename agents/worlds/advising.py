@@ -26,6 +26,8 @@ class MemoryPlan:
     """A scope whose advice holds for every task. It is searched only with `best_answer`."""
     best_answer: bool = False
     """Whether to retrieve the advice on this very task, with its match, and then a few entries that may bear on it."""
+    subject: str = ""
+    """The name of what the task is about. One question may name it, and another call it "it"."""
 
 
 class Advising:

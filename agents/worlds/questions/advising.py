@@ -44,7 +44,12 @@ class QuestionAdvising(Advising):
                 count=5 if question.choices else 1,
                 general_scope=f"{scope}/{GENERAL}",
                 best_answer=game.points,
+                subject=self._product_title() if game.stream.answers_need_a_source else "",
             )
+
+    def _product_title(self) -> str:
+        table, product = self._game.stream.products, self._game.question.product
+        return table.rows[product].get("title", "") if table and product else ""
 
     def advise(self, question: str, rng: Random) -> str:
         return QuestionExpert(self._game.question).tell(rng)
