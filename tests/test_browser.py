@@ -184,7 +184,7 @@ def test_the_model_answers_a_stream_and_its_request_waits_in_the_inbox_across_a_
     page = open_page()
     expect(page.locator("#waiting")).to_contain_text("1 waiting")
     visit(page, "inbox")
-    expect(page.locator(".why").filter(visible=True)).to_have_text(re.compile(r"Probability of asking: \d+%"))
+    expect(page.locator(".why").filter(visible=True)).to_have_text(re.compile(r"Probability of .+: \d+%"))
     expect(page.locator(".seen").filter(visible=True)).to_contain_text("Product: ")
     odd = "No, <b>not</b> for $20 to $30"
     submit(page, "Your answer", odd)

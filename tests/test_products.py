@@ -117,6 +117,8 @@ def test_a_product_is_named_in_spite_of_a_slip_or_by_part_of_its_title(tables, t
         ("shopify", "folding", "Isn't it in stock?", "Folding Chair is out of stock.", None),
         ("shopify", "tee", "Is the medium sold out?", "Organic Cotton Tee is out of stock (M / Blue).", True),
         ("shopify", "oak", "How much is it?", "The price of Oak Dining Chair is 89.00, reduced from 120.00.", None),
+        ("shopify", "lamp", "Is it on sale?", "The price of Table Lamp is 15.00.", None),
+        ("shopify", "tee", "How much is it in red?", "The price of Organic Cotton Tee is 21.00 (L / Red).", None),
         ("woo", "hoodie", "Is it in stock?", "Hoodie is in stock (Green) and out of stock (Black).", None),
         ("sheet", "A1", "can this go in the dishwasher?", "Stoneware Mug is not dishwasher safe.", False),
     ],
@@ -125,6 +127,11 @@ def test_a_fact_answers_the_question(tables, table, product, question, statement
     fact = check_row(tables[table], product, question)
     assert fact.statement == statement and fact.match > 0.7
     assert fact.yes is None if yes is None else abs(fact.yes - yes) < 0.2
+
+
+@pytest.mark.model
+def test_a_size_that_narrows_a_question_is_not_taken_for_its_answer(tables):
+    assert check_row(tables["shopify"], "tee", "How much is the cotton tee in large?").value == "21.00"
 
 
 @pytest.mark.model

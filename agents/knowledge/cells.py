@@ -64,9 +64,12 @@ def check_row(table: ProductTable, product: str, question: str) -> Fact | None:
 def best_candidate(table: ProductTable, product: str, question: str) -> Candidate | None:
     """Pick a statement by the embedder and the reranker, and score it with the reader or with entailment."""
     listing = Listing(table, product, question)
-    if not (statements := listing.statements()):
-        return None
     asked = _about_it(question[-_LONGEST_QUESTION:], listing)
+    statements = listing.statements()
+    if _OPEN.search(asked):  # "How much is it in large?" gives the size, and so does not ask for it.
+        statements = [each for each in statements if each.column not in listing.named]
+    if not statements:
+        return None
     cosines = _cosines(asked, statements)
     nearest = sorted(statements, key=lambda each: -cosines[each])[:_RERANKED]
     logits = dict(zip(nearest, checkers.relevance([(asked, each.premise) for each in nearest]), strict=True))

@@ -105,10 +105,9 @@ class Listing:
             is_reduced = now and before and before.number > now.number
             phrases.append(f"{value}, reduced from {former}" if is_reduced else value)
         prices = self._by_variant(phrases)
-        topics = ("price", "How much is it?", "What does it cost?")
-        sale = ("Is it on sale?",) if "reduced" in prices else ()
+        topics = ("price", "How much is it?", "What does it cost?", "Is it on sale?")
         text = f"The price of {self.title} is {prices}."
-        return Statement(*_joined(cells), text, f"Its price is {prices}.", topics + sale, decides=False)
+        return Statement(*_joined(cells), text, f"Its price is {prices}.", topics, decides=False)
 
     def _stock(self) -> Statement | None:
         cells = self._cells(self._table.meanings.stocks)

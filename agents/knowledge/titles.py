@@ -3,9 +3,6 @@
 import re
 from collections.abc import Collection, Mapping
 
-from rapidfuzz import process
-from rapidfuzz.distance import OSA
-
 from agents.words import content_words
 
 _SHORTEST_SLIP = 5
@@ -18,6 +15,9 @@ def respelt(word: str, known: Collection[str]) -> str:
 
     A slip adds a letter, drops one or swaps two. Changing a letter too often makes another word: "cable", "table".
     """
+    from rapidfuzz import process
+    from rapidfuzz.distance import OSA
+
     if word in known or len(word) < _SHORTEST_SLIP or not word.isalpha():
         return word
     near = [each for each, _, _ in process.extract(word, list(known), scorer=OSA.distance, score_cutoff=1, limit=None)]

@@ -5,7 +5,6 @@ import weakref
 from collections.abc import Iterable, Sequence
 
 import regex
-import Stemmer
 
 from agents.amounts import read_amount
 from agents.knowledge.columns import in_stock, label, yes_or_no
@@ -32,6 +31,8 @@ def tokens(text: str) -> list[str]:
 
 
 def stems(words: Sequence[str]) -> list[str]:
+    import Stemmer
+
     singular = [word[:-1] if len(word) > 3 and word.endswith("as") else word for word in words]  # It keeps "bras".
     return list(Stemmer.Stemmer("english", 0).stemWords(singular))
 

@@ -16,6 +16,7 @@ from pathlib import Path
 from random import Random
 
 from agents.evaluation.intervals import wilson
+from agents.words import content_words
 from agents.worlds.questions.answers import holds, own_verdict
 from benchmarks.checks import sets
 from playground import api
@@ -106,7 +107,9 @@ def pages(shop: Shop, rows: list[sets.Record]) -> Iterator[Trial]:
         desk = shop.desk(f"bank{number}", document)
         for each in row["questions"]:
             reply = _ask(desk, each["question"])
-            found = any(holds(texts[index], source.text) for index in each["passages"] for source in reply.sources)
+            # By their words, since a list is quoted without its bullets.
+            quoted = {word for source in reply.sources for word in content_words(source.text)}
+            found = any(quoted <= set(content_words(texts[index])) for index in each["passages"])
             kind = "answerable" if each["passages"] else "unanswerable"
             yield Trial(kind, reply, found and _says(reply, each["verdict"]))
 

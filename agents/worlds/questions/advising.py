@@ -35,7 +35,7 @@ class QuestionAdvising(Advising):
         self.usual_question = question.text
         if game.stream.answers_need_a_source:
             self.moves_before_asking = _MOVES_FOR_A_CUSTOMER
-            self.tip_for_a_person = "The customer gets your words as they are. What you explain may settle more."
+            self.tip_for_a_person = "This customer gets your words as they are, and so may later ones."
         # AGILE retrieves the top 1 of each store for products, the top 5 for MedMCQA, and has no memory for HotpotQA.
         if not question.paragraphs:
             self.memory_plan = MemoryPlan(
