@@ -72,6 +72,13 @@ def test_advice_settles_another_question_without_its_verdict_or_the_first_custom
     assert ask(shop, "How much does shipping cost?").answer is None
 
 
+def test_the_starter_answers_from_advice_whose_lesson_says_the_same(desk):
+    shop = desk(policy="model")
+    taught = teach(shop, "Do you ship to Canada?", "No, we only ship within the EU, and it takes 3 days.")
+    assert taught.lesson
+    assert ask(shop, "How long does shipping take?").answer == "We only ship within the EU, and it takes 3 days."
+
+
 def test_a_persons_answer_is_not_cut_at_a_bar(desk):
     teach(shop := desk(), "What are your opening hours?", answer := "We open at 9. | Sundays at 11")
     assert [ask(shop, each).answer for each in ("What are your opening hours?", "what hours are you open")] == [

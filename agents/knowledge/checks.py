@@ -47,7 +47,8 @@ def best_candidate(question: str, texts: Sequence[str]) -> tuple[int, Signals] |
 
     text = texts[best]
     (inference,) = checkers.entailment([(text, question)])
-    rival = max([_LOWEST_RELEVANCE, *relevances[:best], *relevances[best + 1 :]])
+    rivals = [relevance for other, relevance in zip(texts, relevances, strict=True) if not _restates(text, other)]
+    rival = max([_LOWEST_RELEVANCE, *rivals])
     asked, said = set(content_words(question)), set(content_words(text))
     scores = (
         relevances[best],
@@ -60,6 +61,12 @@ def best_candidate(question: str, texts: Sequence[str]) -> tuple[int, Signals] |
         math.log(max(1, len(text.split()))),
     )
     return best, Signals(scores, inference.state)
+
+
+def _restates(first: str, second: str) -> bool:
+    """Return whether one text has all the words of the other, as advice has those of its lesson. It is no rival."""
+    ours, theirs = set(content_words(first)), set(content_words(second))
+    return ours <= theirs or theirs <= ours
 
 
 def headed(heading: str, text: str) -> str:

@@ -109,7 +109,8 @@ class AskPage:
                 self._form = StreamForm(self._workspace, self._agent)
             with gr.Accordion("Agent", open=False):
                 with gr.Row():
-                    self._agent.add("policy", "adapter", "advice", "wrong_in_100", "reflection")
+                    self._agent.add("policy", "adapter", "advice", "reflection")
+                self._agent.add("wrong_in_100")
                 with gr.Accordion("Advice and its cost", open=False), gr.Row():
                     self._agent.add_advice()
                 with gr.Accordion("Model and sampling", open=False), gr.Row():
