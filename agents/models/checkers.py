@@ -166,6 +166,6 @@ CHECKERS: tuple[Checker[Any], ...] = (entailment, relevance, reader)
 def can_read(question: str) -> bool:
     """Return whether the models would see all of a question: it is short enough, and in a script that they know."""
     tokenizer, _ = relevance.load()
-    tokens = tokenizer.tokenize(question[: 20 * _MAX_QUESTION_TOKENS])
+    tokens = tokenizer.tokenize(question[: 20 * _MAX_QUESTION_TOKENS], verbose=False)
     unknown = tokens.count(tokenizer.unk_token)
     return 0 < len(tokens) <= _MAX_QUESTION_TOKENS and unknown <= _MOST_UNKNOWN * len(tokens)

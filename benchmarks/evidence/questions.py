@@ -36,7 +36,7 @@ def productqa(book: Notebook) -> Iterator[str]:
 
 
 def support(book: Notebook) -> Iterator[str]:
-    return _each(book, "support", "", "")
+    return _each(book, "support", "", "", "--policy checks")
 
 
 def helpdesk(book: Notebook) -> Iterator[str]:
