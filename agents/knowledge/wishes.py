@@ -154,7 +154,7 @@ class Reading:
         """Return how much the words that no condition covers look like wishes. In a long message most are chatter."""
         words = self._phrasing.words
         said = set(vocabulary_of(self._table).category)
-        covered: set[str] = set()
+        covered: set[int] = set()
         for wish in self.wishes:
             said.update(stems(tokens(f"{wish.target.words} {wish.target.amount_words}")))
             covered.update(range(wish.mention.start, wish.mention.end))

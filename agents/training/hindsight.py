@@ -82,7 +82,7 @@ class SimulatedMemory(Snapshot):
         lessons = self._nearest(text, plan.lesson_scope)
         advice = advice if advice and self._is_shown(*advice[0]) else []
         lessons = [each for each in lessons[:1] if self._is_shown(*each)]
-        best = matching_advice(text, advice, self._embedder)
+        best = matching_advice(text, advice, self._embedder, plan.subject)
         return with_others(best, [*lessons, *advice[:OF_EACH_KIND]]), 0
 
     def _is_shown(self, entry: Entry, similarity: float) -> bool:
