@@ -44,7 +44,9 @@ def slide(page, label, value):
 
 def choose(page, label, option):
     field(page, label).click()
-    page.get_by_role("option", name=option, exact=True).click()
+    wanted = page.get_by_role("option", name=option, exact=True)
+    expect(wanted).to_have_count(1)  # The list of another dropdown may still be fading out.
+    wanted.click()
 
 
 def wait_for_mounting(page):
