@@ -64,8 +64,7 @@ def test_a_killed_interpreter_is_an_error_too():
     def kill():
         workers = [each for each in psutil.Process().children() if each.name().startswith("monty")]
         for worker in workers:
-            if worker.status() == psutil.STATUS_RUNNING:  # The idle ones, left by other tests, are not this block's.
-                os.kill(worker.pid, signal.SIGTERM)
+            os.kill(worker.pid, signal.SIGTERM)
 
     session = run_code("x = 7", TOOLS).session
     ran = run_code("start()\nwhile True: pass", {"start": lambda: threading.Timer(0.05, kill).start()}, session)
