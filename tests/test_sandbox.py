@@ -4,6 +4,7 @@ import dataclasses
 import os
 import signal
 import threading
+import time
 
 import numpy as np
 import psutil
@@ -66,8 +67,10 @@ def test_a_killed_interpreter_is_an_error_too():
         for worker in workers:
             os.kill(worker.pid, signal.SIGTERM)
 
-    session = run_code("x = 7", TOOLS).session
-    ran = run_code("start()\nwhile True: pass", {"start": lambda: threading.Timer(0.05, kill).start()}, session)
+    session, timer = run_code("x = 7", TOOLS).session, threading.Timer(0.05, kill)
+    ran = run_code("start()\nwhile True: pass", {"start": timer.start}, session)
+    timer.join()  # Idle workers are killed too, and the next block must not meet one as it dies.
+    time.sleep(0.5)
     assert "crashed" in ran.error and run_code("x", TOOLS, ran.session).output == "7"
 
 
