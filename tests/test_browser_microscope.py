@@ -137,6 +137,7 @@ def test_the_sliders_weigh_an_episode_alike_on_every_page(open_page):
     expect(first_credit).to_have_text("-0.50")
     visit(page, "play")
     unfold(page, "Credit: the chart")
+    page.wait_for_timeout(2000)  # The page and the fold are still being drawn, which can undo a move of the slider.
     slide(page, "λ strength", 0.8)
     expect(page.locator("#transcript .weight").first).to_have_text("0.20")
     weights, id = page.locator("#transcript .weight").all_text_contents(), page.url.rpartition("/")[2]
