@@ -12,11 +12,12 @@ from safetensors.torch import load_file, save_file
 from agents.episode import ModelSpec
 from agents.models import devices
 from agents.models.loading import load_for_play, load_for_training
-from agents.models.packed import cache
+from agents.models.packed import cache, decoder
 from agents.models.packed.attention import Tree
 from agents.models.request import CacheSlot, NeedTokens
 from agents.models.sampler import sample
 from agents.models.scoring import score
+from agents.training.learner import Learner
 from agents.training.presets import load_settings
 from agents.training.process import run_training
 from agents.training.run import Run, StopRequested
@@ -29,7 +30,7 @@ from tests.test_policy import logprobs, play
 from tests.tiny import save_tiny_model
 from tests.training import flat, weights
 
-KINDS = ["bf16", "fp32"]  # A card older than Ampere computes in fp32.
+KINDS = ["bf16", "fp16", "fp32"]  # As on an Ampere card, a T4, and a Pascal card.
 FORMS = ["nf4", "int8", "none"]
 
 
@@ -43,8 +44,9 @@ def gpu(request, monkeypatch):
             emulated_gpu() if request.param == "emulated" else contextlib.nullcontext(),
             monkeypatch.context() as patch,
         ):
-            if kind == "fp32":
+            if kind != "bf16":
                 patch.setattr(devices.cuda, "is_bf16_supported", lambda including_emulation: False)
+                patch.setattr(devices.cuda, "get_device_capability", lambda device: (7 if kind == "fp16" else 6, 1))
             yield
 
     of_kind.real = request.param == "real"
@@ -127,6 +129,24 @@ def test_sampling_follows_a_changed_adapter_and_a_cache_that_has_moved(gpu, tmp_
         assert logprobs(episode) == approx(plain_logprobs(plain, episode.samples).tolist(), abs=1e-3)
 
 
+@pytest.mark.parametrize("form", FORMS)
+def test_graphs_sample_what_single_kernels_do_with_and_without_the_adapter(gpu, tmp_path, monkeypatch, form):
+    spec = replace(pair(tmp_path, "qwen2", WHOLE_BLOCKS)[0], quantization=form)
+
+    def sampled():
+        episodes = play(model, range(3), mode="write", max_steps=2, max_tokens=6)
+        with model.network.disable_adapter():
+            episodes += play(model, range(3), max_steps=2)
+        return [value for episode in episodes for value in logprobs(episode)]
+
+    with gpu("fp32"):
+        model = load_for_training(spec, rank=4, unpack=False, device="cuda")
+        with_graphs = sampled()
+        assert {adapt for _, adapt in model.decoder._graphed._passes} == {True, False}
+        monkeypatch.setattr(decoder, "MOST_TOKENS", 0)
+        assert with_graphs == approx(sampled(), abs=1e-3)
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_long_prompt_among_many_short_ones_is_read_right(gpu, tiny, kind):
     prompts = ["go to shelf 1. " * 250, *(f"{number} desk" for number in range(140))]
@@ -165,12 +185,37 @@ def test_a_run_imitates_stops_resumes_and_plays_on_a_gpu(gpu, tiny, tmp_path, mo
     assert [row["first_ratio_error"] < (1e-3 if kind == "fp32" else 0.1) for row in run.metrics()[1:]] == [True] * 2
 
 
+@pytest.mark.parametrize(("architecture", "dtype"), [("llama", torch.float16), ("gemma3_text", torch.float32)])
+def test_a_card_without_bf16_uses_fp16_where_that_is_safe(gpu, tmp_path, architecture, dtype):
+    spec = ModelSpec(save_tiny_model(tmp_path, architecture, **MODELS.get(architecture, {})))
+    with gpu("fp16"):
+        assert load_for_play(spec, device="cuda").network.dtype == dtype
+
+
+@pytest.mark.parametrize("size", [1e-7, 1e3])
+def test_in_fp16_a_tiny_gradient_does_not_vanish_nor_a_huge_one_overflow(gpu, tmp_path, size):
+    spec, _ = pair(tmp_path, "llama")
+    changes = [f"model={spec.model}", f"adapter={spec.adapter}", "quantization=none", "device=cuda"]
+
+    def gradient(kind):
+        with gpu(kind):
+            learner = Learner(load_settings("cpu-quick", None, changes), lambda: None)
+            learner.learning(lambda: learner.backward(size * score(learner.model, [turns], 1)[0].logprobs.sum()))
+            return flat(each.grad for each in learner.parameters).cpu()
+
+    turns = play(load_for_play(spec, device="cpu"), [0])[0].samples
+    right = gradient("fp32")
+    assert (gradient("fp16") - right).norm() < 0.03 * right.norm()
+
+
 @pytest.mark.gpu
-@pytest.mark.parametrize("form", FORMS)
-def test_loop_learns_on_a_gpu(quick, tmp_path, form):
+@pytest.mark.parametrize("gpu", ["real"], indirect=True)
+@pytest.mark.parametrize(("kind", "form"), [*(("bf16", form) for form in FORMS), ("fp16", "nf4")])
+def test_loop_learns_on_a_gpu(gpu, quick, tmp_path, kind, form):
     changes = ["iterations=12", "tasks=12", "eval.episodes=128", "spare_steps=0", "gradient_checkpointing=true"]
     run = Run.create(tmp_path / "run", quick(*changes, "device=cuda", f"quantization={form}", "unpack=false"))
-    run_training(run)
+    with gpu(kind):
+        run_training(run)
     assert run.evaluation("after").success > run.evaluation("before").interval[1]
 
 
@@ -187,6 +232,6 @@ def test_the_emulated_gpu_catches_a_mask_that_is_left_on_the_cpu(tiny, monkeypat
 def test_the_work_of_a_pass_does_not_grow_with_its_episodes():
     found = device_work.measure()
     passes, updates = found["operations"], found["update_operations"]
-    assert 300 < passes["1"] <= 1000 and passes["96"] <= min(1000, 1.1 * passes["1"])
+    assert 100 < passes["1"] <= 300 and passes["96"] <= min(300, 1.2 * passes["1"])
     assert set(found["syncs"].values()) <= {1, 2}
     assert passes["1"] < updates["12"] < 1.02 * updates["2"]

@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import os
 import platform
 import sys
 from collections.abc import Sequence
@@ -12,8 +13,11 @@ import torch
 from torch import Tensor, cuda
 
 from agents.episode import Device
-from agents.errors import UserError
+from agents.errors import UserError, unknown
 
+PRECISION_VARIABLE = "AGILE_PRECISION"
+_PRECISIONS = {"auto": None, "fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+_FIRST_WITH_TENSOR_CORES = (7, 0)
 _OUT_OF_MEMORY = ("out of memory", "allocate memory", "not enough memory", "_status_alloc_failed", "bad_alloc")
 _LEFT_TO_THE_DRIVER = 300_000_000
 
@@ -26,9 +30,36 @@ def pick_device(wanted: Device = "auto") -> torch.device:
     return torch.device(name, cuda.current_device()) if name == "cuda" else torch.device(name)
 
 
-def compute_dtype(device: torch.device) -> torch.dtype:
-    fast = device.type == "cuda" and cuda.is_bf16_supported(including_emulation=False)
-    return torch.bfloat16 if fast else torch.float32
+def wanted_precision() -> torch.dtype | None:
+    """Return the dtype that the user has asked for, or None to leave the choice to the device."""
+    wanted = os.environ.get(PRECISION_VARIABLE) or "auto"
+    if wanted not in _PRECISIONS:
+        raise unknown(PRECISION_VARIABLE, wanted, _PRECISIONS)
+    return _PRECISIONS[wanted]
+
+
+def compute_dtype(device: torch.device, suits_fp16: bool = True) -> torch.dtype:
+    """Return the dtype in which a network is loaded. A CPU's 16 bits are chosen later, by `weight_dtype`.
+
+    Args:
+        device: Where the network runs.
+        suits_fp16: Whether its activations are known to stay within fp16's range.
+    """
+    if device.type != "cuda":
+        return torch.float32
+    if wanted := wanted_precision():
+        return wanted
+    if cuda.is_bf16_supported(including_emulation=False):
+        return torch.bfloat16
+    has_fast_fp16 = cuda.get_device_capability(device) >= _FIRST_WITH_TENSOR_CORES
+    return torch.float16 if has_fast_fp16 and suits_fp16 else torch.float32
+
+
+def use_ready_made_kernels() -> None:
+    """Keep PyTorch to the GPU kernels that need no preparation."""
+    torch.backends.cuda.enable_cudnn_sdp(False)  # cuDNN makes a plan for each shape, and here no two are alike.
+    if native := getattr(torch.backends, "python_native", None):  # PyTorch 2.11 has none.
+        native.triton.disable()  # These are built at first use, which fails without a C compiler.
 
 
 def upload(values: Sequence[Any] | np.ndarray, device: torch.device, dtype: type = np.int64) -> Tensor:

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from agents.errors import UserError
-from agents.models.devices import upload
+from agents.models.devices import PRECISION_VARIABLE, upload
 from agents.models.model import LanguageModel
 from agents.models.request import Draw
 
@@ -44,6 +44,11 @@ def draw(model: LanguageModel, states: Tensor, wanted: Sequence[NextToken]) -> l
     table, likely = torch.cat([rows for rows, _ in drawn]).tolist(), (row for _, rows in drawn for row in rows)
     found = {}
     for index, (picked, logprob, entropy), chances in zip(itertools.chain(*parts), table, likely, strict=True):
+        if not math.isfinite(logprob) and model.network.dtype == torch.float16:
+            raise UserError(
+                f"The logits of {model.spec.model} are not finite. This GPU computes in fp16, which may have "
+                f"overflowed: set {PRECISION_VARIABLE}=fp32. If training has diverged, lower learning_rate."
+            )
         if not math.isfinite(logprob):
             raise UserError(
                 f"The logits of {model.spec.model} are not finite. Its weights or its adapter are damaged, or training "

@@ -10,7 +10,14 @@ import torch
 from agents.episode import Device, ModelSpec
 from agents.errors import UserError, unknown
 from agents.models import libraries
-from agents.models.devices import compute_dtype, is_out_of_memory, keep_within_memory, pick_device, trim_heap
+from agents.models.devices import (
+    compute_dtype,
+    is_out_of_memory,
+    keep_within_memory,
+    pick_device,
+    trim_heap,
+    use_ready_made_kernels,
+)
 from agents.models.hub import Progress, fetch
 from agents.models.model import LanguageModel
 from agents.models.nf4 import quantising_in_strips
@@ -105,17 +112,14 @@ def _load_base(
         progress(f"Loading {spec.model}")
     trim_heap()
     keep_within_memory(device)
-    torch.backends.cuda.enable_cudnn_sdp(False)  # cuDNN makes a plan for each shape, and here no two are alike.
-    from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig
+    use_ready_made_kernels()
+    from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
-    dtype = compute_dtype(device)
     quantization = None
-    if spec.quantization == "nf4":
-        quantization = BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=dtype)
-    elif spec.quantization == "int8":
-        quantization = BitsAndBytesConfig(load_in_8bit=True)
     try:
         config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
+        dtype = compute_dtype(device, suits_fp16=_is_packed(config))  # Gemma, for one, overflows in fp16.
+        quantization = _quantization_config(spec, dtype)
         stored_quantised = bool(getattr(config, "quantization_config", None))  # Such weights keep their own form.
         # A context is encoded in pieces, and SentencePiece would put a space before each.
         tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False, add_prefix_space=False)
@@ -138,6 +142,14 @@ def _load_base(
     if not _is_packed(config):
         _check_runs(spec, network)
     return network, tokenizer
+
+
+def _quantization_config(spec: ModelSpec, dtype: torch.dtype) -> Any:
+    from transformers import BitsAndBytesConfig
+
+    if spec.quantization == "nf4":
+        return BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=dtype)
+    return BitsAndBytesConfig(load_in_8bit=True) if spec.quantization == "int8" else None
 
 
 @torch.no_grad()

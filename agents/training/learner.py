@@ -15,6 +15,7 @@ from agents.models.model import LanguageModel
 from agents.training.credit import CreditRule
 from agents.training.distributed import ProcessGroup
 from agents.training.limits import Limits
+from agents.training.loss_scale import LossScale
 from agents.training.segments import Segment, micro_batches
 from agents.training.settings import Settings
 
@@ -69,6 +70,7 @@ class Learner:
         self.parameter_names = list(trained)
         self.parameters = list(trained.values())
         self.optimizer = torch.optim.AdamW(self.parameters, settings.learning_rate, weight_decay=0.0, fused=True)
+        self.loss_scale = LossScale(self.model.network.dtype, self.parameters)
 
     def _load(self, quantization: Quantization) -> LanguageModel:
         settings = self.settings
@@ -87,6 +89,10 @@ class Learner:
         # The size of the states differs from model to model.
         normalised = torch.nn.functional.rms_norm(states.float(), states.shape[-1:])
         return normalised @ weights + bias
+
+    def backward(self, loss: Tensor) -> None:
+        """Add a loss's gradient to the parameters. It must be called inside `learning`."""
+        (loss * self.loss_scale.factor).backward()  # type: ignore[no-untyped-call]
 
     def step(self, learning_rate: float) -> float:
         """Apply the accumulated gradient, and return its norm before clipping. One that is not finite is dropped."""
@@ -131,7 +137,7 @@ class Learner:
                 return "the sampler's cache freed"
             return self.limits.shrink_update(self._pass_is_divisible)
 
-        return _retry_out_of_memory(work, shrink)
+        return _retry_out_of_memory(lambda: self.loss_scale.accumulate(work), shrink)
 
     def playing(self, work: Callable[[], T]) -> T:
         """Return the result of `work`, which plays episodes, and free the sampler's cache.

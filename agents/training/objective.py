@@ -69,7 +69,7 @@ class Objective:
         stats = []
         for part, scored in self._score(segments):
             summed_loss, reported = self._loss(part, scored, split_log_ratios)
-            (summed_loss / rollout_count).backward()
+            self._learner.backward(summed_loss / rollout_count)
             stats += _segment_stats(part, reported)
         return stats
 

@@ -18,12 +18,13 @@ import torch
 from torch.utils import checkpoint
 
 from agents.models import devices, libraries
+from agents.models.packed import graphs
 from benchmarks.emulated_gpu.tensors import Device, Labels
 
 
 @contextlib.contextmanager
 def emulated_gpu(bf16: bool = True) -> Iterator[Device]:
-    """For this thread. Without `bf16` it is an older card, which computes in fp32."""
+    """For this thread. Without `bf16` it is an older card, which computes in fp16."""
     with libraries.loading():
         from transformers import AutoModelForCausalLM
 
@@ -40,11 +41,13 @@ def emulated_gpu(bf16: bool = True) -> Iterator[Device]:
         is_available=lambda: True,
         is_initialized=lambda: False,
         is_bf16_supported=lambda including_emulation: bf16,
+        get_device_capability=lambda device: (8, 0) if bf16 else (7, 5),
         current_device=lambda: 0,
         max_memory_reserved=lambda device: 0,
     )
     with contextlib.ExitStack() as stack:
         stack.enter_context(mock.patch.object(devices, "cuda", cuda))
+        stack.enter_context(mock.patch.object(graphs, "Recorder", lambda: SimpleNamespace(record=device.as_graph)))
         stack.enter_context(mock.patch.object(AutoModelForCausalLM, "from_pretrained", load_here))
         # Checkpointing compares the devices of saved tensors, and inside PyTorch's own calls it sees no labels.
         stack.enter_context(mock.patch.dict(checkpoint._allowed_determinism_checks_to_fns, default=lambda x: x.shape))

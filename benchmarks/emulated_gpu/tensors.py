@@ -3,7 +3,7 @@
 import contextlib
 import weakref
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -64,6 +64,16 @@ class Device(TorchDispatchMode):
 
     def switched_off(self) -> contextlib.AbstractContextManager[None]:
         return self.having("on", False)
+
+    def as_graph(self, work: Callable[[], None]) -> Callable[[], None]:
+        """Return a stand-in for replaying a CUDA graph: it does the work again, and counts as one operation."""
+
+        def replay() -> None:
+            before = self.calls.copy()
+            work()
+            self.calls = before + Counter(graph=1)
+
+        return replay
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs, name = kwargs or {}, func.overloadpacket.__name__

@@ -37,16 +37,15 @@ def _usual(ours: Sequence[Iteration], settings: Settings) -> list[float]:
 
 def _shares(ours: Sequence[Iteration]) -> str:
     rates = spread([each.trained_tokens / each.updating for each in ours])
-    return (
-        f"Of ours, {median(each.playing for each in ours):.3g} s is play; the update computes {rates} tokens a second"
-    )
+    playing, peak = median(each.playing for each in ours), ours[-1].peak_bytes / 1e9
+    return f"Of ours, {playing:.3g} s is play; the update computes {rates} tokens a second; the peak is {peak:.1f} GB"
 
 
 def iterations(model: str, device: str) -> Iterator[Finding]:
-    """On a large GPU both sides update in large passes, and on a small one both in small ones."""
+    """Ours updates in passes that fit 8 GB. TRL has its whole batch in one pass, if the GPU has room for that."""
     roomy = device == "cuda" and torch.cuda.get_device_properties().total_memory > _ROOMY_GB * 1e9
     changes = [f"model={model}", "adapter=none", "quantization=nf4", f"device={device}", "tasks=8"]
-    changes += [f"micro_batch_tokens={4096 if roomy else 1024}"]
+    changes += ["micro_batch_tokens=1024"]
     ours = apart(run_iterations, settings := household_settings(*changes, "minibatch=4"), 3)
     usual = against([each.seconds for each in ours], {"the usual recipe": apart(_usual, ours, settings)})
     yield None, f"8 household tasks, K = 6: {usual}. {_shares(ours)}"

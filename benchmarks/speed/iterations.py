@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from agents.episode import Episode
+from agents.models.devices import peak_memory
 from agents.models.packed.matmul import in_fp16, packed, product, product_dtype
 from agents.models.packed.model import PackedModel
 from agents.models.scoring import context_ids
@@ -34,6 +35,8 @@ class Iteration:
     judging: float
     trained_tokens: int
     """Those that the update computed."""
+    peak_bytes: int
+    """The most memory that the device has held so far."""
 
     @property
     def seconds(self) -> float:
@@ -65,7 +68,7 @@ def run_iterations(settings: Settings, count: int) -> list[Iteration]:
         episodes = [group.episodes for group in groups]
         judging = timed(rollout_metrics, groups)
         judging += sum(timed(learner.credit.score, *pair) for pair in zip(worlds, episodes, strict=True))
-        found.append(Iteration(episodes, playing, updating, judging, trained))
+        found.append(Iteration(episodes, playing, updating, judging, trained, peak_memory(learner.model.device)))
     return found[1:]
 
 

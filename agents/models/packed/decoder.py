@@ -1,7 +1,7 @@
 """The layers of a Llama, Mistral, Qwen2 or Qwen3 network, computed in few operations.
 
 transformers loads the network, and its own forward pass is what this is tested against. The matrix products may be in
-bf16, and so may attention on a GPU. The residual stream, the norms and the rotation stay in fp32.
+16 bits, and so may attention on a GPU. The residual stream, the norms and the rotation stay in fp32.
 """
 
 import functools
@@ -16,6 +16,7 @@ from torch.utils.checkpoint import checkpoint
 
 from agents.models.devices import trim_heap
 from agents.models.packed.attention import Attend, Row
+from agents.models.packed.graphs import MOST_TOKENS, GraphedLayers
 from agents.models.packed.matmul import weight_dtype
 from agents.models.packed.projection import Adapter, Projection
 from agents.models.packed.weights import can_join
@@ -51,14 +52,16 @@ class Decoder:
         """The dtype of the projections' weights, unless they are quantised."""
         project = functools.partial(Projection, stored=self.stored, roomy=size <= _ROOMY_UP_TO)
 
-        def build(layer: Any) -> _Layer:
-            built = _Layer(layer, heads=network.config.num_attention_heads, project=project)
+        def build(layer: Any) -> Layer:
+            built = Layer(layer, heads=network.config.num_attention_heads, project=project)
             trim_heap()  # Or both forms of every layer's weights would be held until the last is built.
             return built
 
-        with ThreadPoolExecutor(torch.get_num_threads()) as pool:  # Packing a matrix in fp16 uses one core.
-            self._layers = list((pool.map if self.stored == torch.float16 else map)(build, self._inner.layers))
+        packs_in_fp16 = embeddings.is_cpu and self.stored == torch.float16  # That uses one core for a matrix.
+        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+            self._layers = list((pool.map if packs_in_fp16 else map)(build, self._inner.layers))
         self._norm = _RmsNorm(self._inner.norm)
+        self._graphed = GraphedLayers(self._layers) if embeddings.is_cuda else None
         self.recomputing = False
         self.find_adapter()
 
@@ -72,6 +75,8 @@ class Decoder:
         stream = self._inner.embed_tokens(row.ids).float()
         cos, sin = (each[0, :, None] for each in self._inner.rotary_emb(stream, row.positions[None]))
         sin[..., : sin.shape[-1] // 2].neg_()
+        if self._graphed and torch.is_inference_mode_enabled() and len(stream) <= MOST_TOKENS:
+            return self._norm(self._graphed(stream, cos, sin, row.attend, adapt))
         for layer in self._layers:
             if self.recomputing and torch.is_grad_enabled():
                 stream = checkpoint(
@@ -82,7 +87,7 @@ class Decoder:
         return self._norm(stream)
 
 
-class _Layer:
+class Layer:
     def __init__(self, layer: Any, heads: int, project: Callable[[list[Any]], Projection]) -> None:
         attention = layer.self_attn
         self.projections = [project(list(map(layer.get_submodule, names))) for names in _FUSED]
@@ -91,19 +96,32 @@ class _Layer:
             _RmsNorm(getattr(attention, name)) for name in ("q_norm", "k_norm") if hasattr(attention, name)
         ]
         self._queries, self._keys = heads, heads // attention.num_key_value_groups
-        self._index, self._scale, self._width = attention.layer_idx, attention.scaling, attention.head_dim
+        self.index, self.scale, self._width = attention.layer_idx, attention.scaling, attention.head_dim
+        self.dtype = self.projections[0].dtype
 
     def __call__(self, stream: Tensor, cos: Tensor, sin: Tensor, attend: Attend, adapt: bool) -> Tensor:
-        qkv, out, gate_up, down = self.projections
-        heads = qkv(self._norms[0](stream), adapt).view(len(stream), -1, self._width)
+        queries, pairs = self.split_heads(self.before_attention(stream, cos, sin, adapt))
+        return self.after_attention(stream, attend(self.index, queries, pairs, self.scale), adapt)
+
+    def before_attention(self, stream: Tensor, cos: Tensor, sin: Tensor, adapt: bool) -> Tensor:
+        """Return each token's query heads, key heads and value heads, with their positions applied."""
+        heads = self.projections[0](self._norms[0](stream), adapt).view(len(stream), -1, self._width)
         if self._head_norms:
             query, key, value = heads.float().split_with_sizes([self._queries, self._keys, self._keys], 1)
             heads = torch.cat([self._head_norms[0](query), self._head_norms[1](key), value], 1)
-        heads = _run(_Rotation, heads, cos, sin, self._queries + self._keys)
+        return _run(_Rotation, heads, cos, sin, self._queries + self._keys)
+
+    def split_heads(self, heads: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the queries, and the keys with the values."""
         queries, pairs = heads.split_with_sizes([self._queries, 2 * self._keys], 1)
-        attended = attend(self._index, queries, pairs, self._scale)
-        stream = stream + out(attended.reshape(len(stream), -1), adapt)
-        return stream + down(_run(_Gate, gate_up(self._norms[1](stream), adapt)), adapt)
+        return queries, pairs
+
+    def after_attention(self, stream: Tensor, attended: Tensor, adapt: bool) -> Tensor:
+        """Return the residual stream after the layer. Without gradients, `stream` itself is changed."""
+        _, out, gate_up, down = self.projections
+        add = Tensor.add if torch.is_grad_enabled() else Tensor.add_
+        stream = add(stream, out(attended.reshape(len(stream), -1), adapt))
+        return add(stream, down(_run(_Gate, gate_up(self._norms[1](stream), adapt)), adapt))
 
 
 def _run(function: Any, *arguments: Any) -> Tensor:

@@ -117,6 +117,9 @@ def _extend(
 
 
 def _passes(pieces: Sequence[Piece], padded: bool) -> Iterator[list[Piece]]:
+    if not _too_large(pieces, padded):
+        yield list(pieces)
+        return
     part: list[Piece] = []
     for piece in pieces:
         if part and _too_large([*part, piece], padded):

@@ -4,16 +4,15 @@ PyTorch sends fp32 products to MKL, which on AMD's processors is half as fast as
 """
 
 import functools
-import os
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from agents.errors import unknown
+from agents.errors import UserError
+from agents.models.devices import PRECISION_VARIABLE, wanted_precision
 
-PRECISION_VARIABLE = "AGILE_PRECISION"
 _X86 = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
 _ONEDNN = _X86 and torch.backends.mkldnn.is_available()
 _FBGEMM = _X86 and torch.backends.quantized.engine in ("x86", "fbgemm")
@@ -24,19 +23,18 @@ _16_BITS_FROM = 20_000_000
 
 def weight_dtype(parameters: int) -> torch.dtype:
     """What a CPU keeps a model's frozen weights in. Decoding waits for memory, so 16 bits are twice as fast as 32."""
-    choices = {"auto": None, "fp32": torch.float32, "bf16": torch.bfloat16}
-    choices |= {"fp16": torch.float16} if _FBGEMM else {}
-    if (wanted := os.environ.get(PRECISION_VARIABLE) or "auto") not in choices:
-        raise unknown(PRECISION_VARIABLE, wanted, choices)
+    wanted = wanted_precision()
+    if wanted == torch.float16 and not _FBGEMM:
+        raise UserError(f"This processor cannot keep weights in fp16. Set {PRECISION_VARIABLE} to auto, fp32 or bf16.")
     large = parameters >= _16_BITS_FROM
     if large and _ONEDNN and torch.cpu._is_avx512_bf16_supported():
-        return choices[wanted] or torch.bfloat16
-    return choices[wanted] or (torch.float16 if large and _FBGEMM else torch.float32)
+        return wanted or torch.bfloat16
+    return wanted or (torch.float16 if large and _FBGEMM else torch.float32)
 
 
-def product_dtype(weights: torch.dtype) -> torch.dtype:
-    """fp16 is only a way to store weights. Each is widened as it is read."""
-    return torch.float32 if weights == torch.float16 else weights
+def product_dtype(weights: torch.dtype, on_cpu: bool = True) -> torch.dtype:
+    """On a CPU, fp16 is only a way to store weights. Each is widened as it is read."""
+    return torch.float32 if weights == torch.float16 and on_cpu else weights
 
 
 def in_fp16(weight: Tensor, bias: Tensor | None = None) -> Callable[[Tensor], Tensor]:

@@ -16,7 +16,7 @@ class Projection:
 
     def __init__(self, layers: Sequence[Any], stored: torch.dtype, roomy: bool) -> None:
         """It takes the layers' weights over. They are plain ones, or all peft's LoRA layers."""
-        self._dtype = dtype = product_dtype(stored)
+        self.dtype = dtype = product_dtype(stored, layers[0].weight.is_cpu)
         self._adapted = [layer for layer in layers if hasattr(layer, "lora_A")]
         trained = any(parameter.requires_grad for layer in layers for parameter in layer.parameters())
         self.weight = join([getattr(layer, "base_layer", layer) for layer in layers], stored, trained, roomy)
@@ -39,7 +39,7 @@ class Projection:
         return [getattr(layer, name)["default"].weight for name, layer in names]
 
     def __call__(self, rows: Tensor, adapt: bool) -> Tensor:
-        rows = rows.to(self._dtype)
+        rows = rows.to(self.dtype)
         if not adapt:
             return self.weight.forward(rows)
         if torch.is_grad_enabled():

@@ -36,14 +36,15 @@ def join(layers: Sequence[Any], stored: torch.dtype, trained: bool, roomy: bool)
 
     `trained` says whether a backward pass will be needed, and `roomy` whether a second copy for it is affordable.
     """
-    weights, dtype = [layer.weight for layer in layers], product_dtype(stored)
+    weights = [layer.weight for layer in layers]
+    dtype = product_dtype(stored, weights[0].is_cpu)
     bias = None if layers[0].bias is None else torch.cat([layer.bias.detach().to(dtype) for layer in layers])
     joined: FrozenWeight
     if weights[0].dtype == torch.uint8:
         joined = _FourBit(weights, bias)
     elif weights[0].dtype == torch.int8:
         joined = _EightBit(weights, bias, dtype)
-    elif stored == torch.float16:
+    elif stored != dtype:
         joined = _Half(torch.cat([each.detach() for each in weights]), bias, trained)
     else:
         joined = _Float(torch.cat([each.detach().to(dtype) for each in weights]), bias, trained, roomy)
