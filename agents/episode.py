@@ -65,7 +65,7 @@ class AgentSettings:
     advice_limit: int = 0
     """Requests for advice that one episode may make."""
     advice_cost: float = 0.3
-    """What the world's expert charges."""
+    """What the world's expert charges. For an agent that reads the cost, it is what its first adviser charges."""
     reflection: bool = True
     ask_below: float = 0.0
     """An action or answer to which the model gave less probability than this becomes a request for advice."""
@@ -75,6 +75,8 @@ class AgentSettings:
     """If above 0, each step has a new context with this many earlier steps and the valid commands, as in the papers."""
     pointing: bool = False
     """In a world with sources, show the best of them, and let the model name one in place of writing its words."""
+    stays: bool = False
+    """Read the cost of advice and the steps left, and end each task with notes on all that was seen."""
     tool_calls: bool = False
     """In a world with tools, act by the model's native tool calls in place of code. It needs the briefing."""
     max_context: int = 0
@@ -94,6 +96,11 @@ class AgentSettings:
         require(self.advice_cost >= 0, "advice_cost cannot be negative.")
         require(0 <= self.ask_below <= 1, "ask_below must be between 0 and 1.")
         require(self.style == "agile" or not self.advice_limit, "ReAct and Reflexion take no advice. Switch it off.")
+
+    @property
+    def can_learn(self) -> bool:
+        """Whether a memory is of use to the agent: it may ask, or it takes notes."""
+        return bool(self.advice_limit) or (self.stays and self.reflection and self.style == "agile")
 
 
 @dataclass(frozen=True)
@@ -193,6 +200,15 @@ class Reflection:
     """Whether it holds the fact that it was drawn from. Only then is it a lesson."""
     switched_off: bool = False
     """Whether the memory bank had this lesson already, switched off, so that it is still not recalled."""
+    parts: tuple[str, ...] = ()
+    """If the text is notes on several things, the lessons that were drawn from them."""
+
+    @property
+    def lessons(self) -> tuple[str, ...]:
+        """What memory is given."""
+        if not self.kept:
+            return ()
+        return self.parts or (self.text,)
 
 
 @dataclass(frozen=True)

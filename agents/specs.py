@@ -106,7 +106,10 @@ class AgentSpec:
     def _model(self, world: str) -> ModelSpec:
         if self.endpoint:
             return resolve(self.model, endpoint=self.endpoint)
-        weights = resolve(self.model, self.adapter, self.quantization, starter=listing_of(world).starter())
+        listing = listing_of(world)
+        has_adviser = self.style == "agile" and self._adviser_names(world) != NO_ADVICE
+        starter = listing.advised_starter if has_adviser and listing.advised_starter else listing.starter()
+        weights = resolve(self.model, self.adapter, self.quantization, starter=starter)
         return replace(weights, revision=self.revision or weights.revision)
 
     def settings(self, world: str) -> AgentSettings:
@@ -125,10 +128,11 @@ class AgentSpec:
             temperature=self.temperature,
             max_steps=AgentSettings.max_steps if self.max_steps is None else self.max_steps,
             advice_limit=limit if self.style == "agile" and self._adviser_names(world) != NO_ADVICE else 0,
-            advice_cost=self.costs(world)["expert"],
+            advice_cost=self._first_cost(world) if trained.stays else self.costs(world)["expert"],
             reflection=self.reflection,
             ask_below=self._threshold(world, trained) if self.ask_below is None else self.ask_below,
             pointing=trained.pointing,
+            stays=trained.stays,
             briefing=trained.briefing or tool_calls if self.briefing is None else self.briefing,
             tool_calls=tool_calls,
             window=trained.window if self.window is None else self.window,
@@ -148,6 +152,11 @@ class AgentSpec:
             return threshold_for(self.wrong_in_100)
         first = self._adviser_names(world).partition(",")[0].strip()
         return usual_threshold(listing_of(world), trained, self.costs(world).get(first, 1.0))
+
+    def _first_cost(self, world: str) -> float:
+        """Return what the first adviser charges, which is the cost that an agent is told."""
+        costs = self.costs(world)
+        return costs.get(self._adviser_names(world).partition(",")[0].strip(), costs["expert"])
 
     def costs(self, world: str) -> dict[str, float]:
         """Return what each kind of adviser charges."""
@@ -175,7 +184,7 @@ class AgentSpec:
         """Return the agent, ready to play. Every field is checked before a model is loaded."""
         settings, advisers = self.settings(tasks.world), self.advisers(tasks.world, ask)
         wants_memory = self.policy in ("model", NEAREST, CHECKS) if self.memory is None else self.memory
-        embedder = (embedder or SentenceEmbedder()) if wants_memory and settings.advice_limit else None
+        embedder = (embedder or SentenceEmbedder()) if wants_memory and settings.can_learn else None
         return Agent(load_player(self.player(tasks.world)), settings, advisers, embedder, tasks.seed)
 
     def refuse_unused(self, world: str) -> None:

@@ -151,7 +151,7 @@ def open_page(app, profile):
         pages.append(page := contexts[-1].new_page())
         page.on("request", lambda request: hosts.update(re.findall(r"^https?://([^:/]+)", request.url)))
         page.on("pageerror", lambda error: errors.append(error))
-        page.goto(f"http://127.0.0.1:{app.port}")
+        page.goto(f"http://127.0.0.1:{app.port}/#/play")
         page.locator(".opening").wait_for(timeout=120_000)
         if settings:
             unfold(page, "Settings")

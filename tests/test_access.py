@@ -86,7 +86,7 @@ def test_a_remote_user_logs_in_plays_and_stays_in_the_workspace(monkeypatch, tmp
             page.locator("input[type=text]").fill("me")
             page.locator("input[type=password]").fill("pass:wörd 1")
             page.get_by_role("button", name="Login").click()
-            expect(page.locator(".opening")).to_be_visible()
+            expect(page.locator("#stay-scene .house")).to_be_visible()
             unfold(page, "Settings: ")
             choose(page, "Player", "Scripted expert")
             type_action(page, "look")

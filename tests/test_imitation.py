@@ -20,7 +20,7 @@ from tests.helpers import open_world
 
 
 def test_a_bad_players_turns_are_labelled_with_the_experts_moves():
-    (shown,) = corrected([open_world()], AgentSettings(max_steps=12), SCRIPTED["random"], "seed")
+    (shown,) = corrected([open_world()], lambda world: AgentSettings(max_steps=12), SCRIPTED["random"], "seed")
     assert len(shown.turns) == len(shown.labels) >= 12
     assert any(turn.text not in label for turn, label in zip(shown.turns, shown.labels, strict=True))
     assert all(line.startswith((" go to", " ask:")) for line in shown.labels[0])

@@ -148,7 +148,7 @@ def test_rollouts_read_one_snapshot_and_one_of_them_commits(tmp_path, bank):
         ]
         play_out(group, Lines(*["ask:"] * 3))
         assert len(bank.entries.newest()) == iteration
-        bonuses.append(memory.bonus(group[0].episode, False))
+        bonuses.append(memory.bonus(group[0].world, group[0].episode, False))
         memory.commit([[executor.episode for executor in group]], iteration)
     assert bonuses == approx([0.1, 0.05, 0, 0])
     assert len(bank.entries.newest()) == 4

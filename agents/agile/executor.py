@@ -69,7 +69,7 @@ class Executor:
         world.prepare(settings, ())  # What is worth recalling depends on how the agent reads.
         plan = world.advising.memory_plan
         if memory and plan and settings.style == "agile":
-            episode.recalled, episode.similar = memory.recall(world.task.goal, plan)
+            episode.recalled, episode.similar = memory.recall(plan.query or world.task.goal, plan)
         executor = cls(world, episode, memory)
         episode.admissible = world.admissible()
         return executor

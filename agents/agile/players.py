@@ -121,7 +121,12 @@ def next_need(executor: Executor, player: Player, must_ask: bool = False) -> Nee
 
 
 def _needs(executors: Sequence[Executor], player: Player) -> list[tuple[Executor, NeedTokens | NeedAdvice]]:
-    return [(executor, need) for executor in executors if (need := next_need(executor, player))]
+    """Return what the episodes need next. Those that have ended wait, so that all write their reflections together.
+
+    A reflection has many more tokens than a command, and the other turns of its batch would wait for each of them.
+    """
+    needs = [(executor, need) for executor in executors if (need := next_need(executor, player))]
+    return [(executor, need) for executor, need in needs if not executor.episode.ending] or needs
 
 
 def _accept(executors: Sequence[Executor], samples: Sequence[Sample | None], actor: Actor) -> None:

@@ -34,6 +34,7 @@ NO_LESSON = "none"
 MAX_ADVICE_CHARACTERS = 600
 """Longer advice is stored whole, but the model reads only this much of it."""
 _TAIL = 120
+_COUNTDOWN = 9
 _RECAP_MOVES = 2
 _SUMMARY_MOVES = 20
 _SLOTS = {":": " ...", "[": "...]"}
@@ -109,9 +110,19 @@ def opening(wording: Wording, episode: Episode) -> str:
         text += f"Memory: {flat(entry.as_read)}\n"
     for note in episode.notes:
         text += f"Note from an earlier attempt: {flat(note)}\n"
-    if episode.settings.advice_limit:
+    if episode.settings.advice_limit and episode.settings.stays:
+        text += f"You may ask, for {min(episode.settings.advice_cost, 1):.2f}.\n"  # More than a win never pays.
+    elif episode.settings.advice_limit:
         text += "You may ask.\n"
     return text
+
+
+def action_cue(episode: Episode) -> str:
+    """Return what the policy's command follows. For an agent that reads them, it counts down the last steps: "3>"."""
+    left = episode.settings.max_steps - len(episode.moves)
+    if episode.settings.stays and left <= _COUNTDOWN:
+        return f"{left}{ACTION_CUE}"
+    return ACTION_CUE
 
 
 def unread_text(world: World, episode: Episode) -> str:

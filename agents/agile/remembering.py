@@ -48,8 +48,8 @@ def store_episode(memory: Memory, world: World, episode: Episode) -> None:
             entry = store_advice(memory, world, advice.question, advice.answer, advice.adviser)
             if advice.lesson:
                 store_lesson(memory, world, advice.lesson, entry)
-    if episode.debrief and episode.debrief.kept:
-        store_lesson(memory, world, episode.debrief.text, None)
+    for lesson in episode.debrief.lessons if episode.debrief else ():
+        store_lesson(memory, world, lesson, None)
 
 
 def reflects_on_advice(world: World, episode: Episode) -> bool:
@@ -68,6 +68,12 @@ def debrief_is_due(world: World, episode: Episode) -> bool:
     return bool(plan and plan.debrief and episode.settings.reflection and episode.similar is not None)
 
 
+def takes_notes(world: World, episode: Episode) -> bool:
+    """Return whether the reflection on a whole episode is notes on several things, and not one lesson."""
+    plan = world.advising.memory_plan
+    return bool(plan and plan.notes and episode.settings.style == "agile")
+
+
 def reflect(memory: Memory | None, world: World, episode: Episode, advice: Advice | None, sample: Sample) -> Reflection:
     """Check the lesson that the policy has written, and store it if it keeps the facts.
 
@@ -79,6 +85,11 @@ def reflect(memory: Memory | None, world: World, episode: Episode, advice: Advic
         sample: The policy's turn.
     """
     lesson = parse_sentence(sample.text)
+    if advice is None and takes_notes(world, episode) and not sample.cut_off:
+        notes, parts = world.advising.read_notes(lesson, [move.observation for move in episode.moves])
+        for part in parts:
+            store_lesson(memory, world, part, None)
+        return Reflection(sample, notes or lesson, kept=bool(parts), parts=tuple(parts))
     if sample.cut_off or not _keeps_the_facts(world, episode, advice, lesson):
         return Reflection(sample, lesson, kept=False)
     entry = store_lesson(memory, world, lesson, advice.entry if advice else None)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Literal
 
 from agents.agile import asking, native_calls, prompts, replies
+from agents.agile.remembering import takes_notes
 from agents.episode import Episode, Sample, segments
 from agents.models.request import BLOCK_TOKENS, LINE_TOKENS, CacheSlot, NeedTokens
 from agents.worlds.protocol import World
@@ -12,6 +13,7 @@ from agents.worlds.protocol import World
 Phase = Literal["think", "act", "wait for advice", "reflect", "done"]
 """What comes next. Only ReAct and Reflexion think. A reflection is on advice, or on an episode that has ended."""
 _SENTENCE_TOKENS = 48
+_NOTES_TOKENS = 80
 _CHARACTERS_PER_TOKEN = 3  # Low for English, so that an estimate errs towards clearing early.
 
 
@@ -39,7 +41,8 @@ def request_turn(
     text = prompts.recap(world, episode) if history is None else prompts.unread_text(world, episode)
     need = NeedTokens(history or [], text, cache, temperature=settings.temperature, seed=seed, chat=settings.briefing)
     if phase == "reflect":
-        need = replace(need, prompt=text + _reflection_cue(episode), temperature=0, max_tokens=_SENTENCE_TOKENS)
+        tokens = _NOTES_TOKENS if episode.ending and takes_notes(world, episode) else _SENTENCE_TOKENS
+        need = replace(need, prompt=text + _reflection_cue(episode), temperature=0, max_tokens=tokens)
     elif phase == "think":
         need = replace(
             need,
@@ -66,7 +69,7 @@ def _for_action(need: NeedTokens, world: World, episode: Episode, must_ask: bool
     if native:  # Native calls follow no cue, but a turn after a thought or a lesson still needs a prompt.
         need = replace(need, prompt=need.prompt or "Go on.\n")
     else:
-        need = replace(need, prompt=need.prompt + prompts.ACTION_CUE)
+        need = replace(need, prompt=need.prompt + prompts.action_cue(episode))
     if must_ask and asking.may_ask(episode):
         return replace(need, options=(asking.request_option(world),), max_tokens=LINE_TOKENS)
     if episode.settings.mode == "choose" and world.admissible():

@@ -1,6 +1,6 @@
 """AGILE's proxy reward (Feng et al. 2024) for what a question leaves in memory, so that each can be its own episode.
 
-That it is given only on advice is this project's choice: nothing else is stored.
+What earns it is this project's choice: advice on a question, and each lesson in a game. Nothing else is stored.
 """
 
 BETA = 0.1

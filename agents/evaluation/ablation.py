@@ -45,5 +45,6 @@ def ablate(
 
 
 def never_asking(agent: Agent) -> Agent:
-    """Return the agent without advice. It has no memory either, since it would have no advice to store."""
-    return replace(agent, settings=replace(agent.settings, advice_limit=0), embedder=None)
+    """Return the agent without advice. Unless it takes notes, it has no memory either, having nothing to store."""
+    settings = replace(agent.settings, advice_limit=0)
+    return replace(agent, settings=settings, embedder=agent.embedder if settings.can_learn else None)

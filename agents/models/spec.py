@@ -14,15 +14,17 @@ DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 DEFAULT_REVISION = "12fd25f77366fa6b3b4b768ec3050bf629380bac"
 STARTER = "starter"
 """The one for games."""
+STAY_STARTER = "starter-stays"
+"""The one for a household agent that has someone to ask."""
 QUESTION_STARTER = "starter-questions"
 APPS_STARTER = "starter-apps"
 NO_ADAPTER = "none"
-STARTERS = (STARTER, QUESTION_STARTER, APPS_STARTER)
+STARTERS = (STARTER, STAY_STARTER, QUESTION_STARTER, APPS_STARTER)
 ADAPTER_WEIGHTS = "adapter_model.safetensors"
 ADAPTER_CONFIG = "adapter_config.json"
 ADAPTER_NOTE = "playground.json"
 ADAPTER_FORMAT = 1
-CONTEXT_FORM = ("briefing", "window", "pointing", "tool_calls")
+CONTEXT_FORM = ("briefing", "window", "pointing", "tool_calls", "stays")
 """The settings that decide what a model reads. An adapter brings those that it was trained with."""
 
 

@@ -18,7 +18,7 @@ import numpy as np
 from torch import Tensor
 
 from agents.agile.players import ModelPlayer
-from agents.episode import segments
+from agents.episode import AgentSettings, segments
 from agents.errors import UserError
 from agents.models.devices import upload
 from agents.models.embedder import SentenceEmbedder
@@ -115,7 +115,7 @@ class Imitation:
         self._schedules = [
             TaskSchedule(each, tasks, settings.seed + number) for number, (each, tasks) in enumerate(sources)
         ]
-        embedder = SentenceEmbedder()
+        self._embedder = embedder = SentenceEmbedder()
         self._memories = [SimulatedMemory(each, embedder) for each, _ in sources]
         self._own = read_demonstrations(Path(settings.demonstrations)) if settings.demonstrations else []
 
@@ -141,10 +141,15 @@ class Imitation:
         return {"loss": loss / _taught(demonstrations), "tokens": tokens, "gradient_norm": fmean(norms)}
 
     def _demonstrations(self, iteration: int, rng: Random) -> list[Demonstration]:
-        """Return an iteration's demonstrations, shuffled: from hindsight, the expert, DAgger and the user."""
+        """Return an iteration's demonstrations, shuffled: from hindsight, the expert, DAgger, memory and the user."""
         settings = self._settings
-        worlds, in_hindsight = [], []
+        worlds, in_hindsight, distilled = [], [], []
         for schedule, memory in zip(self._schedules, self._memories, strict=True):
+            if settings.teacher == "memory" and schedule is self._schedules[0]:
+                from agents.training.distillation import taught_by_memory  # Other runs need no readers of files.
+
+                distilled = taught_by_memory(self._learner, schedule.worlds(iteration), self._embedder)
+                continue
             for world in schedule.worlds(iteration):
                 if settings.agent.pointing and (hindsight := world.teaching.hindsight):
                     in_hindsight.append(demonstrate_in_hindsight(world, hindsight, memory, settings.agent, rng))
@@ -153,8 +158,12 @@ class Imitation:
         long_games = [world for world in worlds if settings.self_play and world.teaching.plan.many_moves]
         self_played = [world for world in long_games if rng.random() < settings.self_play]
         scripted = [world for world in worlds if world not in self_played]
-        others = [demonstrate(world, settings.agent, rng, settings.ask_at_random) for world in scripted]
-        others += self._corrected(self_played, iteration) + self._own
+        others = []
+        for world in scripted:
+            agent = settings.vary.draw(settings.agent, world.task.id)
+            other_costs = rng.sample(settings.vary.advice_cost, settings.vary.contrasts)
+            others.append(demonstrate(world, agent, rng, settings.ask_at_random, other_costs))
+        others += self._corrected(self_played, iteration) + distilled + self._own
         runs = [[demonstration] for demonstration in others]
         # Neighbours that begin alike stay together, since a pass computes their first line once.
         for _, alike in itertools.groupby(in_hindsight, lambda each: each.turns[0].prompt.partition("\n")[0]):
@@ -165,10 +174,13 @@ class Imitation:
     def _corrected(self, worlds: Sequence[World], iteration: int) -> list[Demonstration]:
         learner, seed = self._learner, f"{self._settings.seed}/{iteration}"
 
+        def form_for(world: World) -> AgentSettings:
+            return self._settings.vary.draw(self._settings.agent, world.task.id)
+
         def play() -> list[Demonstration]:
             player = ModelPlayer(learner.model, learner.check_stop)
             parts = batches([world.copy() for world in learner.processes.share(worlds)], learner.limits.side_by_side)
-            return [each for part in parts for each in corrected(part, self._settings.agent, player, seed)]
+            return [each for part in parts for each in corrected(part, form_for, player, seed)]
 
         return learner.processes.gather(lambda: learner.playing(play)) if worlds else []
 
@@ -179,7 +191,7 @@ class Imitation:
             _micro_batches(learner.processes.share(examples), learner.limits.micro_batch_tokens, model)
         ):
             summed = divergence(model, part)
-            (summed / turns).backward()
+            learner.backward(summed / turns)
             losses.append(summed.item())
         return losses
 

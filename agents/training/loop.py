@@ -88,7 +88,7 @@ def filter_rollouts(learner: Learner, groups: Sequence[ScoredGroup]) -> list[lis
     for number, group in enumerate(groups):
         kept = []
         for index, episode in enumerate(group.episodes):
-            segments = training_segments(episode, (number, index))
+            segments = training_segments(episode, (number, index), learner.settings.loop.sure_above)
             advantages = group.advantages.steps[index]
             trained_steps = chain.from_iterable(segment.steps for segment in segments)
             if any(abs(advantages[step]) >= threshold for step in trained_steps):

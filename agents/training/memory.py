@@ -4,8 +4,10 @@ An iteration's rollouts all read one snapshot and do not see each other's writes
 picked by the seed, commits its own. The memory thus follows from the saved rollouts, and a resumed run rebuilds it.
 """
 
+import functools
 import itertools
 import operator
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from random import Random
@@ -37,6 +39,9 @@ class RunMemory:
         self._advised: set[str] = set()
         """The tasks whose advice the bank holds."""
         self._goals: dict[str, _Goals] = {}
+        self._taught: Counter[tuple[str, str]] = Counter()
+        """For a scope and a lesson's key, the number of tasks that have stored such a lesson."""
+        self._stream_of = functools.lru_cache(maxsize=256)(source.known_stream)
 
     def restarted(self, worlds: Sequence[World]) -> list[bool]:
         """Return for each task of an iteration whether a stream has begun at or before it, which empties memory."""
@@ -45,9 +50,25 @@ class RunMemory:
     def snapshot(self, restarted: bool) -> Snapshot:
         return Snapshot(None if restarted else self._bank)
 
-    def bonus(self, episode: Episode, restarted: bool) -> float:
-        """Return AGILE's proxy reward for the advice that an episode stores. It needs a stream's later goals."""
-        if episode.similar is None or not _was_advised(episode):
+    def bonus(self, world: World, episode: Episode, restarted: bool) -> float:
+        """Return AGILE's proxy reward for what an episode stores. It needs to know the stream's later tasks."""
+        if episode.similar is None:
+            return 0.0
+        if world.advising.advice_is_the_answer:
+            return self._bonus_for_advice(episode, restarted)
+        return self._bonus_for_lessons(world, episode)
+
+    def _bonus_for_lessons(self, world: World, episode: Episode) -> float:
+        """In a game, each lesson earns the proxy reward, whether it comes from advice or from looking around."""
+        task = episode.task
+        if not (stream := self._stream_of(task.id)):
+            return 0.0
+        later = stream.goals[stream.task_ids.index(task.id) + 1 :]
+        keys = _lesson_keys(world, episode)
+        return sum(memory_bonus(later.count(key), self._taught[task.scope, key]) for key in keys)
+
+    def _bonus_for_advice(self, episode: Episode, restarted: bool) -> float:
+        if not _was_advised(episode):
             return 0.0
         goals = self._goals_around(episode.task)
         if episode.task.id not in goals.positions:
@@ -68,7 +89,9 @@ class RunMemory:
                 self._bank.forget_index()
             if _was_advised(episode):
                 self._advised.add(episode.task.id)
-            store_episode(self._bank, self._source.open(episode.task.id), episode)
+            world = self._source.open(episode.task.id)
+            self._taught.update((episode.task.scope, key) for key in _lesson_keys(world, episode))
+            store_episode(self._bank, world, episode)
 
     def _goals_around(self, task: Task) -> _Goals:
         """Return the goals of a task's stream, which are none if it is not known. Only the latest stream's are kept."""
@@ -79,6 +102,13 @@ class RunMemory:
                 goals = _Goals(positions, unit_vectors(self._bank.embedder, list(stream.goals)))
             self._goals = {task.scope: goals}
         return self._goals[task.scope]
+
+
+def _lesson_keys(world: World, episode: Episode) -> list[str]:
+    """Return what the episode's lessons are on, each once."""
+    lessons = [advice.lesson for advice in episode.requests if advice.lesson]
+    lessons += episode.debrief.lessons if episode.debrief else ()
+    return sorted({world.advising.lesson_key(lesson) for lesson in lessons})
 
 
 def _begins_stream(task: Task) -> bool:

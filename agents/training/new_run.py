@@ -22,6 +22,10 @@ def validate(settings: Settings) -> Settings:
     The tasks, files and functions that the settings name are opened, so that a mistake raises a UserError now.
     """
     spec = settings.weights()
+    if settings.teacher == "memory" and not settings.memories:
+        raise UserError("This run learns from a memory bank. Name one with --bank, or start it from the Memory page.")
+    if settings.memories and not Path(settings.memories).expanduser().is_file():
+        raise UserError(f"There is no file {settings.memories}, which the setting memories names.")
     _check_splits(settings)
     settings = _with_absolute_paths(settings)
     for other in settings.rehearse:

@@ -6,7 +6,7 @@ from pathlib import Path
 from agents.agile import native_calls, prompts
 from agents.agile.executor import Executor
 from agents.credit.efca import move_feedback
-from agents.episode import AgentSettings, Episode, Sample
+from agents.episode import Actor, AgentSettings, Episode, Sample
 from agents.errors import UserError
 from agents.models.request import NeedTokens
 from agents.models.spec import context_form
@@ -16,13 +16,14 @@ from agents.validation import parse
 from agents.worlds.protocol import World
 
 
-def own_play(world: World, episode: Episode, form: AgentSettings) -> Demonstration:
-    """Return an episode as if the policy had made every move, with a person's successful moves as the labels.
+def own_play(world: World, episode: Episode, form: AgentSettings, teacher: Actor = "person") -> Demonstration:
+    """Return an episode as if the policy had made every move, with the teacher's successful moves as the labels.
 
     Args:
         world: A new game of the episode's task.
         episode: What was played.
         form: The settings by which the adapter will read.
+        teacher: Whose moves are taught.
     """
     settings = replace(episode.settings, style="agile", ask_below=0.0, **context_form(replace(form, pointing=False)))
     Executor(world.copy(), episode)  # It refuses a task that has changed.
@@ -47,7 +48,7 @@ def own_play(world: World, episode: Episode, form: AgentSettings) -> Demonstrati
         elif step.advice is None:
             failed = move_feedback(step, world.patterns, episode.notebook)[0] < 0
             text = prompts.written(wording, step.action, executor.calls_natively)
-            take(text, step.actor == "person" and not failed, wording.takes_blocks)
+            take(text, step.actor == teacher and not failed, wording.takes_blocks)
         elif step.advice.answer is not None:
             if step.advice.question:
                 take(step.action)

@@ -47,7 +47,8 @@ def play_groups(learner: Learner, tasks: Sequence[TaskToPlay], memory: RunMemory
 
     snapshots = [memory.snapshot(task.restarted) if memory else None for task in tasks]
     for task, snapshot in zip(tasks, snapshots, strict=True):
-        agent, spec = with_spare_steps(settings.agent, task.world, settings.spare_steps), learner.model.spec
+        agent = settings.vary.draw(settings.agent, task.world.task.id)
+        agent, spec = with_spare_steps(agent, task.world, settings.spare_steps), learner.model.spec
         groups.append([Executor.start(task.world.copy(), agent, seed, spec, snapshot) for seed in task.seeds[:trunks]])
     play()
     if branches:
@@ -58,7 +59,7 @@ def play_groups(learner: Learner, tasks: Sequence[TaskToPlay], memory: RunMemory
     finished = [[executor.episode for executor in group if _done(executor)] for group in groups]
     for task, episodes in zip(tasks, finished, strict=True):
         for episode in episodes:
-            episode.bonus = memory.bonus(episode, task.restarted) if memory else 0.0
+            episode.bonus = memory.bonus(task.world, episode, task.restarted) if memory else 0.0
     return finished
 
 

@@ -1,5 +1,6 @@
 """Which tokens of a rollout are trained, each in the context from which it was sampled."""
 
+import math
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -36,10 +37,11 @@ class Segment:
         return logprobs
 
 
-def training_segments(episode: Episode, rollout: RolloutIndex) -> list[Segment]:
+def training_segments(episode: Episode, rollout: RolloutIndex, sure_above: float = 1.0) -> list[Segment]:
     """Return the contexts of an episode in which the model chose a token, each marked with the index `rollout`.
 
     A reflection stays in its context but gets no advantage, since its worth shows only in later episodes.
+    The last turns are left out as far back as every token had a probability above `sure_above`.
     """
     turns, token_steps = [], []
     for index, step in enumerate(episode.steps):
@@ -48,6 +50,8 @@ def training_segments(episode: Episode, rollout: RolloutIndex) -> list[Segment]:
             token_steps += [index] * len(step.sample.choices)
         if step.advice and step.advice.reflection:
             turns.append(replace(step.advice.reflection.sample, choices=()))
+    while turns and sure_above < 1 and all(math.exp(each.logprob) > sure_above for each in turns[-1].choices):
+        turns.pop()
     trained = []
     start = 0
     for context in segments(turns):

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
+from random import Random
 from typing import Any, Literal, Self, cast
 
 from agents.agile.asking import usual_threshold
 from agents.credit.advantages import ESTIMATORS, MEASURED, AdvantageSettings
 from agents.credit.efca import Efca
-from agents.episode import AgentSettings, Device, ModelSpec, Quantization
+from agents.episode import MAX_STEPS, AgentSettings, Device, ModelSpec, Quantization
 from agents.errors import require
 from agents.registry import Kind
 from agents.specs import AgentSpec, TaskSpec
@@ -15,7 +16,7 @@ from agents.worlds import DEFAULT_WORLD, listing_of
 
 MAX_K = 256
 MAX_TASKS = 10_000
-OWN_FILES = ("patterns", "demonstrations")
+OWN_FILES = ("patterns", "demonstrations", "memories")
 """The settings that name a file of which a run keeps its own copy."""
 
 
@@ -29,6 +30,9 @@ class LoopSettings:
     """A rollout is dropped when every one of its advantages is smaller than this."""
     min_relative_advantage: float = 0.0
     """A second such limit, as a share of the iteration's largest advantage, which suits rewards of any scale."""
+    sure_above: float = 1.0
+    """A rollout's last turns are not trained on if each of their tokens had a probability above this. They have next
+    to no gradient, and may be most of its tokens."""
     ratio: Literal["token", "turn", "trajectory"] = "token"
     max_ratio: float = 20.0
     """An iteration ends early when a token has become this many times likelier than it was when sampled."""
@@ -46,6 +50,7 @@ class LoopSettings:
         require(0 < self.clip < 1, "loop.clip must be between 0 and 1.")
         require(self.min_advantage >= 0, "loop.min_advantage cannot be negative.")
         require(0 <= self.min_relative_advantage <= 1, "loop.min_relative_advantage must be between 0 and 1.")
+        require(0 < self.sure_above <= 1, "loop.sure_above must be above 0 and at most 1.")
         require(self.max_ratio > 1 + self.clip, "loop.max_ratio must be above 1 + loop.clip.")
         require(self.kl >= 0 and self.value_weight >= 0, "loop.kl and loop.value_weight cannot be negative.")
 
@@ -87,6 +92,31 @@ class WarmStart:
     def __post_init__(self) -> None:
         require(self.iterations >= 0, "warm_start.iterations cannot be negative.")
         require(min(self.tasks, self.minibatch, self.learning_rate) > 0, "warm_start's other settings must be above 0.")
+
+
+@dataclass(frozen=True)
+class Variety:
+    """Each training task draws one value from each list that is not empty, in place of the `agent` setting."""
+
+    advice_cost: tuple[float, ...] = ()
+    max_steps: tuple[int, ...] = ()
+    contrasts: int = 0
+    """In imitation, a first turn at which asking is an option is also shown at this many of the costs."""
+
+    def __post_init__(self) -> None:
+        require(min(self.advice_cost, default=0) >= 0, "vary.advice_cost cannot be negative.")
+        require(0 <= self.contrasts <= len(self.advice_cost), "vary.contrasts must be from 0 to the number of costs.")
+        in_range = all(1 <= steps <= MAX_STEPS for steps in self.max_steps)
+        require(in_range, f"vary.max_steps must be from 1 to {MAX_STEPS:,}.")
+
+    def draw(self, agent: AgentSettings, task: str) -> AgentSettings:
+        """Return the settings for the task with this id."""
+        rng = Random(f"vary/{task}")
+        cost, steps = (
+            rng.choice(self.advice_cost or [agent.advice_cost]),
+            rng.choice(self.max_steps or [agent.max_steps]),
+        )
+        return replace(agent, advice_cost=cost, max_steps=steps)
 
 
 @dataclass(frozen=True)
@@ -135,6 +165,10 @@ class Settings:
     rehearse: tuple[Rehearsal, ...] = ()
     demonstrations: str | None = None
     """For imitation, a file of episodes that a person played, which join each iteration."""
+    teacher: Literal["expert", "memory"] = "expert"
+    """Who is imitated: the world's script, or the model itself with `memories` in its context."""
+    memories: str | None = None
+    """For that teacher, an exported memory bank."""
     self_play: float = 0.0
     """The share of imitation's games that the model plays, with the expert saying what it should have done (DAgger)."""
     ask_at_random: float | None = None
@@ -159,6 +193,7 @@ class Settings:
     max_gradient_norm: float = 1.0
 
     agent: AgentSettings = field(default_factory=AgentSettings)
+    vary: Variety = field(default_factory=Variety)
     efca: Efca = field(default_factory=Efca)
     advantage: AdvantageSettings = field(default_factory=AdvantageSettings)
     loop: LoopSettings = field(default_factory=LoopSettings)
@@ -179,6 +214,7 @@ class Settings:
         require(self.agent.style == "agile", "Only the AGILE agent can be trained.")
         if self.method == "loop":
             require(not (self.rehearse or self.demonstrations), "rehearse and demonstrations are for imitation.")
+            require(self.teacher == "expert", "teacher is for imitation.")
             branching = self.advantage.method == MEASURED and self.loop.cut_slow
             require(not branching, "Measured credit branches off whole rollouts, so loop.cut_slow must be off.")
             require(self.agent.temperature > 0, "agent.temperature must be above 0, or all rollouts are the same.")

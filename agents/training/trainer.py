@@ -50,7 +50,7 @@ class Trainer:
         """How many of the run's first iterations are imitation. The rest are LOOP."""
         self._imitation = Imitation(self._learner, self._source) if self._imitated else None
         self._schedule = TaskSchedule(self._source, settings.tasks, settings.seed)
-        self._embedder = SentenceEmbedder() if settings.memory and settings.agent.advice_limit else None
+        self._embedder = SentenceEmbedder() if settings.memory and settings.agent.can_learn else None
         self._memory: RunMemory | None = None
 
     def train(self) -> None:

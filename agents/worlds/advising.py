@@ -1,5 +1,6 @@
 """What asking for advice means in a world, and what is remembered from one of its tasks to the next."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from random import Random
 
@@ -28,6 +29,10 @@ class MemoryPlan:
     """Whether to retrieve the advice on this very task, with its match, and then a few entries that may bear on it."""
     subject: str = ""
     """The name of what the task is about. One question may name it, and another call it "it"."""
+    query: str = ""
+    """What is looked up, if not the task's goal."""
+    notes: bool = False
+    """Whether the reflection on a whole episode is notes on several things, which `Advising.read_notes` splits."""
 
 
 class Advising:
@@ -87,6 +92,10 @@ class Advising:
         from_answer = words & set(content_words(answer))
         from_goal = words & set(content_words(self._task.goal))
         return bool(from_answer) and len(from_answer | from_goal) > len(words) / 2
+
+    def read_notes(self, written: str, observations: Sequence[str]) -> tuple[str, list[str]]:
+        """Return as much of an agent's notes as the episode's observations bear out, and the lessons in that."""
+        return "", []
 
     def lesson_key(self, lesson: str) -> str:
         """Return the text that is embedded to retrieve a lesson. A newer lesson replaces one with the same key."""

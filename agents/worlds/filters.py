@@ -1,6 +1,7 @@
 """Reads the filters that narrow a world's tasks."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 
 from agents.errors import UserError, unknown
@@ -34,6 +35,14 @@ def whole_number(where: Mapping[str, str], key: str, default: int, most: int) ->
     if not (text.isdecimal() and len(text) < 20 and 1 <= int(text) <= most):
         raise UserError(f"{key} must be a whole number from 1 to {most}, not {text!r}.")
     return int(text)
+
+
+def share(where: Mapping[str, str], key: str) -> float:
+    """Return a filter's value from 0 to 1. It is 0 unless given."""
+    text = where.get(key, "0")
+    if not re.fullmatch(r"0?\.\d+|0|1(\.0+)?", text):
+        raise UserError(f"{key} must be a share from 0 to 1, such as 0.1, not {text!r}.")
+    return float(text)
 
 
 def paths(where: Mapping[str, str], key: str) -> list[str]:

@@ -74,6 +74,8 @@ class Listing:
     """Whether a task comes with sources at which an agent may point."""
     starter: Callable[[], str] = lambda: STARTER
     """The adapter that plays it unless another is named. For a plug-in, this imports it."""
+    advised_starter: str | None = None
+    """The adapter that takes its place for an agent that has an adviser."""
     prefers_code: bool = False
     """Whether even an endpoint should write code here, and not make native tool calls."""
     leaves_sandbox: bool = False
@@ -91,5 +93,8 @@ class Listing:
     """The ids of all tasks in its files, if Play is to offer them by name and not by number."""
     slow_to_load: bool = False
     """Whether the app should keep its source between episodes."""
+    filters_for: Callable[[str, Sequence[str]], dict[str, str] | None] = lambda scope, tasks: {}
+    """From a memory's scope and the ids of the tasks that filled it, the filters for more such tasks. None for a scope
+    that is known to be of another world."""
     key_after_edit: Callable[[str, str], str | None] = lambda key, lesson: None
     """From one of its lessons' keys and the lesson as a person has reworded it, the new key. None for any other key."""

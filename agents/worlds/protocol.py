@@ -102,6 +102,7 @@ class KnownStream:
     name: str
     task_ids: Sequence[str]
     goals: Sequence[str]
+    """What each task wants to know."""
 
 
 class TaskSource(ABC):

@@ -3,7 +3,7 @@ window.agileAddress = (() => {
   const listeners = new Map();  // By page: what to call on arriving there.
   const items = new Map();  // By page: what it last showed.
   const arriving = new Map();  // By page: how many arrivals the server has yet to answer.
-  let page = null, onChange = () => {};
+  let page = null, firstPage = null, onChange = () => {};
   let handled = null;  // The address as last seen. If it differs, a link has been followed and an arrival is due.
 
   const href = (name, item) => `#/${name}${item ? `/${item.split('/').map(encodeURIComponent).join('/')}` : ''}`;
@@ -13,7 +13,7 @@ window.agileAddress = (() => {
     const [, name, ...parts] = location.hash.split('/');
     if (name === 'stream') return ['ask', `stream.${parts[0] ?? ''}`];  // Streams are shown in Ask.
     try {
-      return listeners.has(name) ? [name, parts.map(decodeURIComponent).join('/')] : ['play', ''];
+      return listeners.has(name) ? [name, parts.map(decodeURIComponent).join('/')] : [firstPage, ''];
     } catch {
       return [name, parts.join('/')];
     }
@@ -61,7 +61,8 @@ window.agileAddress = (() => {
       write(name, item ?? '', true);
       onChange();
     },
-    start() {
+    start(first = firstPage) {
+      firstPage = first;
       const links = document.querySelectorAll('#top-bar [data-page]');
       if (!links.length || listeners.size < links.length || !tabOf('play')) return void setTimeout(agileAddress.start, 20);
       window.addEventListener('hashchange', arrive);

@@ -4,8 +4,8 @@ import argparse
 from pathlib import Path
 
 from agents.errors import UserError
-from agents.models.spec import APPS_STARTER, QUESTION_STARTER, STARTER
-from benchmarks.evidence import credit, learning, questions, starter
+from agents.models.spec import APPS_STARTER, QUESTION_STARTER, STARTER, STAY_STARTER
+from benchmarks.evidence import credit, learning, questions, starter, stays
 from benchmarks.evidence.notebook import Notebook
 
 ON_QUESTIONS = {
@@ -16,23 +16,35 @@ ON_QUESTIONS = {
     "hotpotqa": questions.hotpotqa,
     "medmcqa": questions.medmcqa,
 }
-STUDIES = ON_QUESTIONS | {
-    "household": starter.household,
-    "alfworld": starter.alfworld,
-    "baselines": starter.baselines,
-    "shop": starter.shop,
-    "webshop": starter.webshop,
-    "quick": learning.quick,
-    "recording": learning.recording,
-    "shopping": learning.shopping,
-    "webshop-goals": learning.webshop_goals,
-    "long": learning.long,
-    "tools": learning.tools,
-    "cost": learning.cost,
-    "credit": credit.credit,
-    "agreement": credit.agreement,
+ON_STAYS = {
+    "stays": stays.costs,
+    "stays-ablation": stays.ablation,
+    "stays-elsewhere": stays.elsewhere,
+    "stays-learning": stays.learning,
 }
-_STARTERS = dict.fromkeys(ON_QUESTIONS, QUESTION_STARTER) | {"tools": APPS_STARTER}
+STUDIES = (
+    ON_QUESTIONS
+    | ON_STAYS
+    | {
+        "household": starter.household,
+        "alfworld": starter.alfworld,
+        "baselines": starter.baselines,
+        "shop": starter.shop,
+        "webshop": starter.webshop,
+        "quick": learning.quick,
+        "recording": learning.recording,
+        "shopping": learning.shopping,
+        "webshop-goals": learning.webshop_goals,
+        "long": learning.long,
+        "tools": learning.tools,
+        "cost": learning.cost,
+        "credit": credit.credit,
+        "agreement": credit.agreement,
+    }
+)
+_STARTERS = (
+    dict.fromkeys(ON_QUESTIONS, QUESTION_STARTER) | dict.fromkeys(ON_STAYS, STAY_STARTER) | {"tools": APPS_STARTER}
+)
 
 
 def main() -> None:

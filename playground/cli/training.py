@@ -15,7 +15,9 @@ from agents.training.run import Run
 from agents.training.settings import Settings
 from playground.cli.options import Place, finish, grouped, progress
 from playground.cli.runs import find_run, run_document
+from playground.workspace import Workspace
 from playground.workspace.assistant import Assistant
+from playground.workspace.from_memory import run_from_memory
 from playground.workspace.jobs import launch_run
 from playground.workspace.models import Models
 from playground.workspace.own_play import played_episodes, run_on_episodes, run_on_transcripts
@@ -52,9 +54,7 @@ def warm_start(
     recipe: _Recipe,
     episodes: Annotated[str | None, typer.Option(metavar="IDS", help="Your play to learn from: 3,7 or all.")] = None,
     transcripts: Annotated[Path | None, typer.Option(metavar="FILE", help="Transcripts to learn from.")] = None,
-    bank: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Learn from what you advised and marked there.")
-    ] = None,
+    bank: Annotated[str | None, typer.Option(metavar="NAME", help="Learn from this memory bank.")] = None,
 ) -> None:
     """Teach an adapter by imitating the scripted expert, or you. Default preset: starter, or own-play."""
     workspace = place.workspace()
@@ -63,8 +63,7 @@ def warm_start(
     if recipe.resume:
         run = recipe.resumed(place, episodes or transcripts or bank)
     elif bank is not None:
-        knowledge = Assistant(Sessions(workspace, Models(lambda: False))).knowledge(bank)
-        run = run_on_bank(workspace, recipe.settings("imitation", PRESET), bank, knowledge)
+        run = _on_bank(workspace, recipe.settings("imitation", PRESET), bank)
     elif transcripts:
         settings = recipe.settings("imitation", "own-play")
         run = run_on_transcripts(workspace, settings, transcripts)
@@ -76,6 +75,13 @@ def warm_start(
             raise UserError(f"--episodes takes numbers from `runs episodes`, as in 3,7, or all, not {episodes!r}.")
         run = run_on_episodes(workspace, recipe.settings("imitation", "own-play"), list(map(int, named)))
     _train(place, run, recipe.prepare)
+
+
+def _on_bank(workspace: Workspace, settings: Settings, bank: str) -> Run:
+    if settings.teacher == "memory":
+        return run_from_memory(workspace, settings, bank)
+    knowledge = Assistant(Sessions(workspace, Models(lambda: False))).knowledge(bank)
+    return run_on_bank(workspace, settings, bank, knowledge)
 
 
 @grouped

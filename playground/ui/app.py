@@ -9,8 +9,8 @@ import gradio as gr
 
 from agents.episode import Device
 from agents.errors import UserError
-from agents.models.spec import resolve
 from agents.waiting import INDEXING
+from agents.worlds import DEFAULT_WORLD
 from playground.ui import http_api, theme
 from playground.ui.access import Access
 from playground.ui.blocks import TABS_KEPT, AppBlocks
@@ -21,6 +21,7 @@ from playground.ui.microscope.page import MicroscopePage
 from playground.ui.navigation import Navigation, status
 from playground.ui.play.episode_page import EpisodePage
 from playground.ui.play.group_page import GroupPage
+from playground.ui.play.stay_page import StayPage
 from playground.ui.teach.ask_page import AskPage
 from playground.ui.teach.inbox_page import InboxPage
 from playground.ui.teach.memory_page import MemoryPage
@@ -33,6 +34,8 @@ from playground.workspace.groups import Groups
 from playground.workspace.microscope_jobs import MicroscopeJobs
 from playground.workspace.models import Models
 from playground.workspace.session import Sessions
+from playground.workspace.setup import APP_AGENT
+from playground.workspace.stays import Stays
 from playground.workspace.streams import Streams
 
 _PAGE_FIRST_SECONDS = 8
@@ -48,6 +51,8 @@ def build_pages(sessions: Sessions, streams: Streams, opened: threading.Event) -
 
     with (blocks := AppBlocks()):
         navigation, browser = Navigation(), BrowserMemory()
+        with navigation.page("stay") as route:
+            stay = StayPage(route, Stays(sessions), streams)
         with navigation.page("play") as route:
             play = EpisodePage(route, browser, sessions, streams)
         with navigation.page("group") as route:
@@ -68,8 +73,10 @@ def build_pages(sessions: Sessions, streams: Streams, opened: threading.Event) -
             EpisodesPage(route, workspace, play.efca)
         with navigation.page("microscope") as route:
             MicroscopePage(route, microscope_jobs, play.efca)
-        play.connect(blocks).then(opened.set, **EVENT)
-        browser.restore_on_load(blocks).then(None, js="() => agileAddress.start()")
+        for arrival in (stay.arrival, play.connect(blocks)):
+            arrival.then(opened.set, **EVENT)
+        first_page = "play" if workspace.allowed.plugins else "stay"  # Whoever names a world has come to see it.
+        browser.restore_on_load(blocks).then(None, js=f"() => agileAddress.start('{first_page}')")
         blocks.load(now, None, navigation.status, **EVENT)
         # One poll serves both, since each request costs a busy browser time.
         news = [navigation.status, play.news]
@@ -133,5 +140,5 @@ def _preload(workspace: Workspace, models: Models, opened: threading.Event) -> N
     """Fetch the default model and the embedder while the person looks around. A failure shows again on first use."""
     opened.wait(_PAGE_FIRST_SECONDS)  # Importing torch would hold the first page up.
     with contextlib.suppress(UserError):
-        models.loaded(resolve())
+        models.loaded(APP_AGENT.player(DEFAULT_WORLD))
         models.load_aids(workspace.embedder)

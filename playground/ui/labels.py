@@ -5,7 +5,7 @@ from pathlib import Path
 from agents.agile.players import NOISY, PlayerName
 from agents.episode import AgentSettings
 from agents.errors import UserError
-from agents.models.spec import APPS_STARTER, QUESTION_STARTER, STARTER
+from agents.models.spec import APPS_STARTER, QUESTION_STARTER, STARTER, STAY_STARTER
 from agents.training.names import method_name
 from agents.training.run import Run
 from playground.workspace import Workspace
@@ -64,6 +64,7 @@ def adapters(workspace: Workspace) -> list[tuple[str, str]]:
     trained = [(run, folder) for run in workspace.jobs.runs() for folder in sorted(run.adapters.glob("[0-9]*"))]
     return [
         ("Starter for games", STARTER),
+        ("Starter for stays", STAY_STARTER),
         ("Starter for questions", QUESTION_STARTER),
         ("Starter for apps", APPS_STARTER),
         ("None (untuned)", "none"),

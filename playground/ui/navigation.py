@@ -13,13 +13,13 @@ from agents.markup import escape
 from playground.ui.common import EVENT, Values, friendly_errors, page_value
 
 PLACES = {
-    "Play": {"play": "Episode", "group": "Group"},
+    "Play": {"stay": "Stay", "play": "Episode", "group": "Group"},
     "Ask and teach": {"ask": "Ask", "memory": "Memory", "inbox": "Inbox"},
     "Train and compare": {"runs": "Runs", "sweeps": "Sweeps", "compare": "Compare"},
     "Look back": {"episodes": "Episodes", "microscope": "Microscope"},
 }
 """The titles of each place's pages, by their names in an address."""
-_TICK_SECONDS = {"group": 0.5, "ask": 1.5, "inbox": 1.5, "runs": 1.5, "sweeps": 1.5, "compare": 1.0}
+_TICK_SECONDS = {"stay": 0.4, "group": 0.5, "ask": 1.5, "inbox": 1.5, "runs": 1.5, "sweeps": 1.5, "compare": 1.0}
 
 
 def address(page: str, *item: object) -> str:

@@ -147,7 +147,7 @@ class Session:
         with self._changing(step) as executor:
             if not (text := expert_answer(executor)):
                 raise UserError("This question has no gold answer, so you are its only expert.")
-            executor.answer(text, "expert")
+            executor.answer(text, "expert", self.setup.agent.costs(self.setup.world)["expert"])
 
     def volunteer(self, text: str) -> None:
         require_whole_characters(text, "The advice")

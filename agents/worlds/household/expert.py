@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from agents.errors import UserError
-from agents.worlds.household import talk
+from agents.worlds.household import notes, talk
 from agents.worlds.household.catalogue import APPLIANCES, CATALOGUE, GROUP_OF
 from agents.worlds.household.scene import Goal, Kind, number_of, type_of
 from agents.worlds.household.text import read_event, read_opening, read_view
@@ -30,7 +30,10 @@ def _read_goal(instruction: str) -> Goal:
 
 
 class HouseholdExpert:
-    def __init__(self, opening: str) -> None:
+    def __init__(self, opening: str, takes_notes: bool = False) -> None:
+        """With `takes_notes`, its debrief is notes on all that it has seen, and not one lesson."""
+        self._takes_notes = takes_notes
+        self._observations: list[str] = []
         receptacles, instruction = read_opening(opening) or ([], opening)
         self._receptacles = sorted(receptacles, key=lambda name: (type_of(name), number_of(name)))
         self._goal = _read_goal(instruction)
@@ -43,6 +46,7 @@ class HouseholdExpert:
         self._only_looked = False
 
     def observe(self, action: str, observation: str) -> None:
+        self._observations.append(observation)
         if observation.startswith("You arrive"):
             self._facing, self._only_looked = action.strip().removeprefix("go to "), True
         if view := read_view(observation):
@@ -75,6 +79,8 @@ class HouseholdExpert:
         return talk.lesson_about(things[0], places[0]) if things and places else None
 
     def debrief(self) -> str | None:
+        if self._takes_notes:
+            return notes.scripted_notes(notes.sightings(self._observations), self._goal.thing)
         return self._found_at and talk.lesson_about(self._goal.thing, self._found_at)
 
     def question(self) -> str | None:

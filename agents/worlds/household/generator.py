@@ -7,7 +7,7 @@ A task's own seed then picks which things are about, which of them have strayed,
 import itertools
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from random import Random
@@ -15,12 +15,12 @@ from typing import cast
 
 from agents.episode import Task
 from agents.errors import UserError, unknown
-from agents.worlds.filters import check_keys, selected
+from agents.worlds.filters import check_keys, selected, share, whole_number
 from agents.worlds.household.catalogue import CATALOGUE, GROUP_OF, LAMP, Group
 from agents.worlds.household.engine import TREATMENTS
 from agents.worlds.household.scene import KINDS, Dialect, Goal, Kind, Receptacle, Scene, Thing
 from agents.worlds.household.world import Household
-from agents.worlds.protocol import TaskSource
+from agents.worlds.protocol import KnownStream, TaskSource
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,8 @@ SIZES = {
 SPLITS = ("train", "valid", "test")
 # Unless a home is named, each split draws from homes of its own, so a model trained on `train` has seen no test home.
 HOMES = {"test": range(1000), "valid": range(1000, 2000), "train": range(2000, 1_000_000)}
+_LONGEST_STAY = 1000
+_MOST_HOMES = 1000
 _INSTRUCTIONS = {
     "place": ("put a {} in {}.", "put some {} on {}."),
     "two": ("put two {} in {}.", "find two {} and put them in {}."),
@@ -59,6 +61,7 @@ _DIALECT = Dialect(
     help="Commands: go to R, open R, close R, take T from R, move T to R, clean T with R, heat T with R, "
     "cool T with R, slice T with T, use T, examine R, examine T, look, inventory. R is a receptacle and T a thing."
 )
+_SCOPE = re.compile(r"household/home(\d{1,9})/([a-z]+)-([a-z]+)")
 _TASK_ID = re.compile(r"([a-z]+)-([a-z]+)-([a-z]+)-home(\d{1,9})-(train|valid|test)(\d{1,18})")
 
 
@@ -70,11 +73,19 @@ def rooms_for(kind: str) -> list[str]:
     return [name for name, room in CATALOGUE.rooms.items() if kind in room.kinds]
 
 
+def filters_for(scope: str, task_ids: Sequence[str]) -> dict[str, str] | None:
+    """Return the filters for a home's scope and for the kinds of these tasks, or None if it is no home's scope."""
+    if not (found := _SCOPE.fullmatch(scope)):
+        return None
+    kinds = {parts[3] for parts in map(_TASK_ID.fullmatch, task_ids) if parts}
+    return {"home": found[1], "size": found[2], "room": found[3], "kind": ",".join(sorted(kinds)) or "any"}
+
+
 class GeneratedTasks(TaskSource):
     def __init__(self, data: Path | None, where: Mapping[str, str]) -> None:
         if data is not None:
             raise UserError("The household world is generated and reads no files. For official games, use alfworld.")
-        check_keys(where, ["size", "room", "kind", "home"])
+        check_keys(where, ["size", "room", "kind", "home", "stay", "homes", "unreliable"])
         self._sizes = selected(where, "size", list(SIZES), default="small")
         rooms, kinds = selected(where, "room", list(CATALOGUE.rooms)), selected(where, "kind", KINDS)
         self._rooms = {kind: [room for room in rooms if room in rooms_for(kind)] for kind in kinds}
@@ -85,11 +96,55 @@ class GeneratedTasks(TaskSource):
         if not re.fullmatch(r"any|\d{1,9}", home):
             raise UserError(f"A home is a whole number of up to 9 digits, not {home!r}.")
         self._home = None if home == "any" else int(home)
+        self._stay = whole_number(where, "stay", 1, _LONGEST_STAY)
+        self._homes = whole_number(where, "homes", 1, _MOST_HOMES)
+        if "stay" in where and self._home is not None:
+            raise UserError("With `stay`, each stay is in a new home. Leave out `home`, or else `stay`.")
+        if "homes" in where and "stay" not in where:
+            raise UserError("`homes` is how many stays go on side by side. Give their length too, as in stay=16.")
+        self._unreliable = share(where, "unreliable")
 
     def task_ids(self, split: str, seed: int = 0) -> Iterator[str]:
         if split not in SPLITS:
             raise unknown("split", split, SPLITS)
         rng = Random(f"{split}/{seed}")
+        if self._stay > 1:
+            return self._stays_in_turn(split, rng)
+        return self._single_tasks(split, rng)
+
+    def _stays_in_turn(self, split: str, rng: Random) -> Iterator[str]:
+        """Yield the next task of each of several stays, over and over. A stay that has ended gives way to a new one.
+
+        In training the first stays are cut short by different amounts, so that the later ones are at different stages.
+        """
+
+        def stays(skipped: int) -> Iterator[str]:
+            while True:
+                size, room = rng.choice(self._sizes), rng.choice(self._rooms[rng.choice(self._kinds)])
+                first = rng.randrange(10**6) * _LONGEST_STAY
+                yield from self._stay_ids(size, room, rng.choice(HOMES[split]), split, first)[skipped:]
+                skipped = 0
+
+        staggered = split == "train"
+        lanes = [stays(lane * self._stay // self._homes if staggered else 0) for lane in range(self._homes)]
+        return map(next, itertools.cycle(lanes))
+
+    def _stay_ids(self, size: str, room: str, home: int, split: str, first: int) -> list[str]:
+        """Return the tasks of a stay. Their numbers count up from `first`, so that any one of them tells the rest."""
+        kinds = [kind for kind in self._kinds if room in self._rooms[kind]]
+        numbers = range(first, first + self._stay)
+        return [task_id(size, room, Random(number).choice(kinds), home, split, number) for number in numbers]
+
+    def known_stream(self, task_id: str) -> KnownStream | None:
+        parts = _TASK_ID.fullmatch(task_id)
+        if self._stay == 1 or not parts:
+            return None
+        size, room, _, home, split, number = parts.groups()
+        ids = self._stay_ids(size, room, int(home), split, int(number) // _LONGEST_STAY * _LONGEST_STAY)
+        games = [self.open(each) for each in ids]
+        return KnownStream(games[0].task.scope, ids, [game.advising.usual_question for game in games])
+
+    def _single_tasks(self, split: str, rng: Random) -> Iterator[str]:
         for index in itertools.count():
             kind = self._kinds[index % len(self._kinds)]
             home = rng.choice(HOMES[split]) if self._home is None else self._home
@@ -115,7 +170,7 @@ class GeneratedTasks(TaskSource):
             raise UserError(f"A {room} has no {kind} task. It has: {', '.join(CATALOGUE.rooms[room].kinds)}.")
         scope = f"household/home{int(home)}/{size}-{room}"
         scene = _Home(SIZES[size], room, Random(scope)).scene(cast(Kind, kind), Random(task_id))
-        return Household(scene, Task("household", task_id, scene.instruction, kind, scope))
+        return Household(scene, Task("household", task_id, scene.instruction, kind, scope), self._unreliable)
 
 
 class _Home:

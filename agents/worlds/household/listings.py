@@ -3,8 +3,9 @@
 import re
 from collections.abc import Mapping
 
+from agents.models.spec import STAY_STARTER
 from agents.worlds.household.catalogue import CATALOGUE
-from agents.worlds.household.generator import SIZES, GeneratedTasks, rooms_for
+from agents.worlds.household.generator import SIZES, GeneratedTasks, filters_for, rooms_for
 from agents.worlds.household.official import DATA_VARIABLE, OfficialGames
 from agents.worlds.household.talk import key_after_edit
 from agents.worlds.household.world import PATTERNS
@@ -37,7 +38,14 @@ def _pickers(where: Mapping[str, str]) -> dict[str, Picker]:
 
 LISTINGS = {
     "household": Listing(
-        "Generated household", GeneratedTasks, PATTERNS, generated=True, pickers=_pickers, key_after_edit=key_after_edit
+        "Generated household",
+        GeneratedTasks,
+        PATTERNS,
+        advised_starter=STAY_STARTER,
+        generated=True,
+        pickers=_pickers,
+        filters_for=filters_for,
+        key_after_edit=key_after_edit,
     ),
     "alfworld": Listing(
         "Official ALFWorld",

@@ -46,6 +46,12 @@ _TELLING = (
     "Don't bother with {other}, try {place}.",
     "It used to be {at} {other}, but now it is {at} {place}.",
 )
+_VAGUE = (
+    "Some {kind} or other.",
+    "Try a {kind}, I forget which.",
+    "The {thing} should be at a {kind} somewhere.",
+    "maybe a {kind}?",
+)
 _OPENINGS = (
     "",
     "",
@@ -69,6 +75,12 @@ def lesson_about(thing: str, receptacle: str) -> str:
     return f"Look for the {thing} at {receptacle}."
 
 
+def read_lesson(lesson: str) -> tuple[str, str] | None:
+    """Return the thing and the receptacle of a lesson that `lesson_about` has worded, or None for any other text."""
+    found = re.fullmatch(lesson_about(r"(\w+)", r"(\w+ \d+)"), lesson)
+    return (found[1], found[2]) if found else None
+
+
 def tell(thing: str, receptacle: str | None, receptacles: Sequence[str], rng: Random) -> str:
     """Say where a thing is, in one of many ways."""
     if receptacle is None:
@@ -81,6 +93,11 @@ def tell(thing: str, receptacle: str | None, receptacles: Sequence[str], rng: Ra
         other=f"the {type_of(rng.choice(others))}",
     )
     return text.lower() if rng.random() < 0.2 else text
+
+
+def tell_vaguely(thing: str, receptacle: str, rng: Random) -> str:
+    """Say in what type of receptacle a thing is, but not in which one."""
+    return rng.choice(_VAGUE).format(thing=thing, kind=type_of(receptacle))
 
 
 def _call(receptacle: str, receptacles: Sequence[str], rng: Random) -> str:

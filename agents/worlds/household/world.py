@@ -2,13 +2,14 @@
 
 import functools
 import re
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from random import Random
 
 from agents.credit.efca import Patterns
-from agents.episode import Task
+from agents.episode import AgentSettings, Recalled, Task
 from agents.worlds.advising import Advising, MemoryPlan
-from agents.worlds.household import talk, text
+from agents.worlds.household import notes, talk, text
 from agents.worlds.household.catalogue import GROUP_OF
 from agents.worlds.household.engine import Engine
 from agents.worlds.household.expert import HouseholdExpert
@@ -31,11 +32,17 @@ BRIEFING = (
 class Household(Engine, World):
     patterns = PATTERNS
 
-    def __init__(self, scene: Scene, task: Task) -> None:
+    def __init__(self, scene: Scene, task: Task, unreliable: float = 0.0) -> None:
+        """`unreliable` is the share of the expert's advice that is wrong or vague."""
         super().__init__(scene)
+        self.unreliable = unreliable
+        self.takes_notes = False
         self.task = task
         self.places = [receptacle.name for receptacle in scene.receptacles]
         self.types_present = sorted({thing.type for thing in scene.things})
+
+    def prepare(self, settings: AgentSettings, recalled: Sequence[Recalled]) -> None:
+        self.takes_notes = settings.stays
 
     def step(self, action: str) -> Outcome:
         observation = self.apply(action)
@@ -84,6 +91,8 @@ class _Advising(Advising):
         self._game = game
         self.usual_question = talk.question_about(game.scene.goal.thing)
         self.memory_plan = MemoryPlan(game.task.scope, game.task.scope, 2, min_similarity=0.3, debrief=True)
+        if game.takes_notes:
+            self.memory_plan = replace(self.memory_plan, count=1, query=self.usual_question, notes=True)
 
     def _things_in(self, words: str) -> list[str]:
         return talk.things_in(words, {*GROUP_OF, *self._game.types_present})
@@ -95,6 +104,10 @@ class _Advising(Advising):
         places = [place for place in game.places if any(place in thing.inside for thing in things)]
         # What has been delivered already is of no use to the asker.
         place = min(places, key=lambda name: type_of(name) == goal.target, default=None)
+        if place and game.unreliable and rng.random() < game.unreliable:
+            if rng.random() < 0.5:
+                return talk.tell_vaguely(wanted, place, rng)
+            place = rng.choice([other for other in game.places if other not in places] or places)
         return talk.tell(wanted, place, game.places, rng)
 
     def supports(self, lesson: str, question: str, answer: str) -> bool:
@@ -105,6 +118,10 @@ class _Advising(Advising):
             and places <= set(talk.places_in(answer, self._game.places))
             and things <= set(self._things_in(f"{question} {answer}"))
         )
+
+    def read_notes(self, written: str, observations: Sequence[str]) -> tuple[str, list[str]]:
+        checked = notes.checked(written, notes.sightings(observations))
+        return checked, notes.lessons_in(checked)
 
     def lesson_key(self, lesson: str) -> str:
         """Return the question that a lesson answers. Its own words would also match tasks that deliver to its place."""
@@ -119,9 +136,11 @@ class _Teaching(Teaching):
         self._game = game
 
     def expert(self) -> HouseholdExpert:
-        return HouseholdExpert(self._game.opening)
+        return HouseholdExpert(self._game.opening, self._game.takes_notes)
 
     def sample_memories(self, rng: Random) -> list[str]:
+        if self._game.takes_notes:
+            return self._nearest_memory(rng)
         if rng.random() < 0.7:
             return []
         questions = [self._any_question(rng) for _ in range(rng.randint(1, 2))]
@@ -129,6 +148,13 @@ class _Teaching(Teaching):
             position = 0 if rng.random() < 0.75 else -1
             questions[position] = self._game.advising.usual_question
         return [self._memory_of(question, rng) for question in dict.fromkeys(questions)]
+
+    def _nearest_memory(self, rng: Random) -> list[str]:
+        """Return what a stay recalls: nothing at first, later the entry on the sought thing or else on another."""
+        if rng.random() < 0.15:
+            return []
+        question = self._game.advising.usual_question if rng.random() < 0.55 else self._any_question(rng)
+        return [self._memory_of(question, rng)]
 
     def _any_question(self, rng: Random) -> str:
         return talk.question_about(rng.choice(self._game.types_present))

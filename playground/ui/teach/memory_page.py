@@ -14,6 +14,7 @@ from agents.memory.bank import MemoryBank
 from agents.memory.entry import Deleted
 from agents.memory.transfer import export_entries, import_entries
 from agents.tables import SUFFIXES
+from agents.training.presets import load_settings
 from agents.validation import parse
 from playground.ui import episode_html, transcript
 from playground.ui.common import (
@@ -31,7 +32,8 @@ from playground.ui.common import (
 from playground.ui.navigation import Route
 from playground.ui.play.efca_form import EfcaForm
 from playground.ui.teach import ask_view, memory_view
-from playground.workspace import Workspace
+from playground.workspace import Workspace, from_memory
+from playground.workspace.jobs import launch_run
 from playground.workspace.setup import DEFAULT_BANK
 from playground.workspace.streams import Streams
 
@@ -69,6 +71,7 @@ class MemoryPage:
             self._draw_map = button("Draw the map")
             self._import = gr.UploadButton("Import", file_types=list(SUFFIXES), scale=0, min_width=0)
             self._export = button("Export")
+            self._distil = button("Train into an adapter", elem_classes="once")
             self._undo = button("Undo delete", visible=False, elem_classes="once")
         self._file = gr.File(visible=False, label="Exported bank", interactive=False)
         with gr.Accordion("Make or delete a bank", open=False), gr.Row(elem_classes="toolbar"):
@@ -110,6 +113,7 @@ class MemoryPage:
         on([self._undo.click], self._restore)
         on([self._import.upload], self._import_file, self._import)
         on([self._export.click], self._export_file)
+        on([self._distil.click], self._start_run)
         on([self._draw_map.click], self._make_map)
         gr.on([self._table.click, self._detail.click], self._pick, inputs | self._efca.inputs, outputs, **EVENT)
 
@@ -226,6 +230,14 @@ class MemoryPage:
         file = download_folder() / f"{_name(values[self._bank])}.jsonl"
         export_entries(self._open(values).entries, file)
         return {self._file: gr.update(value=str(file), visible=True)}
+
+    def _start_run(self, values: Values) -> None:
+        settings = load_settings(from_memory.PRESET)
+        run = from_memory.run_from_memory(
+            self._workspace, settings, _name(values[self._bank]), typed(values[self._scope])
+        )
+        launch_run(run)
+        gr.Info(f"The run {escape(run.name)} has started. Follow it in Runs.")
 
     def _make_map(self, values: Values) -> Values:
         bank = self._open(values)
