@@ -107,8 +107,8 @@ class AgentSpec:
         if self.endpoint:
             return resolve(self.model, endpoint=self.endpoint)
         listing = listing_of(world)
-        has_adviser = self.style == "agile" and self._adviser_names(world) != NO_ADVICE
-        starter = listing.advised_starter if has_adviser and listing.advised_starter else listing.starter()
+        may_ask = self.style == "agile" and self.advice_limit != 0 and self._adviser_names(world) != NO_ADVICE
+        starter = listing.advised_starter if may_ask and listing.advised_starter else listing.starter()
         weights = resolve(self.model, self.adapter, self.quantization, starter=starter)
         return replace(weights, revision=self.revision or weights.revision)
 

@@ -1,5 +1,7 @@
 """Stays in a home: their tasks, the agent's notes and prompt, the proxy reward, and moving memory into weights."""
 
+import math
+import re
 from collections import Counter
 from dataclasses import replace
 from random import Random
@@ -10,12 +12,13 @@ from pytest import approx
 from agents.agile.executor import Executor
 from agents.agile.players import play_out
 from agents.agile.scripts import ExpertPlayer
-from agents.episode import AgentSettings, Sample
+from agents.episode import AgentSettings, Choice, Episode, Sample, Step, Task
 from agents.errors import UserError
 from agents.evaluation.ablation import never_asking
 from agents.evaluation.harness import Agent, play_tasks
 from agents.evaluation.scores import summarise
 from agents.memory.bank import Snapshot
+from agents.microscope.inside import context_parts
 from agents.specs import AgentSpec
 from agents.training.demonstrations import demonstrate
 from agents.training.distillation import taught_by_memory
@@ -24,6 +27,7 @@ from agents.training.memory import RunMemory
 from agents.training.presets import load_settings
 from agents.training.process import run_training
 from agents.training.run import Run, StopRequested
+from agents.training.segments import training_segments
 from agents.worlds import task_source
 from agents.worlds.household import notes, talk
 from agents.worlds.household.generator import HOMES
@@ -49,6 +53,10 @@ def test_stays_go_on_side_by_side_and_then_give_way_to_new_homes():
     homes = homes_of(stays(4, 3), "test", 24)
     assert homes[:12] == homes[:3] * 4 and homes[12:] == homes[12:15] * 4
     assert len(set(homes)) == 6 and set(homes) <= set(HOMES["test"])
+
+
+def test_no_home_is_stayed_in_twice():
+    assert len(set(homes_of(stays(2, 300), "valid", 300))) == 300
 
 
 def test_in_training_the_stays_are_at_different_stages():
@@ -152,6 +160,24 @@ def test_the_agent_reads_the_cost_and_its_last_steps():
     assert Executor.start(game.copy(), replace(STAYING, stays=False)).need().prompt.endswith("\nYou may ask.\n>")
 
 
+def test_a_persons_moves_are_counted_down_too_and_the_microscope_takes_them_for_history():
+    game = task_source("household").open("small-kitchen-place-home3-train0")
+    executor = Executor.start(game.copy(), STAYING)
+    executor.act("inventory", "person")
+    executor.act("inventory", "person")
+    part, text = context_parts(game, executor.episode, 2)[-1]
+    assert (part, re.findall(r"^\d>", text, re.MULTILINE)) == ("history", ["7>", "6>", "5>"])
+
+
+def test_the_last_turns_of_a_rollout_are_left_out_while_they_are_sure():
+    def step(probability):
+        return Step("model", "look", sample=Sample("", "", (1,), (2,), (Choice(0, math.log(probability)),)))
+
+    episode = Episode(Task("", "", "", "", ""), "", (), steps=[step(0.99), step(0.5), step(0.99), step(1.0)])
+    (cut,), (whole,) = (training_segments(episode, (0, 0), limit) for limit in (0.95, 1.0))
+    assert (cut.steps, cut.rollout_choices, whole.steps) == ([0, 1], 4, [0, 1, 2, 3])
+
+
 def test_imitation_shows_one_first_turn_at_several_costs():
     source, contrasted = stays(4, 1), []
     for task in source.pick("train", 0, 12):
@@ -186,7 +212,7 @@ def test_an_agent_that_takes_notes_keeps_its_memory_when_it_never_asks():
 def test_an_adviser_brings_the_starter_for_stays_which_is_told_that_advisers_cost():
     advised = AgentSpec(advice="person", advice_cost=0.3, person_cost=0.7)
     assert [spec.weights("household").adapter for spec in (AgentSpec(), advised)] == ["starter", "starter-stays"]
-    assert advised.weights("shop").adapter == "starter"
+    assert advised.weights("shop").adapter == replace(advised, advice_limit=0).weights("household").adapter == "starter"
     assert (advised.settings("household").stays, advised.settings("household").advice_cost) == (True, 0.7)
     assert not replace(advised, adapter="starter").settings("household").stays
 

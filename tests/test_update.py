@@ -163,7 +163,8 @@ def test_the_value_head_learns_the_returns(quick):
 
 def test_the_cut_drops_the_longest_rollouts(quick, monkeypatch):
     def group(done, going):
-        return [SimpleNamespace(phase="done")] * done + [SimpleNamespace(phase="act")] * going
+        endings = ["won"] * done + [None] * going
+        return [SimpleNamespace(episode=SimpleNamespace(ending=ending)) for ending in endings]
 
     assert most_are_done([group(4, 2), group(6, 0), group(6, 0), group(6, 0)])
     assert not most_are_done([group(4, 2), group(6, 0)])

@@ -126,7 +126,8 @@ def _needs(executors: Sequence[Executor], player: Player) -> list[tuple[Executor
     A reflection has many more tokens than a command, and the other turns of its batch would wait for each of them.
     """
     needs = [(executor, need) for executor in executors if (need := next_need(executor, player))]
-    return [(executor, need) for executor, need in needs if not executor.episode.ending] or needs
+    playing = [(executor, need) for executor, need in needs if not executor.episode.ending]
+    return playing if playing else needs
 
 
 def _accept(executors: Sequence[Executor], samples: Sequence[Sample | None], actor: Actor) -> None:

@@ -13,6 +13,7 @@
 Adapters are trained on exactly this wording, so a change here needs a new starter. The briefing is exempt.
 """
 
+import re
 from collections.abc import Sequence
 
 from agents.agile import blocks, native_calls
@@ -117,12 +118,17 @@ def opening(wording: Wording, episode: Episode) -> str:
     return text
 
 
-def action_cue(episode: Episode) -> str:
-    """Return what the policy's command follows. For an agent that reads them, it counts down the last steps: "3>"."""
-    left = episode.settings.max_steps - len(episode.moves)
+def action_cue(episode: Episode, moves_made: int) -> str:
+    """Return what a command follows. For an agent that reads them, it counts down the last steps: "3>"."""
+    left = episode.settings.max_steps - moves_made
     if episode.settings.stays and left <= _COUNTDOWN:
         return f"{left}{ACTION_CUE}"
     return ACTION_CUE
+
+
+def without_countdown(line: str) -> str:
+    """Return a line of the transcript with a plain cue in place of one that counts steps."""
+    return re.sub(rf"^\d(?={ACTION_CUE})", "", line)
 
 
 def unread_text(world: World, episode: Episode) -> str:
@@ -131,12 +137,14 @@ def unread_text(world: World, episode: Episode) -> str:
         return ""
     wording = world.wording
     text, last_observation = opening(wording, episode), ""
+    moves_so_far = 0
     for step in episode.steps:
         if step.thought or step.sample:
             text = ""
         if step.action and not step.sample:
-            text += _command_line(wording, step)
+            text += _command_line(wording, step, action_cue(episode, moves_so_far))
         if step.advice is None:
+            moves_so_far += 1
             observation = _observation(wording, episode, step.observation)
             if step.feedback and observation == last_observation and not episode.settings.briefing:
                 text += "same output\n" if wording.notebook else "same page\n"
@@ -162,16 +170,17 @@ def recap(world: World, episode: Episode) -> str:
         text += f"Earlier: {'; '.join(_command(wording, move) for move in left_out[-_SUMMARY_MOVES:])}\n"
     moves_so_far = 0
     for step in episode.steps:
+        cue = action_cue(episode, moves_so_far)
         if step.advice:
             if step.action:
-                text += _command_line(wording, step)
+                text += _command_line(wording, step, cue)
             text += _advice_line(step.advice.answer or "")
             if step.advice.reflection and step.advice.reflection.text:
                 text += LESSON_CUE + line(step.advice.reflection.text)
         else:
             moves_so_far += 1
             if moves_so_far > len(left_out):
-                text += _command_line(wording, step) + _observation(wording, episode, step.observation)
+                text += _command_line(wording, step, cue) + _observation(wording, episode, step.observation)
     if window:
         text += listing(valid_commands(world))
     return text
@@ -206,8 +215,8 @@ def _command(wording: Wording, step: Step) -> str:
     return flat(command)
 
 
-def _command_line(wording: Wording, step: Step) -> str:
-    return ACTION_CUE + line(_command(wording, step))
+def _command_line(wording: Wording, step: Step, cue: str) -> str:
+    return cue + line(_command(wording, step))
 
 
 def _advice_line(answer: str) -> str:

@@ -87,14 +87,16 @@ def reflect(memory: Memory | None, world: World, episode: Episode, advice: Advic
     lesson = parse_sentence(sample.text)
     if advice is None and takes_notes(world, episode) and not sample.cut_off:
         notes, parts = world.advising.read_notes(lesson, [move.observation for move in episode.moves])
-        for part in parts:
-            store_lesson(memory, world, part, None)
-        return Reflection(sample, notes or lesson, kept=bool(parts), parts=tuple(parts))
+        switched_off = [_is_off(memory, store_lesson(memory, world, part, None)) for part in parts]
+        return Reflection(sample, notes or lesson, bool(parts), bool(parts) and all(switched_off), tuple(parts))
     if sample.cut_off or not _keeps_the_facts(world, episode, advice, lesson):
         return Reflection(sample, lesson, kept=False)
     entry = store_lesson(memory, world, lesson, advice.entry if advice else None)
-    switched_off = memory is not None and entry is not None and memory.is_off(entry)
-    return Reflection(sample, lesson, kept=True, switched_off=switched_off)
+    return Reflection(sample, lesson, kept=True, switched_off=_is_off(memory, entry))
+
+
+def _is_off(memory: Memory | None, entry: int | None) -> bool:
+    return memory is not None and entry is not None and memory.is_off(entry)
 
 
 def _keeps_the_facts(world: World, episode: Episode, advice: Advice | None, lesson: str) -> bool:

@@ -69,7 +69,7 @@ def _for_action(need: NeedTokens, world: World, episode: Episode, must_ask: bool
     if native:  # Native calls follow no cue, but a turn after a thought or a lesson still needs a prompt.
         need = replace(need, prompt=need.prompt or "Go on.\n")
     else:
-        need = replace(need, prompt=need.prompt + prompts.action_cue(episode))
+        need = replace(need, prompt=need.prompt + prompts.action_cue(episode, len(episode.moves)))
     if must_ask and asking.may_ask(episode):
         return replace(need, options=(asking.request_option(world),), max_tokens=LINE_TOKENS)
     if episode.settings.mode == "choose" and world.admissible():

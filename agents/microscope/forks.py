@@ -73,7 +73,8 @@ def rewind(
 def _reading(episode: Episode) -> tuple[object, ...]:
     """Return everything that decides what a turn read, and how."""
     settings = episode.settings
-    return episode.model, episode.recalled, context_form(settings), bool(settings.advice_limit)
+    budget = (settings.max_steps, settings.advice_cost) if settings.stays else None
+    return episode.model, episode.recalled, context_form(settings), bool(settings.advice_limit), budget
 
 
 def fork(

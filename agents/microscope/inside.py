@@ -51,9 +51,10 @@ def context_parts(world: World, episode: Episode, step: int) -> list[tuple[Part,
         return []
     lines, begun = [], False
     for line in ("".join(turn.prompt + turn.text for turn in earlier) + prompt).splitlines(keepends=True):
-        begun |= line.startswith((prompts.ACTION_CUE, prompts.THOUGHT_CUE, "Earlier: "))
+        plain_cue = prompts.without_countdown(line)
+        begun |= plain_cue.startswith((prompts.ACTION_CUE, prompts.THOUGHT_CUE, "Earlier: "))
         plain: Part = "history" if begun else "task"
-        lines.append((next((part for part, marks in _BEGINNINGS.items() if line.startswith(marks)), plain), line))
+        lines.append((next((part for part, marks in _BEGINNINGS.items() if plain_cue.startswith(marks)), plain), line))
     return [(part, "".join(line for _, line in same)) for part, same in itertools.groupby(lines, lambda each: each[0])]
 
 

@@ -44,6 +44,7 @@ def play_groups(learner: Learner, tasks: Sequence[TaskToPlay], memory: RunMemory
         going = [executor for group in groups for executor in group if not _done(executor)]
         for executors in batches(going, learner.limits.side_by_side):
             play_out(executors, player, enough=lambda: settings.loop.cut_slow and most_are_done(groups))
+            play_out([executor for executor in executors if executor.episode.ending], player)  # Those not cut reflect.
 
     snapshots = [memory.snapshot(task.restarted) if memory else None for task in tasks]
     for task, snapshot in zip(tasks, snapshots, strict=True):
@@ -69,7 +70,7 @@ def _done(executor: Executor) -> bool:
 
 def most_are_done(groups: Sequence[Sequence[Executor]]) -> bool:
     """Return whether the slow rollouts may be cut. All advance a turn at a time, so the clock plays no part."""
-    done = [sum(map(_done, group)) for group in groups]
+    done = [sum(bool(executor.episode.ending) for executor in group) for group in groups]
     each = all(count >= min(_DONE_OF_EACH_TASK, len(group)) for count, group in zip(done, groups, strict=True))
     return each and sum(done) >= _DONE_SHARE * sum(map(len, groups))
 

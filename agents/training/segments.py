@@ -50,8 +50,9 @@ def training_segments(episode: Episode, rollout: RolloutIndex, sure_above: float
             token_steps += [index] * len(step.sample.choices)
         if step.advice and step.advice.reflection:
             turns.append(replace(step.advice.reflection.sample, choices=()))
-    while turns and sure_above < 1 and all(math.exp(each.logprob) > sure_above for each in turns[-1].choices):
-        turns.pop()
+    if sure_above < 1:
+        while turns and all(math.exp(choice.logprob) > sure_above for choice in turns[-1].choices):
+            turns.pop()
     trained = []
     start = 0
     for context in segments(turns):

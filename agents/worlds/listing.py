@@ -75,7 +75,7 @@ class Listing:
     starter: Callable[[], str] = lambda: STARTER
     """The adapter that plays it unless another is named. For a plug-in, this imports it."""
     advised_starter: str | None = None
-    """The adapter that takes its place for an agent that has an adviser."""
+    """The adapter that takes its place for an agent that may ask."""
     prefers_code: bool = False
     """Whether even an endpoint should write code here, and not make native tool calls."""
     leaves_sandbox: bool = False

@@ -60,6 +60,8 @@ def evaluate(
         progress(f"{name}{': ' if name else ''}{finished} of {len(task_ids)} episodes played")
 
     identity = [asdict(tasks), asdict(spec), limit, memory and memory.file, ablation, judge_url, judge_model]
+    if agent.settings.stays:  # It must not go on from results that another default adapter gave.
+        identity.append(about["model"])
     if ablation:
         with resumable(identity, resume, "--resume") as kept:
             summaries = dict(ablate(source, task_ids, agent, report, kept))

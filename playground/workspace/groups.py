@@ -12,6 +12,7 @@ from agents.episode import Episode
 from agents.errors import require
 from agents.evaluation.harness import with_spare_steps
 from agents.microscope.reruns import Progress
+from agents.models.spec import NO_ADAPTER
 from playground.workspace import Workspace
 from playground.workspace.episodes import Origin
 from playground.workspace.experiments import new_name, wait_for_player
@@ -45,13 +46,12 @@ class Groups:
         With `spare_steps`, each may take the steps of the shortest way and that many more, as in a run.
         """
         require(2 <= rollouts <= MOST_ROLLOUTS, f"A group has from 2 to {MOST_ROLLOUTS} rollouts.")
+        if weights := setup.agent.weights(setup.world):  # Without advice, the default would be another starter.
+            setup = setup.with_agent(adapter=weights.adapter or NO_ADAPTER)
         setup = setup.with_agent(memory=False, advice_limit=0, temperature=setup.agent.temperature or 1.0)
         world, name = setup.open_world(), new_name()
         setup = replace(setup, task=world.task.id)
-        patterns, weights = (
-            self.workspace.patterns.edited(setup.world) or world.patterns,
-            setup.agent.weights(setup.world),
-        )
+        patterns = self.workspace.patterns.edited(setup.world) or world.patterns
         settings = with_spare_steps(setup.settings(), world, spare_steps if setup.listing.generated else None)
         first = secrets.randbelow(10**6) if setup.seed is None else setup.seed
         executors = [Executor.start(world.copy(), settings, first + each, weights) for each in range(rollouts)]

@@ -3,6 +3,7 @@
 Each task is an ordinary stored episode. The same agent also plays each task without advice, for the never-ask line.
 """
 
+import itertools
 import threading
 import time
 from dataclasses import dataclass, field, replace
@@ -69,19 +70,26 @@ class Stays:
     def start(self, setup: Setup) -> str:
         """Begin a stay with a new and empty memory bank, pause any other, and return its name."""
         tasks = setup.tasks.pick(setup.source(), TASKS)
-        setup.advisers(), setup.settings()  # Mistakes show now.
+        setup.advisers()  # A mistake in them should show now, not at the first request.
+        name = new_name()
         with self._lock:
-            taken, number = {name.lower() for name in self._workspace.bank_names()}, len(self.names()) + 1
-            while f"stay {number}" in taken:
-                number += 1
-            self._workspace.bank(bank := f"stay {number}")
-            self._experiments.keep(_key(name := new_name()), Stay(replace(setup, bank=bank), tasks))
+            bank = self._unused_bank()
+            self._workspace.bank(bank)
+            self._experiments.keep(_key(name), Stay(replace(setup, bank=bank), tasks))
         self.go_on(name)
         return name
 
-    def go_on(self, name: str) -> None:
-        bank = self.get(name).setup.bank
+    def _unused_bank(self) -> str:
+        taken = {name.lower() for name in self._workspace.bank_names()}
+        taken |= {self.get(name).setup.bank for name in self.names()}  # A deleted one's stay must not find a new one.
+        return next(f"stay {number}" for number in itertools.count(1) if f"stay {number}" not in taken)
+
+    def _require_bank(self, stay: Stay) -> None:
+        bank = stay.setup.bank
         require(bank in self._workspace.bank_names(), f"This stay's memory bank, “{bank}”, has been deleted.")
+
+    def go_on(self, name: str) -> None:
+        self._require_bank(self.get(name))
         for other in set(self.names()) - {name}:
             self.pause(other)
         self._experiments.start(_key(name), lambda progress: self._play(name, progress))
@@ -128,6 +136,7 @@ class Stays:
         """Return the episode of a task, which is begun if need be."""
         with self._lock:
             stay = self.get(name)
+            self._require_bank(stay)
             if number < len(stay.episodes):
                 return self.sessions.get(stay.episodes[number])
             session = self.sessions.start(replace(stay.setup, task=stay.tasks[number]))

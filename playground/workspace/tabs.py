@@ -21,7 +21,7 @@ class Tab:
         """While the person has gone back along the timeline, how many of the episode's steps are on show."""
         self.playing = 0
         """How many of the tab's events are taking turns in its episode."""
-        self.stays = False
+        self.goes_on = False
         """Whether Run goes on to the next task when an episode ends."""
         self._name = name
         self._sessions = sessions

@@ -59,7 +59,7 @@ def from_transcript(episode: Episode, form: AgentSettings, like: World) -> Demon
         moves = moves if episode.notebook else [_as_code(move, like) for move in moves]
         if not like.wording.system_message:  # The adapter would never be shown one.
             system_message = ""
-    settings = AgentSettings(mode="write", max_steps=len(moves) + 1)
+    settings = AgentSettings(mode="write", max_steps=max(form.max_steps, len(moves) + 1))
     plain = Episode(episode.task, episode.observation, (), settings, steps=moves, system_message=system_message)
     return own_play(_Recording(plain, like), plain, form)
 

@@ -100,7 +100,7 @@ class GeneratedTasks(TaskSource):
         self._homes = whole_number(where, "homes", 1, _MOST_HOMES)
         if "stay" in where and self._home is not None:
             raise UserError("With `stay`, each stay is in a new home. Leave out `home`, or else `stay`.")
-        if "homes" in where and "stay" not in where:
+        if self._homes > 1 and self._stay == 1:
             raise UserError("`homes` is how many stays go on side by side. Give their length too, as in stay=16.")
         self._unreliable = share(where, "unreliable")
 
@@ -118,11 +118,22 @@ class GeneratedTasks(TaskSource):
         In training the first stays are cut short by different amounts, so that the later ones are at different stages.
         """
 
+        visited: set[int] = set()
+
+        def new_home() -> int:
+            if len(visited) == len(HOMES[split]):
+                visited.clear()
+            home = rng.choice(HOMES[split])
+            while home in visited:
+                home = rng.choice(HOMES[split])
+            visited.add(home)
+            return home
+
         def stays(skipped: int) -> Iterator[str]:
             while True:
                 size, room = rng.choice(self._sizes), rng.choice(self._rooms[rng.choice(self._kinds)])
                 first = rng.randrange(10**6) * _LONGEST_STAY
-                yield from self._stay_ids(size, room, rng.choice(HOMES[split]), split, first)[skipped:]
+                yield from self._stay_ids(size, room, new_home(), split, first)[skipped:]
                 skipped = 0
 
         staggered = split == "train"

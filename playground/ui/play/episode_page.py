@@ -39,7 +39,7 @@ class EpisodePage:
         self.seen = [self._name, stage.drawn]
         """The inputs of `look_for_news`, whose result goes to `news`."""
         self._sliders = list(stage.efca.fields.values())
-        self.inputs: set[Any] = {*self.seen, *self._form.inputs, *self._sliders, stage.stays}
+        self.inputs: set[Any] = {*self.seen, *self._form.inputs, *self._sliders, stage.goes_on}
         self.outputs = [*stage.views, *self._form.outputs, stage.action, stage.tip]
         browser.keep("play", [*self._form.agent_controls, *self._sliders], stage.drawn.change)
 
@@ -258,13 +258,13 @@ class EpisodePage:
             assert tab.session
             tab.looking_at = None
             has_next_task = not (tab.session.origin or tab.session.setup.listing.streaming)  # Ask plays questions.
-            tab.stays = values[self._stage.stays] and has_next_task
+            tab.goes_on = values[self._stage.goes_on] and has_next_task
             rest = work(tab.session)
             if clear:
                 yield {clear: ""}
             for _ in rest or ():
                 yield self._stage.draw(tab)
-            if tab.stays:
+            if tab.goes_on:
                 yield from self._play_next_tasks(tab)
         yield self._stage.draw(tab)
 

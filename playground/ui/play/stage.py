@@ -35,7 +35,7 @@ class Stage:
                 self.commands = clickable(elem_id="commands")
                 hint = "Your action: type one, or click above"
                 self.action = _box("Your action", hint, "Act", max_lines=8)
-                self.stays = gr.Checkbox(label="Run goes on from task to task, with one memory", container=False)
+                self.goes_on = gr.Checkbox(label="Run goes on from task to task, with one memory", container=False)
             with gr.Column(scale=1, min_width=360):
                 self.timeline = clickable(elem_id="timeline")
                 self._transcript = gr.HTML(elem_id="transcript")
@@ -68,11 +68,11 @@ class Stage:
         version, executor, episode = session.version, session.executor, session.snapshot()
         shown = len(episode.steps) if tab.looking_at is None else tab.looking_at
         question, (credit, picture, fault) = executor.unanswered, self._credit_and_picture(tab, session, episode, shown)
-        playing = session.running and not question and (tab.stays or not episode.ending)
+        playing = session.running and not question and (tab.goes_on or not episode.ending)
         busy = playing or bool(session.server.note)
         idle = not (busy or episode.ending or question)
         may_act = not (question or executor.unreflected)
-        has_next_task = tab.stays and bool(episode.ending)
+        has_next_task = tab.goes_on and bool(episode.ending)
         debrief_is_due = executor.phase == "reflect" and bool(episode.ending) and not session.running
         fault += waiting_note(session.server.note) + (problem(session.problem) if session.problem else "")
         request = (request_key(session.id, len(episode.steps)), transcript.request(executor)) if question else ("", "")

@@ -125,15 +125,22 @@ class StayPage:
         """Return the views that differ from what the browser has."""
         stay, views = None, self._empty_views()
         try:
-            stay = self._stays.get(name) if name else None
-            views |= self._views_of(name, stay) if stay else {self._scene: stay_view.empty_room(self._setup(values))}
+            if name:
+                stay = self._stays.get(name)
+                views |= self._views_of(name, stay)
+            else:
+                views[self._scene] = stay_view.empty_room(self._setup(values))
         except UserError as error:
             stay, views[self._heading] = None, problem(error)
         views[self._route.item] = name
-        changed, drawn = changed_views(views, values[self._drawn], {self._chart: (name, stay and len(stay.alone))})
+        ended = len(stay.alone) if stay else 0
+        changed, drawn = changed_views(views, values[self._drawn], {self._chart: (name, ended)})
+        if not changed:
+            return {}
         if self._chart in changed:
-            views[self._chart] = stay_view.chart(stay, self._stays.episodes(stay)[: len(stay.alone)] if stay else [])
-        return {view: views[view] for view in changed} | {self._drawn: drawn} if changed else {}
+            episodes = self._stays.episodes(stay) if stay else []
+            views[self._chart] = stay_view.chart(stay, episodes[:ended])
+        return {view: views[view] for view in changed} | {self._drawn: drawn}
 
     def _empty_views(self) -> Values:
         views: Values = {self._heading: stay_view.ABOUT, self._tasks: stay_view.tasks(None, [])}

@@ -19,7 +19,7 @@ from playground.workspace.stays import STEPS, TASKS, Stay
 
 ABOUT = (
     '<div class="heading"><h2>An agent moves into a home that it has never seen</h2>'
-    f"<p>It gets {TASKS} tasks of {STEPS} steps. It asks when it does not know, takes notes, and so asks less.</p></div>"
+    f"<p>It gets {TASKS} tasks of {STEPS} steps. It asks when it does not know, takes notes, and asks less.</p></div>"
 )
 MOVING_IN = '<div class="heading"><h2>Moving in…</h2><p>The first task begins when the model is ready.</p></div>'
 NO_TRANSCRIPT = f'<div class="transcript"><div>{note("Its steps and its questions will appear here.")}</div></div>'
