@@ -49,3 +49,10 @@ def test_a_person_advises_a_stay_which_outlasts_a_restart(app, open_page):
     lines = traces(page, "stay-chart")
     assert lines["total score"][0] == pytest.approx(0.95) and lines["asking, last 4"][0] == 1
     assert lines["always ask"][:2] == pytest.approx([0.95, (0.95 + 0.5) / 2])
+
+    page.locator(".stay-memory .link").click()
+    button(page, "Train into an adapter").click()
+    expect(page.get_by_text("has started. Follow it in Runs.")).to_be_visible()
+    (run,) = workspace.jobs.runs()
+    run.request_stop()
+    assert (run.settings.teacher, run.settings.where["home"]) == ("memory", "1")

@@ -6,14 +6,13 @@ What earns it is this project's choice: advice on a question, and each lesson in
 BETA = 0.1
 
 
-def memory_bonus(later: int, stored: int, beta: float = BETA) -> float:
+def memory_bonus(later: int, stored: int) -> float:
     """Return the proxy reward, beta * 1[N > 0] / (M + 1).
 
     Args:
         later: N, the number of similar questions that are still to come.
         stored: M, the number of similar questions that are in memory already.
-        beta: The reward for the first one that is stored. The default is the paper's.
     """
     if later == 0:
         return 0.0
-    return beta / (stored + 1)
+    return BETA / (stored + 1)

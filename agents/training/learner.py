@@ -92,7 +92,7 @@ class Learner:
 
     def backward(self, loss: Tensor) -> None:
         """Add a loss's gradient to the parameters. It must be called inside `learning`."""
-        (loss * self.loss_scale.factor).backward()  # type: ignore[no-untyped-call]
+        (loss * self.loss_scale.factor).backward()
 
     def step(self, learning_rate: float) -> float:
         """Apply the accumulated gradient, and return its norm before clipping. One that is not finite is dropped."""

@@ -15,7 +15,7 @@ from random import Random
 import numpy as np
 
 from agents.agile.remembering import store_episode
-from agents.credit.proxy import BETA, memory_bonus
+from agents.credit.proxy import memory_bonus
 from agents.episode import Episode, Task
 from agents.memory.bank import SIMILAR, MemoryBank, Snapshot
 from agents.models.embedder import unit_vectors
@@ -32,8 +32,7 @@ class _Goals:
 
 
 class RunMemory:
-    def __init__(self, source: TaskSource, bank: MemoryBank, seed: int, proxy_reward: float = BETA) -> None:
-        self._proxy_reward = proxy_reward
+    def __init__(self, source: TaskSource, bank: MemoryBank, seed: int) -> None:
         self._source = source
         self._bank = bank
         self._seed = seed
@@ -66,7 +65,7 @@ class RunMemory:
             return 0.0
         later = stream.goals[stream.task_ids.index(task.id) + 1 :]
         keys = _lesson_keys(world, episode)
-        return sum(memory_bonus(later.count(key), self._taught[task.scope, key], self._proxy_reward) for key in keys)
+        return sum(memory_bonus(later.count(key), self._taught[task.scope, key]) for key in keys)
 
     def _bonus_for_advice(self, episode: Episode, restarted: bool) -> float:
         if not _was_advised(episode):
@@ -77,7 +76,7 @@ class RunMemory:
         position = goals.positions[episode.task.id]
         is_similar = goals.vectors @ goals.vectors[position] > SIMILAR
         stored = [] if restarted else [goals.positions[task] for task in self._advised if task in goals.positions]
-        return memory_bonus(int(is_similar[position + 1 :].sum()), int(is_similar[stored].sum()), self._proxy_reward)
+        return memory_bonus(int(is_similar[position + 1 :].sum()), int(is_similar[stored].sum()))
 
     def commit(self, groups: Sequence[Sequence[Episode]], iteration: int) -> None:
         """Store what one rollout of each group has learnt, in the order of the tasks."""

@@ -8,7 +8,6 @@ from typing import Any, Literal, Self, cast
 from agents.agile.asking import usual_threshold
 from agents.credit.advantages import ESTIMATORS, MEASURED, AdvantageSettings
 from agents.credit.efca import Efca
-from agents.credit.proxy import BETA
 from agents.episode import MAX_STEPS, AgentSettings, Device, ModelSpec, Quantization
 from agents.errors import require
 from agents.registry import Kind
@@ -174,8 +173,6 @@ class Settings:
     """Imitation teaches it to ask at this share of first turns, whatever it knows, as AGILE's start for RL does."""
     memory: bool = True
     """Whether the rollouts of an agent that may ask share a memory. It is the run's own."""
-    proxy_reward: float = BETA
-    """AGILE's beta: what a rollout earns for storing something that a later task needs."""
     patterns: str | None = None
     """A file of EFCA patterns, in place of the world's."""
     reward: str | None = None
@@ -210,7 +207,6 @@ class Settings:
             require(getattr(self, name) > 0, f"{name} must be above 0.")
         require(0 <= self.seed < 10**9, "seed must be between 0 and 999999999.")
         require(self.spare_steps is None or self.spare_steps >= 0, "spare_steps cannot be negative.")
-        require(self.proxy_reward >= 0, "proxy_reward cannot be negative.")
         require(0 <= self.self_play <= 1, "self_play must be between 0 and 1.")
         require(self.ask_at_random is None or 0 < self.ask_at_random < 1, "ask_at_random must be between 0 and 1.")
         require(self.agent.style == "agile", "Only the AGILE agent can be trained.")

@@ -58,7 +58,7 @@ class Trainer:
         with contextlib.ExitStack() as stack:
             if self._embedder and self._settings.method == "loop":
                 bank = stack.enter_context(scratch_bank(self._embedder))
-                self._memory = RunMemory(self._source, bank, self._settings.seed, self._settings.proxy_reward)
+                self._memory = RunMemory(self._source, bank, self._settings.seed)
             try:
                 self._train()
             except StopRequested:

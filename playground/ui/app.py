@@ -51,10 +51,10 @@ def build_pages(sessions: Sessions, streams: Streams, opened: threading.Event) -
 
     with (blocks := AppBlocks()):
         navigation, browser = Navigation(), BrowserMemory()
-        with navigation.page("stay") as route:
-            stay = StayPage(route, Stays(sessions), streams)
         with navigation.page("play") as route:
             play = EpisodePage(route, browser, sessions, streams)
+        with navigation.page("stay") as route:
+            stay = StayPage(route, Stays(sessions), streams)
         with navigation.page("group") as route:
             GroupPage(route, navigation, browser, Groups(workspace, models), play)
         with navigation.page("ask") as route:

@@ -24,7 +24,7 @@ class Recorder:
     """Records CUDA graphs, which share their scratch memory. They must therefore never run at the same time."""
 
     def __init__(self) -> None:
-        self._pool, self._stream = cuda.graph_pool_handle(), cuda.Stream()  # type: ignore[no-untyped-call]
+        self._pool, self._stream = cuda.graph_pool_handle(), cuda.Stream()
 
     def record(self, work: Work) -> Work:
         """Return a function that launches all the kernels of `work` at once, on the very same tensors."""

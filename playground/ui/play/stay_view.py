@@ -54,7 +54,7 @@ def tasks(stay: Stay | None, episodes: Sequence[Episode]) -> str:
         look, words = _outcome(episode)
         about = f"Task {number}, {escape(episode.task.goal)} {words}"
         tiles.append(
-            f'<a class="{look}" href="{address("episodes", id)}" title="{about}" aria-label="{about}">{number}</a>'
+            f'<a class="{look}" href="{address("microscope", id)}" title="{about}" aria-label="{about}">{number}</a>'
         )
     tiles += [f"<span>{number}</span>" for number in range(len(tiles) + 1, (len(stay.tasks) if stay else TASKS) + 1)]
     return f'<div class="stay-tasks">{"".join(tiles)}{_KEY}</div>'
