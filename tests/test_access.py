@@ -87,6 +87,8 @@ def test_a_remote_user_logs_in_plays_and_stays_in_the_workspace(monkeypatch, tmp
             page.locator("input[type=password]").fill("pass:wörd 1")
             page.get_by_role("button", name="Login").click()
             expect(page.locator("#stay-scene .house")).to_be_visible()
+            visit(page, "play")
+            expect(page.locator(".opening")).to_be_visible()
             unfold(page, "Settings: ")
             choose(page, "Player", "Scripted expert")
             type_action(page, "look")

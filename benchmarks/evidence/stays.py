@@ -6,6 +6,7 @@ from statistics import fmean, stdev
 from typing import Any
 
 from agents.evaluation.intervals import student_quantile
+from agents.models.spec import STARTER
 from benchmarks.evidence.notebook import Notebook
 from benchmarks.evidence.starter import wins
 
@@ -61,6 +62,10 @@ def ablation(book: Notebook) -> Iterator[str]:
 def elsewhere(book: Notebook) -> Iterator[str]:
     for name, tasks in _ELSEWHERE.items():
         yield f"{name}: {_describe(book.evaluate(f'{_stays(tasks, HOMES // 2)} --advice expert'))}"
+    single = "--where size=small,medium,large --limit 48 --no-memory --advice expert"
+    yield f"single tasks: {_describe(book.evaluate(single))}"
+    found = book.document("playground", "eval", *single.split(), "--adapter", STARTER, "--json")
+    yield f"single tasks, by the starter for games: {_describe(found)}"
     yield f"shop: {_describe(book.evaluate('--world shop --limit 50 --max-steps 15 --advice expert'))}"
     games = "--world alfworld --split valid_unseen"
     found = book.evaluate(f"{games} --advice expert --max-steps 20", "--data", book.data("alfworld"))
