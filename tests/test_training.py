@@ -292,6 +292,9 @@ def test_every_preset_is_in_the_manual_and_makes_a_run_whose_tasks_the_expert_ca
     if settings.world == "own":
         (tmp_path / "mine.csv").write_text("question,answer\n" + "".join(f"Is {n} odd?,no\n" for n in range(0, 80, 2)))
         settings = replace(settings, data=str(tmp_path / "mine.csv"))
+    if settings.teacher == "memory":
+        (tmp_path / "lessons.csv").write_text("scope,lesson\nhousehold/home0/small-kitchen,Mugs are on shelf 1.\n")
+        settings = replace(settings, memories=str(tmp_path / "lessons.csv"))
     assert f"`{name}`" in (ROOT / "docs" / "training.md").read_text(encoding="utf-8") and about_preset(name)
     if not settings.tasks:  # It imitates a person's episodes alone.
         with pytest.raises(UserError, match="nothing to imitate"):
