@@ -300,7 +300,8 @@ def test_every_preset_is_in_the_manual_and_makes_a_run_whose_tasks_the_expert_ca
         with pytest.raises(UserError, match="nothing to imitate"):
             Run.create(tmp_path / "run", settings)
         return
-    assert Run.create(tmp_path / "run", settings).settings == validate(settings)
+    own_copy = settings.memories and str((tmp_path / "run" / "files" / "lessons.csv").resolve())
+    assert Run.create(tmp_path / "run", settings).settings == replace(validate(settings), memories=own_copy)
     agent = Agent(ExpertPlayer(), replace(settings.agent, advice_limit=4), spare_steps=settings.spare_steps)
     for split, held_out in (("train", False), (settings.eval.split, True)):
         source = settings.task_spec(held_out).source()
