@@ -123,12 +123,13 @@ class AgentSpec:
             trained = replace(trained, pointing=True)
         limit = listing.advice_limit if self.advice_limit is None else self.advice_limit
         tool_calls = self._calls_natively(world, trained)
+        experts_cost = self.costs(world)["expert"]
         return AgentSettings(
             mode="write" if weights and weights.endpoint else self.mode or AgentSettings.mode,
             temperature=self.temperature,
             max_steps=AgentSettings.max_steps if self.max_steps is None else self.max_steps,
             advice_limit=limit if self.style == "agile" and self._adviser_names(world) != NO_ADVICE else 0,
-            advice_cost=self._first_cost(world) if trained.stays else self.costs(world)["expert"],
+            advice_cost=self._first_cost(world, otherwise=experts_cost) if trained.stays else experts_cost,
             reflection=self.reflection,
             ask_below=self._threshold(world, trained) if self.ask_below is None else self.ask_below,
             pointing=trained.pointing,
@@ -150,13 +151,12 @@ class AgentSpec:
     def _threshold(self, world: str, trained: AgentSettings) -> float:
         if self.wrong_in_100 is not None and trained.pointing and listing_of(world).has_sources:
             return threshold_for(self.wrong_in_100)
-        first = self._adviser_names(world).partition(",")[0].strip()
-        return usual_threshold(listing_of(world), trained, self.costs(world).get(first, 1.0))
+        return usual_threshold(listing_of(world), trained, self._first_cost(world, otherwise=1.0))
 
-    def _first_cost(self, world: str) -> float:
-        """Return what the first adviser charges, which is the cost that an agent is told."""
-        costs = self.costs(world)
-        return costs.get(self._adviser_names(world).partition(",")[0].strip(), costs["expert"])
+    def _first_cost(self, world: str, otherwise: float) -> float:
+        """Return what the first adviser charges, or `otherwise` if nobody is asked."""
+        first = self._adviser_names(world).partition(",")[0].strip()
+        return self.costs(world).get(first, otherwise)
 
     def costs(self, world: str) -> dict[str, float]:
         """Return what each kind of adviser charges."""

@@ -88,7 +88,9 @@ def reflect(memory: Memory | None, world: World, episode: Episode, advice: Advic
     if advice is None and takes_notes(world, episode) and not sample.cut_off:
         notes, parts = world.advising.read_notes(lesson, [move.observation for move in episode.moves])
         switched_off = [_is_off(memory, store_lesson(memory, world, part, None)) for part in parts]
-        return Reflection(sample, notes or lesson, bool(parts), bool(parts) and all(switched_off), tuple(parts))
+        if not parts:
+            return Reflection(sample, lesson, kept=False)
+        return Reflection(sample, notes, kept=True, switched_off=all(switched_off), parts=tuple(parts))
     if sample.cut_off or not _keeps_the_facts(world, episode, advice, lesson):
         return Reflection(sample, lesson, kept=False)
     entry = store_lesson(memory, world, lesson, advice.entry if advice else None)

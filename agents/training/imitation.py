@@ -160,9 +160,8 @@ class Imitation:
         scripted = [world for world in worlds if world not in self_played]
         others = []
         for world in scripted:
-            agent = settings.vary.draw(settings.agent, world.task.id)
             other_costs = rng.sample(settings.vary.advice_cost, settings.vary.contrasts)
-            others.append(demonstrate(world, agent, rng, settings.ask_at_random, other_costs))
+            others.append(demonstrate(world, self._form_for(world), rng, settings.ask_at_random, other_costs))
         others += self._corrected(self_played, iteration) + distilled + self._own
         runs = [[demonstration] for demonstration in others]
         # Neighbours that begin alike stay together, since a pass computes their first line once.
@@ -171,16 +170,17 @@ class Imitation:
         rng.shuffle(runs)
         return list(itertools.chain.from_iterable(runs))
 
+    def _form_for(self, world: World) -> AgentSettings:
+        """Return the agent's settings with the cost and the step limit that this task has drawn."""
+        return self._settings.vary.draw(self._settings.agent, world.task.id)
+
     def _corrected(self, worlds: Sequence[World], iteration: int) -> list[Demonstration]:
         learner, seed = self._learner, f"{self._settings.seed}/{iteration}"
-
-        def form_for(world: World) -> AgentSettings:
-            return self._settings.vary.draw(self._settings.agent, world.task.id)
 
         def play() -> list[Demonstration]:
             player = ModelPlayer(learner.model, learner.check_stop)
             parts = batches([world.copy() for world in learner.processes.share(worlds)], learner.limits.side_by_side)
-            return [each for part in parts for each in corrected(part, form_for, player, seed)]
+            return [each for part in parts for each in corrected(part, self._form_for, player, seed)]
 
         return learner.processes.gather(lambda: learner.playing(play)) if worlds else []
 

@@ -1,6 +1,7 @@
 """Plotly figures, as pure functions of what they show."""
 
 from collections.abc import Mapping, Sequence
+from itertools import accumulate
 from typing import Any
 
 import plotly.graph_objects as go
@@ -41,6 +42,16 @@ def axes(x: str, y: str, count: int, first: int = 1, height: int = 300) -> go.Fi
     """Axes for `count` steps or iterations."""
     steps = {"range": [first - 0.6, count + 0.6], "dtick": max(1, count // 10), "showgrid": False, "zeroline": False}
     return styled(go.Figure(layout={"xaxis": steps | {"title": x}, "yaxis": {"title": y}}), height)
+
+
+def running_mean(values: Sequence[float], window: int | None = None) -> list[float]:
+    """Return the mean up to each value: of all the values so far, or of the last `window`."""
+    sums = [0.0, *accumulate(values)]
+    means = []
+    for end in range(1, len(sums)):
+        count = min(end, window or end)
+        means.append((sums[end] - sums[end - count]) / count)
+    return means
 
 
 def credit(episode: Episode, overlay: Overlay) -> go.Figure:

@@ -1,7 +1,6 @@
 """Draws a stay: its tasks, its curves and its memory."""
 
 from collections.abc import Sequence
-from itertools import accumulate
 from statistics import fmean
 
 import plotly.graph_objects as go
@@ -12,7 +11,7 @@ from agents.memory.entry import Entry
 from agents.worlds.household.talk import read_lesson
 from playground.ui import pictures
 from playground.ui.common import note
-from playground.ui.figures import BLUE, DOWN, GREY, VIOLET, axes
+from playground.ui.figures import BLUE, DOWN, GREY, VIOLET, axes, running_mean
 from playground.ui.navigation import address, link
 from playground.workspace.setup import Setup
 from playground.workspace.stays import STEPS, TASKS, Stay
@@ -88,22 +87,18 @@ def chart(stay: Stay | None, ended: Sequence[Episode]) -> go.Figure:
     def line(label: str, values: Sequence[float], **style: object) -> None:
         figure.add_scatter(name=label, x=numbers, y=values, mode="lines+markers", marker_size=4, line=style)
 
-    totals = _running_mean([episode.total_score for episode in ended])
+    totals = running_mean([episode.total_score for episode in ended])
     asked = [bool(episode.requests) for episode in ended]
     line("total score", totals, color=BLUE, width=3)
-    line(f"asking, last {_WINDOW}", [fmean(asked[:end][-_WINDOW:]) for end in numbers], color=VIOLET)
-    line("always ask", _running_mean(list(map(_always_asking, ended))), color=GREY, dash="dash")
-    line("never ask", _running_mean([alone.score for alone in stay.alone] if stay else []), color=DOWN, dash="dot")
+    line(f"asking, last {_WINDOW}", running_mean(asked, _WINDOW), color=VIOLET)
+    line("always ask", running_mean(list(map(_always_asking, ended))), color=GREY, dash="dash")
+    line("never ask", running_mean([alone.score for alone in stay.alone] if stay else []), color=DOWN, dash="dot")
     return figure.update_yaxes(range=[min([0, *totals]) - 0.04, 1.04]).update_layout(margin={"l": 30, "b": 35})
 
 
 def _always_asking(episode: Episode) -> float:
     """Return the most that an agent could score by asking once in this task."""
     return 1 - episode.settings.advice_cost
-
-
-def _running_mean(values: Sequence[float]) -> list[float]:
-    return [total / count for count, total in enumerate(accumulate(values), 1)]
 
 
 def memory(bank: str, entries: Sequence[Entry]) -> str:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from itertools import accumulate
 from pathlib import Path
 from statistics import fmean
 
@@ -13,7 +12,7 @@ from agents.evaluation.intervals import margin_with_width
 from agents.evaluation.scores import Result, Summary, summarise_stream
 from agents.markup import escape
 from playground.ui.common import note, problem, waiting_note
-from playground.ui.figures import BLUE, DOWN, GREY, UP, VIOLET, axes
+from playground.ui.figures import BLUE, DOWN, GREY, UP, VIOLET, axes, running_mean
 from playground.ui.labels import player_label
 from playground.workspace.episodes import Point
 from playground.workspace.setup import Setup
@@ -128,13 +127,9 @@ def chart(
 
 
 def _running_mean(series: Series, window: int | None = None) -> Series:
-    """Return the mean up to each question: of all the values so far, or of the last `window`."""
-    sums = [0.0, *accumulate(value for _, value in series)]
-    means = []
-    for end, (number, _) in enumerate(series, 1):
-        count = min(end, window or end)
-        means.append((number, (sums[end] - sums[end - count]) / count))
-    return means
+    """Return each question's number with the running mean up to it."""
+    means = running_mean([value for _, value in series], window)
+    return list(zip((number for number, _ in series), means, strict=True))
 
 
 def ablation(summaries: Mapping[str, Summary], going: str, cost: float) -> str:
