@@ -38,9 +38,11 @@ def test_a_person_advises_a_stay_which_outlasts_a_restart(app, open_page):
     button(page, "Pause").click()
     expect(button(page, "Go on")).to_be_visible()
 
+    page.close()
     app.kill()
     app.start()
-    page.reload()
+    page = open_page(settings=False)
+    visit(page, "stay")
     button(page, "Go on").click()
     expect(page.locator("#stay-heading")).to_contain_text("Task 4 of 16")
     button(page, "Pause").click()
