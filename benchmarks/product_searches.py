@@ -4,6 +4,7 @@ It fits on ProductQA's training categories, the helpdesk world and model-written
 four validation categories, the helpdesk's `valid` split and the shops' held-out wordings.
 """
 
+import gzip
 import itertools
 import json
 import re
@@ -239,7 +240,7 @@ def main(folder: str) -> None:
     full = fit_decisions([*benchmark, *desk, *shop_searches("all", 90)])
     model = Model(full.common, {**full.weights, **calibration})
     stored = {"common": sorted(model.common), "weights": model.weights}
-    WEIGHTS_FILE.write_text(json.dumps(stored, ensure_ascii=False, separators=(",", ":")) + "\n", encoding="utf-8")
+    WEIGHTS_FILE.write_bytes(gzip.compress(json.dumps(stored).encode(), mtime=0))
     print(calibration)
 
     measure([*productqa(folder, "valid", 100), *helpdesk("valid", 60)], model)

@@ -7,6 +7,7 @@ refer to, and is it wanted or refused, a floor or a ceiling. The entailment mode
 """
 
 import functools
+import gzip
 import json
 import math
 import re
@@ -21,7 +22,7 @@ from agents.knowledge.products import NOTHING, ProductTable
 from agents.knowledge.vocabulary import stems, tokens, vocabulary_of
 from agents.models import checkers
 
-WEIGHTS_FILE = ASSETS / "product-search.json"
+WEIGHTS_FILE = ASSETS / "product-search.json.gz"
 _UNLIKELY_SEARCH = 0.03
 _SHORT_MESSAGE, _LONGEST_SEARCH = 12, 120
 """In tokens."""
@@ -182,7 +183,7 @@ def propose_search(table: ProductTable, question: str, model: Model | None = Non
 
 @functools.cache
 def _shipped_model() -> Model:
-    stored = json.loads(WEIGHTS_FILE.read_text(encoding="utf-8"))
+    stored = json.loads(gzip.decompress(WEIGHTS_FILE.read_bytes()))
     return Model(frozenset(stored["common"]), stored["weights"])
 
 
