@@ -142,6 +142,10 @@ class Sample:
     """Likeliest first. None if they were not recorded, as they are only in Play."""
     message: str = ""
     """For an endpoint's turn with native tool calls, its message as JSON, which is sent back to it as it came."""
+    preamble: tuple[tuple[str, str], ...] = ()
+    """Prompts and replies that a user's agent put before `prompt`, in a new context. `prompt_ids` begins with them."""
+    usage: tuple[int, ...] = ()
+    """For an endpoint's turn, the tokens that it read and wrote, if it said."""
 
     @model_validator(mode="before")
     @classmethod
@@ -237,6 +241,8 @@ class Advice:
     entry: int | None = None
     """The id under which the memory bank keeps the answer."""
     reflection: Reflection | None = None
+    for_user: bool = False
+    """Whether this is no request for advice, but words that wait for a user's answer. That then joins the last move."""
 
     @property
     def adviser(self) -> Actor:
@@ -300,6 +306,18 @@ class Step:
     reply: str = ""
     """For an answer that was pointed at, the text for the customer."""
     sources: tuple[Citation, ...] = ()
+    user_words: str | None = None
+    """What a person or a model answered as the user. It is part of the observation, and a replay repeats it."""
+
+    def is_among(self, commands: Iterable[str]) -> bool:
+        """Return whether it was one of these valid commands. One that ends in ":" or "[" takes any text after it."""
+        if self.reply:  # The step has the answer in full, and not the command that pointed at it.
+            return True
+        action = self.action.strip().lower()
+        for command in map(str.lower, commands):
+            if action == command or (command.endswith((":", "[")) and action.startswith(command)):
+                return True
+        return False
 
 
 @dataclass

@@ -13,6 +13,10 @@ class GameFailed(UserError):
     """A user's world has hung or crashed, so that one game cannot go on. Other games are unharmed."""
 
 
+class NoExpert(UserError):
+    """A script was needed for a world that has none."""
+
+
 def require(condition: bool, message: str) -> None:
     if not condition:
         raise UserError(message)

@@ -36,11 +36,13 @@ def chat_server():
             mock.requests.append(body | {"key": self.headers["Authorization"], "headers": str(self.headers)})
             if (reply := mock.refuse(body) or mock.replies.pop(0)) is None:
                 return closed.wait()
+            sent = json.dumps(reply[1]).encode()
             self.send_response(reply[0])
+            self.send_header("Content-Length", str(len(sent)))
             self.send_header("Content-Type", "application/json")
             self.send_header("Retry-After-Ms", "1")
             self.end_headers()
-            return self.wfile.write(json.dumps(reply[1]).encode())
+            return self.wfile.write(sent)
 
         def log_message(self, *_):
             pass

@@ -6,9 +6,9 @@ from dataclasses import replace
 import pytest
 from pytest import approx
 
-from agents.episode import AgentSettings
+from agents.episode import AgentSettings, Task
 from agents.evaluation.intervals import Estimate, margin, mean_difference
-from agents.evaluation.scores import Summary
+from agents.evaluation.scores import Result, Summary, pass_k
 from agents.microscope import Agent, compare, load_player
 from agents.specs import AgentSpec, TaskSpec
 from agents.worlds import task_source
@@ -60,3 +60,12 @@ def test_an_ablation_shows_no_margin_of_zero():
     alone = replace(agreeing, episodes=1, total_margin=None)
     assert "<td>0.700 ± 0.139</td>" in stream_view.ablation({"agreeing": agreeing}, "", 0.5)
     assert "<td>0.700</td>" in stream_view.ablation({"alone": alone}, "", 0.5)
+
+
+def test_pass_k_is_the_chance_that_k_tries_all_win(cli):
+    task = Task("world", "id", "goal", "kind", "scope")
+    outcomes = [[True, True], [True, False], [True, True]]  # One task always wins, and the other 2 times in 3.
+    tries = [[Result(task, won, won, False, 0, 1, "", {}) for won in one_try] for one_try in outcomes]
+    assert pass_k(tries) == pytest.approx((5 / 6, 2 / 3, 1 / 2)) and pass_k(tries[:1]) == ()
+    found = cli("eval", "--policy", "noisy-expert", "--limit", 12, "--max-steps", 8, "--tries", 3, "--json")
+    assert found["episodes"] == 12 and found["pass_k"][0] > found["pass_k"][1] > found["pass_k"][2]

@@ -1,9 +1,11 @@
 """Sweeps, and the names of runs."""
 
 import csv
+import importlib.metadata
 import shutil
 import time
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import torch
@@ -19,7 +21,7 @@ from agents.training.names import run_name
 from agents.training.presets import load_settings
 from agents.training.process import device_lock, run_training
 from agents.training.run import Run
-from benchmarks.evidence.credit import at_half_the_tokens
+from benchmarks.evidence.credit import efca_effects
 from benchmarks.random_models import TINY_HOME
 from playground import api
 from playground.ui.labels import run_label
@@ -152,16 +154,9 @@ def test_an_interval_over_seeds_holds_only_possible_values(made_up):
     assert results.variants[1].curve.low == approx([0.1102, 0.3102, 0.5102], abs=1e-4)
 
 
-def test_the_study_reads_each_curve_at_half_of_the_baselines_tokens(tmp_path, tiny, made_up):
-    sweep = Workspace(tmp_path / "other").sweeps.create(planned("credit=loop,measured", changes=[f"model={tiny}"]))
-    summary = made_up.runs()[0][1].evaluation("before")
-    for (member, run), tokens in zip(sweep.runs(), (100, 50), strict=True):
-        sweep.start(member).save_evaluation("start", summary, ())
-        run.save_evaluation("after", summary, ())
-        for success in (0.3, 0.5, 0.6):
-            run.add_metrics({"tokens": tokens, "held_out": {"success": success}})
-    gaps = [line.rpartition(": ")[2] for line in at_half_the_tokens(sweep)]
-    assert gaps == ["-20.0 points, n = 1", "+0.0 points, n = 1"]
+def test_the_study_pairs_each_method_with_itself_under_efca(made_up):
+    made_up.relabel(["A", "A with EFCA"])
+    assert efca_effects(summarise(made_up)) == {"A": approx([0.2, 0.2])}
 
 
 def test_each_export_keeps_a_name_as_text(made_up, tmp_path):
@@ -242,3 +237,54 @@ def test_a_sweep_stops_resumes_and_trains_as_each_run_would_alone(cli, tiny, tmp
     assert all("imitating" not in run.log.read_text() and len(run.metrics()) == 2 for run in runs)
     run_training(alone := Run.create(tmp_path / "alone" / "run", runs[1].settings))
     assert torch.allclose(weights(alone), weights(runs[1]), atol=1e-4)
+
+
+def test_differences_are_corrected_for_the_number_of_variants(tmp_path, tiny, made_up):
+    # Student's t for 3 values is 4.303 at 0.975, and 6.205 at 0.9875.
+    assert paired([0.15, 0.2, 0.25], 0.01).margin == approx(4.303 * 0.05 / 3**0.5, abs=1e-4)
+    assert paired([0.15, 0.2, 0.25], 0.01, comparisons=2).margin == approx(6.205 * 0.05 / 3**0.5, abs=1e-4)
+    variants = planned("credit=loop,grpo,gigpo", seeds=3, changes=[f"model={tiny}"])
+    sweep, summary = Workspace(tmp_path / "other").sweeps.create(variants), made_up.runs()[0][1].evaluation("after")
+    for member, run in sweep.runs():
+        gain = 0.1 + 0.05 * member.seed if run.settings.advantage.method == "grpo" else 0
+        run.save_evaluation("after", replace(summary, success=0.5 + gain), ())
+    results = summarise(sweep)
+    assert paired([0.1, 0.15, 0.2], 0.01).verdict == "better"
+    assert results.variants[1].after_difference.verdict == "cannot tell"
+    assert "The 2 differences of a column are corrected" in tables.caption(results)
+    assert "corrected" not in tables.caption(summarise(made_up))
+
+
+def test_a_csv_has_a_row_for_each_seed_with_its_versions_and_pass_k(made_up, cli, tmp_path):
+    for member, run in made_up.runs()[:5]:
+        run.record_versions({"code": "abc", "torch": "2.11"})
+        run.save_evaluation("after", replace(run.evaluation("after"), pass_k=(0.5, 0.1 * member.seed)), ())
+    assert "same version" not in tables.caption(summarise(made_up))
+    made_up.runs()[0][1].record_versions({"code": "abc", "torch": "2.12"})
+    shown = cli("sweeps", "label", made_up.name, "=LOOP", " Measured  credit").stdout
+    assert "Measured credit against =LOOP" in shown and "same version of: torch." in shown and "pass^2, %" in shown
+    cli("sweeps", "export", made_up.name, tmp_path / "seeds.csv", "--by-seed")
+    rows = list(csv.DictReader((tmp_path / "seeds.csv").read_text().splitlines()))
+    assert [(row["variant"], row["seed"]) for row in rows[2:4]] == [("'=LOOP", "2"), ("Measured credit", "0")]
+    assert [float(row["after"]) for row in rows] == approx([0.5, 0.6, 0.7, 0.7, 0.8])
+    assert (rows[0]["torch_version"], float(rows[1]["pass^2"])) == ("2.11, then 2.12", 0.1)
+    assert "that is 2, not 1" in cli("sweeps", "label", made_up.name, "One", code=2).stderr
+    assert "of its own" in cli("sweeps", "label", made_up.name, "A", "A ", code=2).stderr
+    assert ".csv" in cli("sweeps", "export", made_up.name, tmp_path / "seeds.md", "--by-seed", code=2).stderr
+
+
+def test_added_seeds_use_the_estimator_that_the_sweep_began_with(cli, tiny, tmp_path):
+    mine = tmp_path / "mine.py"
+    mine.write_text("def rule(group):\n    return [[0.25] * len(each.steps) for each in group]\n")
+    changes = [f"model={tiny}", *SMALL, "warm_start={}", "eval.tries=2"]
+    settings = [word for each in changes for word in ("--set", each)]
+    first = cli("sweep", *settings, "--vary", f"credit={mine}:rule", "--label", "Mine", "--seeds", "1", "--json")
+    mine.unlink()
+    done = cli("sweep", "--resume", first["name"], "--seeds", "2", "--json")
+    (variant,) = done["variants"]
+    assert (variant["name"], [each["seed"] for each in variant["by_seed"]]) == ("Mine", [0, 1])
+    assert variant["by_seed"][0] == first["variants"][0]["by_seed"][0] and len(variant["pass_k"]) == 2
+    (versions,) = variant["by_seed"][1]["versions"]
+    assert versions["torch"] == importlib.metadata.version("torch") and {"code", "model"} <= set(versions)
+    assert Run(Path(variant["runs"][1]["run"])).groups(1)[0].advantages[0][0] == 0.25
+    assert "has 2 seeds already" in cli("sweep", "--resume", first["name"], "--seeds", "1", code=2).stderr

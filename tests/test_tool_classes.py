@@ -485,3 +485,10 @@ def test_a_run_imitates_and_then_loops_on_it(tiny, tmp_path, native):
     first, second = run.rollouts(2)[0]
     assert first.samples[0].prompt_ids == second.samples[0].prompt_ids
     assert AgentSpec(adapter=str(run.adapter())).settings(WAREHOUSE).tool_calls == (native == "true")
+
+
+def test_credit_is_checked_in_a_world_that_has_no_hint(cli, written):
+    found = cli(
+        "check-credit", "--world", written(ORDERS), "--policy", "random", "--limit", 2, "--rollouts", 2, "--json"
+    )
+    assert found["episodes"] == 2 and found["steps"] >= 2

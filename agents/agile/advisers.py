@@ -9,7 +9,7 @@ from typing import ClassVar, Protocol
 from agents.agile import prompts, replies
 from agents.agile.executor import Executor
 from agents.episode import Actor
-from agents.errors import require, unknown
+from agents.errors import UserError, require, unknown
 from agents.models.endpoint import ADVISER_KEY_VARIABLE, Endpoint, EndpointError
 from agents.models.system_message import as_plain_text
 from agents.words import is_non_answer
@@ -132,6 +132,9 @@ def always_ask_score(chain: Sequence[Adviser], measured: float | None) -> float:
 
 def consult(executor: Executor, chain: Sequence[Adviser]) -> None:
     """Take the waiting request down the chain, from wherever it had got to. If all pass, it is declined."""
+    if executor.episode.advice[-1].for_user:
+        _ask_the_user(executor, chain)
+        return
     for adviser in chain[len(executor.episode.advice[-1].consulted) :]:
         reply = adviser.advise(executor)
         if reply is None:
@@ -143,9 +146,26 @@ def consult(executor: Executor, chain: Sequence[Adviser]) -> None:
     executor.give_up()
 
 
+def _ask_the_user(executor: Executor, chain: Sequence[Adviser]) -> None:
+    """Words for the user go to the model that plays that part, or else to the person. No other adviser may answer."""
+    executor.ask_simulated_user()
+    if not executor.unanswered:
+        return
+    person = next((adviser for adviser in chain if isinstance(adviser, PersonAdviser)), None)
+    if person is None:
+        raise UserError(
+            "The agent has spoken to the user, and nobody plays that part. Give the class a method `_user`, name a "
+            "model with the filters user_url and user_model, or answer yourself by making the person an adviser."
+        )
+    if person.ask:
+        executor.answer(person.ask(executor), person.actor)
+
+
 def expert_answer(executor: Executor) -> str:
     """Return what the world's expert says to the waiting question, or nothing if it does not know."""
     episode = executor.episode
+    if executor.unanswered and executor.unanswered.for_user:
+        return ""
     question = executor.unanswered.question if executor.unanswered else ""
     rng = Random(f"advice/{episode.task.id}/{episode.seed}/{len(episode.steps)}")
     return executor.world.advising.advise(question, rng)

@@ -4,19 +4,21 @@ import contextvars
 import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 
 from agents.agile import blocks, prompts, replies
 from agents.agile.executor import Executor
 from agents.episode import Actor, ModelSpec, Sample, StopReason
 from agents.models.endpoint import ContextTooLong, Endpoint, EndpointError, MalformedCall
+from agents.models.replies import Reply
 from agents.models.request import NeedTokens
-from agents.models.system_message import as_plain_text, write_system
-from agents.models.tool_calls import ToolCall
+from agents.models.system_message import as_plain_text, split_system, write_system
+from agents.models.tool_calls import ToolCall, split_tools, write_tools
 from agents.models.tool_messages import Message
 from agents.waiting import Cancelled, watched
 
-_CALLS_AT_ONCE = 4
+_CALLS_AT_ONCE = 16
 
 
 class SomeTurnsFailed(EndpointError):
@@ -72,19 +74,31 @@ class EndpointPlayer:
                 return None
             raise
         except MalformedCall:
-            is_call = executor.phase == "act" and wording.tool_schemas
+            is_call = executor.phase == "act" and (wording.tool_schemas or wording.own_prompts)
             return Sample(need.prompt, str(ToolCall("", "unreadable")) if is_call else "", stop_reason="end_token")
+        if wording.call:
+            reply = _up_to_stop(reply, wording.call.stop)
         stop: StopReason = "end_token"
         if reply.cut_off:
             stop = "complete" if _is_usable(executor, reply.text) else "length"
-        message = reply.message if executor.calls_natively else ""
-        return Sample(need.prompt, reply.text, choices=reply.choices, stop_reason=stop, message=message)
+        message = reply.message if executor.calls_natively or wording.own_prompts else ""
+        return Sample(
+            need.prompt, reply.text, choices=reply.choices, stop_reason=stop, message=message, usage=reply.usage
+        )
+
+
+def _up_to_stop(reply: Reply, stops: Sequence[str]) -> Reply:
+    """End a reply with the first of an agent's stop sequences, as a local model does."""
+    ends = [reply.text.index(stop) + len(stop) for stop in stops if stop in reply.text]
+    if not ends:
+        return reply
+    return replace(reply, text=reply.text[: min(ends)], choices=(), cut_off=False, message="")
 
 
 def _is_usable(executor: Executor, text: str) -> bool:
     """Return whether a reply that was cut off had finished its action before that."""
     wording = executor.world.wording
-    if executor.phase == "reflect" or executor.calls_natively:
+    if executor.phase == "reflect" or executor.calls_natively or wording.own_prompts:
         return False
     return blocks.has_closed_fence(text) if wording.takes_blocks else replies.has_whole_action(wording, text)
 
@@ -92,6 +106,8 @@ def _is_usable(executor: Executor, text: str) -> bool:
 def _messages(executor: Executor, need: NeedTokens) -> list[Message]:
     """Return the chat for a turn. The rules and the task are its system message, which Ollama never drops for room."""
     episode, wording, prompt = executor.episode, executor.world.wording, need.prompt
+    if wording.own_prompts:
+        return _agents_messages(need)
     if executor.phase == "act" and not episode.settings.window and not wording.tool_schemas:
         commands = prompts.valid_commands(executor.world)
         if executor.may_ask:
@@ -111,3 +127,18 @@ def _messages(executor: Executor, need: NeedTokens) -> list[Message]:
         return [("system", system.strip()), ("user", first.removeprefix(rules)), *rest]
     opening = prompts.opening(wording, episode)
     return [("system", opening.strip()), ("user", f"Task: {episode.task.goal}\n{first.removeprefix(opening)}"), *rest]
+
+
+def _agents_messages(need: NeedTokens) -> list[Message]:
+    """Return the chat that a user's agent has sent, with nothing added."""
+    messages: list[Message] = []
+    for prompt, reply in need.history[0].preamble if need.history else need.preamble:
+        messages += [("user", prompt), ("assistant", reply)]
+    for turn in need.history:
+        messages += [("user", turn.prompt), ("assistant", turn.text.strip(), turn.message)]
+    messages.append(("user", need.prompt))
+    tools, rest = split_tools(messages[0][1])
+    system, first = split_system(rest)
+    if not system:
+        return messages
+    return [("system", (write_tools(tools) if tools else "") + system), ("user", first), *messages[1:]]

@@ -28,7 +28,7 @@ from agents.episode import (
 )
 from agents.errors import GameFailed, UserError, require
 from agents.models.request import CacheSlot, NeedTokens
-from agents.worlds.protocol import Outcome, World
+from agents.worlds.protocol import Outcome, World, with_users_words
 
 MAX_CHARACTERS = 100_000
 
@@ -49,6 +49,8 @@ class Executor:
         """Whether the policy reflects when the episode ends. That cannot change its outcome."""
         self.trusts_person = True
         """Whether a person's advice counts as right where the world carries it out."""
+        self.simulates_user = True
+        """Whether a model that plays the user is asked. Otherwise words for the user wait for `answer`."""
         self.skipped_draws = 0
         """Added to the step number in the sampler's seed, so that both sides of a paired test get the same numbers."""
         self._cache = CacheSlot()
@@ -64,6 +66,8 @@ class Executor:
         memory: Memory | None = None,
     ) -> Self:
         """Begin an episode in a new game, with what memory has for its task."""
+        if world.wording.own_prompts:  # Nothing of ours may be added to them.
+            settings = replace(settings, style="agile", mode="write", briefing=True, advice_limit=0, reflection=False)
         episode = Episode(world.task, world.opening, (), settings, seed, model)
         episode.notebook, episode.system_message = world.wording.notebook, world.wording.system_message
         world.prepare(settings, ())  # What is worth recalling depends on how the agent reads.
@@ -72,6 +76,8 @@ class Executor:
             episode.recalled, episode.similar = memory.recall(plan.query or world.task.goal, plan)
         executor = cls(world, episode, memory)
         episode.admissible = world.admissible()
+        if world.wording.own_prompts and not world.wording.call:  # It has returned or crashed without a call.
+            executor.act("", "model")
         return executor
 
     def copy(self) -> Self:
@@ -131,6 +137,9 @@ class Executor:
         episode = self.episode
         if self.phase == "reflect" or episode.thought:
             return False
+        wording = self.world.wording if episode.notebook else None
+        if wording and wording.own_prompts:  # A reply that a person wrote is not in the model's context.
+            return not (wording.call_continues and episode.steps[-1].sample) or self._context_was_full
         return bool(episode.settings.window) or self._context_was_full or is_context_too_long(episode)
 
     def accept(self, sample: Sample | None, actor: Actor) -> None:
@@ -151,8 +160,13 @@ class Executor:
             self._take_turn(sample, actor)
 
     def _take_turn(self, sample: Sample, actor: Actor) -> None:
-        world = self.world
-        turn = replies.read_turn(world.wording, sample, self.may_ask, self.calls_natively)
+        world, wording = self.world, self.world.wording
+        if wording.call:
+            preamble = wording.call.earlier if sample.fresh else ()
+            mark = CUT_OFF if sample.cut_off else ""
+            self.act(sample.text.strip() + mark, actor, replace(sample, preamble=preamble))
+            return
+        turn = replies.read_turn(wording, sample, self.may_ask, self.calls_natively)
         if turn.asks:
             self._add_advice(actor, turn.command, asking.own_request(world, turn), sample)
         elif actor == "model" and (forced := asking.overrule(world, self.episode, turn)):
@@ -160,7 +174,7 @@ class Executor:
         elif turn.cut_off:
             self.act(CUT_OFF, actor, sample)
         else:
-            self.act(world.wording.expand_command(turn.command), actor, sample)
+            self.act(wording.expand_command(turn.command), actor, sample)
 
     def settle_without_model(self) -> None:
         """Take a model's next turn by rule, where that applies: repeat earlier advice on this very task, or ask."""
@@ -200,6 +214,28 @@ class Executor:
             outcome = Outcome(str(failure), ending="lost", feedback=f"{CALLS_FAILED} {failure}")
             step = Step(actor, action, sample=sample, failure=self._reported(failure))
         self._add_move(step, outcome)
+        if outcome.for_user is not None and not self.episode.ending:
+            self._add_advice(actor, "", Advice(outcome.for_user, for_user=True))
+            self.ask_simulated_user()
+
+    def ask_simulated_user(self) -> None:
+        """Have the words that wait for the user answered by a model, if the world has one for that."""
+        words = self.world.simulated_user() if self.simulates_user else None
+        if words is not None:
+            self._hear_user(words)
+
+    def _hear_user(self, words: str) -> None:
+        """The user's answer becomes part of the last move's observation, and nothing is left of the wait for it."""
+        steps = self.episode.steps
+        try:
+            heard, failure = self.world.hear_user(words), ""
+        except GameFailed as error:
+            heard, failure = Outcome(str(error), ending="lost"), self._reported(error)
+        move = replace(steps[-2], user_words=words, failure=failure)
+        move.observation = with_users_words(move.observation, heard)
+        move.reward += heard.reward
+        steps[-2:] = [move]
+        self.episode.ending = heard.ending
 
     def _add_move(self, step: Step, outcome: Outcome) -> None:
         episode = self.episode
@@ -247,6 +283,9 @@ class Executor:
         """
         advice = self._waiting()
         check_length(text, adviser)
+        if advice.for_user:
+            self._hear_user(text)
+            return
         if cost is None:
             cost = self.episode.settings.advice_cost
         advice.entry = remembering.store_advice(self.memory, self.world, advice.question, text, adviser)
@@ -279,6 +318,7 @@ class Executor:
         self._check_free()
         require(bool(text.strip()), "Type your advice first.")
         require(self.episode.settings.style == "agile", "ReAct and Reflexion take no advice. Choose the AGILE agent.")
+        require(not self.world.wording.own_prompts, "Your agent writes its own prompts, so advice cannot reach it.")
         check_length(text, adviser)
         question = self.world.advising.question_answered_by(text)
         entry = remembering.store_advice(self.memory, self.world, question, text, adviser)

@@ -10,6 +10,7 @@ from agents.models.tool_calls import CALL, ToolCall, read_calls, write_calls
 from agents.worlds.wording import DONE, Wording
 
 BRIEFING = "Do the task by calling the tools. When it is complete, reply in words, with no call."
+WITH_A_USER = "Help the user by calling the tools. A reply in words, with no call, goes to the user, who will answer."
 AFTER_CALLS = ("<tool_response>",)
 """A turn ends where the model begins to make up a result."""
 

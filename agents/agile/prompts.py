@@ -73,7 +73,7 @@ def briefing(wording: Wording, episode: Episode) -> str:
     """Return the instructions for a model that has no adapter."""
     settings = episode.settings
     if native_calls.in_use(wording, settings):
-        lines = [native_calls.BRIEFING]
+        lines = [native_calls.WITH_A_USER if wording.has_user else native_calls.BRIEFING]
     else:
         form = "one block, between lines of three backticks" if wording.takes_blocks else "one command on one line"
         lines = [wording.briefing, f'After "{ACTION_CUE}", write {form}.']
@@ -136,6 +136,8 @@ def unread_text(world: World, episode: Episode) -> str:
     if episode.thought or episode.debrief:
         return ""
     wording = world.wording
+    if wording.own_prompts:
+        return wording.call.prompt if wording.call else ""
     text, last_observation = opening(wording, episode), ""
     moves_so_far = 0
     for step in episode.steps:

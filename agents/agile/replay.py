@@ -3,7 +3,7 @@
 from agents.episode import Episode, Step
 from agents.errors import UserError
 from agents.models.system_message import as_plain_text
-from agents.worlds.protocol import World
+from agents.worlds.protocol import World, play_again
 
 
 class ReplayDiffers(UserError):
@@ -17,7 +17,7 @@ def replay(world: World, episode: Episode) -> None:
     world.prepare(episode.settings, episode.recalled)
     for move in episode.moves:
         if not move.failure:
-            check_replayed(world, episode, move, world.step(move.action).observation)
+            check_replayed(world, episode, move, play_again(world, move))
 
 
 def check_replayed(world: World, episode: Episode, move: Step, observation: str) -> None:

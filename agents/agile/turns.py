@@ -7,6 +7,7 @@ from typing import Literal
 from agents.agile import asking, native_calls, prompts, replies
 from agents.agile.remembering import takes_notes
 from agents.episode import Episode, Sample, segments
+from agents.models.chat_calls import ChatCall
 from agents.models.request import BLOCK_TOKENS, LINE_TOKENS, CacheSlot, NeedTokens
 from agents.worlds.protocol import World
 
@@ -38,6 +39,8 @@ def request_turn(
         must_ask: Whether a request for advice is all that it may write.
     """
     settings = episode.settings
+    if episode.notebook and (call := world.wording.call):
+        return request_reply(call, history, cache, settings.temperature, seed, settings.max_tokens)
     text = prompts.recap(world, episode) if history is None else prompts.unread_text(world, episode)
     need = NeedTokens(history or [], text, cache, temperature=settings.temperature, seed=seed, chat=settings.briefing)
     if phase == "reflect":
@@ -55,6 +58,34 @@ def request_turn(
     else:
         need = _for_action(need, world, episode, must_ask)
     return replace(need, max_tokens=settings.max_tokens or need.max_tokens)
+
+
+def request_reply(
+    call: ChatCall, history: list[Sample] | None, cache: CacheSlot, temperature: float, seed: str, max_tokens: int
+) -> NeedTokens:
+    """Return the request for a reply to a call to the chat API.
+
+    Args:
+        call: What an agent has sent.
+        history: The model's own turns, if the call only adds to them. With None, it reads the call's earlier turns.
+        cache: Where the sampler keeps this conversation's keys and values.
+        temperature: It takes the place of the call's own.
+        seed: Fixes the sampling.
+        max_tokens: A limit on the reply, besides the call's own. 0 is the usual one for a block.
+    """
+    limit = max_tokens or BLOCK_TOKENS
+    return NeedTokens(
+        history=history or [],
+        prompt=call.prompt,
+        cache=cache,
+        options=(call.beginning,) if call.beginning else None,
+        temperature=temperature,
+        seed=seed,
+        max_tokens=min(limit, call.max_tokens or limit),
+        chat=True,
+        is_complete=call.is_complete,
+        preamble=call.earlier if history is None else (),
+    )
 
 
 def _reflection_cue(episode: Episode) -> str:

@@ -12,6 +12,8 @@ from dataclasses import dataclass, field
 from statistics import fmean, stdev
 
 from agents.credit import tree
+from agents.credit.efca import discounted_returns
+from agents.credit.feedback import Signal, signals
 from agents.credit.rollout import WON, Rollout, RolloutStep, advantage_over, exceeds_rounding
 from agents.errors import require
 
@@ -20,6 +22,7 @@ STEP_LEVEL = ("gigpo", "hgpo", "graphgpo")
 STEP_LEVEL_GAMMA = 0.95
 """The discount that the papers of the step-level methods use."""
 MEASURED = "measured"
+FEEDBACK = "feedback"
 Table = list[list[float]]
 """A number for each step of each rollout of one task."""
 _StepIndex = tuple[int, int]
@@ -31,7 +34,7 @@ class AdvantageSettings:
     method: str = "loo"
     """One of ESTIMATORS, or a function of your own: `file.py:function`, `module:function` or an entry point."""
     omega: float = 1.0
-    """The weight of the step advantage in GiGPO and GraphGPO."""
+    """The weight of the step advantage in GiGPO, GraphGPO and `feedback`."""
     normalise: bool = True
     """Whether GiGPO divides by the spread."""
     depth: int = 2
@@ -40,12 +43,17 @@ class AdvantageSettings:
     """GraphGPO's g: a step earns g^d, where d is the distance from its next state to a win."""
     branches: float = 0.5
     """In measured credit, the share of a task's rollouts that branch off the others, and do not begin anew."""
+    progress: float = 0.3
+    """What the method `feedback` pays for each new kind of progress, where a win pays 1."""
+    setback: float = 0.1
+    """What it takes off for a failure, and for each unit of negative history credit."""
     options: dict[str, float] = field(default_factory=dict)
     """Numbers for a function of your own."""
 
     def __post_init__(self) -> None:
         require(self.omega >= 0 and self.depth >= 0, "advantage.omega and advantage.depth cannot be negative.")
         require(0 <= self.branches < 1, "advantage.branches must be at least 0, and under 1.")
+        require(min(self.progress, self.setback) >= 0, "advantage.progress and advantage.setback cannot be negative.")
         require(0 < self.decay < 1, "advantage.decay must be between 0 and 1.")
 
 
@@ -200,6 +208,38 @@ def measured(group: Group) -> Advantages:
     return Advantages(measurement.advantages, outcomes, measurement.baselines, measurement.values)
 
 
+def feedback(group: Group) -> Advantages:
+    """Return leave-one-out on the outcomes, plus omega times a step advantage that feedback gives even in losses.
+
+    This estimator is the project's own. A step is worth its X, plus the discounted pay for the progress from there on,
+    less its own setback. It is compared with the steps before which the same kinds of progress had been made, which
+    stand in for the states that other methods need keys for.
+    """
+    settings = group.settings
+    worths: Table = []
+    stages: list[list[frozenset[str]]] = []
+    for rollout in group:
+        of_moves = iter(signals(rollout.episode, rollout.efca.credits))
+        own = [next(of_moves) if step.credit else Signal(None, 0.0) for step in rollout.steps]
+        to_come = discounted_returns([settings.progress if each.progress else 0.0 for each in own], rollout.gamma)
+        worths.append([])
+        stages.append([])
+        made: frozenset[str] = frozenset()
+        for step, signal, pay in zip(rollout.steps, own, to_come, strict=True):
+            worths[-1].append(step.value + pay + settings.setback * signal.setback)
+            stages[-1].append(made)
+            if signal.progress:
+                made |= {signal.progress}
+    step_advantages = _as_table(group, _standardise_among_peers(worths, lambda i, t: stages[i][t], divide=False))
+
+    outcomes = [rollout.outcome for rollout in group]
+    baselines = [(sum(outcomes) - own) / (len(group) - 1) for own in outcomes]
+    steps = []
+    for outcome, baseline, row in zip(outcomes, baselines, step_advantages, strict=True):
+        steps.append([advantage_over(outcome, baseline) + settings.omega * each for each in row])
+    return Advantages(steps, outcomes, baselines)
+
+
 ESTIMATORS: dict[str, Estimator] = {
     "loo": leave_one_out,
     "grpo": grpo,
@@ -208,6 +248,7 @@ ESTIMATORS: dict[str, Estimator] = {
     "graphgpo": graphgpo,
     "ppo": ppo,
     MEASURED: measured,
+    FEEDBACK: feedback,
 }
 
 

@@ -126,18 +126,21 @@ def feedback_credit(text: str, patterns: Patterns) -> tuple[int, Match | None]:
     return 0, None
 
 
+def feedback_text(move: Step, has_tools: bool) -> str:
+    """Return the text that patterns read. In a world with tools, it is the output that the agent saw."""
+    return move.observation if has_tools else move.feedback or move.observation
+
+
 def move_feedback(move: Step, patterns: Patterns, has_tools: bool) -> tuple[int, Match | None]:
     """Return a move's feedback credit, and the match behind it.
 
-    In a world with tools, patterns read the output that the agent saw. A call that failed is -1 whatever they find,
-    and calls that worked are +1 if they find nothing.
+    In a world with tools, a call that failed is -1 whatever the patterns find, and calls that worked are +1 if they
+    find nothing.
     """
-    if not has_tools:
-        return feedback_credit(move.feedback or move.observation, patterns)
-    calls = move.feedback or ""
+    calls = (move.feedback or "") if has_tools else ""
     if calls.startswith(CALLS_FAILED):
         return -1, None
-    credit, match = feedback_credit(move.observation, patterns)
+    credit, match = feedback_credit(feedback_text(move, has_tools), patterns)
     if match is None and calls.startswith(CALLS_WORKED):
         return 1, None
     return credit, match

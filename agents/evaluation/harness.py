@@ -4,6 +4,7 @@ import base64
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Self
 
 from agents.agile.advisers import Adviser
 from agents.agile.executor import Executor
@@ -13,7 +14,7 @@ from agents.agile.replay import ReplayDiffers
 from agents.agile.scripts import ExpertPlayer
 from agents.agile.streams import in_rounds
 from agents.episode import AgentSettings, Episode
-from agents.errors import require
+from agents.errors import NoExpert, require
 from agents.evaluation.resuming import Played
 from agents.evaluation.scores import Result
 from agents.memory.bank import scratch_bank
@@ -39,13 +40,23 @@ class Agent:
     bank: Memory | None = None
     """A lasting memory, which is read and written in place of an empty one."""
 
+    def for_try(self, number: int) -> Self:
+        """Return the agent with the random draws of this try at its tasks, counting from 0."""
+        return replace(self, seed=self.seed + number * REFLEXION_ATTEMPTS)  # Each attempt has a seed of its own.
+
 
 def with_spare_steps(settings: AgentSettings, world: World, spare_steps: int | None) -> AgentSettings:
-    """Tighten the step limit to what the expert needs when it is told where everything is, plus some to spare."""
+    """Tighten the step limit to what the expert needs when it is told where everything is, plus some to spare.
+
+    A world with no expert keeps the limit that it has.
+    """
     if spare_steps is None or not world.teaching.plan.many_moves:
         return settings
     guided = Executor.start(world.copy(), AgentSettings(advice_limit=4))
-    play_out([guided], ExpertPlayer())
+    try:
+        play_out([guided], ExpertPlayer())
+    except NoExpert:
+        return settings
     return replace(settings, max_steps=min(settings.max_steps, len(guided.episode.moves) + spare_steps))
 
 

@@ -1,5 +1,6 @@
 """Summarises episodes."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -34,12 +35,16 @@ class Result:
     reply: str = ""
     """For a question, the answer if it is a person's words or a source's."""
     correction: str | None = None
+    tokens_read: int = 0
+    tokens_written: int = 0
+    """An endpoint reads the whole conversation in each turn, and a local model only what is new."""
 
     @classmethod
     def of(cls, episode: Episode) -> Self:
         moves, measures = episode.moves, dict(episode.measures)
         if episode.settings.style == "reflexion":
             measures["attempts"] = len(episode.notes) + 1.0
+        tokens = [turn.usage or (len(turn.prompt_ids), len(turn.ids)) for turn in episode.samples]
         return cls(
             task=episode.task,
             right=None if episode.ending == "ungraded" else episode.success,
@@ -55,6 +60,8 @@ class Result:
             had_memory=episode.similar is not None,
             reply=episode.reply,
             correction=episode.correction,
+            tokens_read=sum(read for read, _ in tokens),
+            tokens_written=sum(written for _, written in tokens),
         )
 
 
@@ -99,6 +106,10 @@ class Summary:
     """How many questions had been advised on word for word, and so were answered by a rule and not by the model."""
     made_to_ask: int = 0
     """How many episodes asked because the ask rule overruled the model, and not by the model's own choice."""
+    tokens_read: int = 0
+    tokens_written: int = 0
+    pass_k: tuple[float, ...] = ()
+    """pass^1, pass^2 and so on, if each task was tried several times. The other figures are of the first tries."""
 
     def __str__(self) -> str:
         low, high = self.interval
@@ -144,7 +155,27 @@ def summarise(results: Sequence[Result], settings: AgentSettings) -> Summary:
         failures=dict(Counter(result.failure for result in results if result.failure)),
         exact_repeats=sum(result.exact_repeat for result in results),
         made_to_ask=sum(result.made_to_ask for result in results),
+        tokens_read=sum(result.tokens_read for result in results),
+        tokens_written=sum(result.tokens_written for result in results),
     )
+
+
+def pass_k(tries: Sequence[Sequence[Result]]) -> tuple[float, ...]:
+    """Return tau-bench's pass^k for each k up to the number of tries: the chance that k tries of a task all win.
+
+    A task that won w of n tries counts C(w, k) / C(n, k). So one that won 2 of 3 gives 2/3, 1/3 and 0.
+
+    Args:
+        tries: For each try, the results of the same tasks in the same order. One try gives an empty tuple.
+    """
+    if len(tries) < 2:
+        return ()
+    wins = []
+    for of_one_task in zip(*tries, strict=True):
+        if all(result.right is not None for result in of_one_task):
+            wins.append(sum(bool(result.right) for result in of_one_task))
+    n = len(tries)
+    return tuple(_mean([math.comb(won, k) / math.comb(n, k) for won in wins]) for k in range(1, n + 1))
 
 
 def _streams(results: Sequence[Result]) -> dict[str, list[Result]]:

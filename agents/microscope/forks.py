@@ -51,21 +51,27 @@ def rewind(
             return turn
         need = executor.need()
         assert isinstance(need, NeedTokens)
-        return Sample(need.prompt, prompts.line(turn.text.strip()), fresh=not need.history)
+        return Sample(need.prompt, prompts.line(turn.text.strip()), fresh=not need.history, preamble=need.preamble)
 
+    executor.simulates_user = False  # The user's words so far are repeated.
     for old in episode.steps[:step]:
         start.thought = again(old.thought)
         if old.advice is None:
             executor.act(old.action, old.actor, again(old.sample))
+            if old.user_words is not None and executor.unanswered:
+                executor.answer(old.user_words, "person")
             check_replayed(world, episode, old, start.steps[-1].observation)
             start.steps[-1].reply, start.steps[-1].sources = old.reply, old.sources
             if start.ending:  # A tighter step limit has come first.
                 break
             continue
+        if old.advice.for_user:  # The move before it has left these words waiting.
+            continue
         advice = replace(copy.deepcopy(old.advice), reflection=None)
         start.steps.append(replace(old, sample=again(old.sample), advice=advice))
         if reflection := old.advice.reflection:
             advice.reflection = replace(reflection, sample=again(reflection.sample) or reflection.sample)
+    executor.simulates_user = True
     executor.carry_out_advice()
     return executor
 

@@ -23,6 +23,7 @@ KEY_VARIABLE = "AGILE_API_KEY"
 # Each role has its own, so that the key for one server is never sent to another.
 ADVISER_KEY_VARIABLE = "AGILE_ADVISER_KEY"
 JUDGE_KEY_VARIABLE = "AGILE_JUDGE_KEY"
+USER_KEY_VARIABLE = "AGILE_USER_KEY"
 TIMEOUT_SECONDS = 120.0
 RETRIES = 3
 RATE_LIMIT_RETRIES = 30
@@ -163,7 +164,7 @@ class Endpoint:
             response = wait_for(lambda: self._create(completions, request), self.url)
             if words := failure_in(response):
                 return _Failure(200, words)
-            return read_reply(response.choices[0])
+            return read_reply(response.choices[0], response.usage)
         except openai.APITimeoutError:
             problem = f"gave no reply within {self._timeout:g} s, {RETRIES + 1} times."
         except openai.APIConnectionError:

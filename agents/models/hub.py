@@ -13,6 +13,7 @@ from tqdm.auto import tqdm
 
 from agents.errors import UserError
 from agents.files import read_json
+from agents.models.spec import model_folder
 
 Progress = Callable[[str], None]
 # Weights are safetensors only: the other formats can run code when they are loaded.
@@ -45,7 +46,7 @@ def _module_files(folder: Path) -> list[str]:
 
 def fetch(name: str, revision: str | None, progress: Progress | None = None) -> Path:
     """The folder that holds a model. Nothing goes over the network when the cache has it whole."""
-    if folder := Path(name) if Path(name).is_dir() else cached(name, revision):
+    if folder := model_folder(name) or cached(name, revision):
         return folder
     reporter = progress and _reporter(name, progress)
     try:

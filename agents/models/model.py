@@ -101,8 +101,25 @@ class LanguageModel(ABC):
     def _results_format(self) -> ResultsFormat | None:
         return results_format(self._tokenizer)
 
-    def encode_prompt(self, text: str, reply: Sequence[int] | None, chat: bool) -> tuple[int, ...]:
-        """What is added to a context before a turn. `reply` is the turn before it, if there is one."""
+    def encode_prompt(
+        self, text: str, reply: Sequence[int] | None, chat: bool, preamble: Sequence[tuple[str, str]] = ()
+    ) -> tuple[int, ...]:
+        """Return what is added to a context before a turn.
+
+        Args:
+            text: The turn's prompt.
+            reply: The turn before it, if there is one.
+            chat: Whether to use the model's chat template.
+            preamble: Prompts and replies that come before `text`.
+        """
+        ids: tuple[int, ...] = ()
+        for earlier_prompt, earlier_reply in preamble:
+            ids += self._encode_one_prompt(earlier_prompt, reply, chat)
+            reply = self.encode(earlier_reply)
+            ids += reply
+        return ids + self._encode_one_prompt(text, reply, chat)
+
+    def _encode_one_prompt(self, text: str, reply: Sequence[int] | None, chat: bool) -> tuple[int, ...]:
         if not (chat and (form := self.chat_format)):
             return self.encode(text, reply is None)
         if reply is None:
@@ -137,7 +154,7 @@ class LanguageModel(ABC):
         done: list[Sample] = []
         for turn in turns:
             if turn.text and not turn.ids:
-                prompt_ids = self.encode_prompt(turn.prompt, done[-1].ids if done else None, chat)
+                prompt_ids = self.encode_prompt(turn.prompt, done[-1].ids if done else None, chat, turn.preamble)
                 turn = replace(turn, prompt_ids=prompt_ids, ids=self.encode_line(turn.text, chat))
             done.append(turn)
         return done

@@ -16,9 +16,11 @@ class Reply:
     cut_off: bool
     message: str
     """The whole message as JSON, with fields that only its server knows, such as its reasoning or a signature."""
+    usage: tuple[int, ...] = ()
+    """The tokens that were read and written, if the server said."""
 
 
-def read_reply(choice: Any) -> Reply:
+def read_reply(choice: Any, usage: Any = None) -> Reply:
     """A token may be part of a character, and the tokens may begin before the text, with a space or a thought."""
     text, tokens = _text(choice.message.content), getattr(choice.logprobs, "content", None) or []
     if made := getattr(choice.message, "tool_calls", None):
@@ -34,7 +36,9 @@ def read_reply(choice: Any) -> Reply:
             choices.append(Choice(len(choices), float(token.logprob), None, len(before)))
         offset += len(piece)
     cut_off = choice.finish_reason in ("length", "model_length", "content_filter")
-    return Reply(text, tuple(choices), cut_off, _as_json(choice.message))
+    counts = getattr(usage, "prompt_tokens", None), getattr(usage, "completion_tokens", None)
+    known = tuple(count for count in counts if isinstance(count, int))
+    return Reply(text, tuple(choices), cut_off, _as_json(choice.message), known if len(known) == 2 else ())
 
 
 def _as_json(message: Any) -> str:

@@ -43,6 +43,8 @@ class NeedTokens:
     """Free text also ends where one of these begins, which is not kept."""
     least_alternative: float | None = None
     """With it, the turn records what else a local model might have written with at least this probability."""
+    preamble: tuple[tuple[str, str], ...] = ()
+    """Prompts and replies that come before `prompt`, and that the policy did not write in this context."""
 
 
 @dataclass(frozen=True)

@@ -43,7 +43,9 @@ def sample(
 
 def _write(model: LanguageModel, request: NeedTokens) -> Generator[TokenQuery, list[Draw], Sample | None]:
     history = model.with_ids(request.history, request.chat)
-    prompt_ids = model.encode_prompt(request.prompt, history[-1].ids if history else None, request.chat)
+    prompt_ids = model.encode_prompt(
+        request.prompt, history[-1].ids if history else None, request.chat, request.preamble
+    )
     context = (*itertools.chain.from_iterable(turn.prompt_ids + turn.ids for turn in history), *prompt_ids)
     if len(context) + request.max_tokens >= model.context_limit:
         return None

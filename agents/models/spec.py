@@ -12,6 +12,8 @@ from agents.validation import parse
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 DEFAULT_REVISION = "12fd25f77366fa6b3b4b768ec3050bf629380bac"
+TEST_BED = "test-bed"
+"""A tiny model that comes with the app, for comparing methods quickly."""
 STARTER = "starter"
 """The one for games."""
 STAY_STARTER = "starter-stays"
@@ -30,6 +32,13 @@ CONTEXT_FORM = ("briefing", "window", "pointing", "tool_calls", "stays")
 
 def adapter_folder(adapter: str) -> Path:
     return ASSETS / adapter if adapter in STARTERS else Path(adapter)
+
+
+def model_folder(model: str) -> Path | None:
+    """Return the folder that a model's name stands for, or None if it is a name on the Hub."""
+    if model == TEST_BED:
+        return ASSETS / TEST_BED
+    return Path(model) if Path(model).is_dir() else None
 
 
 def resolve(
@@ -73,6 +82,8 @@ def resolve(
 
 def usual_settings(spec: ModelSpec | None) -> AgentSettings:
     """Return the context form that an adapter was trained with. A model with no adapter is briefed."""
+    if spec and spec.model == TEST_BED and not spec.adapter:  # It has been taught without a briefing.
+        return AgentSettings()
     if not (spec and spec.adapter):
         return AgentSettings(briefing=spec is not None, pointing=spec is not None)
     _, note = _read_adapter(adapter_folder(spec.adapter))

@@ -15,14 +15,19 @@ COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#7
 _DASHES = ("solid", "dashed", "dashdot", "dotted")
 
 
-def export(results: Results, target: Path) -> Path:
-    if (suffix := target.suffix.lower()) not in (*TABLES, *FIGURES):
+def export(results: Results, target: Path, by_seed: bool = False) -> Path:
+    """Write a table or a figure. With `by_seed`, the table is a CSV that has a row for each run."""
+    suffix = target.suffix.lower()
+    require(suffix == ".csv" or not by_seed, "The table with a row for each seed is a CSV. End its name with .csv.")
+    if suffix not in (*TABLES, *FIGURES):
         raise UserError(f"End the file's name with one of {', '.join([*TABLES, *FIGURES])}.")
     require(not target.exists(), f"{target} exists already. Name a new file.")
     require(any(variant.seeds for variant in results.variants), "No run of this sweep has finished yet.")
     with writing(target):
         target.parent.mkdir(parents=True, exist_ok=True)
-        if suffix in TABLES:
+        if by_seed:
+            target.write_text(tables.as_csv_by_seed(results), encoding="utf-8")
+        elif suffix in TABLES:
             target.write_text(TABLES[suffix](results), encoding="utf-8")
         else:
             _draw(results, target)

@@ -75,6 +75,23 @@ def plan_variants(
     return variants
 
 
+def labelled(variants: Sequence[Variant], labels: Sequence[str]) -> list[Variant]:
+    """Return the variants with the user's names for them, if any were given."""
+    if not labels:
+        return list(variants)
+    names = checked_labels(labels, len(variants))
+    return [replace(variant, name=name) for variant, name in zip(variants, names, strict=True)]
+
+
+def checked_labels(labels: Sequence[str], variants: int) -> list[str]:
+    """Return the labels without stray spaces. Raise a UserError unless they tell that many variants apart."""
+    names = [" ".join(label.split()) for label in labels]
+    require(len(names) == variants, f"Give one label for each variant, in order: that is {variants}, not {len(names)}.")
+    require(all(names), "A label cannot be empty.")
+    require(len(set(names)) == len(names), "Each variant needs a label of its own.")
+    return names
+
+
 def start_of(settings: Settings) -> dict[str, Any]:
     """Equal for runs that are alike until their own training begins: the first evaluation, and any warm start."""
     kept = {name: value for name, value in asdict(settings).items() if name not in _AFTER_THE_START}

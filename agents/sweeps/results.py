@@ -31,6 +31,23 @@ class Band:
 
 
 @dataclass(frozen=True)
+class SeedResult:
+    """The figures of one finished run. They mean what those of `VariantResult` do."""
+
+    seed: int
+    run: str
+    """The name of its folder."""
+    before: float | None
+    after: float
+    area: float | None
+    spent: float
+    episodes: int
+    """How many held-out tasks it played."""
+    pass_k: tuple[float, ...]
+    versions: list[dict[str, str]]
+
+
+@dataclass(frozen=True)
 class VariantResult:
     name: str
     seeds: int
@@ -47,6 +64,9 @@ class VariantResult:
     curve: Band | None = None
     learnt_nothing: dict[int, str] = field(default_factory=dict)
     """The reason, by seed, for each finished run in which LOOP did not change the weights."""
+    pass_k: list[OverSeeds] = field(default_factory=list)
+    """pass^1, pass^2 and so on after training, if each held-out task was tried several times."""
+    by_seed: list[SeedResult] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -60,12 +80,17 @@ class Results:
     variants: list[VariantResult]
     missing_runs: int
     """How many runs were deleted and left no result."""
+    comparisons: int
+    """How many variants are compared with the baseline. The intervals of the differences are corrected for that."""
+    mixed_versions: list[str]
+    """What was not the same throughout the runs of some variant or seed, such as "code" or "torch"."""
 
 
 @dataclass(frozen=True)
 class FinishedRun:
     """Its held-out figures, and its curve as `x` and `y`."""
 
+    run: Run
     before: float | None
     """None for a run that made its warm start itself, as one that is started by hand may."""
     after: float
@@ -74,6 +99,7 @@ class FinishedRun:
     x: list[float]
     y: list[float]
     unchanged: NoLearning | None
+    pass_k: tuple[float, ...]
 
     def at(self, x: float) -> float:
         """The curve's height, read off between its points."""
@@ -110,12 +136,31 @@ def summarise(
     found = {variant.name: finished(variant) for variant in variants}
     end = min((max(run.x, default=0.0) for runs in found.values() for run in runs.values()), default=0.0)
     limits = _limits(list(ended.values()), measure)
-    rows = [
-        _variant(name, runs, {} if name == baseline else found[baseline], end, limits) for name, runs in found.items()
-    ]
+    comparisons = max(1, len(variants) - 1)
+    rows = []
+    for name, runs in found.items():
+        rows.append(_variant(name, runs, {} if name == baseline else found[baseline], end, limits, comparisons))
     same_tasks = len(tested) <= len({member.seed for member in ended})
     missing = sum(member not in ended and not sweep.run(member) for member in sweep.members())
-    return Results(baseline, measure, against, "validation" if validated else "training", same_tasks, rows, missing)
+    curve_tasks: Literal["validation", "training"] = "validation" if validated else "training"
+    return Results(baseline, measure, against, curve_tasks, same_tasks, rows, missing, comparisons, _mixed(rows))
+
+
+def _mixed(variants: Sequence[VariantResult]) -> list[str]:
+    """Return the names of the versions that differ between runs, other than those that the sweep varies."""
+    mixed: set[str] = set()
+    everywhere = []
+    for variant in variants:
+        records = [record for each in variant.by_seed for record in each.versions]
+        mixed |= _differing(records)
+        everywhere += records
+    mixed |= _differing(everywhere) - {"model", "adapter", "world", "data"}
+    return sorted(mixed - {"commit"})  # The checksum of the code says whether a commit has changed anything.
+
+
+def _differing(records: Sequence[Mapping[str, str]]) -> set[str]:
+    names = {name for record in records for name in record}
+    return {name for name in names if len({record.get(name) for record in records}) > 1}
 
 
 def _limits(runs: Sequence[Run], measure: Measure) -> Limits:
@@ -145,7 +190,7 @@ def read_run(run: Run, start: Run, measure: Measure, against: Axis, validated: b
     assert after
     first, last = getattr(before, _HELD_OUT[measure]) if before else None, getattr(after, _HELD_OUT[measure])
     x, y = [x for x, _ in points], [y for _, y in points]
-    return FinishedRun(first, last, after.episodes, spent[-1], x, y, no_learning(run))
+    return FinishedRun(run, first, last, after.episodes, spent[-1], x, y, no_learning(run), after.pass_k)
 
 
 def _cost(row: Mapping[str, Any], against: Axis) -> float:
@@ -156,7 +201,12 @@ def _cost(row: Mapping[str, Any], against: Axis) -> float:
 
 
 def _variant(
-    name: str, runs: Mapping[int, FinishedRun], baseline: Mapping[int, FinishedRun], end: float, limits: Limits
+    name: str,
+    runs: Mapping[int, FinishedRun],
+    baseline: Mapping[int, FinishedRun],
+    end: float,
+    limits: Limits,
+    comparisons: int,
 ) -> VariantResult:
     if not runs:
         return VariantResult(name, 0)
@@ -169,11 +219,12 @@ def _variant(
     def difference(differences: Sequence[float]) -> Difference | None:
         if not differences:
             return None
-        found = paired(differences, resolution, limits)
+        found = paired(differences, resolution, limits, comparisons)
         if all(run.unchanged and other.unchanged for run, other in pairs):
             return replace(found, seeds_needed=None)  # More seeds of runs that do not train would show nothing.
         return found
 
+    chances_by_k = zip(*(run.pass_k for run in runs.values()), strict=True)
     return VariantResult(
         name,
         len(runs),
@@ -185,6 +236,22 @@ def _variant(
         spent=fmean(run.spent for run in runs.values()),
         curve=_band(list(runs.values()), resolution, limits) if end else None,
         learnt_nothing={seed: str(run.unchanged) for seed, run in runs.items() if run.unchanged},
+        pass_k=[over_seeds(chances, resolution, (0.0, 1.0)) for chances in chances_by_k],
+        by_seed=[_seed_result(seed, run, end) for seed, run in runs.items()],
+    )
+
+
+def _seed_result(seed: int, finished: FinishedRun, end: float) -> SeedResult:
+    return SeedResult(
+        seed=seed,
+        run=finished.run.folder.name,
+        before=finished.before,
+        after=finished.after,
+        area=finished.area(end) if end else None,
+        spent=finished.spent,
+        episodes=finished.episodes,
+        pass_k=finished.pass_k,
+        versions=finished.run.versions(),
     )
 
 

@@ -38,31 +38,40 @@ class Difference(OverSeeds):
     """Where it cannot tell: how many would show a difference of this size four times in five. None if too many."""
 
 
-def over_seeds(values: Sequence[float], resolution: float = 0.0, limits: Limits = NO_LIMITS) -> OverSeeds:
+def over_seeds(
+    values: Sequence[float], resolution: float = 0.0, limits: Limits = NO_LIMITS, comparisons: int = 1
+) -> OverSeeds:
     """Return the mean with Student's interval.
 
     Args:
         values: One for each seed.
         resolution: The least standard deviation to assume, or seeds that happen to agree would settle anything.
         limits: Where the interval is cut. That leaves out only impossible values, so its coverage is unchanged.
+        comparisons: How many such intervals must all hold together 95 times in 100 (Bonferroni's correction).
     """
     mean, count = fmean(values), len(values)
     if count < 2:
         return OverSeeds(mean, None, count, None, None, cut=False)
-    half = student_quantile(0.975, count) * max(stdev(values), resolution) / math.sqrt(count)
+    half = _critical_value(count, comparisons) * max(stdev(values), resolution) / math.sqrt(count)
     low = max(mean - half, min(limits[0], mean))
     high = min(mean + half, max(limits[1], mean))
     cut = (low, high) != (mean - half, mean + half)
     return OverSeeds(mean, max(mean - low, high - mean), count, low, high, cut)
 
 
-def paired(differences: Sequence[float], resolution: float, limits: Limits = NO_LIMITS) -> Difference:
+def _critical_value(seeds: int, comparisons: int) -> float:
+    return student_quantile(1 - 0.025 / comparisons, seeds)
+
+
+def paired(
+    differences: Sequence[float], resolution: float, limits: Limits = NO_LIMITS, comparisons: int = 1
+) -> Difference:
     """Return the mean difference, as `over_seeds` does, with a verdict. `limits` are those of the two sides.
 
     The differences 0.1, 0.2 and 0.3 give 0.2 ± 0.248, which cannot tell; 5 seeds would.
     """
     span = limits[1] - limits[0]
-    found = over_seeds(differences, resolution, (-span, span))
+    found = over_seeds(differences, resolution, (-span, span), comparisons)
     verdict, seeds_needed = "cannot tell", None
     if found.low is not None and found.high is not None:
         if found.low > 0:
@@ -70,13 +79,13 @@ def paired(differences: Sequence[float], resolution: float, limits: Limits = NO_
         elif found.high < 0:
             verdict = "worse"
         else:
-            seeds_needed = _seeds_needed(found, max(stdev(differences), resolution))
+            seeds_needed = _seeds_needed(found, max(stdev(differences), resolution), comparisons)
     return Difference(**asdict(found), verdict=verdict, seeds_needed=seeds_needed)
 
 
-def _seeds_needed(found: OverSeeds, spread: float) -> int | None:
+def _seeds_needed(found: OverSeeds, spread: float, comparisons: int) -> int | None:
     for seeds in range(found.seeds + 1, _MOST_SEEDS + 1):
-        quantiles = student_quantile(0.975, seeds) + student_quantile(_POWER, seeds)
+        quantiles = _critical_value(seeds, comparisons) + student_quantile(_POWER, seeds)
         if quantiles * spread / math.sqrt(seeds) < abs(found.mean):
             return seeds
     return None

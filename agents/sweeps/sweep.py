@@ -4,7 +4,7 @@ import json
 import shutil
 import time
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -13,13 +13,14 @@ from filelock import FileLock, Timeout
 
 from agents.errors import UserError, require
 from agents.files import check_format, read_json, write_atomically, writing
+from agents.sweeps.plan import checked_labels
 from agents.training.run import Run, State, Status, active_runs, runs_in
 from agents.validation import parse
 
 SWEEP_FORMAT = 1
 SWEEP_FILE = "sweep.json"
 _START_SECONDS = 30
-_RESULT_FILES = ("status.json", "metrics.jsonl", "before.json", "after.json", "name", "settings.json")
+_RESULT_FILES = ("status.json", "metrics.jsonl", "before.json", "after.json", "versions.json", "name", "settings.json")
 """A folder is a run once it has settings.json, so that is copied last."""
 
 
@@ -59,15 +60,30 @@ class Sweep:
 
     @classmethod
     def create(cls, folder: Path, variants: Sequence[StoredVariant], baseline: str, at_once: int) -> Self:
-        """Its runs have been made. Each start is a copy of the first run that has it."""
+        """Make the folder of a sweep whose runs have been made."""
         with writing(folder):
             folder.mkdir(parents=True)
-            for member in (member for variant in variants for member in variant.members):
-                if not (start := folder / "starts" / str(member.start)).exists():
-                    shutil.copytree(folder.parent.parent / "runs" / member.folder, start)
-            record = {"format": SWEEP_FORMAT} | asdict(_Record(list(variants), baseline, at_once))
-            write_atomically(folder / SWEEP_FILE, json.dumps(record, indent=2, default=str))
+        _save(folder, _Record(list(variants), baseline, at_once))
         return cls(folder)
+
+    def relabel(self, labels: Sequence[str]) -> None:
+        """Give the variants these names, in their order."""
+        record = self.record
+        names = checked_labels(labels, len(record.variants))
+        baseline = names[[variant.name for variant in record.variants].index(record.baseline)]
+        variants = [replace(variant, name=name) for variant, name in zip(record.variants, names, strict=True)]
+        self._replace_record(replace(record, variants=variants, baseline=baseline))
+
+    def add_members(self, members: Sequence[Sequence[Member]]) -> None:
+        """Take in runs that have been made. `members` has a list for each variant."""
+        variants = []
+        for variant, added in zip(self.record.variants, members, strict=True):
+            variants.append(replace(variant, members=[*variant.members, *added]))
+        self._replace_record(replace(self.record, variants=variants))
+
+    def _replace_record(self, record: _Record) -> None:
+        _save(self.folder, record)
+        del self.record  # It is read again when it is next needed.
 
     @cached_property
     def record(self) -> _Record:
@@ -192,6 +208,18 @@ class Sweep:
 
     def stop_requested(self) -> bool:
         return self._stop.exists()
+
+
+def _save(folder: Path, record: _Record) -> None:
+    """Write a sweep's record, and make the starts that it lacks. Each is a copy of the first run that has it."""
+    with writing(folder):
+        for variant in record.variants:
+            for member in variant.members:
+                start = folder / "starts" / str(member.start)
+                if not start.exists():
+                    shutil.copytree(folder.parent.parent / "runs" / member.folder, start)
+        stored = {"format": SWEEP_FORMAT} | asdict(record)
+        write_atomically(folder / SWEEP_FILE, json.dumps(stored, indent=2, default=str))
 
 
 def sweeps_in(folder: Path) -> list[Sweep]:

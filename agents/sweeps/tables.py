@@ -4,6 +4,8 @@ import csv
 import io
 import re
 from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
 
 from agents.sweeps.results import Results, VariantResult
 from agents.sweeps.statistics import Difference, OverSeeds
@@ -17,19 +19,29 @@ def cells(results: Results) -> list[list[str]]:
     """The header, and a row for each variant. Success is in percent, and its differences in points."""
     unit = ", %" if results.measure == "success" else ""
     header = ["Variant", "Seeds", f"Before{unit}", f"After{unit}", "Difference", f"Area{unit}", "Difference"]
-    rows = [
-        [
-            each.name,
-            str(each.seeds),
-            *(
-                _figure(figure, results)
-                for figure in (each.before, each.after, each.after_difference, each.area, each.area_difference)
-            ),
-            f"{each.spent:,.{int(results.against == 'minutes')}f}" if each.seeds else "",
-        ]
-        for each in results.variants
-    ]
-    return [[*header, results.against.capitalize()], *rows]
+    header.append(results.against.capitalize())
+    tries = _tries(results)
+    if tries:
+        header.append(f"pass^{tries}, %")
+    digits = 1 if results.against == "minutes" else 0
+    rows = [header]
+    for variant in results.variants:
+        row = [variant.name, str(variant.seeds)]
+        row += [_figure(getattr(variant, column), results) for column in _FIGURES]
+        row.append(f"{variant.spent:,.{digits}f}" if variant.seeds else "")
+        if tries:
+            row.append(_figure(_pass(variant, tries), replace(results, measure="success")))
+        rows.append(row)
+    return rows
+
+
+def _tries(results: Results) -> int:
+    """Return the largest k for which the sweep has pass^k, or 0."""
+    return max(len(variant.pass_k) for variant in results.variants)
+
+
+def _pass(variant: VariantResult, k: int) -> OverSeeds | None:
+    return variant.pass_k[k - 1] if k <= len(variant.pass_k) else None
 
 
 def _figure(figure: OverSeeds | None, results: Results) -> str:
@@ -57,6 +69,15 @@ def caption(results: Results) -> str:
         "Intervals are Student's 95% over seeds. One in brackets is cut to the values that are possible.",
         f"Differences are from {results.baseline}, paired by seed.",
     ]
+    if results.comparisons > 1:
+        sentences.append(
+            f"The {results.comparisons} differences of a column are corrected for their number (Bonferroni), so that "
+            "95% is the chance that all of their intervals hold."
+        )
+    if tries := _tries(results):
+        sentences.append(f"pass^{tries} is the share of held-out tasks that were won in all {tries} tries.")
+    if results.mixed_versions:
+        sentences.append(f"The runs did not all have the same version of: {', '.join(results.mixed_versions)}.")
     if not results.same_tasks:
         sentences.append("The variants were tested on different tasks, so a difference may be one of difficulty.")
     if results.missing_runs:
@@ -134,16 +155,45 @@ def as_latex(results: Results) -> str:
 
 def as_csv(results: Results) -> str:
     """Nothing is rounded. Each figure's 95% interval goes from its `low` to its `high`."""
-    rows = [_csv_row(variant, results) for variant in results.variants]
-    writer = csv.DictWriter(text := io.StringIO(), list(rows[0]), lineterminator="\n")
+    return _csv([_csv_row(variant, results) for variant in results.variants])
+
+
+def as_csv_by_seed(results: Results) -> str:
+    """Return a row for each finished run, with its figures and the versions that it trained with."""
+    rows = []
+    for variant in results.variants:
+        for each in variant.by_seed:
+            row: dict[str, object] = {"variant": variant.name, "seed": each.seed, "measure": results.measure}
+            row |= {"before": each.before, "after": each.after, "area": each.area, results.against: each.spent}
+            row |= {"held_out_tasks": each.episodes, "learnt_nothing": each.seed in variant.learnt_nothing}
+            row |= {f"pass^{k}": chance for k, chance in enumerate(each.pass_k, 1)}
+            row["run"] = each.run
+            for name in dict.fromkeys(name for record in each.versions for name in record):
+                used = dict.fromkeys(record[name] for record in each.versions if name in record)
+                row[f"{name}_version"] = ", then ".join(used)
+            rows.append(row)
+    return _csv(rows)
+
+
+def _csv(rows: Sequence[dict[str, object]]) -> str:
+    columns = dict.fromkeys(column for row in rows for column in row)
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(columns), lineterminator="\n")
     writer.writeheader()
-    writer.writerows(rows)
+    for row in rows:
+        writer.writerow({column: _as_plain_cell(value) for column, value in row.items()})
     return text.getvalue()
 
 
+def _as_plain_cell(value: object) -> object:
+    """Keep a spreadsheet from taking a text for a formula."""
+    if isinstance(value, str) and value.startswith(("=", "+", "-", "@")):
+        return f"'{value}"
+    return value
+
+
 def _csv_row(variant: VariantResult, results: Results) -> dict[str, object]:
-    name = f"'{variant.name}" if variant.name.startswith(("=", "+", "-", "@")) else variant.name  # Or it is a formula.
-    row: dict[str, object] = {"variant": name, "seeds": variant.seeds, "measure": results.measure}
+    row: dict[str, object] = {"variant": variant.name, "seeds": variant.seeds, "measure": results.measure}
     for column in _FIGURES:
         figure = getattr(variant, column)
         parts = ("margin", "verdict", "seeds_needed") if column.endswith("difference") else ("margin",)
@@ -153,4 +203,6 @@ def _csv_row(variant: VariantResult, results: Results) -> dict[str, object]:
         row |= {f"{column}_{end}": getattr(getattr(variant, column), end, None) for end in ("low", "high")}
     row["seeds_that_learnt_nothing"] = len(variant.learnt_nothing)
     row["why_nothing_was_learnt"] = " ".join(dict.fromkeys(variant.learnt_nothing.values()))
+    for k, chance in enumerate(variant.pass_k, 1):
+        row |= {f"pass^{k}": chance.mean, f"pass^{k}_low": chance.low, f"pass^{k}_high": chance.high}
     return row

@@ -31,6 +31,8 @@ class Demonstration:
     turns: list[Sample]
     labels: list[dict[str, float]]
     """For each turn, the lines that the expert would write, with their probabilities. Empty to teach nothing."""
+    whole_replies: bool = False
+    """Whether the turns are replies to a user's agent, which nothing ends but the end of the turn."""
 
 
 def _begin(world: World, form: AgentSettings, rng: Random) -> Executor:

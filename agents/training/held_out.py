@@ -1,16 +1,21 @@
 """A run's evaluations, shared out among its processes."""
 
+import functools
+from dataclasses import replace
+
 from agents.agile.players import ModelPlayer
 from agents.episode import Episode
 from agents.evaluation.harness import Agent, play_tasks
-from agents.evaluation.scores import Result, Summary, summarise
+from agents.evaluation.scores import Result, Summary, pass_k, summarise
 from agents.models.embedder import Embedder
 from agents.training.learner import Learner
 
 _EXAMPLES = 8
 
 
-def evaluate(learner: Learner, split: str, episodes: int, embedder: Embedder | None) -> tuple[Summary, list[Episode]]:
+def evaluate(
+    learner: Learner, split: str, episodes: int, embedder: Embedder | None, tries: int = 1
+) -> tuple[Summary, list[Episode]]:
     """Return the scores on a held-out split, and this process's first few episodes, to show how the agent behaves."""
     settings = learner.settings
     source = settings.task_spec(held_out=True).source()
@@ -25,13 +30,16 @@ def evaluate(learner: Learner, split: str, episodes: int, embedder: Embedder | N
 
     def keep(episode: Episode) -> None:
         if len(examples) < _EXAMPLES:
-            examples[episode.task.id] = episode
+            examples.setdefault(episode.task.id, episode)
 
-    def play() -> list[Result]:
+    def play(number: int) -> list[Result]:
         player = ModelPlayer(learner.model, learner.check_stop)
         at_once = learner.limits.side_by_side
         agent = Agent(player, settings.agent, (), embedder, settings.seed, settings.spare_steps, at_once)
-        return play_tasks(source, mine, agent, keep=keep) if mine else []
+        return play_tasks(source, mine, agent.for_try(number), keep=keep) if mine else []
 
-    results = learner.processes.gather(lambda: learner.playing(play))
-    return summarise(results, settings.agent), list(examples.values())
+    def gather_try(number: int) -> list[Result]:
+        return learner.processes.gather(lambda: learner.playing(functools.partial(play, number)))
+
+    played = [gather_try(number) for number in range(tries)]
+    return replace(summarise(played[0], settings.agent), pass_k=pass_k(played)), list(examples.values())

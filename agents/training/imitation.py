@@ -28,6 +28,7 @@ from agents.training.demonstrations import Demonstration, corrected, demonstrate
 from agents.training.hindsight import SimulatedMemory, demonstrate_in_hindsight
 from agents.training.learner import Learner, batches
 from agents.training.own_play import read_demonstrations
+from agents.training.stronger_model import StrongerModel
 from agents.training.task_schedule import TaskSchedule
 from agents.worlds.protocol import TaskSource, World
 
@@ -68,7 +69,7 @@ def encode(model: LanguageModel, demonstration: Demonstration, chat: bool, ends_
         ends_turn: Whether the token that ends a chat turn is taught too, as native tool calls need.
     """
     end: tuple[int, ...] = ()
-    if chat and ends_turn and model.chat_format:
+    if chat and (ends_turn or demonstration.whole_replies) and model.chat_format:
         end = tuple(token for token in model.chat_format.between[:1] if token in model.end_ids)
     examples, labels = [], iter(demonstration.labels)
     for turns in segments(demonstration.turns):
@@ -76,7 +77,7 @@ def encode(model: LanguageModel, demonstration: Demonstration, chat: bool, ends_
         targets: dict[int, dict[int, float]] = {}
         reply = None
         for turn, label in zip(turns, labels, strict=False):
-            ids += model.encode_prompt(turn.prompt, reply, chat)
+            ids += model.encode_prompt(turn.prompt, reply, chat, turn.preamble)
             reply = model.encode_line(turn.text, chat) + end
             if lines := {model.encode_line(text, chat) + end: share for text, share in label.items()}:
                 targets |= dict(enumerate(token_targets(reply, lines), len(ids) - 1))
@@ -118,6 +119,9 @@ class Imitation:
         self._embedder = embedder = SentenceEmbedder()
         self._memories = [SimulatedMemory(each, embedder) for each, _ in sources]
         self._own = read_demonstrations(Path(settings.demonstrations)) if settings.demonstrations else []
+        self._stronger = None
+        if settings.teacher_url:
+            self._stronger = StrongerModel(settings, learner.check_stop)
 
     def iterate(self, iteration: int) -> dict[str, Any]:
         """Train on one iteration's new demonstrations, and return its metrics."""
@@ -138,18 +142,18 @@ class Imitation:
             norms.append(learner.step(settings.learning_rate * share_of_rate))
             if not math.isfinite(norms[-1]):
                 raise UserError("The gradient is no longer finite. Start again with a lower learning_rate.")
-        return {"loss": loss / _taught(demonstrations), "tokens": tokens, "gradient_norm": fmean(norms)}
+        metrics = {"loss": loss / _taught(demonstrations), "tokens": tokens, "gradient_norm": fmean(norms)}
+        return metrics | (self._stronger.metrics() if self._stronger else {})
 
     def _demonstrations(self, iteration: int, rng: Random) -> list[Demonstration]:
         """Return an iteration's demonstrations, shuffled: from hindsight, the expert, DAgger, memory and the user."""
         settings = self._settings
-        worlds, in_hindsight, distilled = [], [], []
-        for schedule, memory in zip(self._schedules, self._memories, strict=True):
-            if settings.teacher == "memory" and schedule is self._schedules[0]:
-                from agents.training.distillation import taught_by_memory  # Other runs need no readers of files.
-
-                distilled = taught_by_memory(self._learner, schedule.worlds(iteration), self._embedder)
-                continue
+        worlds, in_hindsight = [], []
+        by_a_model = self._by_a_model(iteration)
+        scripted_sources = list(zip(self._schedules, self._memories, strict=True))
+        if by_a_model is not None:  # The expert then plays only the worlds that are rehearsed.
+            del scripted_sources[0]
+        for schedule, memory in scripted_sources:
             for world in schedule.worlds(iteration):
                 if settings.agent.pointing and (hindsight := world.teaching.hindsight):
                     in_hindsight.append(demonstrate_in_hindsight(world, hindsight, memory, settings.agent, rng))
@@ -162,13 +166,23 @@ class Imitation:
         for world in scripted:
             other_costs = rng.sample(settings.vary.advice_cost, settings.vary.contrasts)
             others.append(demonstrate(world, self._form_for(world), rng, settings.ask_at_random, other_costs))
-        others += self._corrected(self_played, iteration) + distilled + self._own
+        others += self._corrected(self_played, iteration) + (by_a_model or []) + self._own
         runs = [[demonstration] for demonstration in others]
         # Neighbours that begin alike stay together, since a pass computes their first line once.
         for _, alike in itertools.groupby(in_hindsight, lambda each: each.turns[0].prompt.partition("\n")[0]):
             runs.append(list(alike))
         rng.shuffle(runs)
         return list(itertools.chain.from_iterable(runs))
+
+    def _by_a_model(self, iteration: int) -> list[Demonstration] | None:
+        """Return the demonstrations of the run's own world if its teacher is a model, and None if it is the expert."""
+        if self._stronger:
+            return self._stronger.demonstrations(self._schedules[0].worlds(iteration))
+        if self._settings.teacher == "memory":
+            from agents.training.distillation import taught_by_memory  # Other runs need no readers of files.
+
+            return taught_by_memory(self._learner, self._schedules[0].worlds(iteration), self._embedder)
+        return None
 
     def _form_for(self, world: World) -> AgentSettings:
         """Return the agent's settings with the cost and the step limit that this task has drawn."""

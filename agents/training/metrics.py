@@ -107,18 +107,9 @@ def _valid_moves(episode: Episode) -> list[bool]:
     commands = episode.admissible
     for step in episode.moves:
         if step.sample and commands:
-            pointed = bool(step.reply)  # The step then has the answer in full, and not the command that was listed.
-            valid.append(pointed or any(_is_command(step.action, command) for command in commands))
+            valid.append(step.is_among(commands))
         commands = step.admissible
     return valid
-
-
-def _is_command(action: str, command: str) -> bool:
-    """Return whether the action is this valid command. One that ends in ":" or "[" may be followed by any text."""
-    action, command = action.strip().lower(), command.lower()
-    if command.endswith((":", "[")):
-        return action.startswith(command)
-    return action == command
 
 
 def update_metrics(

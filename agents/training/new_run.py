@@ -11,6 +11,7 @@ from agents.registry import absolute_name
 from agents.training.credit import CreditRule
 from agents.training.own_play import read_demonstrations
 from agents.training.settings import OWN_FILES, Settings, WarmStart
+from agents.worlds.tools.scoring import with_absolute_scores
 
 FIRST_ADAPTER = "files/adapter"
 """Where a run's folder has its copy of the adapter that it started from."""
@@ -35,7 +36,7 @@ def validate(settings: Settings) -> Settings:
         read_demonstrations(Path(settings.demonstrations))
     elif not (settings.tasks or settings.rehearse):
         raise UserError("With tasks = 0 there is nothing to imitate. Choose episodes of your own.")
-    if spec.adapter and settings.ask_at_random is None and not settings.warm_start.always:
+    if spec.adapter and settings.ask_at_random is None and not (settings.warm_start.always or settings.teacher_url):
         settings = replace(settings, warm_start=WarmStart())  # An adapter has had its warm start.
     return replace(settings, model=spec.model, adapter=spec.adapter or "none", world=absolute_name(settings.world))
 
@@ -57,6 +58,7 @@ def _with_absolute_paths(settings: Settings) -> Settings:
         return str(Path(path).expanduser().resolve())
 
     settings = settings.with_each(("data", *OWN_FILES), absolute).with_function_names(absolute_name)
+    settings = replace(settings, where=with_absolute_scores(settings.where))
     rehearse = []
     for other in settings.rehearse:
         if other.data:

@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from agents.credit.advantages import MEASURED, STEP_LEVEL, STEP_LEVEL_GAMMA
+from agents.credit.advantages import FEEDBACK, MEASURED, STEP_LEVEL, STEP_LEVEL_GAMMA
 from agents.credit.efca import Efca
 from agents.errors import UserError, unknown
 from agents.files import ASSETS, read_options, read_text, within_limits
@@ -99,7 +99,7 @@ def _usual_values(settings: Settings) -> dict[str, Any]:
     """Return the defaults that depend on other settings: on the method, the world and the adapter."""
     agent: dict[str, Any] = {"advice_cost": listing_of(settings.world).advice_cost}
     usual: dict[str, Any] = {"agent": agent}
-    if settings.advantage.method in (*STEP_LEVEL, MEASURED):
+    if settings.advantage.method in (*STEP_LEVEL, MEASURED, FEEDBACK):
         usual["efca"] = {"gamma": STEP_LEVEL_GAMMA}
     with contextlib.suppress(UserError):  # A wrong adapter is reported when the run is made.
         if (spec := settings.weights()).adapter:

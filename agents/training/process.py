@@ -17,8 +17,9 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from agents.errors import UserError
-from agents.models.spec import resolve
+from agents.models.spec import model_folder, resolve
 from agents.training.run import Run, StopRequested, runs_in
+from agents.training.versions import current_versions
 
 _POLL_SECONDS = 0.3
 
@@ -74,6 +75,7 @@ def run_training(run: Run, queue: bool = True, only_start: bool = False) -> None
             if queue:
                 held.enter_context(_holding_device(run))
             waiting = False
+            run.record_versions(current_versions(run.pinned_settings()))
             _train(run, report, only_start)
             run.set_status("finished")
         except (StopRequested, KeyboardInterrupt) as stop:
@@ -98,7 +100,7 @@ def _download(run: Run) -> None:
     """Fetch the base model, and note its commit. A thread does it, so that a stop is heard meanwhile."""
     settings = run.pinned_settings()
     spec = resolve(settings.model, settings.adapter)
-    if Path(spec.model).is_dir():
+    if model_folder(spec.model):
         return
     from agents.models.hub import fetch
 

@@ -103,6 +103,20 @@ class Run:
                 raise
         return cls(folder)
 
+    def with_seed(self, folder: Path, seed: int) -> Self:
+        """Make a run that has not begun, and that has this one's settings, copies of files and model, but this seed."""
+        record = self._checked_record()
+        record["settings"]["seed"] = seed
+        with writing(folder):
+            folder.mkdir(parents=True)
+            if (self.folder / "files").exists():
+                shutil.copytree(self.folder / "files", folder / "files")
+            if (self.folder / "revision").exists():
+                shutil.copyfile(self.folder / "revision", folder / "revision")
+            _write_status(folder, "stopped", "It has not been started")
+            write_atomically(folder / "settings.json", json.dumps(record, indent=2))
+        return type(self)(folder)
+
     @property
     def name(self) -> str:
         """The name that the user gave the run, or else the name of its folder."""
@@ -156,6 +170,16 @@ class Run:
     def pin_revision(self, revision: str) -> None:
         """Record the base model's commit, so that the run resumes with the same weights."""
         write_atomically(self.folder / "revision", revision)
+
+    def versions(self) -> list[dict[str, str]]:
+        """Return what the run has trained with. There are several records if it went on after something changed."""
+        file = self.folder / "versions.json"
+        return list(read_json(file)["versions"]) if file.exists() else []
+
+    def record_versions(self, versions: dict[str, str]) -> None:
+        earlier = self.versions()
+        if versions not in earlier:
+            write_atomically(self.folder / "versions.json", json.dumps({"versions": [*earlier, versions]}, indent=2))
 
     def lock(self) -> FileLock:
         """Return the lock that the trainer holds while it lives. The system releases it however the trainer dies."""
@@ -336,7 +360,7 @@ def active_runs(workspace: Path) -> list[Run]:
 
 
 def _json_lines(records: Sequence[Episode | GroupRecord]) -> str:
-    return "".join(json.dumps(asdict(each)) + "\n" for each in records)
+    return "".join(json.dumps(each, default=vars) + "\n" for each in records)  # `asdict` takes many times as long.
 
 
 def _write_status(folder: Path, state: State, detail: str = "") -> None:

@@ -10,6 +10,7 @@ from agents.credit.advantages import ESTIMATORS, MEASURED, AdvantageSettings
 from agents.credit.efca import Efca
 from agents.episode import MAX_STEPS, AgentSettings, Device, ModelSpec, Quantization
 from agents.errors import require
+from agents.models.endpoint import check_url
 from agents.registry import Kind
 from agents.specs import AgentSpec, TaskSpec
 from agents.worlds import DEFAULT_WORLD, listing_of
@@ -66,6 +67,8 @@ class EvalSettings:
     split: str = "test"
     """Played before and after training."""
     episodes: int = 64
+    tries: int = 1
+    """How many times each of those tasks is played. More than one gives pass^k."""
     where: dict[str, str] = field(default_factory=dict)
     """Filters that replace those of training."""
     every: int = 0
@@ -75,6 +78,7 @@ class EvalSettings:
 
     def __post_init__(self) -> None:
         require(min(self.episodes, self.during_episodes) >= 1, "An evaluation needs at least 1 episode.")
+        require(self.tries >= 1, "eval.tries must be at least 1.")
         require(self.every >= 0, "eval.every cannot be negative.")
         require(not {self.split, self.during_split} & {"train", "all"}, "An evaluation's split must be held out.")
 
@@ -167,6 +171,9 @@ class Settings:
     """Who is imitated: the world's script, or the model itself with `memories` in its context."""
     memories: str | None = None
     """For that teacher, an exported memory bank."""
+    teacher_url: str | None = None
+    teacher_model: str | None = None
+    """With these two, the wins of this model on that endpoint are imitated, and not the world's script."""
     self_play: float = 0.0
     """The share of imitation's games that the model plays, with the expert saying what it should have done (DAgger)."""
     ask_at_random: float | None = None
@@ -209,6 +216,8 @@ class Settings:
         require(self.spare_steps is None or self.spare_steps >= 0, "spare_steps cannot be negative.")
         require(0 <= self.self_play <= 1, "self_play must be between 0 and 1.")
         require(self.ask_at_random is None or 0 < self.ask_at_random < 1, "ask_at_random must be between 0 and 1.")
+        if self.teacher_url or self.teacher_model:
+            self._check_teacher()
         require(self.agent.style == "agile", "Only the AGILE agent can be trained.")
         if self.method == "loop":
             require(not (self.rehearse or self.demonstrations), "rehearse and demonstrations are for imitation.")
@@ -222,6 +231,14 @@ class Settings:
         else:
             require(not self.warm_start.iterations, "warm_start is for LOOP. This run is all imitation.")
             require(not self.reward, "reward is for LOOP. Imitation has no rewards.")
+
+    def _check_teacher(self) -> None:
+        require(bool(self.teacher_url and self.teacher_model), "Give both teacher_url and teacher_model.")
+        check_url(str(self.teacher_url))
+        require(self.teacher == "expert", "A run has one teacher: an endpoint's model, or its memory.")
+        require(self.processes == 1, "A run that learns from an endpoint has one process.")
+        imitates = self.method == "imitation" or self.warm_start.iterations > 0
+        require(imitates, "A teacher is for imitation. Use `warm-start`, or set warm_start.iterations.")
 
     @property
     def total_iterations(self) -> int:

@@ -158,10 +158,10 @@ class Trainer:
             return
         check = self._settings.eval
         self._report(_EVALUATING[moment])
-        tasks = (check.split, check.episodes)
         if moment == "start":
-            tasks = (check.during_split, check.during_episodes)
-        summary, examples = evaluate(self._learner, *tasks, self._embedder)
+            summary, examples = evaluate(self._learner, check.during_split, check.during_episodes, self._embedder)
+        else:
+            summary, examples = evaluate(self._learner, check.split, check.episodes, self._embedder, check.tries)
         if self._processes.is_main:
             self._run.save_evaluation(moment, summary, examples)
 

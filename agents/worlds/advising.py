@@ -48,6 +48,8 @@ class Advising:
     """How a model that advises is told to answer."""
     tip_for_a_person = ""
     """What a person who advises is told about answering."""
+    user_instruction = ""
+    """In a conversation, what a person who plays the user is told to want."""
     memory_plan: MemoryPlan | None = None
 
     def __init__(self, task: Task) -> None:

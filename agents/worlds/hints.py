@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from random import Random
 
 from agents.episode import Task
-from agents.errors import UserError
+from agents.errors import NoExpert, UserError
 from agents.worlds.advising import SAME_TASK, Advising, MemoryPlan
 
 
@@ -40,9 +40,7 @@ class HintFollower:
     def options(self, admissible: Sequence[str]) -> dict[str, float]:
         hint = self._hint()
         if not hint:
-            raise UserError(
-                f"{self._world} gives no hint here, so it has no expert. Write its `{self._method}` method."
-            )
+            raise NoExpert(f"{self._world} gives no hint here, so it has no expert. Write its `{self._method}` method.")
         if not isinstance(hint, str):
             raise UserError(f"{self._world}'s {self._method} must return one command or None, not {hint!r}.")
         return {hint: 1.0}

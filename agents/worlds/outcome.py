@@ -29,6 +29,8 @@ class Outcome:
     """What the action says to the person whose task this is."""
     sources: tuple[Citation, ...] = ()
     """Where the reply came from."""
+    for_user: str | None = None
+    """Words that a user must answer before the game can go on. `World.hear_user` takes the answer."""
 
     def checked(self, origin: str) -> Self:
         """Return a plug-in's outcome with plain numbers that can be stored. `origin` names its maker in an error."""

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Literal, Self
 
 from agents.credit.efca import Patterns
-from agents.episode import AgentSettings, Episode, Recalled, Task
+from agents.episode import AgentSettings, Episode, Recalled, Step, Task
 from agents.errors import UserError, unknown
 from agents.worlds.advising import Advising
 from agents.worlds.outcome import Outcome as Outcome
@@ -53,6 +53,14 @@ class World(ABC):
     def out_of_turns(self) -> Outcome | None:
         """Return the reward and measures that a game has earned when a limit stops it, or None if it earns nothing."""
         return None
+
+    def simulated_user(self) -> str | None:
+        """Return a model's answer to the words of `Outcome.for_user`, or None to leave that to a person."""
+        return None
+
+    def hear_user(self, words: str) -> Outcome:
+        """Take a user's answer to the words of `Outcome.for_user`. An empty one ends the conversation."""
+        raise NotImplementedError
 
     def copy(self) -> Self:
         """Return an independent game in the same state."""
@@ -170,11 +178,25 @@ class NumberedTasks(TaskSource):
         return split, number * len(SPLITS) + SPLITS.index(split)
 
 
+def play_again(world: World, move: Step) -> str:
+    """Play a recorded move, with what the user then said, and return the observation."""
+    observation = world.step(move.action).observation
+    if move.user_words is None:
+        return observation
+    return with_users_words(observation, world.hear_user(move.user_words))
+
+
+def with_users_words(observation: str, heard: Outcome) -> str:
+    return "\n".join(filter(None, (observation, heard.observation)))
+
+
 def state_keys(world: World, episode: Episode) -> list[Hashable]:
     """Return the state key at the start and after each move. The moves are played in `world`, a new game."""
+    if type(world).state_key is World.state_key:  # It has none, so there is no need to run it again.
+        return [None] * (len(episode.moves) + 1)
     keys = [world.state_key()]
     for move in episode.moves:
         if not move.failure:
-            world.step(move.action)
+            play_again(world, move)
         keys.append(world.state_key())
     return keys

@@ -6,7 +6,7 @@ from random import Random
 from typing import Protocol
 
 from agents.episode import Task
-from agents.errors import UserError
+from agents.errors import NoExpert
 
 
 class Expert(Protocol):
@@ -80,7 +80,7 @@ class Teaching:
 
     def expert(self) -> Expert:
         """Return a new expert that has seen the opening and nothing else."""
-        raise UserError(f"{self._task.world} has no expert.")
+        raise NoExpert(f"{self._task.world} has no expert.")
 
     def random_action(self, rng: Random) -> str | None:
         """Return a move for the random script, or None to let it pick among the valid commands."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from agents.models.chat_calls import ChatCall
 from agents.models.tool_calls import Schema
 
 DONE = "done"
@@ -27,6 +28,14 @@ class Wording:
     """The tools that the agent may call, from code or by native tool calls."""
     tool_docs: str = ""
     """What a model that writes code is told about the tools. It is empty where the model must look them up."""
+    has_user: bool = False
+    """Whether a reply in words goes to a user, and so does not finish the task."""
+    own_prompts: bool = False
+    """Whether a user's agent writes all that the model reads. A command is then the whole of a reply."""
+    call: ChatCall | None = None
+    """That agent's call which is waiting for its reply. None once the agent has ended."""
+    call_continues: bool = False
+    """Whether that call only adds messages to the one before it and its reply."""
     labels: tuple[str, ...] = ()
     """The words with which commands begin, such as "answer:". They mark the command in a chat model's longer reply."""
     may_change: bool = False

@@ -39,6 +39,10 @@ STUDIES = (
         "tools": learning.tools,
         "cost": learning.cost,
         "credit": credit.credit,
+        "credit-signs": credit.signs,
+        "credit-parts": credit.parts,
+        "credit-long": credit.long,
+        "credit-from-losses": credit.from_losses,
         "agreement": credit.agreement,
     }
 )

@@ -1,81 +1,118 @@
 """Which way of giving credit learns best, and which follows what a step really did."""
 
-import itertools
-from collections.abc import Iterator, Sequence
-from statistics import fmean
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from statistics import fmean, pstdev
 
-from agents.credit.efca import Efca, overlay
+from agents.credit.efca import Efca, overlay, read_patterns
+from agents.episode import Episode
 from agents.sweeps import exports, tables
-from agents.sweeps.results import read_run, summarise
+from agents.sweeps.results import Results, summarise
 from agents.sweeps.statistics import over_seeds
-from agents.sweeps.sweep import Member, StoredVariant, Sweep
+from agents.sweeps.sweep import Sweep
 from agents.training.presets import load_settings
-from agents.training.run import Run
 from agents.worlds.household.world import PATTERNS
 from benchmarks import test_bed
 from benchmarks.evidence.notebook import Notebook
 
-_VARIANTS = {"credit": ["loop", "loop+efca", "graphgpo", "measured"]}
-_SEEDS = 16
+SEEDS = 24
+_FOLDER = Path(test_bed.__file__).parent
+_EVERY_VALID_STEP = _FOLDER / "every-valid-step.toml"
+_PAPERS_PATTERNS = f"patterns={_EVERY_VALID_STEP}"
+_PAPERS_REWARD = f"reward={_FOLDER / 'papers_reward.py'}:reward"
+_HOSTS = {"GiGPO": "gigpo", "HGPO": "hgpo", "GraphGPO": "graphgpo"}
+_WITH_EFCA = " with EFCA"
+Variants = Mapping[str, Sequence[str]]
+
+
+def _with_and_without(label: str, method: str, *more: str) -> dict[str, Sequence[str]]:
+    return {label: [f"credit={method}", *more], label + _WITH_EFCA: [f"credit={method}+efca", _PAPERS_PATTERNS, *more]}
+
+
+def signs(book: Notebook) -> Iterator[str]:
+    """Which reading of EFCA gives its paper's mean weights and spreads. The homes are none of the other studies'."""
+    sweep = book.sweep("signs", "test-bed", "credit=graphgpo", "seed=100", "eval.split=valid", seeds=4)
+    runs = [run for _, run in sweep.runs()]
+    first, last = ([each for run in runs for group in run.rollouts(at) for each in group] for at in (1, 16))
+    flawless = [episode for episode in last if episode.success and not _has_a_failure(episode)]
+    for name, patterns in (("the app's", PATTERNS), ("every valid step", read_patterns(_EVERY_VALID_STEP))):
+        for strength in (0.5, 1.0):
+            efca = replace(Efca(), strength=strength, gamma=0.95)
+            for stage, episodes in (("first iteration", first), ("last", last), ("its flawless wins", flawless)):
+                overlays = [overlay(episode, patterns, efca) for episode in episodes]
+                weight = fmean(credit.weight for each in overlays for credit in each.credits)
+                plain = pstdev(value for each in overlays for value in each.returns)
+                reweighted = pstdev(value for each in overlays for value in each.reweighted)
+                figures = f"mean weight {weight:.2f}; spread {plain:.2f}, reweighted {reweighted:.2f}"
+                yield f"{name}, lambda {strength}, {stage} (n = {len(episodes)}): {figures}"
+
+
+def _has_a_failure(episode: Episode) -> bool:
+    return any(credit.feedback < 0 for credit in overlay(episode, PATTERNS, Efca()).credits)
 
 
 def credit(book: Notebook) -> Iterator[str]:
-    start = test_bed.make_start(book.folder)
-    return report(book.sweep("sweep", test_bed.SETTINGS, f"adapter={start}", vary=_VARIANTS, seeds=_SEEDS))
+    """The main question is EFCA's mean effect on success over the three methods of its paper."""
+    variants: dict[str, Sequence[str]] = {"LOOP": ["credit=loop"], "Feedback": ["credit=feedback"]}
+    for label, method in _HOSTS.items():
+        variants |= _with_and_without(label, method)
+    sweep = book.compare("methods", "test-bed", variants=variants, seeds=SEEDS)
+    yield from _report(sweep)
+    yield f"Feedback against GraphGPO: {_in_points(_differences(summarise(sweep), 'Feedback', 'GraphGPO'))}"
 
 
-def report(sweep: Sweep) -> Iterator[str]:
-    """Of the runs that have finished."""
-    for results in (summarise(sweep), summarise(sweep, against="tokens")):
-        yield f"\n{tables.as_markdown(results)}"
-        (figure := sweep.folder / f"{results.against}.png").unlink(missing_ok=True)
-        yield f"the curves are in {exports.export(results, figure)}"
-    yield from at_half_the_tokens(sweep)
-    for variant in sweep.record.variants:
-        yield from (f"{variant.name}, {line}" for line in _behaviour(list(_finished(sweep, variant).values())))
-    yield from _window(list(_finished(sweep, sweep.record.variants[0]).values()))
-
-
-def _finished(sweep: Sweep, variant: StoredVariant) -> dict[Member, Run]:
-    return {member: run for member in variant.members if (run := sweep.run(member)) and run.evaluation("after")}
-
-
-def at_half_the_tokens(sweep: Sweep) -> Iterator[str]:
-    """Each variant's validation success after half of the baseline's tokens, less the baseline's at its end."""
-    curves = {
-        variant.name: {
-            member.seed: read_run(run, sweep.start(member), "success", "tokens", validated=True)
-            for member, run in _finished(sweep, variant).items()
-        }
-        for variant in sweep.record.variants
+def parts(book: Notebook) -> Iterator[str]:
+    """In GiGPO: each signal off in turn, the app's own patterns, and the paper's reward."""
+    variants: dict[str, Sequence[str]] = {
+        "GiGPO": ["credit=gigpo"],
+        "EFCA without feedback": ["credit=gigpo+efca", _PAPERS_PATTERNS, "efca.alpha=0"],
+        "EFCA without history": ["credit=gigpo+efca", _PAPERS_PATTERNS, "efca.beta=0"],
+        "EFCA with the app's patterns": ["credit=gigpo+efca"],
     }
-    baseline = curves[sweep.record.baseline]
-    for name, runs in curves.items():
-        gaps = [runs[seed].at(whole.spent / 2) - whole.y[-1] for seed, whole in baseline.items() if seed in runs]
-        yield f"{name} after half of the baseline's tokens, against the baseline's end: {_in_points(gaps)}"
+    variants |= _with_and_without("The paper's reward", "gigpo", _PAPERS_REWARD)
+    return _report(book.compare("parts", "test-bed", variants=variants, seeds=SEEDS))
 
 
-def _behaviour(runs: Sequence[Run]) -> Iterator[str]:
-    """The gain on the test tasks, and how episodes change between the first and the last quarter of training."""
-    ends = [(run.evaluation("before"), run.evaluation("after")) for run in runs]
-    yield f"gain: {_in_points([after.success - before.success for before, after in ends if before and after])}"
-    rows = [run.metrics() for run in runs]
-    quarter = max(1, len(rows[0]) // 4)
-    for key in ("steps", "valid_actions", "weight"):
-        first, last = (
-            fmean(row[key] for each in rows for row in each[part]) for part in (slice(quarter), slice(-quarter, None))
-        )
-        yield f"{key}: {first:.2f} in the first quarter, {last:.2f} in the last"
+def long(book: Notebook) -> Iterator[str]:
+    """In large kitchens, with 25 steps to spare."""
+    variants = _with_and_without("GiGPO", "gigpo") | _with_and_without("GraphGPO", "graphgpo")
+    return _report(
+        book.compare("long", "test-bed", "where.size=large", "spare_steps=25", variants=variants, seeds=SEEDS)
+    )
 
 
-def _window(runs: Sequence[Run]) -> Iterator[str]:
-    """How often EFCA's window acts, in the rollouts of every fourth iteration."""
-    groups = (group for run in runs for row in run.metrics()[::4] for group in run.rollouts(row["iteration"]))
-    acts: dict[bool, list[bool]] = {True: [], False: []}
-    for episode in itertools.chain.from_iterable(groups):
-        acts[episode.success].append(any(step.history for step in overlay(episode, PATTERNS, Efca()).credits))
-    for name, each in (("won", acts[True]), ("lost", acts[False])):
-        yield f"the window acts in {sum(each)} of the baseline's {len(each)} rollouts that were {name}"
+def from_losses(book: Notebook) -> Iterator[str]:
+    """From two starts that hardly ever win: one that fumbles its commands, and one that has not learnt the task."""
+    untaught = test_bed.make_model(book.folder, "iterations=14")
+    variants: Variants = {"LOOP": ["credit=loop"], "Feedback": ["credit=feedback"]}
+    for name, start in (("fumbling", "agent.temperature=1.7"), ("untaught", f"model={untaught}")):
+        yield f"The {name} start:"
+        yield from _report(book.compare(name, "test-bed", start, "iterations=40", variants=variants, seeds=8))
+
+
+def _report(sweep: Sweep) -> Iterator[str]:
+    """Yield the sweep's table, and the effect of EFCA wherever a variant was run with and without it."""
+    results = summarise(sweep)
+    yield f"\n{tables.as_markdown(results)}"
+    (figure := sweep.folder / "curves.png").unlink(missing_ok=True)
+    yield f"the curves are in {exports.export(results, figure)}"
+    effects = efca_effects(results)
+    for name, by_seed in effects.items():
+        yield f"EFCA's effect on {name}: {_in_points(by_seed)}"
+    if len(effects) > 1:
+        yield f"EFCA's mean effect: {_in_points([fmean(each) for each in zip(*effects.values(), strict=True)])}"
+
+
+def efca_effects(results: Results) -> dict[str, list[float]]:
+    """Return, for each variant that was also run with EFCA, what that added to its success in each seed."""
+    names = [variant.name for variant in results.variants]
+    return {name: _differences(results, name + _WITH_EFCA, name) for name in names if name + _WITH_EFCA in names}
+
+
+def _differences(results: Results, name: str, baseline: str) -> list[float]:
+    after = {variant.name: {each.seed: each.after for each in variant.by_seed} for variant in results.variants}
+    return [value - after[baseline][seed] for seed, value in after[name].items() if seed in after[baseline]]
 
 
 def _in_points(differences: Sequence[float]) -> str:

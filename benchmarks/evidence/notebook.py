@@ -12,7 +12,7 @@ from typing import Any
 from agents.errors import UserError, require
 from agents.files import read_json, write_atomically
 from agents.models.spec import ADAPTER_WEIGHTS, adapter_folder, resolve
-from agents.sweeps.plan import plan_variants
+from agents.sweeps.plan import Variant, labelled, plan_variants
 from agents.sweeps.runner import run_sweep
 from agents.sweeps.sweep import Sweep
 from agents.training.presets import load_settings
@@ -20,6 +20,10 @@ from agents.training.run import Run
 from playground.workspace import Workspace, datasets_in
 
 Varied = Mapping[str, Sequence[object]]
+
+
+def _planned(preset: str, changes: Sequence[str], vary: Varied, seeds: int) -> list[Variant]:
+    return plan_variants(lambda varied: load_settings(preset, None, changes, changes=varied), vary, seeds)
 
 
 class Notebook:
@@ -50,14 +54,23 @@ class Notebook:
         adapter = () if "--policy" in options or "--model" in options else ("--adapter", self.adapter)
         return self.document("playground", "eval", *options.split(), *more, *adapter, "--json")
 
-    def sweep(self, name: str, preset: str | Path, *changes: str, vary: Varied | None = None, seeds: int = 1) -> Sweep:
-        """Finished. It has a workspace of its own, which `python launch.py --home` opens. `preset` may be a file."""
+    def sweep(self, name: str, preset: str, *changes: str, vary: Varied | None = None, seeds: int = 1) -> Sweep:
+        """Return a finished sweep. It has a workspace of its own, which `python launch.py --home` opens."""
+        return self._finished(name, _planned(preset, changes, vary or {}, seeds))
+
+    def compare(
+        self, name: str, preset: str, *changes: str, variants: Mapping[str, Sequence[str]], seeds: int
+    ) -> Sweep:
+        """Return a finished sweep of variants that are given by label, each with its own changes."""
+        planned = []
+        for label, own in variants.items():
+            planned += labelled(_planned(preset, [*changes, *own], {}, seeds), [label])
+        return self._finished(name, planned)
+
+    def _finished(self, name: str, variants: Sequence[Variant]) -> Sweep:
         sweeps = Workspace(self.folder / name).sweeps
-        named, file = (None, preset) if isinstance(preset, Path) else (preset, None)
         if not sweeps.all():
-            sweeps.create(
-                plan_variants(lambda varied: load_settings(named, file, changes, changes=varied), vary or {}, seeds)
-            )
+            sweeps.create(variants)
         sweep = sweeps.all()[0]
         if sweep.state() != "finished":
             sweep.reopen()

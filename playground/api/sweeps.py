@@ -45,10 +45,24 @@ class TrainingSweep:
         return summarise(self._sweep, baseline, measure, against)
 
     def export(
-        self, file: Path | str, baseline: str | None = None, measure: Measure = "success", against: Axis = "rollouts"
+        self,
+        file: Path | str,
+        baseline: str | None = None,
+        measure: Measure = "success",
+        against: Axis = "rollouts",
+        *,
+        by_seed: bool = False,
     ) -> Path:
-        """Write the table as .csv, .md or .tex, or the curves as .pdf, .svg or .png."""
-        return exports.export(self.results(baseline, measure, against), Path(file).expanduser())
+        """Write the table as .csv, .md or .tex, or the curves as .pdf, .svg or .png.
+
+        With `by_seed`, the table is a CSV that has a row for each run.
+        """
+        return exports.export(self.results(baseline, measure, against), Path(file).expanduser(), by_seed)
+
+    def label(self, *labels: str) -> Self:
+        """Name the variants for tables and figures: one label for each, in order."""
+        self._sweep.relabel(labels)
+        return self
 
     def wait(self) -> Self:
         """Wait for its end. If a run has crashed, that raises a UserError with the cause."""
@@ -64,7 +78,10 @@ class TrainingSweep:
             self.wait()
         return self
 
-    def resume(self) -> Self:
+    def resume(self, seeds: int | None = None) -> Self:
+        """Go on with a stopped sweep. With `seeds`, each variant first gets more runs, up to that many."""
+        if seeds is not None:
+            Workspace(self._sweep.runs_folder.parent).sweeps.add_seeds(self._sweep, seeds)
         launch_sweep(self._sweep)
         return self
 

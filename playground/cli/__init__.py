@@ -6,6 +6,7 @@ import io
 import os
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -15,7 +16,8 @@ from agents.errors import UserError
 from agents.files import file_errors
 from agents.models.threads import spin_briefly
 from agents.waiting import watched
-from playground.cli import ask, check, credit, data, doctor, evaluate, memory, play, runs, sweeps, training
+from playground.cli import ask, check, credit, data, doctor, evaluate, memory, play, runs, serving, sweeps, training
+from playground.cli.choices import ScoreFunctions, plugin_filters
 from playground.cli.options import Chroma, Home, PlayDevice, progress
 
 _PATIENCE_SECONDS = 5
@@ -27,6 +29,7 @@ app.command("play")(play.play)
 app.command("eval")(evaluate.evaluate)
 app.command("warm-start")(training.warm_start)
 app.command("train")(training.train)
+app.command("serve")(serving.serve)
 app.command("sweep")(sweeps.sweep)
 app.add_typer(sweeps.app, name="sweeps")
 app.command("check-world")(check.check)
@@ -39,7 +42,7 @@ app.add_typer(memory.app, name="memory")
 
 
 @app.callback(invoke_without_command=True)
-def serve(
+def open_app(
     context: typer.Context,
     home: Home = None,
     port: Annotated[int, typer.Option(min=1, max=65535)] = 7860,
@@ -47,7 +50,10 @@ def serve(
     share: Annotated[bool, typer.Option("--share", help="Get a public link from Gradio. Needs AGILE_LOGIN.")] = False,
     no_browser: Annotated[bool, typer.Option("--no-browser", help="Do not open a browser.")] = False,
     chroma: Chroma = None,
-    world: Annotated[list[str] | None, typer.Option(metavar="module:Class", help="A plug-in to offer in Play.")] = None,
+    world: Annotated[list[str] | None, typer.Option(metavar="FILE.py:NAME", help="A plug-in to offer in Play.")] = None,
+    rows: Annotated[Path | None, typer.Option("--data", metavar="PATH", help="That plug-in's tasks.")] = None,
+    where: Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="That plug-in's filters.")] = None,
+    score: ScoreFunctions = None,
     method: Annotated[list[str] | None, typer.Option(metavar=_FUNCTION, help="An estimator to offer in Runs.")] = None,
     reward: Annotated[list[str] | None, typer.Option(metavar=_FUNCTION, help="A reward to offer in Runs.")] = None,
     device: PlayDevice = "auto",
@@ -56,6 +62,8 @@ def serve(
     context.obj = home
     if context.invoked_subcommand and world:
         raise UserError(f"Put --world after `{context.invoked_subcommand}`.")
+    if (rows or where or score) and not world:
+        raise UserError("--data, --where and --score go with --world, after any command.")
     if context.invoked_subcommand and (method or reward):
         raise UserError("For training, use --set advantage.method=NAME or --set reward=NAME, after the command.")
     if context.invoked_subcommand and device != "auto":
@@ -70,6 +78,8 @@ def serve(
         gc.freeze()
         gc.enable()
         access, allowed = Access(host, port, share), AllowedPaths.offering(world or [], method or [], reward or [])
+        file = str(rows.expanduser().resolve()) if rows else None
+        allowed = replace(allowed, plugin_data=file, plugin_filters=plugin_filters(where, score))
         (workspace := Workspace(home, chroma=chroma)).allowed = allowed
         serve_app(access, workspace, not no_browser, device)
 

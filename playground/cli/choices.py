@@ -17,9 +17,12 @@ from agents.evaluation.harness import Agent
 from agents.specs import AgentSpec, TaskSpec
 from agents.worlds import DEFAULT_WORLD, OWN_QUESTIONS, WORLDS
 from agents.worlds.filters import parse_filters
+from agents.worlds.tools.scoring import SCORE, with_absolute_scores
 from playground.cli.options import Group, progress
 
-_WORLD_HELP = f"{', '.join(WORLDS)}, an installed plug-in, module:Class or file.py:Class. Default: {DEFAULT_WORLD}."
+_WORLD_HELP = (
+    f"{', '.join(WORLDS)}, an installed plug-in, or your class or agent as file.py:NAME. Default: {DEFAULT_WORLD}."
+)
 
 DocumentPaths = Annotated[
     list[Path] | None,
@@ -30,17 +33,30 @@ DocumentPaths = Annotated[
         help="A document, a table of questions and answers, or a folder of them.",
     ),
 ]
+ScoreFunctions = Annotated[
+    list[str] | None,
+    Option(metavar="FILE.py:FUNCTION", help="A reward function for a class of tools, as in TRL. Several are added up."),
+]
+
+
+def plugin_filters(where: list[str] | None, score: list[str] | None) -> dict[str, str]:
+    """Return the filters of --where, with the functions of --score among them."""
+    filters = parse_filters(where or ())
+    if score:
+        filters[SCORE] = ";".join(score)
+    return with_absolute_scores(filters)
 
 
 def task_spec(
     world: Annotated[str | None, Option(metavar="W", help=_WORLD_HELP)] = None,
     data: Annotated[
-        Path | None, Option(metavar="PATH", help="An official world's folder, or one of its files.")
+        Path | None, Option(metavar="PATH", help="An official world's folder, or the rows of your own tasks.")
     ] = None,
     questions: Annotated[Path | None, Option(metavar="FILE", help="Your own list of questions.")] = None,
     products: Annotated[Path | None, Option(metavar="FILE", help="Your own table of products.")] = None,
     documents: DocumentPaths = None,
     where: Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="Narrow the tasks, as in kind=heat.")] = None,
+    score: ScoreFunctions = None,
     split: Annotated[str | None, Option(help="train, valid or test, or a benchmark's own name for one.")] = None,
     seed: Annotated[int, Option(min=0, help="Fixes the tasks, their order and the sampling.")] = TaskSpec.seed,
     tools: Annotated[bool, Option(help="Whether the agent may search before it answers a question.")] = True,
@@ -48,7 +64,7 @@ def task_spec(
     world = world or (OWN_QUESTIONS if questions or products else DEFAULT_WORLD)
     if (questions or products) and (world != OWN_QUESTIONS or (questions and data)):
         raise UserError("--questions and --products make a world of their own. Leave out --world and --data.")
-    filters = parse_filters(where or ())
+    filters = plugin_filters(where, score)
     filters |= ({"products": str(products)} if products else {}) | ({} if tools else {"tools": "off"})
     filters |= {"documents": os.pathsep.join(map(str, documents))} if documents else {}
     return TaskSpec(world, str(path) if (path := questions or data) else None, filters, split, seed)
@@ -129,9 +145,11 @@ def load_agent(spec: AgentSpec, tasks: TaskSpec, device: Device) -> Agent:
 
 def _ask_at_the_terminal(executor: Executor) -> str:
     advice = executor.episode.advice[-1]
-    progress(
-        f"\n{seen_so_far(executor)}\nThe agent asks: {advice.question} {advice.reason}\nYour advice (none declines):"
-    )
+    progress(f"\n{seen_so_far(executor)}")
+    if advice.for_user:
+        progress(f"You are the user. {executor.world.advising.user_instruction}\nYour answer (none leaves):")
+    else:
+        progress(f"The agent asks: {advice.question} {advice.reason}\nYour advice (none declines):")
     if not (line := sys.stdin.readline()):
         raise UserError("Standard input ended while the agent was waiting for your advice.")
     return line.rstrip("\r\n")

@@ -1,6 +1,8 @@
 """`eval`: a policy's scores on a world, or the whole ablation."""
 
 import functools
+import time
+from collections.abc import Callable
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,16 +10,23 @@ from typing import Annotated, Any
 import typer
 
 from agents.agile.advisers import always_ask_score
+from agents.episode import Episode
 from agents.errors import require
 from agents.evaluation.ablation import ablate
-from agents.evaluation.harness import play_tasks
+from agents.evaluation.harness import Agent, play_tasks
 from agents.evaluation.resuming import resumable
-from agents.evaluation.scores import Summary, summarise
+from agents.evaluation.scores import Summary, pass_k, summarise
+from agents.files import writing
+from agents.microscope.transcripts import as_line
 from agents.models.endpoint import JUDGE_KEY_VARIABLE, MAX_TOKENS, Endpoint
+from agents.registry import absolute_name
+from agents.specs import AgentSpec, TaskSpec
 from agents.worlds.questions.source import QuestionSource, as_questions
 from playground.cli.choices import AdvisedAgent, Tasks, load_agent
 from playground.cli.options import Place, PlayDevice, finish, grouped, progress
+from playground.workspace.episodes import Origin
 from playground.workspace.predictions import judged, prediction_files, write_predictions
+from playground.workspace.setup import Setup
 
 
 @grouped
@@ -27,6 +36,10 @@ def evaluate(
     spec: AdvisedAgent,
     device: PlayDevice = "auto",
     limit: Annotated[int | None, typer.Option(min=1, help="Default: the split, 50 tasks or 3 streams.")] = None,
+    side_by_side: Annotated[
+        int, typer.Option(min=1, help="The most episodes that are played at once.")
+    ] = Agent.side_by_side,
+    tries: Annotated[int, typer.Option(min=1, help="Play each task this many times, and report pass^k.")] = 1,
     bank: Annotated[
         str | None, typer.Option(metavar="NAME", help="Start from this memory bank, and add to it.")
     ] = None,
@@ -35,6 +48,8 @@ def evaluate(
     judge_url: Annotated[str, typer.Option(metavar="URL", help="An endpoint that judges long answers.")] = "",
     judge_model: Annotated[str, typer.Option(metavar="M", help="The judge's name there.")] = "",
     judge_max_tokens: Annotated[int, typer.Option(min=1, help="Of one reply of the judge.")] = MAX_TOKENS,
+    save: Annotated[bool, typer.Option("--save", help="Keep the episodes, for the Episodes page.")] = False,
+    save_to: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the episodes as JSON lines.")] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Go on with this same, interrupted evaluation.")] = False,
 ) -> None:
     """Score a policy. Without --bank, the workspace's memory is neither read nor written."""
@@ -47,8 +62,14 @@ def evaluate(
     if predictions:
         prediction_files(task_ids, predictions)  # A mistake in it should show before the run.
     require(not (bank and (ablation or spec.memory is False)), "--bank goes with neither --ablation nor --no-memory.")
+    require(tries == 1 or not (ablation or bank or judge), "--tries goes with none of --ablation, --bank and a judge.")
+    require(not (ablation and (save or save_to)), "--save and --save-to are for one run, without --ablation.")
+    require(resume or not (save_to and save_to.exists()), f"{save_to} exists already. Name a new file.")
+    keep = _keeper(place, tasks, spec, save, save_to)
     memory = place.workspace().bank(bank) if bank else None
-    agent = replace(load_agent(spec, tasks, device), bank=memory)
+    agent = replace(load_agent(spec, tasks, device), bank=memory, side_by_side=side_by_side)
+    same_every_time = not agent.settings.temperature and agent.player.spec and not agent.player.spec.endpoint
+    require(tries == 1 or not same_every_time, "At temperature 0 all tries are the same. Add --temperature 1.")
     about: dict[str, Any] = {"world": tasks.world, "split": split, "policy": spec.policy, "agent": spec.style}
     about["model"] = agent.player.spec and asdict(agent.player.spec)
     title = f"{spec.policy} on {tasks.world}, {split}, {agent.settings.mode} mode"
@@ -60,6 +81,8 @@ def evaluate(
         progress(f"{name}{': ' if name else ''}{finished} of {len(task_ids)} episodes played")
 
     identity = [asdict(tasks), asdict(spec), limit, memory and memory.file, ablation, judge_url, judge_model]
+    if side_by_side != Agent.side_by_side:  # The episodes that were under way depend on it.
+        identity.append(side_by_side)
     if agent.settings.stays:  # It must not go on from results that another default adapter gave.
         identity.append(about["model"])
     if ablation:
@@ -72,7 +95,7 @@ def evaluate(
         finish(place.as_json, about | asdict(summaries["all on"]), "\n".join([title, *rows]))
         return
     with resumable(identity, resume, "--resume") as kept:
-        results = play_tasks(source, task_ids, agent, functools.partial(report, ""), played=kept.part())
+        results = play_tasks(source, task_ids, agent, functools.partial(report, ""), keep, kept.part())
         if predictions and questions:
             about["predictions"] = write_predictions(questions, results, predictions)
         if judge and questions:
@@ -81,8 +104,33 @@ def evaluate(
             for result in judged(questions, results[len(verdicts) :], judge, judge_max_tokens):
                 verdicts.append(result)  # One at a time, so that an interruption keeps those so far.
             results = verdicts
-    summary = summarise(results, agent.settings)
+        played = [results]
+        for number in range(1, tries):
+            name = f"Try {number + 1}"
+            again = functools.partial(report, name)
+            played.append(play_tasks(source, task_ids, agent.for_try(number), again, keep, kept.part(name)))
+    summary = replace(summarise(results, agent.settings), pass_k=pass_k(played))
     finish(place.as_json, about | asdict(summary), _describe(title, summary, isinstance(source, QuestionSource)))
+
+
+def _keeper(place: Place, tasks: TaskSpec, spec: AgentSpec, save: bool, file: Path | None) -> Callable[[Episode], None]:
+    """Return what saves each episode as it ends: in the workspace, in a file, in both or in neither."""
+    store = place.workspace().episodes if save else None
+    tasks = place.datasets().with_data(tasks)
+    data = str(Path(tasks.data).expanduser().resolve()) if tasks.data else None
+    tasks = replace(tasks, world=absolute_name(tasks.world), data=data)
+    origin = Origin("evaluation", f"evaluation of {time.strftime('%Y-%m-%d %H:%M')}")
+    if file:
+        require(file.parent.is_dir(), f"There is no folder {file.parent}.")
+
+    def keep(episode: Episode) -> None:
+        if store:
+            store.add_all([(Setup(tasks, replace(spec, memory=False), episode.task.id), episode, origin)])
+        if file:
+            with writing(file), file.open("a", encoding="utf-8") as lines:
+                lines.write(as_line(episode))
+
+    return keep
 
 
 def _scores(summary: Summary) -> str:
@@ -103,9 +151,14 @@ def _describe(title: str, summary: Summary, are_questions: bool) -> str:
         lines.append(f"  {summary.exact_repeats} exact repeats were answered from memory, without the model")
     if summary.made_to_ask:
         lines.append(f"  {summary.made_to_ask} asked because the ask rule overruled the model")
+    if summary.pass_k:
+        chances = ", ".join(f"pass^{k} {chance:.0%}" for k, chance in enumerate(summary.pass_k, 1))
+        lines.append(f"  over {len(summary.pass_k)} tries, of which the other figures are the first: {chances}")
     for name, stream in summary.by_stream.items():
         thirds = " → ".join(f"{rate:.0%}" for rate in stream.advice_by_third)
         asked = f"; asked, by thirds, {thirds}" if thirds else ""
         lines.append(f"  {name}: total score {stream.total_score:.3f}{asked}")
+    if summary.tokens_written:
+        lines.append(f"  {summary.tokens_read:,} tokens read, and {summary.tokens_written:,} written")
     measures = "".join(f"; {name} {value:.3f}" for name, value in summary.measures.items())
     return "\n".join([*lines, f"{summary.steps:.1f} steps; {_scores(summary)}{measures}"])

@@ -28,7 +28,7 @@ def run_document(run: Run) -> dict[str, object]:
     status, before, after = run.status(), run.evaluation("before"), run.evaluation("after")
     document: dict[str, object] = {"name": run.name, "run": run.folder, "state": status.state, "detail": status.detail}
     document |= {"iterations": len(run.metrics()), "adapter": run.adapter(), "best_adapter": run.best_adapter()}
-    document |= {"method": method_name(run.settings), "seed": run.settings.seed}
+    document |= {"method": method_name(run.settings), "seed": run.settings.seed, "versions": run.versions()}
     unchanged = no_learning(run)
     document["learnt_nothing"] = str(unchanged) if unchanged else None
     return document | {"before": before and asdict(before), "after": after and asdict(after)}

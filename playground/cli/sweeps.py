@@ -10,7 +10,7 @@ import typer
 
 from agents.errors import UserError, require
 from agents.sweeps import exports, tables
-from agents.sweeps.plan import parse_vary, plan_variants
+from agents.sweeps.plan import labelled, parse_vary, plan_variants
 from agents.sweeps.results import Axis, Measure, Results, summarise
 from agents.sweeps.runner import run_sweep
 from agents.sweeps.sweep import Sweep
@@ -18,7 +18,7 @@ from agents.training.presets import load_settings, quick_preset
 from playground.cli.options import Place, finish, grouped, progress, subcommands
 from playground.cli.runs import run_document
 
-app = subcommands("List, show, stop, export and delete sweeps.")
+app = subcommands("List, show, label, stop, export and delete sweeps.")
 SweepName = Annotated[str, typer.Argument(metavar="SWEEP")]
 _SEEDS = 3
 
@@ -40,7 +40,10 @@ def sweep(
     file: Annotated[Path | None, typer.Argument(metavar="[FILE]", help="Settings in TOML.")] = None,
     preset: Annotated[str | None, typer.Option(metavar="P", help="A name from assets/presets.")] = None,
     vary: Annotated[list[str] | None, typer.Option(metavar="KEY=A,B", help="A setting, and its values.")] = None,
-    seeds: Annotated[int | None, typer.Option(min=1, help=f"For each variant. Default: {_SEEDS}.")] = None,
+    label: Annotated[list[str] | None, typer.Option(metavar="NAME", help="One for each variant, in order.")] = None,
+    seeds: Annotated[
+        int | None, typer.Option(min=1, help=f"For each variant. Default: {_SEEDS}. With --resume, the new total.")
+    ] = None,
     overrides: Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="For all runs.")] = None,
     at_once: Annotated[int, typer.Option(min=0, help="Runs side by side. 0: one for each GPU, or else core.")] = 0,
     resume: Annotated[str | None, typer.Option(metavar="SWEEP", help="Go on with a sweep.")] = None,
@@ -48,9 +51,12 @@ def sweep(
     """Train each variant with several seeds, and compare them."""
     sweeps = place.workspace().sweeps
     if resume:
-        more = file or preset or vary or seeds or overrides or at_once
-        require(not more, "A sweep resumes with the settings that it began with. Give --resume alone.")
-        view.results(job := sweeps.get(resume))
+        more = file or preset or vary or label or overrides or at_once
+        require(not more, "A sweep resumes with the settings that it began with. Give --resume alone, or with --seeds.")
+        job = sweeps.get(resume)
+        view.results(job)  # A mistake in the view should show before the runs.
+        if seeds and seeds != len(job.record.variants[0].members):
+            sweeps.add_seeds(job, seeds)
     else:
         base = preset or (None if file else quick_preset())
         variants = plan_variants(
@@ -58,7 +64,7 @@ def sweep(
             parse_vary(vary or ()),
             seeds or _SEEDS,
         )
-        job = sweeps.create(variants, view.baseline, at_once)
+        job = sweeps.create(labelled(variants, label or ()), view.baseline, at_once)
 
     progress(f"Sweep: {job.name}, with {len(job.runs())} runs")
     if job.state() != "finished":
@@ -115,6 +121,15 @@ def show(name: SweepName, place: Place, view: _View) -> None:
     _show(place, place.workspace().sweeps.get(name), view)
 
 
+@app.command("label")
+@grouped
+def relabel(name: SweepName, labels: list[str], place: Place, view: _View) -> None:
+    """Name the variants for tables and figures: one label for each, in order."""
+    job = place.workspace().sweeps.get(name)
+    job.relabel(labels)
+    _show(place, job, view)
+
+
 @app.command()
 @grouped
 def stop(name: SweepName, place: Place) -> None:
@@ -129,9 +144,16 @@ def stop(name: SweepName, place: Place) -> None:
 
 @app.command()
 @grouped
-def export(name: SweepName, target: Path, place: Place, view: _View) -> None:
+def export(
+    name: SweepName,
+    target: Path,
+    place: Place,
+    view: _View,
+    by_seed: Annotated[bool, typer.Option("--by-seed", help="A CSV with a row for each run.")] = False,
+) -> None:
     """Write the table as .csv, .md or .tex, or the curves as .pdf, .svg or .png."""
-    written = exports.export(view.results(place.workspace().sweeps.get(name)), target.expanduser().absolute())
+    results = view.results(place.workspace().sweeps.get(name))
+    written = exports.export(results, target.expanduser().absolute(), by_seed)
     finish(place.as_json, {"path": written}, f"Wrote {written}")
 
 

@@ -73,8 +73,12 @@ class Access:
             "max_file_size": MAX_UPLOAD_BYTES,
             "enable_monitoring": False,
             "mcp_server": False,
-            "app_kwargs": {"middleware": [Middleware(_Guard, self)], "routes": list(routes)},
+            "app_kwargs": {"middleware": self.middleware(), "routes": list(routes)},
         }
+
+    def middleware(self) -> list[Middleware]:
+        """Return what checks the Host and the Origin of each request."""
+        return [Middleware(_Guard, self)]
 
     def bypass_proxy(self) -> None:
         """Gradio asks for its own page as it starts, and would do so through a proxy that the environment names."""
@@ -85,9 +89,10 @@ class Access:
         return hmac.compare_digest(f"{user}:{password}".encode(), self._login.encode())
 
     def admits_header(self, authorization: str) -> bool:
-        """The same login, as HTTP's basic authentication."""
-        wanted = b"Basic " + base64.b64encode(self._login.encode())
-        return not self._login or hmac.compare_digest(authorization.encode("latin-1"), wanted)
+        """The same login, as HTTP's basic authentication or as an API key."""
+        login, given = self._login.encode(), authorization.encode("latin-1")
+        forms = (b"Basic " + base64.b64encode(login), b"Bearer " + login)
+        return not login or any(hmac.compare_digest(given, form) for form in forms)
 
     def refusal(self, headers: Headers) -> str | None:
         """Another site's page can send requests here. That shows in Origin or, under DNS rebinding, in Host."""

@@ -30,6 +30,7 @@ _SOURCES = {
     "rollout": "Training",
     "comparison": "A comparison",
     "group": "A group",
+    "evaluation": "An evaluation",
     "import": "An import",
 }
 _OUTCOMES = {"": "Any", "won": "Won", "lost": "Lost", "unfinished": "Unfinished", "asked": "Asked for advice"}

@@ -7,7 +7,9 @@ from rapidfuzz import fuzz, process
 from agents.agile import prompts
 from agents.agile.advisers import expert_answer, seen_so_far
 from agents.agile.executor import Executor
+from agents.credit.advantages import AdvantageSettings
 from agents.credit.efca import Credit, Overlay
+from agents.credit.feedback import Signal, signals
 from agents.episode import STAYS_OFF, Advice, Episode, Reflection, Sample, Step, Style, segments
 from agents.markup import escape
 from agents.worlds.protocol import World
@@ -47,15 +49,20 @@ def transcript(
         f'<div class="card recalled"><b>Note from an earlier attempt</b> {escape(n)}</div>' for n in episode.notes
     ]
     index, asked, valid = 0, 0, episode.admissible
+    all_returns_are_zero = episode.ending not in (None, "ungraded") and not any(credit.returns)
+    in_a_loss = signals(episode, credit.credits) if all_returns_are_zero else None
     for at, step in enumerate(episode.steps):
-        if step.advice:
+        if step.advice and step.advice.for_user:
+            card = '<div class="card advice">Waiting for the user’s answer.</div>'
+        elif step.advice:
             card, asked = _advice(step, step.advice, remembers), asked + bool(step.advice.question)
         else:
             graded = episode.ending not in (None, "ungraded")
             returns = (credit.returns[index], credit.reweighted[index]) if graded else None
             own = credit.credits[index]
             body = notebook.cell(index + 1, step) if episode.notebook else _command(index + 1, step, valid, own)
-            card = _move(body + _weighed(step, may_ask=asked < episode.settings.advice_limit), own, returns)
+            body += _weighed(step, may_ask=asked < episode.settings.advice_limit)
+            card = _move(body, own, returns, in_a_loss[index] if in_a_loss else None)
             index, valid = index + 1, step.admissible
         if at >= first:
             marks = f' data-pick="{at}" tabindex="0"' * pickable + ' class="current"' * (at + 1 == current)
@@ -75,6 +82,10 @@ def request(executor: Executor, with_context: bool = False) -> str:
     """The waiting question, with a way to find out the answer for someone who does not know this world."""
     advice = executor.episode.requests[-1]
     parts = [f"<h3>The agent asks you: {escape(advice.question)}</h3>"]
+    if advice.for_user:
+        parts = [f"<h3>The agent says: {escape(advice.question)}</h3>"]
+        part = f"You are the user. {executor.world.advising.user_instruction} Decline to end the conversation."
+        parts.append(f'<p class="note">{escape(part)}</p>')
     notes = [advice.reason, *(f"{ACTORS[turn.adviser].capitalize()} passed: {turn.note}" for turn in advice.consulted)]
     parts += [f'<p class="note why">{escape(note)}</p>' for note in notes if note]
     if with_context:
@@ -90,11 +101,15 @@ def request(executor: Executor, with_context: bool = False) -> str:
 def context(world: World, episode: Episode) -> str:
     """Exactly the text that the model has read and written, and will read next."""
     turns = '<hr title="The context was cleared">'.join(
-        "".join(f"{escape(turn.prompt)}<b>{escape(turn.text)}</b>" for turn in part)
-        for part in segments(episode.samples)
+        "".join(map(_as_read_and_written, part)) for part in segments(episode.samples)
     )
     text = f'<pre class="context">{turns}{escape(prompts.unread_text(world, episode))}</pre>'
     return f'<div class="transcript seen">{text}</div>'
+
+
+def _as_read_and_written(turn: Sample) -> str:
+    earlier = "".join(f"{prompt}\n{reply}\n" for prompt, reply in turn.preamble)
+    return f"{escape(earlier + turn.prompt)}<b>{escape(turn.text)}</b>"
 
 
 def _command(number: int, step: Step, valid: tuple[str, ...], credit: Credit) -> str:
@@ -143,7 +158,7 @@ def _percent(share: float) -> str:
     return f"{share:.0%}" if share >= 0.01 else "&lt;1%"
 
 
-def _move(body: str, credit: Credit, returns: tuple[float, float] | None) -> str:
+def _move(body: str, credit: Credit, returns: tuple[float, float] | None, signal: Signal | None) -> str:
     matched = f"pattern: {escape(credit.match.pattern)}" if credit.match else "no pattern matches"
     window = "".join(f'<i class="{_SIGNS[value][0]}">{_SIGNS[value][1]}</i>' for value in credit.window)
     figures = [
@@ -154,6 +169,11 @@ def _move(body: str, credit: Credit, returns: tuple[float, float] | None) -> str
     if returns:
         figures.append(
             f'<span class="returns">return <b>{returns[0]:.2f}</b> → reweighted <b>{returns[1]:.2f}</b></span>'
+        )
+    if signal:
+        earned = signal.reward(AdvantageSettings.progress, AdvantageSettings.setback)
+        figures.append(
+            f'<span class="earned">with <code>credit=feedback</code> <b>{_signed(round(earned, 2))}</b></span>'
         )
     colour, strength = "var(--up)" if credit.weight >= 1 else "var(--down)", min(abs(credit.weight - 1), 1)
     look = f"--tone:{colour};--strength:{strength:.0%}"
@@ -216,6 +236,7 @@ def _outcome(episode: Episode, credit: Overlay) -> str:
         text += f" Mean return {plain:.2f}; reweighted by EFCA {reweighted:.2f}."
     else:
         text += " Every return is 0, so EFCA's weights change nothing in this episode."
+        text += " A run with <code>credit=feedback</code> would still learn from what each step shows."
     if episode.requests:
         text += f" Advice cost {episode.advice_paid:g}, for a total score of {episode.total_score:g}."
     return f'<div class="card outcome {"won" if episode.success else "lost"}">{text}</div>'

@@ -32,7 +32,7 @@ _ITEM = (
 class Origin:
     """Where an episode came from, if it was not played in Play or in a stream."""
 
-    kind: Literal["branch", "rollout", "comparison", "group", "import"]
+    kind: Literal["branch", "rollout", "comparison", "group", "evaluation", "import"]
     label: str
     parent: int | None = None
     step: int = 0

@@ -81,6 +81,12 @@ class Jobs:
             run.set_status("stopped", "Its sweep has not started it")
             return run
 
+    def prepare_like(self, model: Run, seed: int) -> Run:
+        """Make a run that a sweep will start, and that differs from `model` only in its seed."""
+        about = re.sub(r"^\d+-\d+-|-seed\d+(-\d+)?$", "", model.folder.name)
+        with self._turn():
+            return model.with_seed(new_folder(self._folder, f"{about}-seed{seed}"), seed)
+
     def rename(self, run: Run, name: str) -> None:
         name = " ".join(name.split())
         fits = re.fullmatch(r"[^/\\]{1,80}", name) and name.isprintable()

@@ -105,6 +105,12 @@ class Library:
             json_each(episode, '$.steps') WHERE json_extract(value, '$.advice') IS NULL"""
         return [line for (line,) in self._read(query, (world, episodes))]
 
+    def finished(self, world: str, episodes: int) -> list[Stored]:
+        """Return the latest episodes of a world that were won or lost."""
+        query = """SELECT id FROM episodes WHERE json_extract(setup, '$.tasks.world') = ? AND state = 'ended'
+            AND json_extract(result, '$.right') IS NOT NULL ORDER BY id DESC LIMIT ?"""
+        return [self._episodes.get(id) for (id,) in self._read(query, (world, episodes))]
+
     def import_file(self, file: Path) -> list[int]:
         """Whatever world or model a file names, neither is ever loaded."""
         origin = Origin("import", f"imported from {file.name}")

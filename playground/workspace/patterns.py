@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,8 +12,9 @@ from agents.credit.efca import Patterns, feedback_credit, read_patterns
 from agents.errors import UserError
 from agents.files import write_atomically, writing
 from agents.microscope import transcripts
+from agents.microscope.proposals import Proposal, propose_patterns
 from agents.worlds import listing_of
-from agents.worlds.protocol import World
+from agents.worlds.protocol import World, state_keys
 from playground.workspace.episodes import Stored
 
 
@@ -82,3 +83,15 @@ def survey(lines: Iterable[str], patterns: Patterns, saved: Patterns) -> list[Ki
         examples.setdefault(key, line)
         counts[key] += count
     return [Kind(examples[key], count, *key[1:]) for key, count in counts.most_common()]
+
+
+def proposals(played: Sequence[Stored], known: Patterns) -> list[Proposal]:
+    """Return patterns for what `known` misses in these episodes. They are replayed if the world has state keys."""
+    states: list[Sequence[Hashable]] = []
+    for stored in played:
+        try:
+            world = stored.setup.open_world()
+            states.append(() if world.state_key() is None else state_keys(world, stored.episode))
+        except UserError:  # It was imported, or its world's files have gone.
+            states.append(())
+    return propose_patterns([stored.episode for stored in played], known, states)

@@ -145,6 +145,8 @@ class Session:
 
     def let_expert_answer(self, step: int | None = None) -> None:
         with self._changing(step) as executor:
+            if executor.unanswered and executor.unanswered.for_user:
+                raise UserError("The agent is talking to the user, and that is you. Answer, or decline to leave.")
             if not (text := expert_answer(executor)):
                 raise UserError("This question has no gold answer, so you are its only expert.")
             executor.answer(text, "expert", self.setup.agent.costs(self.setup.world)["expert"])

@@ -12,7 +12,7 @@ from agents.errors import require
 from agents.microscope.transcripts.draft import IMPORTED
 from agents.specs import AgentSpec, TaskSpec
 from agents.training.settings import Settings
-from agents.worlds import listing_of, task_source
+from agents.worlds import WORLDS, listing_of, task_source
 from agents.worlds.listing import Listing
 from agents.worlds.protocol import TaskSource, World
 
@@ -120,6 +120,8 @@ class Setup:
         if listing.streaming:
             return played
         where = {key: picker.value for key, picker in listing.pickers(trained.where).items()}
+        if trained.world not in WORLDS:  # A plug-in has no controls, and its filters may say how it is scored.
+            where = trained.where
         task = self.task if trained.world == self.world else None
         return replace(played, tasks=TaskSpec(trained.world, trained.data, where), task=task)
 

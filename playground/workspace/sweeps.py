@@ -9,7 +9,7 @@ from pathlib import Path
 
 from agents.errors import UserError, require, unknown
 from agents.files import writing
-from agents.sweeps.plan import Variant, start_of
+from agents.sweeps.plan import MAX_RUNS, Variant, start_of
 from agents.sweeps.sweep import Member, StoredVariant, Sweep, sweeps_in
 from agents.training.launcher import detached_options
 from agents.training.names import run_name
@@ -53,6 +53,40 @@ class Sweeps:
             )
             made.append(folder := new_folder(self._folder, about[:60]))
             return Sweep.create(folder, stored, baseline or names[0], at_once)
+        except BaseException:
+            for each in made:
+                shutil.rmtree(each, ignore_errors=True)
+            raise
+
+    def add_seeds(self, sweep: Sweep, seeds: int) -> None:
+        """Give each variant more runs, so that it has `seeds` in all.
+
+        They are copies of its earlier runs, so what has since been done to a preset or a file does not reach them.
+        """
+        variants = sweep.record.variants
+        had = len(variants[0].members)
+        require(not sweep.active(), f"The sweep {sweep.name} is still going. Stop it first.")
+        require(seeds > had, f"The sweep has {had} seeds already. Give the number that it should have in all.")
+        count = seeds * len(variants)
+        require(count <= MAX_RUNS, f"That is {count:,} runs, and a sweep can have {MAX_RUNS}.")
+        models = []
+        for variant in variants:
+            remaining = list(filter(None, map(sweep.run, variant.members)))
+            require(bool(remaining), f"All runs of {variant.name} have been deleted, so its files are gone.")
+            models.append(remaining[0])
+
+        first_seed = variants[0].members[0].seed
+        next_start = max(int(start.name) for start in (sweep.folder / "starts").glob("[0-9]*")) + 1
+        starts: dict[tuple[int, int], int] = {}  # Variants that shared a start do so with each new seed too.
+        added: list[list[Member]] = [[] for _ in variants]
+        made: list[Path] = []
+        try:
+            for seed in range(first_seed + had, first_seed + seeds):
+                for variant, model, members in zip(variants, models, added, strict=True):
+                    made.append(self._jobs.prepare_like(model, seed).folder)
+                    start = starts.setdefault((seed, variant.members[0].start), next_start + len(starts))
+                    members.append(Member(made[-1].name, seed, start))
+            sweep.add_members(added)
         except BaseException:
             for each in made:
                 shutil.rmtree(each, ignore_errors=True)

@@ -22,10 +22,14 @@ PATTERNS = Patterns(
 """For a transcript of an unknown world."""
 
 
+def as_line(episode: Episode) -> str:
+    """Return an episode as a line of the app's export."""
+    return json.dumps({"format": EPISODE_FORMAT, **asdict(episode)}) + "\n"
+
+
 def write_transcripts(episodes: Iterable[Episode], file: Path | str) -> None:
-    lines = (json.dumps({"format": EPISODE_FORMAT, **asdict(episode)}) + "\n" for episode in episodes)
     with writing(file):
-        write_atomically(Path(file), "".join(lines))
+        write_atomically(Path(file), "".join(map(as_line, episodes)))
 
 
 def read_transcripts(file: Path | str) -> list[Episode]:

@@ -1,4 +1,4 @@
-"""Makes a source of tasks from a plug-in's class."""
+"""Makes a source of tasks from a plug-in's class or function."""
 
 import contextlib
 import functools
@@ -18,25 +18,33 @@ from agents.worlds.plugins.guard import Plugin, close_world, has_close
 from agents.worlds.plugins.thread import PluginThread
 from agents.worlds.protocol import NumberedTasks, TaskSource, World
 from agents.worlds.tools.own_tasks import tool_class_tasks
+from agents.worlds.tools.process import ImportedCode
 from agents.worlds.tools.tool_class import ToolClass
 
-_tool_class: Callable[[str, type, str, str], ToolClass] = functools.cache(ToolClass)
+_code: Callable[[str, str, str], ImportedCode] = functools.cache(ImportedCode)
+_tool_class: Callable[[ImportedCode, type], ToolClass] = functools.cache(ToolClass)
 
 
-def plugin_class(world: str) -> type:
+def plugin_class(world: str) -> Any:
+    """Return the class that a plug-in's name stands for, or the function that is a whole agent."""
     module, name = split_name(world, "worlds")
     found = getattr(_import_once(module), name, None)
-    if not isinstance(found, type):
-        raise UserError(f"{module} has no class {name!r}.")
+    if not callable(found):
+        raise UserError(f"{module} has no class {name!r}, nor such a function, at its top level.")
     return found
 
 
+def is_agent(world: str) -> bool:
+    """Return whether a plug-in's name stands for a whole agent. This imports it."""
+    return not isinstance(plugin_class(world), type)
+
+
 def plugin_listing(world: str) -> Listing:
-    """Return a plug-in's listing. A class of tools gets no starter, since none was trained to read a briefing."""
+    """Return a plug-in's listing. An agent or a class of tools gets no starter, since none reads a briefing."""
 
     def starter() -> str:
         with contextlib.suppress(UserError):  # It is reported when the world is opened.
-            if is_tool_class(plugin_class(world)):
+            if is_agent(world) or is_tool_class(plugin_class(world)):
                 return NO_ADAPTER
         return STARTER
 
@@ -50,11 +58,15 @@ def is_tool_class(found: type) -> bool:
 
 def load_plugin(world: str, data: Path | None, where: Mapping[str, str]) -> TaskSource:
     found = plugin_class(world)
-    label = found.__name__ if ":" in world else world
+    label = world.rpartition(":")[2]
+    if is_agent(world):
+        from agents.worlds.own_agent.world import agent_tasks  # Other worlds need no web server.
+
+        return agent_tasks(_code(label, *split_name(world, "worlds")), found, data, where)
     if issubclass(found, BaseWorld):
         return _GuardedSource(label, functools.partial(_SeededTasks, label, found, data, where))
     if is_tool_class(found):
-        return tool_class_tasks(_tool_class(label, found, *split_name(world, "worlds")), data, where)
+        return tool_class_tasks(_tool_class(_code(label, *split_name(world, "worlds")), found), data, where)
     if not all(hasattr(found, member) for member in ("task_ids", "size", "open")):
         raise UserError(
             f"{label} is neither a subclass of BaseWorld nor a task source with task_ids, size and open, "

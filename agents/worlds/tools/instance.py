@@ -1,4 +1,4 @@
-"""The instance of a user's tool class, inside the process of its game. Its random numbers come from its task."""
+"""A user's tool class or agent, inside the process of its game. Its random numbers come from its task."""
 
 import asyncio
 import gc
@@ -9,9 +9,11 @@ from dataclasses import dataclass
 from types import FunctionType, ModuleType
 from typing import Any
 
+from agents.errors import require
 from agents.registry import import_module, run_file
 from agents.worlds.plugins.guard import close_world, has_close
 from agents.worlds.tools.chance import generators_among, global_positions, reseed
+from agents.worlds.tools.model_clients import prepare_for_agents
 from agents.worlds.tools.outside import OutsideState
 from agents.worlds.tools.sandbox import plain_data
 from agents.worlds.tools.schemas import with_hinted_types
@@ -27,6 +29,8 @@ class Started:
     written: dict[str, int]
     """The files that it opened for writing, each with the time of its last change."""
     can_fork: bool
+    user_instruction: Any
+    """For a conversation, what the user has come for."""
 
 
 @dataclass(frozen=True)
@@ -51,31 +55,46 @@ class Instance:
         self._outside = outside
         self._inner: Any = None
         self._calls = 0
+        self._written_at_first: dict[str, int] = {}
         self._runners: list[asyncio.Runner] = []
         """The last runs this process's coroutines. Earlier ones are its ancestors', and must be left as they are."""
         self._has_own_runner = False
 
     def load(self, module: str, member: str, code: bytes | None) -> None:
-        """Import the class. `code` is that of a standalone file, as it was when the app read it."""
+        """Import the class or the agent. `code` is that of a standalone file, as it was when the app read it."""
         with self._outside.ignoring(only_files=True):
-            self._kind = getattr(import_module(module) if code is None else run_file(module, code), member)
+            self._kind = _imported(module, member, code)
+            if not isinstance(self._kind, type):
+                prepare_for_agents()
         self._outside.note_child_processes()
         shared = [*vars(sys.modules[self._kind.__module__]).values(), *vars(self._kind).values()]
         self._generators = generators_among(shared)
 
-    def start(self, seed: int, arguments: Mapping[str, Any]) -> Started:
-        """Make the user's object, and reset it."""
-        self._seed = seed
+    def solve(self, seed: int, task: dict[str, Any], base_url: str) -> Any:
+        """Run a whole agent, and return what it does."""
         reseed(seed, self._generators)
-        with self._outside.watching_reset() as written:
+        return plain_data(self._finished(self._kind(task, base_url)))
+
+    def construct(self, seed: int) -> bool:
+        """Make the user's object, and return whether that drew random numbers."""
+        reseed(seed, self._generators)
+        positions = global_positions()
+        with self._outside.watching_reset() as self._written_at_first:
             self._inner = self._kind()
-            # Each task has a new instance, so a fixed seed in `__init__` would give them all the same numbers.
-            generators = [*self._generators, *generators_among(_reachable(self._inner))]
-            reseed(seed, generators)
-            positions = global_positions()
+        return global_positions() != positions
+
+    def start(self, seed: int, arguments: Mapping[str, Any]) -> Started:
+        """Reset the user's object."""
+        self._seed, self._calls = seed, 0
+        # A fixed seed in `__init__` would give every task the same numbers.
+        generators = [*self._generators, *generators_among(_reachable(self._inner))]
+        reseed(seed, generators)
+        positions = global_positions()
+        with self._outside.watching_reset() as written:
             opening = self._finished(self._inner.reset(**arguments))
         drew = bool(generators) or global_positions() != positions
-        return Started(plain_data(opening), drew, written, self.can_fork())
+        instruction = plain_data(getattr(self._inner, "user_instruction", None))
+        return Started(plain_data(opening), drew, self._written_at_first | written, self.can_fork(), instruction)
 
     def call_tool(self, name: str, arguments: tuple[Any, ...], named: Mapping[str, Any]) -> Any:
         """Return the tool's result as plain data, or a `Raised`."""
@@ -89,10 +108,19 @@ class Instance:
         except SystemExit as error:
             return Raised("RuntimeError", RuntimeError, str(error))
 
-    def ask(self, method: str) -> Any:
+    def ask(self, method: str, *arguments: Any) -> Any:
         """Call a method that the agent cannot. What it raises is the user's to mend."""
         reseed(self._seed, self._generators)
-        return plain_data(self._finished(getattr(self._inner, method)()))
+        return plain_data(self._finished(getattr(self._inner, method)(*arguments)))
+
+    def check_function(self, module: str, member: str, code: bytes | None) -> None:
+        require(callable(_imported(module, member, code)), f"{member} in {module} is not a function.")
+
+    def score(self, module: str, member: str, code: bytes | None, batch: Mapping[str, Any]) -> Any:
+        """Call a reward function in TRL's convention, with this one environment."""
+        reseed(self._seed, self._generators)
+        function = _imported(module, member, code)
+        return plain_data(self._finished(function(**{**batch, "environments": [self._inner]})))
 
     def can_fork(self) -> bool:
         if _needs_closing(self._inner) or not self._outside.allows_fork():
@@ -117,6 +145,12 @@ class Instance:
             with self._outside.ignoring():
                 self._runners[-1].get_loop()
         return self._runners[-1].run(result)
+
+
+def _imported(module: str, member: str, code: bytes | None) -> Any:
+    found = import_module(module) if code is None else run_file(module, code)
+    require(hasattr(found, member), f"{module} has no {member!r}.")
+    return getattr(found, member)
 
 
 def _reachable(root: object) -> Iterator[object]:

@@ -10,6 +10,8 @@ from typing import Any
 
 import psutil
 
+from agents.worlds.tools.model_clients import calling_client, close_idle_connections
+
 _TEMPORARY_FILES = frozenset({"tempfile.mkstemp", "tempfile.mkdtemp"})
 _SESSIONS = frozenset({"socket.connect", "subprocess.Popen", "os.system", "os.posix_spawn"})
 """Audit events. In `reset` they may open a session elsewhere. In a tool they are taken for a plain request."""
@@ -21,13 +23,17 @@ class OutsideState:
 
     def __init__(self) -> None:
         self._used = False
+        self._model_clients: set[Any] = set()
+        """Those that have connected since the last fork. A chat has no session, so a fork can simply reconnect."""
         self._events: frozenset[str] = frozenset()
         self._files: set[Path] | None = None
         self._harmless = _open_descriptors()
         sys.addaudithook(self._hear)
 
     def _hear(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event in self._events:
+        if event in _SESSIONS and (client := calling_client()):
+            self._model_clients.add(client)
+        elif event in self._events:
             self._used = True
         elif self._files is not None and _may_overwrite(event, arguments):
             self._files.add(Path(os.fsdecode(arguments[0])))
@@ -59,6 +65,8 @@ class OutsideState:
 
     def allows_fork(self) -> bool:
         """Return whether a fork of this process would work, and be independent of it."""
+        while self._model_clients:
+            close_idle_connections(self._model_clients.pop())
         if not hasattr(os, "fork") or self._used or _open_descriptors() - self._harmless:
             return False
         # Any progress bar leaves tqdm's monitor running, and nothing waits for it.

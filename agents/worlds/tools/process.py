@@ -1,4 +1,4 @@
-"""The process in which one game of a user's tool class runs, as the app sees it.
+"""The process in which one game of a user's tool class or agent runs, as the app sees it.
 
 Games share nothing, not even the variables of the user's module, and one that hangs or crashes ends alone.
 """
@@ -13,11 +13,13 @@ import sys
 import threading
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import ForkingPickler
+from pathlib import Path
 from typing import Any, Self
 
 import psutil
 
 from agents.errors import GameFailed, UserError
+from agents.registry import is_standalone
 from agents.worlds.plugins.thread import time_limit, too_slow
 
 _START_SECONDS = 120
@@ -101,12 +103,12 @@ class GameProcess:
         except (EOFError, ConnectionError):
             failure = f"{what} ended its process, by exiting or crashing."
         except KeyboardInterrupt:
-            self._kill(f"{what} was interrupted.")
+            self.kill(f"{what} was interrupted.")
             raise
-        self._kill(failure)
+        self.kill(failure)
         raise GameFailed(failure)
 
-    def _kill(self, failure: str) -> None:
+    def kill(self, failure: str) -> None:
         """End the process, and those that its game has started."""
         self.failure = failure
         if self._process is None:
@@ -120,3 +122,33 @@ class GameProcess:
         if hasattr(os, "killpg"):  # This reaches those whose parent has exited.
             with contextlib.suppress(OSError):
                 os.killpg(self._process.pid, signal.SIGKILL)
+
+
+class ImportedCode:
+    """A user's class or function, and the processes that have imported it.
+
+    Args:
+        name: What messages call it.
+        module: Its file, or the dotted name of its module.
+        member: Its name there.
+    """
+
+    def __init__(self, name: str, module: str, member: str) -> None:
+        self.name = name
+        # An edit to its file must not change a world in the middle of a run.
+        self._source = module, member, Path(module).read_bytes() if is_standalone(module) else None
+        self._imported: GameProcess | None = None
+        self._lock = threading.Lock()
+
+    def new_process(self) -> GameProcess:
+        """Fork a process that has imported the code. Where that cannot be forked, each game imports it anew."""
+        what = f"Importing {self.name}"
+        with self._lock:
+            imported, self._imported = self._imported, None
+            if imported is None:
+                imported = GameProcess.start(what)
+                imported.request(what, "load", *self._source, seconds=max(_START_SECONDS, time_limit()))
+            fork = imported.fork(what)
+            if fork:
+                self._imported = imported
+        return fork or imported

@@ -1,10 +1,10 @@
-"""Reads a file of tasks into the arguments of a tool class's `reset`."""
+"""Reads a file of tasks for a user's agent, or into the arguments of a tool class's `reset`."""
 
 import ast
 import contextlib
 import json
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +15,6 @@ from agents.knowledge.catalogue import column_marks
 from agents.tables import read_table
 from agents.tables.records import Records, read_records
 from agents.tables.rows import plain_name
-from agents.worlds.tools.schemas import tool_schema
-from agents.worlds.tools.tool_class import bound_method
 
 Fields = dict[str, Any]
 _OWN_COLUMNS = ("prompt", "split")
@@ -26,21 +24,17 @@ _DECIMAL_COMMA = re.compile(r"-?(?:\d+|[1-9]\d{0,2}(?:\.\d{3})+)(?:,\d+)?")
 _MESSAGES = re.compile(r"""\[\s*\{\s*["'](?:role|content)""")
 
 
-def _reset_schema(kind: Any) -> dict[str, Any]:
-    return dict(tool_schema("reset", bound_method(kind, "reset"))["parameters"])
+def read_rows(file: Path, arguments: Mapping[str, Any] | None = None) -> list[tuple[str, Fields]]:
+    """Return each row's place and fields.
 
-
-def required_fields(kind: type) -> list[str]:
-    """Return the arguments of the class's `reset` that a row must give."""
-    return [name for name in _reset_schema(kind)["required"] if name != "seed"]
-
-
-def read_rows(file: Path, kind: type) -> list[tuple[str, Fields]]:
-    """Return each row's place and fields. A column takes the name and the type of its argument of `reset`."""
-    hints = {name: _json_types(schema) for name, schema in _reset_schema(kind)["properties"].items()}
+    Args:
+        file: A table or JSON.
+        arguments: The JSON schema of the arguments of `reset`. A column takes the name and the type of its argument.
+    """
+    arguments = arguments or {"properties": {}, "required": []}
+    hints = {name: _json_types(schema) for name, schema in arguments["properties"].items()}
     hints |= {name: ["string"] for name in _OWN_COLUMNS}
     names = {plain_name(name): name for name in hints}
-    required = required_fields(kind)
     if file.suffix.lower() in (".json", ".jsonl", ".parquet"):
         records = read_records(file)
     else:
@@ -55,7 +49,7 @@ def read_rows(file: Path, kind: type) -> list[tuple[str, Fields]]:
                 fields[column] = value
             elif value is not None:
                 fields[name] = _converted(value, hints[name], f"{place} has {value!r} as its {name}")
-        for name in required:
+        for name in arguments["required"]:
             require(name in fields, f"{place} has no {name}, which reset needs. It has: {', '.join(fields)}.")
         rows.append((place, fields))
     return rows

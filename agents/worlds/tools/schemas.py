@@ -11,6 +11,7 @@ from typing import Any
 
 from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError
 
+from agents.errors import UserError
 from agents.models.tool_calls import Schema
 from agents.worlds.tools.sandbox import plain_data
 
@@ -40,6 +41,26 @@ def tool_schema(name: str, function: Callable[..., Any]) -> Schema:
         "description": description,
         "parameters": arguments | ({"$defs": definitions} if definitions else {}),
     }
+
+
+def given_schema(owner: str, given: object) -> Schema:
+    """Return a tool that a class lists in OpenAI's form, with or without the wrapping {"type": "function", ...}."""
+    function = given.get("function", given) if isinstance(given, dict) else None
+    if not (isinstance(function, dict) and isinstance(function.get("name"), str) and function["name"].isidentifier()):
+        raise UserError(f"Each of {owner}'s `_tools` needs a name such as get_order. This has none: {given!r:.200}")
+    parameters = {"type": "object", "properties": {}, "required": []} | (function.get("parameters") or {})
+    return {"name": function["name"], "description": function.get("description") or "", "parameters": parameters}
+
+
+def arguments_by_name(schema: Schema, arguments: tuple[Any, ...], named: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the arguments of a call of a listed tool. Raise a TypeError, as Python would, if they do not fit it."""
+    name, known = schema["name"], list(schema["parameters"]["properties"])
+    given = dict(zip(known, arguments, strict=False)) | dict(named)
+    if len(given) < len(arguments) + len(named) or not set(given) <= set(known):
+        raise TypeError(f"{name}() takes the arguments: {', '.join(known) or 'none'}.")
+    if missing := [each for each in schema["parameters"]["required"] if each not in given]:
+        raise TypeError(f"{name}() is missing the arguments: {', '.join(missing)}.")
+    return given
 
 
 def _hint(function: Callable[..., Any], parameter: inspect.Parameter) -> Any:

@@ -1,43 +1,51 @@
 """A user's class in TRL's convention: its tools, and the processes in which its games run."""
 
+import contextlib
 import inspect
 import threading
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from agents.errors import UserError
 from agents.models.tool_calls import Schema
-from agents.registry import is_standalone
-from agents.worlds.plugins.thread import time_limit
 from agents.worlds.tools.instance import Started
-from agents.worlds.tools.process import GameProcess
-from agents.worlds.tools.schemas import tool_schema
+from agents.worlds.tools.process import GameProcess, ImportedCode
+from agents.worlds.tools.schemas import given_schema, tool_schema
 
-_IMPORT_SECONDS = 120
+DISPATCH = "_call"
+"""The method that runs the tools which a class lists as JSON schemas."""
 
 
 class ToolClass:
-    def __init__(self, name: str, kind: type, module: str, member: str) -> None:
-        """`name` is the class's name in messages. `module` and `member` say where a game's process finds `kind`."""
-        self.name, self.kind = name, kind
-        self.schemas = _schemas(name, kind)
+    """`__init__` runs as seldom as it can, as in TRL, and `reset` begins each game.
+
+    An instance that can be forked is made once, and each task gets a copy. One that cannot is reset for another game
+    when its game has ended. Only an `__init__` that draws random numbers is run for each task, with that task's seed.
+    """
+
+    def __init__(self, code: ImportedCode, kind: type) -> None:
+        self.code, self.name, self.kind = code, code.name, kind
+        self.listed = [given_schema(self.name, each) for each in _listed_tools(self.name, kind)]
+        """The tools that are given as schemas, and not as methods."""
+        self.schemas = [*_method_schemas(kind), *self.listed]
+        if not self.schemas:
+            raise UserError(f"{self.name} has no tools. Each public method besides `reset` and `get_reward` is one.")
         self.reset_draws = False
         """Whether `reset` has been seen to use random numbers."""
         self.shares_files = False
         """Whether every game's `reset` rewrites the same file, so that only the game that was reset last is valid."""
         self.last_reset: GameProcess | None = None
         """With `shares_files`, the process of that game."""
-        # An edit to its file must not change a world in the middle of a run.
-        self._source = module, member, Path(module).read_bytes() if is_standalone(module) else None
-        self._imported: GameProcess | None = None
+        self._unused: GameProcess | None = None
+        """It has an instance that has never been reset, and that can be forked."""
+        self._reusable = False
+        self._idle: list[GameProcess] = []
         self._checked_files = False
         self._lock = threading.Lock()
 
     def start(self, seed: int, arguments: Mapping[str, Any]) -> tuple[GameProcess, Started]:
-        """Return a process with a new instance that has been reset."""
-        process = self._new_process()
-        started: Started = process.request(f"{self.name}'s reset", "start", seed, dict(arguments))
+        """Return a process whose instance has just been reset."""
+        process, started = self._reset(seed, arguments)
         self.reset_draws |= started.drew
         if started.written and not self._checked_files:
             self._checked_files = True
@@ -48,32 +56,52 @@ class ToolClass:
             self.last_reset = process
         return process, started
 
-    def _new_process(self) -> GameProcess:
-        """Fork a process that has imported the class. Where that cannot be forked, each game imports it anew."""
-        what = f"Importing {self.name}"
+    def release(self, process: GameProcess) -> None:
+        """Take back a process whose game is over."""
+        if self._reusable and not (self.shares_files or process.failure):
+            self._idle.append(process)
+
+    def _reset(self, seed: int, arguments: Mapping[str, Any]) -> tuple[GameProcess, Started]:
+        what = f"{self.name}'s reset"
+        with contextlib.suppress(IndexError, UserError):  # None is idle, or its connection has been dropped meanwhile.
+            process = self._idle.pop()
+            return process, process.request(what, "start", seed, dict(arguments))
+        process = self._with_instance(seed)
+        return process, process.request(what, "start", seed, dict(arguments))
+
+    def _with_instance(self, seed: int) -> GameProcess:
+        what = f"{self.name}'s __init__"
         with self._lock:
-            imported, self._imported = self._imported, None
-            if imported is None:
-                imported = GameProcess.start(what)
-                imported.request(what, "load", *self._source, seconds=max(_IMPORT_SECONDS, time_limit()))
-            fork = imported.fork(what)
-            if fork:
-                self._imported = imported
-        return fork or imported
+            if self._unused and (fork := self._unused.fork(what)):
+                return fork
+        process = self.code.new_process()
+        drew = process.request(what, "construct", seed)
+        if drew or self.kind.__init__ is object.__init__:  # type: ignore[misc]
+            return process
+        if fork := process.fork(what):
+            self._unused = process
+            return fork
+        self._reusable = True
+        return process
 
 
-def _schemas(name: str, kind: type) -> list[Schema]:
+def _listed_tools(name: str, kind: type) -> list[object]:
+    tools = getattr(kind, "_tools", ())
+    if not hasattr(kind, DISPATCH):
+        return []
+    if not isinstance(tools, list | tuple):
+        raise UserError(f"{name} has `{DISPATCH}`, so its `_tools` must be a list of JSON schemas.")
+    return list(tools)
+
+
+def _method_schemas(kind: type) -> list[Schema]:
     """In the order of their code. A `close` with no argument and no docstring frees the instance, and is no tool."""
-    if not callable(getattr(kind, "get_reward", None)):
-        raise UserError(f"{name} has `reset`, so it is taken for a class of tools. Give it a method `get_reward`.")
     schemas = []
     for member in dict.fromkeys(each for parent in reversed(kind.__mro__) for each in vars(parent)):
         if _is_tool(kind, member):
             schema = tool_schema(member, bound_method(kind, member))
             if member != "close" or schema["description"] or schema["parameters"]["required"]:
                 schemas.append(schema)
-    if not schemas:
-        raise UserError(f"{name} has no tools. Each public method besides `reset` and `get_reward` is one.")
     return schemas
 
 

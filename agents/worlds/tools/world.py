@@ -1,8 +1,10 @@
 """What all worlds with tools share: an action is a block of Python or a list of native calls, and `done()` ends it."""
 
+import contextlib
 import copy
 import difflib
 import functools
+import json
 import re
 from abc import abstractmethod
 from collections.abc import Hashable, Sequence
@@ -29,6 +31,7 @@ BRIEFING = (
 )
 ADVISER_INSTRUCTION = "Reply in one or two sentences, and name the call that it should make."
 UNFINISHED = "SyntaxError: your reply was cut off at the limit on tokens, so none of it was run."
+_GOAL_CHARACTERS = 300
 _NO_CODE = "SyntaxError: there is no code."
 
 
@@ -54,6 +57,10 @@ class ToolWorld(World):
     """What a message calls the method that gives hints."""
     tool_schemas: Sequence[Schema] = ()
     tool_docs = ""
+    has_user = False
+    """Whether words go to a user, and do not finish the game."""
+    user_instruction = ""
+    """What that user has come for."""
 
     session = b""
     """The sandbox's variables."""
@@ -90,9 +97,12 @@ class ToolWorld(World):
         outcome = self.finish()
         if outcome.ending == "lost" and feedback.startswith(CALLS_WORKED):
             feedback = FINISHED_AND_LOST
+        if outcome.feedback and len(made) == 1 and not error:
+            feedback = outcome.feedback
         only_done = native and [each.name for each in made] == [DONE] and not error
         parts = filter(None, ("" if only_done else observation, outcome.observation))
-        return replace(outcome, observation="\n".join(parts) or NO_OUTPUT, feedback=feedback)
+        silence = "" if outcome.for_user is not None else NO_OUTPUT
+        return replace(outcome, observation="\n".join(parts) or silence, feedback=feedback)
 
     def note_step(self, action: str, calls: Sequence[CallMade], failed: bool) -> None:
         """Called after each action, for a world that keeps count of how the agent behaves."""
@@ -144,7 +154,7 @@ class ToolWorld(World):
             self.calls += (replace(made, error=_describe(error)),)
             raise
         self._finishing |= finishes
-        self.calls += (replace(made, error=_returned_error(result)),)
+        self.calls += (replace(made, error=reported_error(result)),)
         return result
 
     def state_key(self) -> Hashable:
@@ -163,11 +173,14 @@ class ToolWorld(World):
             notebook=True,
             tool_schemas=self.tool_schemas,
             tool_docs=self.tool_docs,
+            has_user=self.has_user,
         )
 
     @property
     def advising(self) -> Advising:
-        return _ToolAdvising(self.task, self.hint)
+        advising = _ToolAdvising(self.task, self.hint)
+        advising.user_instruction = self.user_instruction
+        return advising
 
     @property
     def teaching(self) -> Teaching:
@@ -206,11 +219,20 @@ def _any_value(schema: Schema, rng: Random) -> Any:
     return rng.choice(schema.get("enum") or kinds.get(str(schema.get("type")), range(10)))
 
 
-def _returned_error(result: Any) -> str:
+def reported_error(result: Any) -> str:
     """Return the error that a tool reports without raising: text that begins with "Error", or a field `error`."""
+    if isinstance(result, str) and result.lstrip().startswith("{"):
+        with contextlib.suppress(ValueError, RecursionError):
+            result = json.loads(result)
     if isinstance(result, dict):
         return str(result.get("error") or "")
     return result if isinstance(result, str) and re.match(r"\s*error\b", result, re.IGNORECASE) else ""
+
+
+def shortened_goal(text: str) -> str:
+    """Return a task's text on one line. A long one loses its beginning, which is often the same for all tasks."""
+    goal = " ".join(text.split())
+    return goal if len(goal) <= _GOAL_CHARACTERS else f"… {goal[-_GOAL_CHARACTERS:].partition(' ')[2]}"
 
 
 def _feedback(calls: Sequence[CallMade], error: str) -> str:

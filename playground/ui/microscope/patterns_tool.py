@@ -8,10 +8,11 @@ import gradio as gr
 from agents.credit.efca import Patterns
 from agents.errors import UserError
 from agents.markup import escape
+from agents.microscope.proposals import Proposal
 from playground.ui.common import Values, button, note, problem
 from playground.ui.microscope.tool import Action, View
 from playground.workspace import Workspace
-from playground.workspace.patterns import Kind, survey
+from playground.workspace.patterns import Kind, proposals, survey
 
 _EPISODES = 200
 _LISTED = 40
@@ -26,10 +27,11 @@ class PatternsTool:
             self._negative = gr.Textbox(label="Failure, −1", lines=3, max_lines=6)
         with gr.Row(elem_classes="toolbar"):
             self.save, self.reset = button("Save for this world", variant="primary"), button("Back to its own")
-            self._status = gr.HTML()
+            self._propose = button("Propose from played episodes", elem_classes="once")
+        self._status, self._proposed = gr.HTML(), gr.HTML(elem_id="proposed")
         self._survey = gr.HTML(elem_id="survey")
         self.inputs: list[Any] = [self._positive, self._negative]
-        self.outputs = [*self.inputs, self._status, self._survey]
+        self.outputs = [*self.inputs, self._status, self._proposed, self._survey]
 
     def events(self) -> list[tuple[list[Any], Action | None]]:
         def save(view: View) -> None:
@@ -40,7 +42,21 @@ class PatternsTool:
             self._workspace.patterns.reset(view.stored.setup.world)
             return self.for_episode(view)
 
-        return [([self.save.click], save), ([self.reset.click], reset), ([box.change for box in self.inputs], None)]
+        return [
+            ([self.save.click], save),
+            ([self.reset.click], reset),
+            ([self._propose.click], self._add_proposals),
+            ([box.change for box in self.inputs], None),
+        ]
+
+    def _add_proposals(self, view: View) -> Values:
+        """Add what the world's episodes suggest to the boxes. Nothing is saved."""
+        typed, played = self._typed(view), self._workspace.library.finished(view.stored.setup.world, _EPISODES)
+        found = proposals(played, typed)
+        positive = [*typed.positive, *(each.pattern for each in found if each.credit > 0)]
+        negative = [*typed.negative, *(each.pattern for each in found if each.credit < 0)]
+        about = _proposed(found, len(played), sum(stored.episode.success for stored in played))
+        return {self._positive: "\n".join(positive), self._negative: "\n".join(negative), self._proposed: about}
 
     def for_step(self, view: View) -> Values:
         return {}
@@ -50,7 +66,8 @@ class PatternsTool:
             patterns = self._workspace.patterns.saved(view.stored)
         except UserError:  # `draw` says why.
             patterns = self._workspace.patterns.unedited(view.stored)
-        return {self._positive: "\n".join(patterns.positive), self._negative: "\n".join(patterns.negative)}
+        boxes: Values = {self._positive: "\n".join(patterns.positive), self._negative: "\n".join(patterns.negative)}
+        return boxes | {self._proposed: ""}
 
     def _typed(self, view: View) -> Patterns:
         return Patterns(*(tuple(filter(str.strip, (view.values[box] or "").splitlines())) for box in self.inputs))
@@ -80,6 +97,19 @@ class PatternsTool:
         about = f"Feedback in the latest {_EPISODES} episodes of this world. Case is ignored, and failure comes first."
         about += f" Not met yet: {', '.join(f'<code>{escape(each)}</code>' for each in unused)}." if unused else ""
         return {self._status: note(status), self._survey: f'<div class="pair">{"".join(tables)}</div>{note(about)}'}
+
+
+def _proposed(found: Sequence[Proposal], episodes: int, wins: int) -> str:
+    read = f"{episodes} finished episodes of this world, of which {wins} were won"
+    if not found:
+        return note(f"Nothing new stands out in {read}. It takes a few dozen, with both wins and losses.")
+    rows = "".join(
+        f"<tr><td>{_CREDITS[each.credit]}</td><td><code>{escape(each.pattern)}</code></td>"
+        f"<td>{escape(each.example[:90])}</td><td>{escape(each.evidence)}</td></tr>"
+        for each in found
+    )
+    about = note(f"Proposed from {read}, and added above. Delete the lines that you do not want, and save.")
+    return f'{about}<div class="scroll"><table class="entries">{rows}</table></div>'
 
 
 def _table(title: str, kinds: Sequence[Kind]) -> str:

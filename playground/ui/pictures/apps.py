@@ -1,15 +1,15 @@
 """Worlds with tools: the generated apps' state with the task's checks, or else a list of the tools."""
 
+from collections.abc import Iterable
+
 from agents.markup import escape
 from agents.worlds.apps.phone import ACTIONS, APPS
 from agents.worlds.apps.world import AppsWorld, describe_change
-from agents.worlds.tools.world import ToolWorld
-from agents.worlds.wording import DONE
 
 
-def tool_list(world: ToolWorld) -> str:
+def tool_list(signatures: Iterable[str]) -> str:
     items = []
-    for line in (*world.tool_docs.splitlines(), f"{DONE}(): Finish."):
+    for line in signatures:
         call, separator, about = line.partition("): ")
         items.append(f"<li><code>{escape(call + separator[:1])}</code> {escape(about)}</li>")
     return f'<div class="apps tools"><b>Tools</b><ul>{"".join(items)}</ul></div>'

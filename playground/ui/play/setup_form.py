@@ -28,8 +28,8 @@ class SetupForm:
         self._workspace, plugins = workspace, workspace.allowed.plugins
         self._plugins = [*plugins, *installed("worlds")]
         world = plugins[0] if plugins else DEFAULT_WORLD
-        where = {key: picker.value for key, picker in listing_of(world).pickers({}).items()}
-        self.first = Setup(TaskSpec(world, where=where), _FIRST_AGENT)
+        data = workspace.allowed.plugin_data if plugins else None
+        self.first = Setup(TaskSpec(world, data, self._where(world, {})), _FIRST_AGENT)
         with gr.Accordion("Settings", open=False, elem_id="play-settings", elem_classes="settings") as self.summary:
             self._world = gr.Radio(self._worlds(world), value=world, label="World")
             self.files = BenchmarkBox(workspace)
@@ -67,7 +67,14 @@ class SetupForm:
         """A stored episode, or a run, may be of a world that is not on offer."""
         return [(listing_of(name).title, name) for name in dict.fromkeys([*_GAMES, *self._plugins, shown])]
 
+    def _where(self, world: str, picked: dict[str, str]) -> dict[str, str]:
+        if world in self._workspace.allowed.plugins:
+            return dict(self._workspace.allowed.plugin_filters)
+        return {key: picker.value for key, picker in listing_of(world).pickers(picked).items()}
+
     def _default_data(self, world: str) -> str | None:
+        if world in self._workspace.allowed.plugins:
+            return self._workspace.allowed.plugin_data
         benchmark, confined = listing_of(world).benchmark, self._workspace.allowed.confined_to
         from_outside = os.environ.get(benchmark.variable) if benchmark and not confined else None
         return self._workspace.datasets.with_data(TaskSpec(world)).data or from_outside or None
@@ -91,10 +98,9 @@ class SetupForm:
         listing = listing_of(world)
         require(seed == "" or seed.isdecimal(), f"The seed must be a whole number, not {seed!r}.")
         picked = {key: _filter(values, control) for key, control in self._pickers.get(world, {}).items()}
-        where = {key: picker.value for key, picker in listing.pickers(picked).items()}
         data = None if listing.generated else self.files.folder(values, world) or self._default_data(world)
         setup = Setup(
-            TaskSpec(world, data, where),
+            TaskSpec(world, data, self._where(world, picked)),
             self._agent.read(values),
             values[self._task] if listing.task_list else None,
             0 if listing.task_list else whole_number(values, self._number, least=0),

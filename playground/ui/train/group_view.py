@@ -7,17 +7,23 @@ import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
 from agents.credit.advantages import ESTIMATORS
-from agents.credit.plugins import short_name
 from agents.errors import require
 from agents.markup import escape
 from agents.training.run import GroupRecord, Run
 from playground.ui.common import EVENT, chart_clicks, clickable, friendly_errors, picklist
 from playground.ui.figures import BLUE, DOWN, GREY, UP, VIOLET, Rows, styled
 from playground.ui.navigation import Navigation, address
+from playground.ui.train import group_steps
 from playground.ui.train.tree_figure import tree
 from playground.workspace import Workspace
 
 _LABELLED_STEPS = 12
+_BASELINES = {
+    "loo": "leave-one-out baseline",
+    "feedback": "leave-one-out baseline",
+    "ppo": "value head's mean",
+    "measured": "first own step's baseline",
+}
 _ABOUT = (
     '<p class="note">Click a point of the curve for its groups. A group is the K '
     "rollouts of one task. An <b>advantage</b> says how much "
@@ -107,30 +113,13 @@ class GroupView:
                 for group in run.groups(iteration)[number:][:1]:
                     chart = figure(group, run.settings.loop.clip, run.settings.advantage.method)
                     drawn = gr.update(visible=bool(group.tree_values), value=tree(group) if group.tree_values else None)
-                    return drawn, chart, _functions(run) + _buttons(group)
+                    return drawn, chart, group_steps.steps(group, run.settings)
         return gr.update(visible=False), None, ""
 
 
 def with_groups(run: Run, rows: Rows) -> Rows:
     """Imitation has none, and the recording keeps a few."""
     return [row for row in rows if run.file("groups", row["iteration"]).exists()]
-
-
-def _functions(run: Run) -> str:
-    """Which of the user's own functions gave these numbers."""
-    labels = {"estimators": "Advantages by", "rewards": "Returns by the training reward"}
-    named = [
-        f"{labels[kind]} <code>{escape(short_name(name))}</code>." for kind, name in run.settings.functions.items()
-    ]
-    return f'<p class="note">{" ".join(named)}</p>' if named else ""
-
-
-def _buttons(group: GroupRecord) -> str:
-    buttons = "".join(
-        f'<button data-pick="{number}">Rollout {number}: score {score:.2f}</button>'
-        for number, score in enumerate(group.scores, 1)
-    )
-    return f'<div class="commands"><span class="note">Open in the microscope:</span>{buttons}</div>'
 
 
 def _differ(group: GroupRecord) -> bool:
@@ -148,9 +137,7 @@ def figure(group: GroupRecord, clip: float, method: str) -> go.Figure:
         name="return", x=group.returns, y=rollouts, orientation="h", marker_color=BLUE, opacity=0.7, row=1, col=1
     )
     chart.add_scatter(
-        name={"loo": "leave-one-out baseline", "ppo": "value head's mean", "measured": "first own step's baseline"}.get(
-            method, baseline
-        ),
+        name=_BASELINES.get(method, baseline),
         x=group.baselines,
         y=rollouts,
         mode="markers",

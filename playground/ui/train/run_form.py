@@ -34,6 +34,7 @@ _NUMBERS = {
     "loop.kl": "KL penalty",
 }
 _METHODS = {"loo": "Leave-one-out", "gigpo": "GiGPO", "graphgpo": "GraphGPO", "measured": "Measured credit"}
+_METHODS["feedback"] = "Feedback, in losses too"
 _LISTS: dict[str, tuple[str, list[Any]]] = {
     "advantage.method": ("Advantage", [(_METHODS.get(name, name.upper()), name) for name in ESTIMATORS]),
     "reward": ("Reward", [("The world's", "null")]),

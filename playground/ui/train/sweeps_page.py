@@ -32,7 +32,9 @@ from playground.ui.train import sweep_view
 from playground.workspace import Workspace
 from playground.workspace.sweeps import launch_sweep
 
-_EXPORTS = {"Table, as CSV": ".csv", "Table, as Markdown": ".md", "Table, as LaTeX": ".tex"}
+_BY_SEED = "-by-seed.csv"
+_EXPORTS = {"Table, as CSV": ".csv", "A row for each seed, as CSV": _BY_SEED}
+_EXPORTS |= {"Table, as Markdown": ".md", "Table, as LaTeX": ".tex"}
 _EXPORTS |= {"Figure, as PDF": ".pdf", "Figure, as SVG": ".svg", "Figure, as PNG": ".png"}
 _NONE_YET = (
     '<div class="empty-state"><h2>Does an idea work?</h2><p>A sweep trains each variant with several seeds, from the '
@@ -72,6 +74,12 @@ class SweepsPage:
                 self._against = gr.Dropdown(list(get_args(Axis)), value="rollouts", label="Against")
                 self._kind = gr.Dropdown(list(_EXPORTS.items()), value=".csv", label="Form of an export", min_width=190)
                 self._export = button("Export the sweep")
+            with gr.Row(elem_classes="toolbar"):
+                hint = "One for each variant, in order, with ; between"
+                self._labels = gr.Textbox(label="Labels of the variants", max_lines=1, placeholder=hint, scale=3)
+                self._relabel = button("Set the labels")
+                self._total_seeds = gr.Number(8, label="Seeds in all", precision=0, scale=0, min_width=110)
+                self._add_seeds = button("Add seeds", elem_classes="once")
             self._file = gr.File(label="Exported", interactive=False, elem_id="exported-sweep", visible=False)
 
     def _connect(self) -> None:
@@ -83,6 +91,8 @@ class SweepsPage:
         self._start.click(self._start_sweep, form, self._sweep, **EVENT)
         self._stop.click(self._stop_sweep, self._sweep, **EVENT)
         self._resume.click(self._resume_sweep, self._sweep, **EVENT)
+        self._relabel.click(self._set_labels, [self._sweep, self._labels], **EVENT)
+        self._add_seeds.click(self._go_on_with_more_seeds, {self._sweep, self._total_seeds}, **EVENT)
         question = "Delete the sweep “{name}”, with all of its runs?"
         confirmed_click(self._delete, question, self._delete_sweep, self._sweep)
         export_on_click(self._export, self._export_sweep, {*chosen, self._kind}, self._file)
@@ -132,6 +142,16 @@ class SweepsPage:
         with friendly_errors():
             launch_sweep(self._sweeps.get(name))
 
+    def _set_labels(self, name: str, labels: str | None) -> None:
+        with friendly_errors():
+            self._sweeps.get(name).relabel((labels or "").split(";"))
+
+    def _go_on_with_more_seeds(self, values: Values) -> None:
+        with friendly_errors():
+            sweep = self._sweeps.get(values[self._sweep])
+            self._sweeps.add_seeds(sweep, whole_number(values, self._total_seeds))
+            launch_sweep(sweep)
+
     def _delete_sweep(self, name: str) -> Any:
         self._sweeps.delete(self._sweeps.get(name))
         return gr.update(choices=self._names(), value=None)
@@ -139,7 +159,9 @@ class SweepsPage:
     def _export_sweep(self, values: Values) -> Path:
         require(values[self._kind] in _EXPORTS.values(), "Choose a form first.")
         sweep = self._sweeps.get(values[self._sweep] or "")
-        return exports.export(self._read(sweep, values), download_folder() / f"{sweep.name}{values[self._kind]}")
+        ending = values[self._kind]
+        target = download_folder() / f"{sweep.name}{ending}"
+        return exports.export(self._read(sweep, values), target, by_seed=ending == _BY_SEED)
 
     def _names(self) -> list[str]:
         return [sweep.name for sweep in self._sweeps.all()]
