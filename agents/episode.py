@@ -162,6 +162,11 @@ class Sample:
         return self.stop_reason == "length"
 
 
+def with_preamble(turn: Sample) -> str:
+    """Return all the text that was added to the policy's context before a turn."""
+    return "".join(f"{prompt}\n{reply}\n" for prompt, reply in turn.preamble) + turn.prompt
+
+
 def segments(turns: Iterable[Sample]) -> list[list[Sample]]:
     """Return the turns, split wherever the context was cleared, so that each part is one context."""
     parts: list[list[Sample]] = []

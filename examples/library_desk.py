@@ -6,15 +6,16 @@ Name it with `--world examples/library_desk.py:LibraryDesk`. A model or a person
 import random
 from typing import Any, ClassVar
 
-CARD = {"card": {"type": "integer", "description": "The number of the reader's card."}}
-RENEWAL = CARD | {"title": {"type": "string"}}
+CARD = {"type": "integer", "description": "The number of the reader's card."}
+READER = {"properties": {"card": CARD}, "required": ["card"]}
+LOAN = {"properties": {"card": CARD, "title": {"type": "string"}}, "required": ["card", "title"]}
 
 
 class LibraryDesk:
     _system_message = "You work at a library's desk. Ask for the reader's card number before you renew a loan."
     _tools: ClassVar[list[dict[str, Any]]] = [
-        {"name": "loans", "description": "List a reader's loans.", "parameters": {"properties": CARD}},
-        {"name": "renew", "description": "Renew a loan.", "parameters": {"properties": RENEWAL}},
+        {"name": "loans", "description": "List a reader's loans.", "parameters": READER},
+        {"name": "renew", "description": "Renew a loan.", "parameters": LOAN},
     ]
 
     def reset(self) -> None:

@@ -1,10 +1,14 @@
 """A user's whole agent, written with the real openai client, as a world."""
 
 import json
+import subprocess
+import sys
 import textwrap
 import time
+from dataclasses import replace
 
 import httpx
+import psutil
 import pytest
 
 from agents.agile.executor import Executor
@@ -13,12 +17,15 @@ from agents.credit.efca import Efca, Patterns, overlay
 from agents.episode import AgentSettings, ModelSpec, Sample
 from agents.errors import UserError
 from agents.microscope import fork
+from agents.microscope.inside import context_parts
 from agents.training.presets import load_settings
 from agents.training.process import run_training
 from agents.training.run import Run
 from agents.worlds import task_source
-from tests.chat_server import calls, says
+from playground.workspace.transcripts import from_transcript
+from tests.chat_server import calls, refuses, says
 from tests.conftest import ROOT
+from tests.helpers import until
 
 HEADER = """
 import asyncio, json, os, time, uuid
@@ -75,6 +82,7 @@ def test_each_call_is_a_step_with_feedback_from_its_results_and_the_episode_fork
     world = task_source(agent(WITH_TOOLS), sums).open("row1")
     episode = played(world, BAD_ADD, ADD, "5", advice_limit=2)
     assert (episode.system_message, episode.observation) == ("Be exact.", "2 + 3, number 0?")
+    assert episode.task.goal == episode.observation
     assert (episode.ending, episode.score, episode.settings.advice_limit) == ("won", 1, 0)
     assert [each.feedback for each in overlay(episode, Patterns(), Efca()).credits] == [-1, 1, 1]
     assert [turn.fresh for turn in episode.samples] == [True, False, False]
@@ -96,7 +104,7 @@ def test_a_history_that_is_rewritten_or_cut_at_a_stop_begins_a_new_context(agent
     episode = played(task_source(agent(code)).open("test0"), "1 END 2", Sample("Two?", "tw", stop_reason="length"), "3")
     assert episode.success and all(turn.fresh for turn in episode.samples)
     assert [turn.preamble for turn in episode.samples] == [(), (("One?", "1"),), (("One?", "Changed."),)]
-    assert episode.samples[2].prompt == "length"
+    assert "".join(text for _, text in context_parts(None, episode, 2)) == "One?\nChanged.\nlength"
 
 
 def test_streams_and_calls_at_the_same_time_are_served(agent):
@@ -166,6 +174,50 @@ def test_at_the_step_limit_the_agent_is_refused_and_may_still_give_a_reward(agen
     ]
 
 
+def test_a_refusal_that_comes_late_is_still_one(agent):
+    code = """
+    def solve(task, url):
+        ask(url, "One")
+        try:
+            ask(url, "Two")
+        except Exception as error:
+            return error.status_code == 400
+    """
+    executor = Executor.start(task_source(agent(code)).open("test0"), AgentSettings())
+    executor.act("a", "person")
+    time.sleep(2.5)
+    executor.accept(None, "model")
+    assert executor.episode.success
+
+
+def test_an_old_error_in_a_scratchpad_is_not_blamed_on_later_steps(agent):
+    code = """
+    def solve(task, url):
+        for pad in ("Task\\nGo.", "Result:\\nError: bad", "Task\\nGo.\\nError: bad\\nFine now."):
+            ask(url, pad)
+        return 0
+    """
+    episode = played(task_source(agent(code)).open("test0"), "a", "b", "c")
+    assert [each.feedback for each in overlay(episode, Patterns(), Efca()).credits] == [-1, 0, 0]
+
+
+def test_a_rollout_ends_when_the_app_is_killed(agent):
+    world = agent("def solve(task, url):\n    try: ask(url, str(os.getpid()))\n    finally: time.sleep(99)")
+    script = f"import os; from agents.worlds import task_source; w = task_source({world!r}).open('test0')\n"
+    script += "print(w.opening, flush=True); os._exit(0)"
+    printed = subprocess.run([sys.executable, "-c", script], cwd=ROOT, stdout=subprocess.PIPE, check=True).stdout
+    until(lambda: not psutil.pid_exists(int(printed)) or psutil.Process(int(printed)).status() == psutil.STATUS_ZOMBIE)
+
+
+def test_only_transcripts_that_have_the_agents_prompts_are_imitated(agent, sums):
+    source = task_source(agent(WITH_TOOLS), sums)
+    episode = played(source.open("row2"), ADD, "5")
+    shown = from_transcript(episode, AgentSettings(), source.open("row1"))
+    assert "number 1?" in shown.turns[0].prompt and shown.labels == [{ADD: 1.0}, {"5": 1.0}]
+    with pytest.raises(UserError, match="eval --save-to"):
+        from_transcript(replace(episode, notebook=False), AgentSettings(), source.open("row1"))
+
+
 def test_an_agent_whose_prompts_differ_each_time_plays_but_is_not_replayed(agent):
     world = task_source(agent("def solve(task, url): return bool(ask(url, str(uuid.uuid4())))")).open("test0")
     episode = played(world, "Hello")
@@ -206,6 +258,11 @@ def test_an_endpoint_gets_the_agents_own_messages(agent, sums, mock):
         ("assistant", None),
         ("tool", "5"),
     ]
+    mock.replies += [calls(("add", '{"a": 2, "b": 3}'))]
+    mock.refuse = lambda body: None if mock.replies else refuses(400, "maximum context length")
+    executor = Executor.start(task_source(agent(WITH_TOOLS), sums).open("row1"), AgentSettings())
+    play_out([executor], load(ModelSpec("m", endpoint=mock.url)))
+    assert executor.episode.ending == "context full"
 
 
 def test_a_run_trains_on_the_tokens_that_were_sampled_in_new_and_continued_contexts(agent, tiny, tmp_path):

@@ -35,5 +35,5 @@ def test_the_households_patterns_are_found_from_its_episodes_with_or_without_sta
 
 def test_what_is_matched_already_or_seen_too_seldom_is_not_proposed():
     episodes, states = played()
-    assert propose_patterns(episodes, PATTERNS, states) == []
+    assert not any(feedback_credit(each.example, PATTERNS)[0] for each in propose_patterns(episodes, PATTERNS, states))
     assert propose_patterns(episodes[38:42]) == propose_patterns([]) == []

@@ -88,3 +88,14 @@ class Shop:
     rollouts = [source.open("test0"), source.open("test0")]
     assert [each.opening for each in rollouts] == ["Reply 1", "Reply 1"]
     assert [each.step("ask()").observation for each in rollouts] == ["Reply 2", "Reply 3"]
+
+
+def test_a_scripted_user_draws_new_numbers_in_each_turn(tmp_path):
+    code = (
+        (ROOT / "examples/library_desk.py")
+        .read_text()
+        .replace("if self.renewed:", "return str(random.random())\n        if 0:")
+    )
+    (tmp_path / "desk.py").write_text(code)
+    world = task_source(f"{tmp_path}/desk.py:LibraryDesk").open("test0")
+    assert len({world.opening, world.step("done('a')").observation, world.step("done('a')").observation}) == 3

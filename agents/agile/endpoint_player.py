@@ -67,10 +67,13 @@ class EndpointPlayer:
         if need.options == (prompts.line(prompts.ASK),):
             return Sample(need.prompt, prompts.line(prompts.ASK))
         settings, wording = executor.episode.settings, executor.world.wording
+        limit = settings.max_tokens
+        if wording.call and wording.call.max_tokens:
+            limit = min(wording.call.max_tokens, limit or wording.call.max_tokens)
         try:
-            reply = self._endpoint.chat(_messages(executor, need), need.temperature, need.seed, settings.max_tokens)
+            reply = self._endpoint.chat(_messages(executor, need), need.temperature, need.seed, limit)
         except ContextTooLong:
-            if need.history:
+            if need.history or (wording.own_prompts and executor.episode.steps):
                 return None
             raise
         except MalformedCall:

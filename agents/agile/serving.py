@@ -24,10 +24,11 @@ class ServedModel:
     Args:
         model: The weights that answer.
         chat: Whether to put messages into the chat template. An adapter that was trained without it reads plain text.
+        max_tokens: The limit on a reply, besides a call's own. 0 is the usual one.
     """
 
-    def __init__(self, model: LoadedModel, chat: bool) -> None:
-        self._model, self._chat = model, chat
+    def __init__(self, model: LoadedModel, chat: bool, max_tokens: int) -> None:
+        self._model, self._chat, self._max_tokens = model, chat, max_tokens
         self._waiting = queue.SimpleQueue[tuple[ChatCall, Future[ChatReply]]]()
         threading.Thread(target=self._work, daemon=True).start()
 
@@ -64,4 +65,4 @@ class ServedModel:
     def _request(self, call: ChatCall) -> NeedTokens:
         temperature = 1.0 if call.temperature is None else call.temperature
         seed = secrets.token_hex() if call.seed is None else str(call.seed)
-        return replace(request_reply(call, None, CacheSlot(), temperature, seed, call.max_tokens or 0), chat=self._chat)
+        return replace(request_reply(call, None, CacheSlot(), temperature, seed, self._max_tokens), chat=self._chat)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal
 from agents.agile import prompts
 from agents.agile.executor import Executor
 from agents.agile.turns import valid_lines
-from agents.episode import Episode, ModelSpec, Sample, segments
+from agents.episode import Episode, ModelSpec, Sample, segments, with_preamble
 from agents.microscope.forks import rewind
 from agents.models.request import NeedTokens
 from agents.worlds.protocol import World
@@ -44,13 +44,13 @@ def context_parts(world: World, episode: Episode, step: int) -> list[tuple[Part,
     own = episode.steps[step].sample if step < len(episode.steps) else None
     if own:
         turns = list(itertools.takewhile(lambda turn: turn is not own, episode.samples))
-        earlier, prompt = segments([*turns, own])[-1][:-1], own.prompt
+        earlier, prompt = segments([*turns, own])[-1][:-1], with_preamble(own)
     elif isinstance(need := _before(world, episode, step, episode.model).need(), NeedTokens):
-        earlier, prompt = list(need.history), need.prompt
+        earlier, prompt = list(need.history), with_preamble(Sample(need.prompt, "", preamble=need.preamble))
     else:
         return []
     lines, begun = [], False
-    for line in ("".join(turn.prompt + turn.text for turn in earlier) + prompt).splitlines(keepends=True):
+    for line in ("".join(with_preamble(turn) + turn.text for turn in earlier) + prompt).splitlines(keepends=True):
         plain_cue = prompts.without_countdown(line)
         begun |= plain_cue.startswith((prompts.ACTION_CUE, prompts.THOUGHT_CUE, "Earlier: "))
         plain: Part = "history" if begun else "task"
@@ -62,6 +62,8 @@ def alternatives(world: World, episode: Episode, step: int, model: "LanguageMode
     """Return the probability of each valid command, likeliest first. In write mode, other text is left out."""
     from agents.models.alternatives import line_probabilities
 
+    if episode.notebook and not episode.settings.advice_limit:  # It has no commands, so it need not be run again.
+        return {}
     executor = _before(world, episode, step, model.spec)
     if not isinstance(need := executor.need(), NeedTokens) or executor.phase == "reflect":
         return {}

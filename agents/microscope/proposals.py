@@ -1,7 +1,8 @@
 """Proposes EFCA patterns for a world that has none, from episodes that were played in it.
 
 Every phrase of up to three words in the feedback is a candidate. It is proposed as failure if the steps that it
-answers change nothing, and as progress if it comes in more of the wins than of the losses.
+answers change nothing. It is proposed as progress if it comes in more of the wins than of the losses, and is among the
+first words of its lines: later words are mostly the names of things, which go with easy tasks.
 """
 
 import math
@@ -9,6 +10,7 @@ import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
+from statistics import median
 
 from agents.credit.efca import Patterns, feedback_text, move_feedback
 from agents.episode import Episode
@@ -16,6 +18,7 @@ from agents.evaluation.intervals import wilson
 
 _LONGEST_PHRASE = 3
 _WORDS_READ = 40
+_FIRST_WORDS = 3
 _LEAST_Z = 3.0
 """A phrase must go with wins by this many standard errors. It is above the usual 2, since many phrases are tried."""
 _Place = tuple[int, int]
@@ -40,6 +43,8 @@ class _Moves:
     had_effect: dict[_Place, bool] = field(default_factory=dict)
     """For the moves of which that can be told."""
     by_phrase: dict[str, set[_Place]] = field(default_factory=lambda: defaultdict(set))
+    positions: dict[str, list[int]] = field(default_factory=lambda: defaultdict(list))
+    """For each phrase, how many words came before it each time."""
 
 
 def propose_patterns(
@@ -56,13 +61,13 @@ def propose_patterns(
     moves = _read_moves(episodes, known or Patterns(), states)
     ranked = []
     for pattern, places in moves.by_phrase.items():
-        for credit, (strength, evidence) in (
-            (-1, _as_failure(places, moves)),
-            (1, _as_progress(places, episodes)),
-        ):
-            if strength:
-                proposal = Proposal(pattern, credit, moves.lines[min(places)], evidence)
-                ranked.append(((credit, -strength, -len(pattern)), proposal))
+        position = median(moves.positions[pattern])
+        credit, (strength, evidence) = -1, _as_failure(places, moves)
+        if not strength and position < _FIRST_WORDS:
+            credit, (strength, evidence) = 1, _as_progress(places, episodes)
+        if strength:
+            proposal = Proposal(pattern, credit, moves.lines[min(places)], evidence)
+            ranked.append(((credit, -strength, position, -len(pattern)), proposal))
 
     proposals = []
     explained: set[_Place] = set()
@@ -89,19 +94,22 @@ def _read_moves(episodes: Sequence[Episode], known: Patterns, states: Sequence[S
             credit, match = move_feedback(move, known, episode.notebook)
             if match is None and credit >= 0:
                 moves.lines[place] = feedback_text(move, episode.notebook)
-                for phrase in _phrases(moves.lines[place]):
+                for phrase, position in _phrases(moves.lines[place]):
+                    moves.positions[phrase].append(position)
                     moves.by_phrase[phrase].add(place)
     return moves
 
 
-def _phrases(line: str) -> Iterator[str]:
-    """Yield a regular expression for each short run of words. Numbers and punctuation end a run."""
+def _phrases(line: str) -> Iterator[tuple[str, int]]:
+    """Yield a regular expression for each short run of words, with its position. Numbers and punctuation end a run."""
     opening = " ".join(line.lower().split(" ")[:_WORDS_READ])
+    words_before = 0
     for run in re.findall(r"\b[^\W\d]+(?:[ '][^\W\d]+)*\b", opening):
         words = run.split(" ")
         for length in range(1, _LONGEST_PHRASE + 1):
             for start in range(len(words) - length + 1):
-                yield rf"\b{' '.join(words[start : start + length])}\b"
+                yield rf"\b{' '.join(words[start : start + length])}\b", words_before + start
+        words_before += len(words)
 
 
 def _as_failure(places: set[_Place], moves: _Moves) -> tuple[float, str]:

@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import json
+import re
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import Future
@@ -17,6 +18,7 @@ from agents.models.chat_calls import ChatCall, read_call
 from agents.models.tool_calls import ToolCall, read_calls, write_calls
 
 _HEARTBEAT_SECONDS = 2.0
+_UNLIMITED_SECONDS = 300.0
 _MAX_BODY_BYTES = 20_000_000
 
 
@@ -56,12 +58,20 @@ async def answer(request: Request, submit: Callable[[ChatCall], "Future[ChatRepl
     try:
         call = read_call(await _json_body(request))
         reply = asyncio.wrap_future(submit(call))
-        await asyncio.wait([reply], timeout=_HEARTBEAT_SECONDS)
+        await asyncio.wait([reply], timeout=_patience(request))
         if reply.done():
             reply.result()
     except UserError as error:
         return refusal(str(error), 400)
     return StreamingResponse(_body(call, reply), media_type="text/event-stream" if call.stream else "application/json")
+
+
+def _patience(request: Request) -> float:
+    """Return how long the status can be held back, in case the call is refused. The openai client says its limit."""
+    limit = re.fullmatch(r"\d{1,9}(\.\d*)?", request.headers.get("x-stainless-read-timeout", ""))
+    if limit:
+        return float(limit[0]) / 2
+    return _UNLIMITED_SECONDS if "x-stainless-lang" in request.headers else _HEARTBEAT_SECONDS
 
 
 def refusal(message: str, status: int) -> Response:

@@ -154,7 +154,7 @@ def _mixed(variants: Sequence[VariantResult]) -> list[str]:
         records = [record for each in variant.by_seed for record in each.versions]
         mixed |= _differing(records)
         everywhere += records
-    mixed |= _differing(everywhere) - {"model", "adapter", "world", "data"}
+    mixed |= _differing(everywhere) - {"model", "adapter", "world", "score", "data"}
     return sorted(mixed - {"commit"})  # The checksum of the code says whether a commit has changed anything.
 
 

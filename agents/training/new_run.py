@@ -11,6 +11,8 @@ from agents.registry import absolute_name
 from agents.training.credit import CreditRule
 from agents.training.own_play import read_demonstrations
 from agents.training.settings import OWN_FILES, Settings, WarmStart
+from agents.worlds import WORLDS
+from agents.worlds.plugins.loading import is_agent
 from agents.worlds.tools.scoring import with_absolute_scores
 
 FIRST_ADAPTER = "files/adapter"
@@ -29,6 +31,8 @@ def validate(settings: Settings) -> Settings:
         raise UserError(f"There is no file {settings.memories}, which the setting memories names.")
     _check_splits(settings)
     settings = _with_absolute_paths(settings)
+    if settings.world not in WORLDS and is_agent(settings.world):  # Its messages always go into the chat template.
+        settings = replace(settings, agent=replace(settings.agent, briefing=True))
     for other in settings.rehearse:
         next(other.task_spec().source().task_ids("train"))
     CreditRule(settings)  # It loads the patterns, the estimator and the reward.

@@ -47,7 +47,7 @@ def own_play(world: World, episode: Episode, form: AgentSettings, teacher: Actor
         if executor.episode.ending or step.failure:  # It ends early if the world has carried out an answer.
             break
         if wording.own_prompts:
-            take(step.action, _is_a_good_reply(world, step, teacher))
+            take(step.action, is_a_good_reply(world, step, teacher))
         elif step.advice is None and step.action.strip().startswith(prompts.ASK):
             executor.act(step.action, step.actor)  # From the policy, it would be a request.
         elif step.advice is None and executor.calls_natively and not native_calls.as_reply(wording, step.action):
@@ -74,11 +74,12 @@ def _as_recorded(world: World, episode: Episode, teacher: Actor) -> Demonstratio
     turns, labels = [], []
     for step, turn in zip(episode.steps, episode.samples, strict=True):
         turns.append(Sample(turn.prompt, step.action, fresh=turn.fresh, preamble=turn.preamble))
-        labels.append({step.action: 1.0} if _is_a_good_reply(world, step, teacher) else {})
+        labels.append({step.action: 1.0} if is_a_good_reply(world, step, teacher) else {})
     return Demonstration(turns, labels, whole_replies=True)
 
 
-def _is_a_good_reply(world: World, step: Step, teacher: Actor) -> bool:
+def is_a_good_reply(world: World, step: Step, teacher: Actor) -> bool:
+    """Return whether a reply to a user's agent is the teacher's, is whole, and did not fail."""
     failed = move_feedback(step, world.patterns, has_tools=True)[0] < 0
     return step.actor == teacher and not (failed or step.action.endswith(CUT_OFF))
 

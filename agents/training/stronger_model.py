@@ -1,11 +1,13 @@
 """Demonstrations by an endpoint's model: its wins on the training tasks, retold under the small model's own prompt."""
 
+import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from agents.agile.endpoint_player import EndpointPlayer
 from agents.agile.executor import Executor
 from agents.agile.players import play_out
+from agents.agile.replay import ReplayDiffers
 from agents.episode import Episode
 from agents.errors import require
 from agents.evaluation.harness import with_spare_steps
@@ -48,7 +50,7 @@ class StrongerModel:
         won = list(filter(None, (self._played[world.task.id] for world in worlds)))
         won = won or list(filter(None, self._played.values()))[: len(worlds)]
         model = self._settings.teacher_model
-        require(bool(won), f"{model} has won none of {len(self._played)} tasks, so there is nothing to learn from it.")
+        require(bool(won), f"{model} has won none of {len(self._played)} tasks in a way that can be learnt from.")
         return won
 
     def metrics(self) -> dict[str, float]:
@@ -67,5 +69,9 @@ class StrongerModel:
     def _retold(self, world: World, episode: Episode) -> Demonstration | None:
         if not episode.success:
             return None
-        shown = own_play(world.copy(), episode, self._settings.agent, teacher="model")
+        try:
+            shown = own_play(world.copy(), episode, self._settings.agent, teacher="model")
+        except ReplayDiffers as error:
+            logging.getLogger(__name__).warning("A win cannot be retold, and is left out. %s", error)
+            return None
         return shown if any(shown.labels) else None

@@ -14,6 +14,7 @@ from agents.files import ASSETS
 from agents.models.spec import ADAPTER_WEIGHTS, adapter_folder, model_folder
 from agents.registry import installed, split_name
 from agents.training.settings import Settings
+from agents.worlds.tools.scoring import score_names
 
 _LIBRARIES = ("torch", "transformers", "peft", "bitsandbytes", "tokenizers", "numpy")
 _PACKAGE = Path(agents.__file__).parent
@@ -41,6 +42,8 @@ def current_versions(settings: Settings) -> dict[str, str]:
         versions["adapter"] = _checksum([adapter_folder(spec.adapter) / ADAPTER_WEIGHTS])
     if ":" in settings.world or settings.world in installed("worlds"):
         versions["world"] = _version_of_module(split_name(settings.world, "worlds")[0])
+    if scores := score_names(settings.where):
+        versions["score"] = " ".join(_version_of_module(split_name(name, "rewards")[0]) for name in scores)
     if settings.data:
         data = Path(settings.data)
         versions["data"] = _checksum(data.rglob("*") if data.is_dir() else [data])

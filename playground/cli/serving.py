@@ -19,6 +19,7 @@ def serve(
     quantization: Annotated[Quantization | None, typer.Option(help="Default: what the adapter was trained on.")] = None,
     port: Annotated[int, typer.Option(min=1, max=65535)] = 8000,
     host: Annotated[str, typer.Option(metavar="ADDRESS", help="Any but loopback needs AGILE_LOGIN.")] = "127.0.0.1",
+    max_tokens: Annotated[int, typer.Option(min=0, help="Of one reply. 0 is 512.")] = 0,
     device: PlayDevice = "auto",
     home: Home = None,
 ) -> None:
@@ -37,6 +38,6 @@ def serve(
         listening = socket.create_server((access.host, port), family=family)
     except OSError as error:
         raise UserError(f"Cannot listen at {access.url}: {error.strerror}. Choose another --port or --host.") from error
-    api = chat_api(access, ServedModel(loaded, chat=usual_settings(spec).briefing), Path(spec.model).name)
+    api = chat_api(access, ServedModel(loaded, usual_settings(spec).briefing, max_tokens), Path(spec.model).name)
     progress(f"Serving at {access.url}/v1. Ctrl-C stops it.")
     uvicorn.Server(uvicorn.Config(api, log_level="warning", timeout_graceful_shutdown=1)).run([listening])

@@ -9,8 +9,12 @@ from playground.ui.labels import ACTORS
 def cell(number: int, step: Step) -> str:
     code, output = step.action, step.observation
     if code.startswith(CALL):
+        calls = read_calls(code)[1]
+        if all(call.name for call in calls):
+            code = "\n".join(call.as_python() for call in calls)
+    if CALL in step.action:
         results, rest = split_results(output)
-        code, output = "\n".join(call.as_python() for call in read_calls(code)[1]), "\n".join([*results, rest]).strip()
+        output = "\n".join([*results, rest]).strip()
     actor = f'<small class="actor">{ACTORS[step.actor]}</small>'
     return (
         f'<div class="cell"><small>[{number}]</small>'

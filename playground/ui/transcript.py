@@ -10,7 +10,7 @@ from agents.agile.executor import Executor
 from agents.credit.advantages import AdvantageSettings
 from agents.credit.efca import Credit, Overlay
 from agents.credit.feedback import Signal, signals
-from agents.episode import STAYS_OFF, Advice, Episode, Reflection, Sample, Step, Style, segments
+from agents.episode import STAYS_OFF, Advice, Episode, Reflection, Sample, Step, Style, segments, with_preamble
 from agents.markup import escape
 from agents.worlds.protocol import World
 from playground.ui import notebook
@@ -108,8 +108,7 @@ def context(world: World, episode: Episode) -> str:
 
 
 def _as_read_and_written(turn: Sample) -> str:
-    earlier = "".join(f"{prompt}\n{reply}\n" for prompt, reply in turn.preamble)
-    return f"{escape(earlier + turn.prompt)}<b>{escape(turn.text)}</b>"
+    return f"{escape(with_preamble(turn))}<b>{escape(turn.text)}</b>"
 
 
 def _command(number: int, step: Step, valid: tuple[str, ...], credit: Credit) -> str:

@@ -11,11 +11,14 @@ from agents.errors import UserError
 from agents.microscope import read_transcripts
 from agents.microscope.transcripts.draft import IMPORTED
 from agents.training.demonstrations import Demonstration
-from agents.training.own_play import own_play
+from agents.training.own_play import is_a_good_reply, own_play
 from agents.training.run import Run
 from agents.training.settings import Settings
+from agents.worlds import WORLDS
+from agents.worlds.plugins.loading import is_agent
 from agents.worlds.protocol import World
 from playground.workspace import Workspace
+from playground.workspace.episodes import Stored
 from playground.workspace.transcripts import from_transcript
 
 
@@ -76,7 +79,14 @@ def played_episodes(workspace: Workspace) -> dict[int, str]:
     for stored in workspace.episodes.with_a_persons_move():
         episode = stored.episode
         with contextlib.suppress(UserError):  # Its files may have gone.
-            if taught := sum(map(bool, own_play(stored.setup.open_world(), episode, episode.settings).labels)):
+            if taught := _moves_to_teach(stored):
                 moves = f"{taught} of {len(episode.moves)} moves"
                 found[stored.id] = f"{episode.task.goal[:60]} ({moves}, {episode.ending or 'not finished'})"
     return found
+
+
+def _moves_to_teach(stored: Stored) -> int:
+    episode, world = stored.episode, stored.setup.open_world()
+    if stored.setup.world not in WORLDS and is_agent(stored.setup.world):  # It is not run again just to be listed.
+        return sum(is_a_good_reply(world, step, "person") for step in episode.steps)
+    return sum(map(bool, own_play(world, episode, episode.settings).labels))

@@ -53,6 +53,12 @@ def from_transcript(episode: Episode, form: AgentSettings, like: World) -> Demon
         form: The settings by which the adapter will play.
         like: A game of the world that it will play, whose rules and tools the prompts get.
     """
+    if like.wording.own_prompts:
+        if not (episode.notebook and all(step.sample for step in episode.steps)):
+            raise UserError(
+                "Your agent's prompts are not in these transcripts. Use those that `eval --save-to` writes."
+            )
+        return own_play(like, episode, form, teacher="model")
     moves = [replace(move, actor="person", sample=None, thought=None) for move in episode.moves]
     system_message = episode.system_message
     if like.wording.tool_schemas:

@@ -3,8 +3,8 @@
 import copy
 import functools
 import inspect
-import json
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -22,7 +22,6 @@ from agents.worlds.tools.rows import read_rows
 from agents.worlds.tools.world import reported_error, shortened_goal
 from agents.worlds.wording import Wording
 
-_GOAL_FIELDS = ("goal", "prompt", "question", "instruction", "request", "task", "input")
 _REFUSED_CALLS = 5
 """After a limit, so many calls are refused before the agent is ended without a reward."""
 
@@ -58,9 +57,8 @@ class AgentWorld(World):
 
     def __init__(self, code: ImportedCode, task_id: str, seed: int, row: Mapping[str, Any]) -> None:
         self._code, self._seed, self._row = code, seed, row
-        goal = next((row[name] for name in _GOAL_FIELDS if isinstance(row.get(name), str)), None)
-        goal = goal or json.dumps(row, ensure_ascii=False, default=str)
-        self.task = Task(code.name, task_id, shortened_goal(goal), code.name, code.name)
+        self.task = Task(code.name, task_id, task_id, code.name, code.name)
+        """Its goal becomes the agent's first prompt once that is known. The row may hold the answer."""
         self._agent: RunningAgent | None = None
         self._actions: tuple[str, ...] = ()
         self._events: tuple[ChatCall | Returned | GameFailed, ...] = ()
@@ -94,7 +92,10 @@ class AgentWorld(World):
     def _history(self) -> Sequence[ChatCall | Returned | GameFailed]:
         if not self._events:
             self._agent = self._start()
-            self._events = (self._agent.next_event(),)
+            first = self._agent.next_event()
+            self._events = (first,)
+            if isinstance(first, ChatCall):
+                self.task = replace(self.task, goal=shortened_goal(as_prompt(first.news)))
         return self._events
 
     def _start(self) -> RunningAgent:
@@ -181,9 +182,10 @@ def _reply(call: ChatCall, action: str) -> ChatReply:
 def _feedback(reply: ChatReply, answered_by: ChatCall) -> str:
     """A reply failed if what comes back reports an error, and worked if it is the results of its calls."""
     for role, text in answered_by.news:
+        error = reported_error(text)
         if role != "tool":  # A framework that sends results as the user may put a heading before them.
-            text = text[max(0, text.find("\nError:")) :].strip()
-        if error := reported_error(text):
+            error = error or reported_error(text.partition("\n")[2])
+        if error:
             return f"{CALLS_FAILED} {error}"[:200]
     if reply.calls:
         return f"{CALLS_WORKED} {', '.join(each.as_python() for each in reply.calls)}"[:200]

@@ -1,8 +1,10 @@
 """A user's tool class or agent, inside the process of its game. Its random numbers come from its task."""
 
 import asyncio
+import contextlib
 import gc
 import inspect
+import pickle
 import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -17,6 +19,18 @@ from agents.worlds.tools.model_clients import prepare_for_agents
 from agents.worlds.tools.outside import OutsideState
 from agents.worlds.tools.sandbox import plain_data
 from agents.worlds.tools.schemas import with_hinted_types
+
+_DATA = (type(None), bool, int, float, str, list, dict, set)
+
+
+@dataclass(frozen=True)
+class Constructed:
+    """What came of `__init__`."""
+
+    drew: bool
+    """Whether it may have used random numbers."""
+    opened: bool
+    """Whether it opened something outside the process's memory, such as a connection."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +70,8 @@ class Instance:
         self._inner: Any = None
         self._calls = 0
         self._written_at_first: dict[str, int] = {}
+        self._first_data: dict[str, bytes] = {}
+        self._has_started = False
         self._runners: list[asyncio.Runner] = []
         """The last runs this process's coroutines. Earlier ones are its ancestors', and must be left as they are."""
         self._has_own_runner = False
@@ -75,17 +91,26 @@ class Instance:
         reseed(seed, self._generators)
         return plain_data(self._finished(self._kind(task, base_url)))
 
-    def construct(self, seed: int) -> bool:
-        """Make the user's object, and return whether that drew random numbers."""
+    def construct(self, seed: int) -> Constructed:
+        """Make the user's object."""
         reseed(seed, self._generators)
-        positions = global_positions()
+        positions, held = (global_positions(), pickle.dumps(self._generators)), self._outside.held()
         with self._outside.watching_reset() as self._written_at_first:
             self._inner = self._kind()
-        return global_positions() != positions
+        drew = (global_positions(), pickle.dumps(self._generators)) != positions
+        opened = self._outside.held() != held
+        if opened:
+            self._first_data = _pickled_data(self._inner)
+        else:  # It may have drawn from a generator of its own, and costs little to run again.
+            drew = drew or bool(generators_among(_reachable(self._inner)))
+        return Constructed(drew, opened)
 
     def start(self, seed: int, arguments: Mapping[str, Any]) -> Started:
-        """Reset the user's object."""
-        self._seed, self._calls = seed, 0
+        """Reset the user's object. After an earlier game, its data is first put back as `__init__` left it."""
+        if self._has_started:
+            for name, value in self._first_data.items():
+                setattr(self._inner, name, pickle.loads(value))
+        self._seed, self._calls, self._has_started = seed, 0, True
         # A fixed seed in `__init__` would give every task the same numbers.
         generators = [*self._generators, *generators_among(_reachable(self._inner))]
         reseed(seed, generators)
@@ -108,13 +133,20 @@ class Instance:
         except SystemExit as error:
             return Raised("RuntimeError", RuntimeError, str(error))
 
-    def ask(self, method: str, *arguments: Any) -> Any:
+    def ask(self, method: str) -> Any:
         """Call a method that the agent cannot. What it raises is the user's to mend."""
         reseed(self._seed, self._generators)
-        return plain_data(self._finished(getattr(self._inner, method)(*arguments)))
+        return plain_data(self._finished(getattr(self._inner, method)()))
 
-    def check_function(self, module: str, member: str, code: bytes | None) -> None:
-        require(callable(_imported(module, member, code)), f"{member} in {module} is not a function.")
+    def tell(self, method: str, words: str) -> Any:
+        """Pass the agent's words to such a method. As with a tool, each call has random numbers of its own."""
+        self._calls += 1
+        reseed(f"{self._seed}/{self._calls}", self._generators)
+        return plain_data(self._finished(getattr(self._inner, method)(words)))
+
+    def load_function(self, module: str, member: str, code: bytes | None) -> None:
+        with self._outside.ignoring(only_files=True):
+            require(callable(_imported(module, member, code)), f"{member} in {module} is not a function.")
 
     def score(self, module: str, member: str, code: bytes | None, batch: Mapping[str, Any]) -> Any:
         """Call a reward function in TRL's convention, with this one environment."""
@@ -151,6 +183,16 @@ def _imported(module: str, member: str, code: bytes | None) -> Any:
     found = import_module(module) if code is None else run_file(module, code)
     require(hasattr(found, member), f"{module} has no {member!r}.")
     return getattr(found, member)
+
+
+def _pickled_data(inner: Any) -> dict[str, bytes]:
+    """Return a copy of each attribute that is plain data, such as a score or a list."""
+    copies = {}
+    for name, value in getattr(inner, "__dict__", {}).items():
+        if type(value) in _DATA:
+            with contextlib.suppress(Exception):  # It holds a connection, or the like.
+                copies[name] = pickle.dumps(value)
+    return copies
 
 
 def _reachable(root: object) -> Iterator[object]:

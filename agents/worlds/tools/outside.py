@@ -63,18 +63,30 @@ class OutsideState:
         """Record that a fork talks to the app through another descriptor."""
         self._harmless = self._harmless - {old} | {new}
 
+    def held(self) -> object:
+        """Return a value that changes whenever the process takes hold of something outside its memory."""
+        self._close_model_connections()
+        return self._used, _open_descriptors(), _thread_count()
+
     def allows_fork(self) -> bool:
         """Return whether a fork of this process would work, and be independent of it."""
-        while self._model_clients:
-            close_idle_connections(self._model_clients.pop())
+        self._close_model_connections()
         if not hasattr(os, "fork") or self._used or _open_descriptors() - self._harmless:
             return False
-        # Any progress bar leaves tqdm's monitor running, and nothing waits for it.
-        return sum(not type(each).__module__.startswith("tqdm") for each in threading.enumerate()) == 1
+        return _thread_count() == 1
+
+    def _close_model_connections(self) -> None:
+        while self._model_clients:
+            close_idle_connections(self._model_clients.pop())
 
     def note_child_processes(self) -> None:
         """Count a process that the user's module has started, and that still runs, as outside state."""
         self._used |= bool(psutil.Process().children())
+
+
+def _thread_count() -> int:
+    """Any progress bar leaves tqdm's monitor running, and nothing waits for it, so that is not counted."""
+    return sum(not type(each).__module__.startswith("tqdm") for each in threading.enumerate())
 
 
 def _may_overwrite(event: str, arguments: tuple[Any, ...]) -> bool:

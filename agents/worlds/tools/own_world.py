@@ -145,7 +145,7 @@ class ToolClassWorld(ToolWorld):
         return Outcome("", feedback=_SPOKE, for_user=words)
 
     def _scripted_reply(self, words: str) -> str:
-        return _as_text(self._change(USER, "ask", USER, words), f"What {self._tools.name}'s {USER} returns")
+        return _as_text(self._change(USER, "tell", USER, words), f"What {self._tools.name}'s {USER} returns")
 
     def simulated_user(self) -> str | None:
         return self._model_user.reply(self.user_instruction, self._conversation) if self._model_user else None

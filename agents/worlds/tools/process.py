@@ -137,17 +137,34 @@ class ImportedCode:
         self.name = name
         # An edit to its file must not change a world in the middle of a run.
         self._source = module, member, Path(module).read_bytes() if is_standalone(module) else None
+        self._functions: list[tuple[str, str, bytes | None]] = []
         self._imported: GameProcess | None = None
         self._lock = threading.Lock()
+
+    def also_import(self, module: str, member: str, code: bytes | None) -> None:
+        """Have a function imported once with the code, and not by each game. A mistake in it raises a UserError now."""
+        function = module, member, code
+        with self._lock:
+            if function not in self._functions:
+                self._imported = self._imported or self._import()
+                self._load(self._imported, "load_function", function)
+                self._functions.append(function)
+
+    def _import(self) -> GameProcess:
+        process = GameProcess.start(f"Importing {self.name}")
+        self._load(process, "load", self._source)
+        for function in self._functions:
+            self._load(process, "load_function", function)
+        return process
+
+    def _load(self, process: GameProcess, method: str, source: tuple[str, str, bytes | None]) -> None:
+        process.request(f"Importing {source[1]}", method, *source, seconds=max(_START_SECONDS, time_limit()))
 
     def new_process(self) -> GameProcess:
         """Fork a process that has imported the code. Where that cannot be forked, each game imports it anew."""
         what = f"Importing {self.name}"
         with self._lock:
-            imported, self._imported = self._imported, None
-            if imported is None:
-                imported = GameProcess.start(what)
-                imported.request(what, "load", *self._source, seconds=max(_START_SECONDS, time_limit()))
+            imported, self._imported = self._imported or self._import(), None
             fork = imported.fork(what)
             if fork:
                 self._imported = imported

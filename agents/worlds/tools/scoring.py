@@ -40,7 +40,7 @@ class Scoring:
             module, member = split_name(name, "rewards")
             is_file = is_standalone(module) and Path(module).is_file()
             functions.append((module, member, Path(module).read_bytes() if is_file else None))
-            tools.code.new_process().request(f"Importing {member}", "check_function", *functions[-1])
+            tools.code.also_import(*functions[-1])
         if not (functions or hasattr(tools.kind, "get_reward")):
             raise UserError(
                 f"{tools.name} has `reset`, so it is taken for a class of tools. Give it a method `get_reward`, or "

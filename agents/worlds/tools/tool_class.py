@@ -8,7 +8,7 @@ from typing import Any
 
 from agents.errors import UserError
 from agents.models.tool_calls import Schema
-from agents.worlds.tools.instance import Started
+from agents.worlds.tools.instance import Constructed, Started
 from agents.worlds.tools.process import GameProcess, ImportedCode
 from agents.worlds.tools.schemas import given_schema, tool_schema
 
@@ -19,8 +19,9 @@ DISPATCH = "_call"
 class ToolClass:
     """`__init__` runs as seldom as it can, as in TRL, and `reset` begins each game.
 
-    An instance that can be forked is made once, and each task gets a copy. One that cannot is reset for another game
-    when its game has ended. Only an `__init__` that draws random numbers is run for each task, with that task's seed.
+    An instance that can be forked is made once, and each task gets a copy. One whose `__init__` has opened a
+    connection is reset for another game when its game has ended. Any other is made anew, as is one whose `__init__`
+    draws random numbers, which then come from the task's seed.
     """
 
     def __init__(self, code: ImportedCode, kind: type) -> None:
@@ -75,13 +76,13 @@ class ToolClass:
             if self._unused and (fork := self._unused.fork(what)):
                 return fork
         process = self.code.new_process()
-        drew = process.request(what, "construct", seed)
-        if drew or self.kind.__init__ is object.__init__:  # type: ignore[misc]
+        made: Constructed = process.request(what, "construct", seed)
+        if made.drew or self.kind.__init__ is object.__init__:  # type: ignore[misc]
             return process
         if fork := process.fork(what):
             self._unused = process
             return fork
-        self._reusable = True
+        self._reusable = made.opened
         return process
 
 

@@ -5,6 +5,7 @@ import gc
 import math
 import os
 import signal
+import threading
 from multiprocessing.connection import Connection
 
 from agents.errors import UserError
@@ -44,6 +45,8 @@ class Worker:
         if method == "fork":
             self._fork(*arguments)
             return
+        if method == "solve":
+            threading.Thread(target=self._end_with_the_app, daemon=True).start()
         _end_after(self._seconds + _GRACE_SECONDS)
         try:
             reply = call_plugin(what, getattr(self._instance, method), *arguments)
@@ -51,6 +54,14 @@ class Worker:
             reply = UserError(str(error))
         _end_after(0)
         self._connection.send(reply)
+
+    def _end_with_the_app(self) -> None:
+        """An agent has no time limit of its own. The app sends nothing while it runs, so any news is the app's end."""
+        with contextlib.suppress(OSError):
+            self._connection.poll(None)
+        if hasattr(os, "killpg"):
+            os.killpg(0, signal.SIGKILL)
+        os._exit(1)
 
     def _fork(self, connection: Connection) -> None:
         """The fork goes on in this same loop, but answers on `connection`."""
