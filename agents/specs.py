@@ -19,6 +19,7 @@ from agents.models.embedder import Embedder, SentenceEmbedder
 from agents.models.endpoint import MAX_TOKENS, check_url
 from agents.models.spec import resolve, usual_settings
 from agents.worlds import DEFAULT_WORLD, listing_of, task_source
+from agents.worlds.listing import FEW_STEPS
 from agents.worlds.protocol import TaskSource
 
 NO_ADVICE = "off"
@@ -108,7 +109,9 @@ class AgentSpec:
             return resolve(self.model, endpoint=self.endpoint)
         listing = listing_of(world)
         may_ask = self.style == "agile" and self.advice_limit != 0 and self._adviser_names(world) != NO_ADVICE
-        starter = listing.advised_starter if may_ask and listing.advised_starter else listing.starter()
+        starter = listing.starter()
+        if listing.advised_starter and may_ask and (self.max_steps or AgentSettings.max_steps) <= FEW_STEPS:
+            starter = listing.advised_starter
         weights = resolve(self.model, self.adapter, self.quantization, starter=starter)
         return replace(weights, revision=self.revision or weights.revision)
 

@@ -193,7 +193,7 @@ def test_a_refusal_that_comes_late_is_still_one(agent):
 def test_an_old_error_in_a_scratchpad_is_not_blamed_on_later_steps(agent):
     code = """
     def solve(task, url):
-        for pad in ("Task\\nGo.", "Result:\\nError: bad", "Task\\nGo.\\nError: bad\\nFine now."):
+        for pad in ("Task\\nGo.", "Task\\nGo.\\nError: bad", "Task\\nGo.\\nError: bad\\nFine now."):
             ask(url, pad)
         return 0
     """

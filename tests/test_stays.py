@@ -210,7 +210,8 @@ def test_an_agent_that_takes_notes_keeps_its_memory_when_it_never_asks():
 
 
 def test_an_adviser_brings_the_starter_for_stays_which_is_told_that_advisers_cost():
-    advised = AgentSpec(advice="person", advice_cost=0.3, person_cost=0.7)
+    advised = AgentSpec(advice="person", advice_cost=0.3, person_cost=0.7, max_steps=7)
+    assert replace(advised, max_steps=None).weights("household").adapter == "starter"
     assert [spec.weights("household").adapter for spec in (AgentSpec(), advised)] == ["starter", "starter-stays"]
     assert advised.weights("shop").adapter == replace(advised, advice_limit=0).weights("household").adapter == "starter"
     assert (advised.settings("household").stays, advised.settings("household").advice_cost) == (True, 0.7)

@@ -10,6 +10,8 @@ from agents.models.spec import STARTER
 from agents.worlds.protocol import TaskSource
 
 REQUESTS_IN_A_GAME = 2
+FEW_STEPS = 15
+"""The highest step limit that the starter for stays was trained with. With many more, it asks more than pays."""
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,7 @@ class Listing:
     starter: Callable[[], str] = lambda: STARTER
     """The adapter that plays it unless another is named. For a plug-in, this imports it."""
     advised_starter: str | None = None
-    """The adapter that takes its place for an agent that may ask."""
+    """The adapter that takes its place for an agent that may ask, and that has at most FEW_STEPS."""
     prefers_code: bool = False
     """Whether even an endpoint should write code here, and not make native tool calls."""
     leaves_sandbox: bool = False

@@ -21,7 +21,7 @@ from playground.ui.microscope.page import MicroscopePage
 from playground.ui.navigation import Navigation, status
 from playground.ui.play.episode_page import EpisodePage
 from playground.ui.play.group_page import GroupPage
-from playground.ui.play.stay_page import StayPage
+from playground.ui.play.stay_page import STAY_AGENT, StayPage
 from playground.ui.teach.ask_page import AskPage
 from playground.ui.teach.inbox_page import InboxPage
 from playground.ui.teach.memory_page import MemoryPage
@@ -34,7 +34,6 @@ from playground.workspace.groups import Groups
 from playground.workspace.microscope_jobs import MicroscopeJobs
 from playground.workspace.models import Models
 from playground.workspace.session import Sessions
-from playground.workspace.setup import APP_AGENT
 from playground.workspace.stays import Stays
 from playground.workspace.streams import Streams
 
@@ -140,5 +139,5 @@ def _preload(workspace: Workspace, models: Models, opened: threading.Event) -> N
     """Fetch the default model and the embedder while the person looks around. A failure shows again on first use."""
     opened.wait(_PAGE_FIRST_SECONDS)  # Importing torch would hold the first page up.
     with contextlib.suppress(UserError):
-        models.loaded(APP_AGENT.player(DEFAULT_WORLD))
+        models.loaded(STAY_AGENT.player(DEFAULT_WORLD))
         models.load_aids(workspace.embedder)

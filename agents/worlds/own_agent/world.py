@@ -3,6 +3,7 @@
 import copy
 import functools
 import inspect
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -138,7 +139,7 @@ class AgentWorld(World):
         self._actions += (action,)
         self._events += (event,)
         if isinstance(event, ChatCall):
-            return Outcome(as_prompt(event.news), feedback=_feedback(reply, event))
+            return Outcome(as_prompt(event.news), feedback=_feedback(call, reply, event))
         return self._ending(event)
 
     def _ending(self, event: Returned | GameFailed) -> Outcome:
@@ -179,14 +180,20 @@ def _reply(call: ChatCall, action: str) -> ChatReply:
     return reply_to(call, action.removesuffix(CUT_OFF), cut_off=action.endswith(CUT_OFF))
 
 
-def _feedback(reply: ChatReply, answered_by: ChatCall) -> str:
+def _feedback(call: ChatCall, reply: ChatReply, answered_by: ChatCall) -> str:
     """A reply failed if what comes back reports an error, and worked if it is the results of its calls."""
-    for role, text in answered_by.news:
-        error = reported_error(text)
-        if role != "tool":  # A framework that sends results as the user may put a heading before them.
-            error = error or reported_error(text.partition("\n")[2])
-        if error:
+    results = [text for role, text in answered_by.news if role == "tool"]
+    lines = _lines_besides_results(answered_by)
+    if answered_by.earlier == call.earlier:  # It has added to its last message, which may hold old errors.
+        lines -= _lines_besides_results(call)
+    for text in (*results, *lines):
+        if error := reported_error(text):
             return f"{CALLS_FAILED} {error}"[:200]
     if reply.calls:
         return f"{CALLS_WORKED} {', '.join(each.as_python() for each in reply.calls)}"[:200]
     return "No tool was called."
+
+
+def _lines_besides_results(call: ChatCall) -> Counter[str]:
+    """Some frameworks send their tools' results as the user, among other lines."""
+    return Counter(line for role, text in call.news if role != "tool" for line in text.splitlines())

@@ -31,7 +31,7 @@ from playground.workspace.stays import STEPS, Stay, Stays
 from playground.workspace.streams import Streams
 
 _ADVISERS = [("The home's expert", "expert"), ("You", "person")]
-_AGENT = replace(APP_AGENT, max_steps=STEPS)
+STAY_AGENT = replace(APP_AGENT, max_steps=STEPS)
 
 
 class StayPage:
@@ -46,7 +46,7 @@ class StayPage:
         with gr.Row(elem_classes=["toolbar", "start-bar"]):
             self._home = gr.Number(1, label="Home", precision=0, scale=0, min_width=90)
             self._room = gr.Dropdown(list(CATALOGUE.rooms), value="kitchen", label="Room", min_width=120)
-            self._agent = AgentForm(self._workspace, _AGENT)
+            self._agent = AgentForm(self._workspace, STAY_AGENT)
             self._agent.add("adapter")
             self._adviser = gr.Dropdown(_ADVISERS, value="expert", label="Adviser", min_width=170)
             self._cost = gr.Slider(0, 1, 0.3, step=0.05, label="Cost of advice", scale=2, min_width=220)
