@@ -1,7 +1,6 @@
 """Turns of more than a line, and why a turn ends."""
 
 from random import Random
-from types import SimpleNamespace
 
 import pytest
 
@@ -11,6 +10,7 @@ from agents.agile.executor import Executor
 from agents.agile.players import SCRIPTED, play_out
 from agents.episode import CUT_OFF, AgentSettings, ModelSpec
 from agents.models.loading import load_for_play
+from agents.models.replies import Reply
 from agents.models.request import Draw
 from agents.models.sampler import sample
 from agents.training.demonstrations import demonstrate
@@ -138,7 +138,7 @@ def test_a_react_thought_runs_on_until_the_model_turns_to_its_action(dictate):
     ],
 )
 def test_an_endpoint_writes_a_block(monkeypatch, text, cut_off, action, stop):
-    reply, sent = SimpleNamespace(text=text, choices=(), cut_off=cut_off), []
+    reply, sent = Reply(text, (), cut_off, message=""), []
     monkeypatch.setattr(
         "agents.models.endpoint.Endpoint.chat", lambda _, messages, *rest: sent.append(messages) or reply
     )

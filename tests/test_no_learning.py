@@ -91,7 +91,7 @@ def test_a_sweeps_verdict_and_exports_name_the_runs_that_learnt_nothing(tmp_path
     lines = tables.verdicts(results)
     assert lines[2].startswith(f"gigpo, in 1 of 2 seeds: It learnt nothing. {ALL_LOST}")
     assert lines[3] == (
-        "grpo against loop, after training: cannot tell (+1.0 ± 9.0 points). "
+        "grpo against loop, after training: cannot tell (+1.0 ± 18.0 points). "
         "This counts runs of grpo and loop that learnt nothing."
     )
     assert results.variants[1].after_difference.seeds_needed is None

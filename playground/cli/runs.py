@@ -53,7 +53,7 @@ def list_runs(place: Place) -> None:
             documents.append(run_document(run))
         except UserError as error:  # One damaged run must not hide the others.
             known = {"name": run.name, "run": run.folder, "state": "damaged", "detail": str(error), "iterations": 0}
-            unknown = ("adapter", "best_adapter", "method", "seed", "learnt_nothing", "before", "after")
+            unknown = ("adapter", "best_adapter", "method", "seed", "versions", "learnt_nothing", "before", "after")
             documents.append(known | dict.fromkeys(unknown))
     finish(place.as_json, documents, "\n".join(map(_line, documents)) or "No runs.")
 
