@@ -2,15 +2,23 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import httpx
 import openai
 import pytest
 
+from agents.agile.executor import Executor
+from agents.agile.players import LoadedPlayer
+from agents.agile.serving import ServedModel
+from agents.episode import AgentSettings
 from agents.microscope import read_transcripts
+from agents.models.spec import resolve
+from agents.worlds import task_source
 from playground.workspace import Workspace
 from playground.workspace.library import Filter
 from tests.chat_server import says
+from tests.conftest import ROOT
 from tests.helpers import free_port, server
 
 
@@ -59,3 +67,13 @@ def test_an_endpoints_tasks_are_played_at_once_and_saved_with_their_tokens(cli, 
     (latest, *others) = workspace.library.find(Filter(source="evaluation"))
     assert len(others) == 7 and workspace.episodes.get(latest.id).setup.open_world().task == latest.result.task
     assert "exists already" in cli("eval", *options, code=2).stderr
+
+
+def test_a_served_model_reads_what_it_read_in_training(tiny):
+    player = LoadedPlayer(resolve(tiny), "cpu", print)
+    world = task_source(f"{ROOT}/examples/agent.py:solve").open("test0")
+    call, executor = world.wording.call, Executor.start(world, AgentSettings(temperature=0))
+    (turn,) = player.respond([(executor, executor.need())])
+    served = ServedModel(player, chat=True, max_tokens=0).submit(replace(call, temperature=0)).result(timeout=60)
+    assert (served.said, served.tokens_read) == (turn.text.strip(), len(turn.prompt_ids))
+    assert served.said.startswith('<tool_call>{"name":')

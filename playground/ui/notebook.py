@@ -6,12 +6,16 @@ from agents.models.tool_calls import CALL, read_calls, split_results
 from playground.ui.labels import ACTORS
 
 
+def readable(action: str) -> str:
+    """Return native tool calls as Python, and any other action, or a call that cannot be read, as it is."""
+    calls = read_calls(action)[1] if action.startswith(CALL) else []
+    if calls and all(call.name for call in calls):
+        return "\n".join(call.as_python() for call in calls)
+    return action
+
+
 def cell(number: int, step: Step) -> str:
-    code, output = step.action, step.observation
-    if code.startswith(CALL):
-        calls = read_calls(code)[1]
-        if all(call.name for call in calls):
-            code = "\n".join(call.as_python() for call in calls)
+    code, output = readable(step.action), step.observation
     if CALL in step.action:
         results, rest = split_results(output)
         output = "\n".join([*results, rest]).strip()

@@ -133,5 +133,5 @@ def _bars(view: View, chances: dict[str, float], compact: Any) -> str:
     return (
         f'<div class="scroll"><table class="entries chances-table">{rows}</table></div>'
         if rows
-        else note("It had no choice.")
+        else note("There are no listed commands to compare here.")
     )

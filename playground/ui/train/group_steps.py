@@ -6,6 +6,7 @@ from agents.markup import escape
 from agents.training.run import GroupRecord
 from agents.training.settings import Settings
 from playground.ui.common import note
+from playground.ui.notebook import readable
 
 _ACTION_CHARACTERS = 40
 _SAME_START = "each step is also compared with the group's other steps that began from the same"
@@ -37,7 +38,7 @@ def steps(group: GroupRecord, settings: Settings) -> str:
 
 
 def _step(action: str, advantage: float, largest: float) -> str:
-    short = " ".join(action.split())
+    short = " ".join(readable(action).split())
     if len(short) > _ACTION_CHARACTERS:
         short = f"{short[:_ACTION_CHARACTERS]}…"
     tone = "var(--up)" if advantage > 0 else "var(--down)"
