@@ -94,7 +94,7 @@ def leave_one_out(group: Group) -> Advantages:
     and -0.9.
     """
     means = _row_means(group.values)
-    baselines = [(sum(means) - own) / (len(means) - 1) for own in means]
+    baselines = _means_of_the_others(means)
     steps = []
     for rollout, baseline in zip(group, baselines, strict=True):
         steps.append([advantage_over(value, baseline) for value in rollout.values])
@@ -233,7 +233,7 @@ def feedback(group: Group) -> Advantages:
     step_advantages = _as_table(group, _standardise_among_peers(worths, lambda i, t: stages[i][t], divide=False))
 
     outcomes = [rollout.outcome for rollout in group]
-    baselines = [(sum(outcomes) - own) / (len(group) - 1) for own in outcomes]
+    baselines = _means_of_the_others(outcomes)
     steps = []
     for outcome, baseline, row in zip(outcomes, baselines, step_advantages, strict=True):
         steps.append([advantage_over(outcome, baseline) + settings.omega * each for each in row])
@@ -328,6 +328,11 @@ def _add_episode_advantages(group: Group, step_advantages: Table, divide: bool) 
     for episode_advantage, row in zip(standardised(outcomes, divide), step_advantages, strict=True):
         steps.append([episode_advantage + omega * step_advantage for step_advantage in row])
     return Advantages(steps, outcomes, [fmean(outcomes)] * len(group))
+
+
+def _means_of_the_others(values: Sequence[float]) -> list[float]:
+    """Return the leave-one-out baseline of each value."""
+    return [(sum(values) - own) / (len(values) - 1) for own in values]
 
 
 def _row_means(table: Table) -> list[float]:

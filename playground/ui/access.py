@@ -5,7 +5,6 @@ import hmac
 import ipaddress
 import os
 import socket
-import urllib.request
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -18,6 +17,7 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from agents.errors import UserError
+from agents.proxies import bypass_proxy
 
 LOGIN_VARIABLE = "AGILE_LOGIN"
 MAX_UPLOAD_BYTES = 200 * 10**6
@@ -82,8 +82,7 @@ class Access:
 
     def bypass_proxy(self) -> None:
         """Gradio asks for its own page as it starts, and would do so through a proxy that the environment names."""
-        if (proxies := urllib.request.getproxies_environment()) and proxies.get("no") != "*":
-            os.environ["no_proxy"] = ",".join(filter(None, (proxies.get("no"), "localhost", self.host)))
+        bypass_proxy("localhost", self.host)
 
     def _admits(self, user: str, password: str) -> bool:
         return hmac.compare_digest(f"{user}:{password}".encode(), self._login.encode())

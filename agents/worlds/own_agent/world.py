@@ -20,7 +20,7 @@ from agents.worlds.teaching import Teaching, TeachingPlan
 from agents.worlds.tools.process import ImportedCode
 from agents.worlds.tools.row_tasks import RowTasks
 from agents.worlds.tools.rows import read_rows
-from agents.worlds.tools.world import reported_error, shortened_goal
+from agents.worlds.tools.world import FINISHED_AND_LOST, reported_error, shortened_goal
 from agents.worlds.wording import Wording
 
 _REFUSED_CALLS = 5
@@ -149,7 +149,7 @@ class AgentWorld(World):
             raise UserError(f"{self._code.name} must return its reward as a number, not {event.value!r:.200}.")
         reward = Outcome("", event.value).checked(self._code.name).reward
         won = reward >= 1
-        feedback = f"{CALLS_WORKED} it won." if won else "It finished, and lost."
+        feedback = f"{CALLS_WORKED} it won." if won else FINISHED_AND_LOST
         return Outcome(f"The agent returned {reward:g}.", reward, "won" if won else "lost", feedback=feedback)
 
     def out_of_turns(self) -> Outcome | None:

@@ -4,16 +4,15 @@ import importlib
 import os
 import sys
 import traceback
-import urllib.request
 from typing import Any
+
+from agents.proxies import bypass_proxy
 
 
 def prepare_for_agents() -> None:
     """Let an agent reach our endpoint with no key and no proxy, and do once what every rollout would repeat."""
     os.environ.setdefault("OPENAI_API_KEY", "unused")
-    proxies = urllib.request.getproxies_environment()
-    if proxies and proxies.get("no") != "*":
-        os.environ["no_proxy"] = ",".join(filter(None, (proxies.get("no"), "127.0.0.1")))
+    bypass_proxy("127.0.0.1")
     importlib.import_module("openai.resources.chat")  # The client imports this at its first call, which takes a second.
 
 
