@@ -1,5 +1,7 @@
 """The estimator `feedback`, on episodes that are played in the real household."""
 
+from dataclasses import replace
+
 from pytest import approx
 
 from agents.credit.advantages import ESTIMATORS, Group
@@ -37,6 +39,17 @@ def test_a_group_in_which_all_lose_still_tells_progress_from_failure():
     assert not any(map(any, advantages(takes, fumbles, looks, method="loo")))
     took, fumbled, looked = (row[-1] for row in advantages(takes, fumbles, looks))
     assert took > 0 > looked and (took - looked, looked - fumbled) == approx((0.3, 0.1))
+
+
+def test_a_detour_in_a_win_is_found_without_state_keys():
+    def walk(*rooms):
+        steps = [Step("model", f"go {room}", observation="ok", admissible=(f"leave {room}",)) for room in rooms]
+        steps[-1] = replace(steps[-1], reward=1.0)
+        return Episode(Task("w", "1", "goal", "kind", "scope"), "", ("leave hall",), steps=steps, ending="won"), 0
+
+    direct, detour = advantages(walk("study", "exit"), walk("attic", "hall", "study", "exit"))
+    # Three steps leave the hall. They earn 0.1, 0.001 and 0.1, which standardise to 0.577, -1.155 and 0.577.
+    assert direct == approx([0.289, 0], abs=1e-3) and detour == approx([-0.577, 0, 0.289, 0], abs=1e-3)
 
 
 def test_picking_up_and_putting_down_earns_less_than_doing_nothing():

@@ -13,7 +13,7 @@ from statistics import fmean, stdev
 
 from agents.credit import tree
 from agents.credit.efca import discounted_returns
-from agents.credit.feedback import Signal, signals
+from agents.credit.feedback import stage_by_stage
 from agents.credit.rollout import WON, Rollout, RolloutStep, advantage_over, exceeds_rounding
 from agents.errors import require
 
@@ -27,6 +27,10 @@ Table = list[list[float]]
 """A number for each step of each rollout of one task."""
 _StepIndex = tuple[int, int]
 """The pair (i, t), for step t of rollout i."""
+_Edges = list[list[tuple[Hashable, Hashable]]]
+"""The states before and after each step of each rollout."""
+_GRAPH_WEIGHT = 0.5
+"""In `feedback`, this brings a standardised number to the scale of rewards of 0 and 1, whose spread is about 0.5."""
 
 
 @dataclass(frozen=True)
@@ -172,33 +176,38 @@ def hgpo(group: Group) -> Advantages:
 
 
 def graphgpo(group: Group) -> Advantages:
-    """Return GraphGPO's advantages: the rollout's standardised outcome, plus omega times the step advantage.
+    """Return GraphGPO's advantages: the rollout's standardised outcome, plus omega times the step advantage."""
+    edges = [[(step.state, step.next_state) for step in rollout.steps] for rollout in group]
+    return _add_episode_advantages(group, _graph_steps(group, edges, with_efca=True), divide=True)
+
+
+def _graph_steps(group: Group, edges: _Edges, with_efca: bool) -> Table:
+    """Return GraphGPO's step advantages.
 
     A step earns weight * g^d, where d is the fewest steps from its next state to a win. Its step advantage is that
     amount, standardised among the steps that leave the same state. From a state that cannot reach a win all steps earn
     the same, so EFCA's weight alone never makes a signal.
     """
     decay = group.settings.decay
-    distance = _distances_to_a_win(group)
+    distance = _distances_to_a_win(edges)
     unreachable = max(distance.values()) + 1
     earnings: Table = []
-    for rollout in group:
+    for rollout, path in zip(group, edges, strict=True):
         backwards = []
         earning = decay**unreachable
-        for step in reversed(rollout.steps):
+        for step, (before, after) in zip(reversed(rollout.steps), reversed(path), strict=True):
             if step.reaches_world:  # Advice earns what the move after it does.
-                weight = step.weight if step.state in distance else 1.0
-                earning = weight * decay ** distance.get(step.next_state, unreachable)
+                weight = step.weight if with_efca and before in distance else 1.0
+                earning = weight * decay ** distance.get(after, unreachable)
             backwards.append(earning)
         earnings.append(backwards[::-1])
 
     def state(i: int, t: int) -> Hashable:
-        step = group[i].steps[t]
-        return step.state, step.advice_since_move
+        before, _ = edges[i][t]
+        return before, group[i].steps[t].advice_since_move
 
     # The earnings are products, so even the smallest powers of g are no rounding errors.
-    compared = _standardise_among_peers(earnings, state, unit=0.0)
-    return _add_episode_advantages(group, _as_table(group, compared), divide=True)
+    return _as_table(group, _standardise_among_peers(earnings, state, unit=0.0))
 
 
 def measured(group: Group) -> Advantages:
@@ -211,32 +220,31 @@ def measured(group: Group) -> Advantages:
 def feedback(group: Group) -> Advantages:
     """Return leave-one-out on the outcomes, plus omega times a step advantage that feedback gives even in losses.
 
-    This estimator is the project's own. A step is worth its X, plus the discounted pay for the progress from there on,
-    less its own setback. It is compared with the steps before which the same kinds of progress had been made, which
-    stand in for the states that other methods need keys for.
+    This estimator is the project's own, and needs no state keys. Its step advantage has two terms:
+
+    - A step is worth its X, plus the discounted pay for the progress from there on, less its own setback. That is
+      centred among the steps at the same stage, which is the set of the kinds of progress made so far.
+    - If a rollout won, GraphGPO's step advantage is added, with stand-ins for the states.
     """
     settings = group.settings
+    paths = [stage_by_stage(rollout) for rollout in group]
     worths: Table = []
-    stages: list[list[frozenset[str]]] = []
-    for rollout in group:
-        of_moves = iter(signals(rollout.episode, rollout.efca.credits))
-        own = [next(of_moves) if step.credit else Signal(None, 0.0) for step in rollout.steps]
-        to_come = discounted_returns([settings.progress if each.progress else 0.0 for each in own], rollout.gamma)
+    for rollout, path in zip(group, paths, strict=True):
+        pay = [settings.progress if each.signal.progress else 0.0 for each in path]
+        pay_to_come = discounted_returns(pay, rollout.gamma)
         worths.append([])
-        stages.append([])
-        made: frozenset[str] = frozenset()
-        for step, signal, pay in zip(rollout.steps, own, to_come, strict=True):
-            worths[-1].append(step.value + pay + settings.setback * signal.setback)
-            stages[-1].append(made)
-            if signal.progress:
-                made |= {signal.progress}
-    step_advantages = _as_table(group, _standardise_among_peers(worths, lambda i, t: stages[i][t], divide=False))
+        for step, each, to_come in zip(rollout.steps, path, pay_to_come, strict=True):
+            worths[-1].append(step.value + to_come + settings.setback * each.signal.setback)
+    by_stage = _as_table(group, _standardise_among_peers(worths, lambda i, t: paths[i][t].stage, divide=False))
+    edges = [[(each.state, each.next_state) for each in path] for path in paths]
+    by_graph = _graph_steps(group, edges, with_efca=False)
 
     outcomes = [rollout.outcome for rollout in group]
     baselines = _means_of_the_others(outcomes)
-    steps = []
-    for outcome, baseline, row in zip(outcomes, baselines, step_advantages, strict=True):
-        steps.append([advantage_over(outcome, baseline) + settings.omega * each for each in row])
+    steps: Table = []
+    for i, (outcome, baseline) in enumerate(zip(outcomes, baselines, strict=True)):
+        own = [centred + _GRAPH_WEIGHT * graph for centred, graph in zip(by_stage[i], by_graph[i], strict=True)]
+        steps.append([advantage_over(outcome, baseline) + settings.omega * each for each in own])
     return Advantages(steps, outcomes, baselines)
 
 
@@ -303,12 +311,12 @@ def _observation_key(step: RolloutStep) -> Hashable:
     return step.previous_observation, step.advice_since_move
 
 
-def _distances_to_a_win(group: Group) -> dict[Hashable, int]:
+def _distances_to_a_win(edges: _Edges) -> dict[Hashable, int]:
     """Return the fewest steps to a win from each state that can reach one, in the graph of the group's steps."""
     predecessors = defaultdict(set)
-    for rollout in group:
-        for step in rollout.steps:
-            predecessors[step.next_state].add(step.state)
+    for path in edges:
+        for before, after in path:
+            predecessors[after].add(before)
     distance: dict[Hashable, int] = {WON: 0}
     queue: deque[Hashable] = deque([WON])
     while queue:

@@ -4,10 +4,11 @@ Added up as they are, those signals pay for fiddling: each time that a thing is 
 each kind of progress earns once in an episode, and nothing if it is undone.
 """
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 from agents.credit.efca import Credit
+from agents.credit.rollout import LOST, WON, Rollout
 from agents.episode import Episode, Step
 
 
@@ -22,6 +23,41 @@ class Signal:
 
     def reward(self, for_progress: float, for_setback: float) -> float:
         return (for_progress if self.progress else 0.0) + for_setback * self.setback
+
+
+@dataclass(frozen=True)
+class StagedStep:
+    """One step of a rollout, placed by its feedback alone."""
+
+    signal: Signal
+    stage: frozenset[str]
+    """The kinds of progress that were made before it."""
+    state: Hashable
+    """Stands in for a state key: the stage with the valid commands, or with the observation if the world lists none."""
+    next_state: Hashable
+
+
+def stage_by_stage(rollout: Rollout) -> list[StagedStep]:
+    """Return a StagedStep for each of a rollout's steps. A request for advice earns nothing and changes no state."""
+    episode = rollout.episode
+    of_moves = signals(episode, rollout.efca.credits)
+    stages: list[frozenset[str]] = [frozenset()]
+    for signal in of_moves:
+        stages.append(stages[-1] | {signal.progress} if signal.progress else stages[-1])
+    views = [frozenset(episode.admissible) or episode.observation]
+    views += [frozenset(move.admissible) or move.observation for move in episode.moves]
+    states: list[Hashable] = list(zip(stages, views, strict=True))
+    if episode.ending in ("won", "lost"):
+        states[-1] = WON if episode.ending == "won" else LOST
+
+    staged = []
+    move = 0
+    for step in rollout.steps:
+        signal = of_moves[move] if step.credit else Signal(None, 0.0)
+        next_move = move + 1 if step.reaches_world else move
+        staged.append(StagedStep(signal, stages[move], states[move], states[next_move]))
+        move = next_move
+    return staged
 
 
 def signals(episode: Episode, credits: Sequence[Credit]) -> list[Signal]:
