@@ -43,6 +43,7 @@ STUDIES = (
         "credit-parts": credit.parts,
         "credit-long": credit.long,
         "credit-from-losses": credit.from_losses,
+        "credit-pretrained": credit.pretrained,
         "agreement": credit.agreement,
     }
 )

@@ -17,6 +17,8 @@ from benchmarks import test_bed
 from benchmarks.evidence.notebook import Notebook
 
 SEEDS = 24
+_FEWER_SEEDS = 10
+"""For the side questions. Paired differences spread by about 4 points, so this gives about ± 3."""
 _FOLDER = Path(test_bed.__file__).parent
 _EVERY_VALID_STEP = _FOLDER / "every-valid-step.toml"
 _PAPERS_PATTERNS = f"patterns={_EVERY_VALID_STEP}"
@@ -71,24 +73,27 @@ def parts(book: Notebook) -> Iterator[str]:
         "EFCA with the app's patterns": ["credit=gigpo+efca"],
     }
     variants |= _with_and_without("The paper's reward", "gigpo", _PAPERS_REWARD)
-    return _report(book.compare("parts", "test-bed", variants=variants, seeds=SEEDS))
+    return _report(book.compare("parts", "test-bed", variants=variants, seeds=_FEWER_SEEDS))
 
 
 def long(book: Notebook) -> Iterator[str]:
     """In large kitchens, with 25 steps to spare."""
-    variants = _with_and_without("GiGPO", "gigpo") | _with_and_without("GraphGPO", "graphgpo")
-    return _report(
-        book.compare("long", "test-bed", "where.size=large", "spare_steps=25", variants=variants, seeds=SEEDS)
-    )
+    larger = ("where.size=large", "spare_steps=25")
+    variants = _with_and_without("GiGPO", "gigpo")
+    return _report(book.compare("long", "test-bed", *larger, variants=variants, seeds=_FEWER_SEEDS))
 
 
 def from_losses(book: Notebook) -> Iterator[str]:
-    """From two starts that hardly ever win: one that fumbles its commands, and one that has not learnt the task."""
-    untaught = test_bed.make_model(book.folder, "iterations=14")
+    """From a start that hardly ever wins: at this temperature, four in five of its commands are invalid."""
     variants: Variants = {"LOOP": ["credit=loop"], "Feedback": ["credit=feedback"]}
-    for name, start in (("fumbling", "agent.temperature=1.7"), ("untaught", f"model={untaught}")):
-        yield f"The {name} start:"
-        yield from _report(book.compare(name, "test-bed", start, "iterations=40", variants=variants, seeds=8))
+    fumbling = ("agent.temperature=1.7", "iterations=40", "eval.episodes=96")
+    return _report(book.compare("fumbling", "test-bed", *fumbling, variants=variants, seeds=5))
+
+
+def pretrained(book: Notebook) -> Iterator[str]:
+    """With SmolLM2-135M, half taught and writing its own commands."""
+    variants = {"LOOP": ["credit=loop"]} | _with_and_without("GraphGPO", "graphgpo")
+    return _report(book.compare("pretrained", "efca-write", "eval.every=0", variants=variants, seeds=4))
 
 
 def _report(sweep: Sweep) -> Iterator[str]:
