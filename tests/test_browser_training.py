@@ -51,7 +51,7 @@ def test_a_run_fills_its_plots_and_its_adapter_plays(app, open_page):
 
     page = open_page()
     visit(page, "runs")
-    wait_for_points(page, "reward-chart", "held-out", 2)
+    wait_for_points(page, "reward-chart", "evaluation", 2)
     expect(page.locator(".state")).to_have_text("Finished")
     (run,) = Workspace(app.home).jobs.runs()
     assert run.settings.quantization == "nf4"

@@ -61,7 +61,7 @@ def test_a_run_that_loses_every_rollout_is_reported_everywhere(cli, tiny, tmp_pa
     (run,) = Workspace(tmp_path / "home").jobs.runs()
     cli("export", "adapter", run.name, tmp_path / "adapter")
     page = run_view.describe(run, run.status(), run.metrics())
-    assert '<h2 class="verdict">It learnt nothing. Held-out success went from 0% to 0%.' in page
+    assert '<h2 class="verdict">It learnt nothing. Success went from 0% to 0%.' in page
     for report in (
         page,
         (tmp_path / "adapter" / "README.md").read_text(encoding="utf-8"),

@@ -332,15 +332,16 @@ def test_a_run_keeps_the_same_tasks_played_before_and_after_and_says_what_they_s
     run_training(run := Run.create(tmp_path / "run", quick("iterations=1", "eval.episodes=10")))
     before, after = ([episode.task.id for episode in run.examples(moment)] for moment in ("before", "after"))
     assert before == after == run.settings.task_spec(True).source().pick("test", 0, 8)
-    assert "Of the first 8 held-out tasks" in behaviour.changes(run)
+    assert "Of the first 8 evaluation tasks" in behaviour.changes(run)
     for wins, words in ((10, "It learnt."), (4, "No clear change."), (0, "No clear change.")):
         for moment, share in (("before", 0.2), ("after", wins / 10)):
             run.save_evaluation(moment, replace(run.evaluation(moment), success=share, total_score=share), ())
-        assert f"{words} Held-out success went from 20% to {wins * 10}%" in run_view.describe(run, run.status(), [])
+        assert f"{words} Success went from 20% to {wins * 10}%" in run_view.describe(run, run.status(), [])
     for moment, success, total in (("before", 0.9, 0.9), ("after", 1.0, 0.7)):  # It has come to ask every time.
         summary = replace(run.evaluation(moment), success=success, total_score=total, total_margin=0.05)
         run.save_evaluation(moment, summary, ())
-    assert "It got worse. The held-out total score went from 0.90 to 0.70" in run_view.describe(run, run.status(), [])
+    assert "It got worse. The total score went from 0.90 to 0.70" in run_view.describe(run, run.status(), [])
+    assert "where goals repeat" in run_view.describe(run, run.status(), [])
 
 
 def test_a_run_from_an_adapter_has_a_warm_start_only_if_it_asks_for_one(quick):

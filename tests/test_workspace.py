@@ -3,6 +3,7 @@
 import html
 import json
 import re
+import shutil
 import subprocess
 import sys
 import weakref
@@ -10,6 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from safetensors.torch import load_file, save_file
 
 from agents.agile.executor import Executor
 from agents.credit.efca import Efca, overlay
@@ -17,7 +19,10 @@ from agents.episode import AgentSettings, ModelSpec
 from agents.errors import UserError
 from agents.models import loading
 from agents.models.loading import load_for_play
+from agents.models.request import CacheSlot, NeedTokens
+from agents.models.sampler import sample
 from agents.models.scoring import context_ids
+from agents.models.spec import ADAPTER_CONFIG, ADAPTER_WEIGHTS, resolve
 from agents.training.own_play import read_demonstrations
 from agents.training.presets import load_settings
 from agents.worlds import task_source
@@ -258,3 +263,24 @@ def test_only_a_persons_moves_that_worked_are_learnt(tmp_path, tiny, cli):
     assert [label for label in shown.labels if label] == [{" inventory\n": 1.0}]
     assert "Lesson: Look for" in "".join(turn.prompt + turn.text for turn in shown.turns)
     assert run.metrics()[-1]["loss"] < run.metrics()[0]["loss"] / 2
+
+
+def test_adapters_of_one_form_share_the_base_weights_and_each_gives_its_own_probabilities(taught, tmp_path):
+    other, narrower = (shutil.copytree(taught.adapter(), tmp_path / name) for name in ("other", "narrower"))
+    weights = load_file(other / ADAPTER_WEIGHTS)
+    save_file({name: weight / 2 for name, weight in weights.items()}, other / ADAPTER_WEIGHTS)
+    config = json.loads((narrower / ADAPTER_CONFIG).read_text())
+    (narrower / ADAPTER_CONFIG).write_text(json.dumps(config | {"lora_alpha": 1}))
+
+    def first_token(model):
+        (turn,) = sample(model, [NeedTokens([], "go to", CacheSlot(), max_tokens=1, temperature=0)])
+        return model, turn.choices[0].logprob
+
+    models, seen = Models(training=lambda: False), []
+    for folder in (taught.adapter(), other, taught.adapter(), narrower):
+        spec = resolve(adapter=str(folder))
+        model, logprob = models.using(spec, first_token)
+        assert logprob == pytest.approx(first_token(load_for_play(spec))[1], abs=1e-6)
+        seen.append((model, logprob))
+    assert seen[0][0] is seen[1][0] is seen[2][0] is not seen[3][0]
+    assert abs(seen[0][1] - seen[1][1]) > 1e-3

@@ -23,11 +23,10 @@ from agents.models.model import LanguageModel
 from agents.models.nf4 import quantising_in_strips
 from agents.models.packed.attention import PACKED
 from agents.models.packed.decoder import fits
-from agents.models.packed.matmul import weight_dtype
 from agents.models.packed.model import ARCHITECTURES, PackedModel
 from agents.models.plain.lora import lora_targets
 from agents.models.plain.model import PlainModel
-from agents.models.spec import STARTER, adapter_folder
+from agents.models.spec import adapter_folder
 
 BACKEND_VARIABLE = "AGILE_BACKEND"
 # On the packed path a context ends with the sliding window, so a narrower one takes the plain path.
@@ -42,17 +41,17 @@ class _NoRoom(UserError, MemoryError):
 
 @libraries.loading()
 def load_for_play(spec: ModelSpec, progress: Progress | None = None, device: Device = "auto") -> LanguageModel:
-    """A model that only samples. Its adapter is merged in wherever that cannot requantise anything."""
+    """Return a model that only samples."""
     network, tokenizer = _load_base(spec, _UNPACK_UP_TO, device, progress)
-    on_cpu, full_precision = network.device.type == "cpu", False
+    merge = False
     if spec.adapter:
-        stored = weight_dtype(network.num_parameters()) if on_cpu and _is_packed(network.config) else network.dtype
         network = _with_adapter(network, spec, trainable=False)
-        if not _quantised_layers(network):
-            # Rounding the sum to 16 bits would lose a light adapter. The starter is far heavier than that rounding.
-            full_precision = stored == torch.float32 or (on_cpu and not fits(network))
-            network = _merged(network) if full_precision or spec.adapter == STARTER else network
-    return _on_backend(spec, network.eval().requires_grad_(False), tokenizer, full_precision)
+        # The packed decoder adds plain LoRA cheaply. Any other adapter is merged, where the sum need not be rounded.
+        is_cheap = _is_packed(network.config) and fits(network)
+        merge = not is_cheap and network.dtype == torch.float32 and not _quantised_layers(network)
+    if merge:
+        network = _merged(network)
+    return _on_backend(spec, network.eval().requires_grad_(False), tokenizer, full_precision=merge)
 
 
 @libraries.loading()

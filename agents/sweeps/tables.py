@@ -64,7 +64,8 @@ def _figure(figure: OverSeeds | None, results: Results) -> str:
 def caption(results: Results) -> str:
     measure = "success" if results.measure == "success" else "total score"
     sentences = [
-        f"Held-out {measure} before and after training, and the area under its curve on {results.curve_tasks} tasks "
+        f"The {measure} on the evaluation tasks before and after training, and the area under its curve on "
+        f"{results.curve_tasks} tasks "
         f"against {results.against}, as a mean height.",
         "Intervals are Student's 95% over seeds. One in brackets is cut to the values that are possible.",
         f"Differences are from {results.baseline}, paired by seed.",
@@ -75,7 +76,7 @@ def caption(results: Results) -> str:
             "95% is the chance that all of their intervals hold."
         )
     if tries := _tries(results):
-        sentences.append(f"pass^{tries} is the share of held-out tasks that were won in all {tries} tries.")
+        sentences.append(f"pass^{tries} is the share of evaluation tasks that were won in all {tries} tries.")
     if results.mixed_versions:
         sentences.append(f"The runs did not all have the same version of: {', '.join(results.mixed_versions)}.")
     if not results.same_tasks:

@@ -83,7 +83,7 @@ tags: [agent, lora, agile-playground]
 `{settings.model}` with quantisation `{settings.quantization}`. The base model's licence applies. It knows that app's
 transcript of this world, and is no general assistant.
 
-| Held-out tasks, {settings.agent.mode} mode, temperature {settings.agent.temperature:g} | Success | Total score |
+| Evaluation tasks, {settings.agent.mode} mode, temperature {settings.agent.temperature:g} | Success | Total score |
 |---|---|---|
 {_score_rows(run, iteration)}
 Play it with `python launch.py play {play}`, or load it:

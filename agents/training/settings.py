@@ -244,6 +244,12 @@ class Settings:
     def total_iterations(self) -> int:
         return self.warm_start.iterations + self.iterations
 
+    @property
+    def evaluates_in_its_home(self) -> bool:
+        """Whether evaluation is in the one home of training, so that its goals repeat training goals."""
+        home = self.where.get("home", "any")
+        return self.world == DEFAULT_WORLD and home != "any" and self.eval.where.get("home", home) == home
+
     def with_usual_threshold(self) -> Self:
         """Return the settings with the ask threshold that play and evaluation would give this agent."""
         threshold = usual_threshold(listing_of(self.world), self.agent, self.agent.advice_cost)

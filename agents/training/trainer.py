@@ -22,10 +22,10 @@ from agents.training.run import Moment, Run, StopRequested
 from agents.training.task_schedule import TaskSchedule
 
 _EVALUATING: dict[Moment, str] = {
-    "before": "Playing held-out tasks before training",
-    "warmed": "Playing held-out tasks after the warm start",
+    "before": "Playing evaluation tasks before training",
+    "warmed": "Playing evaluation tasks after the warm start",
     "start": "Playing validation tasks",
-    "after": "Playing held-out tasks after training",
+    "after": "Playing evaluation tasks after training",
 }
 
 
@@ -122,7 +122,7 @@ class Trainer:
         row = {"iteration": iteration, **row, "tokens_per_second": round(row["tokens"] / seconds, 1)}
         ends_a_phase = iteration in (self._imitated, total)
         if check.every and (iteration % check.every == 0 or ends_a_phase):
-            self._report(f"{label}: playing held-out tasks")
+            self._report(f"{label}: playing evaluation tasks")
             summary, _ = evaluate(self._learner, check.during_split, check.during_episodes, self._embedder)
             row["held_out"] = asdict(summary)
         row["seconds"] = round(time.monotonic() - started, 2)

@@ -25,7 +25,14 @@ window.agileAddress = (() => {
       each.ariaCurrent = here ? 'page' : null;
       if (here && each.matches('a[data-pages]')) each.href = href(page);  // A place reopens at its last page.
     }
-    document.title = `${document.querySelector(`#top-bar [data-page="${page}"]`).textContent} · AGILE Playground`;
+    writeTitle();
+  }
+
+  // The title begins with the number of waiting requests, which then shows on the tab or the installed app's window.
+  function writeTitle() {
+    const waiting = parseInt(document.getElementById('waiting')?.textContent);
+    const name = document.querySelector(`#top-bar [data-page="${page}"]`).textContent;
+    document.title = `${waiting ? `(${waiting}) ` : ''}${name} · AGILE Playground`;
   }
 
   function arrive() {
@@ -67,6 +74,7 @@ window.agileAddress = (() => {
       if (!links.length || listeners.size < links.length || !tabOf('play')) return void setTimeout(agileAddress.start, 20);
       window.addEventListener('hashchange', arrive);
       arrive();
+      new MutationObserver(writeTitle).observe(document.getElementById('status'), {childList: true, subtree: true, characterData: true});
     },
   };
 })();

@@ -8,8 +8,14 @@
   function announce(chart, {x, y, data}) {
     if (!data.meta && chart !== 'group-chart') return;
     window.onChartClick?.({chart, x, y, run: data.meta ?? ''});
-    if (data.meta) document.getElementById('groups')?.scrollIntoView({behavior: 'smooth', block: 'start'});
   }
+
+  // The groups' chart is drawn a moment after its data have come, and makes the page longer.
+  window.agileRevealGroups = (tries = 20) => {
+    const groups = document.getElementById('groups');
+    if (tries && !groups.querySelector('#group-chart .main-svg')) return void setTimeout(agileRevealGroups, 100, tries - 1);
+    groups.scrollIntoView({block: 'start'});
+  };
 
   function watch(chart) {
     const holder = chart.closest('[id$="-chart"]');

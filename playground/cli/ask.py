@@ -2,18 +2,22 @@
 
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from agents.errors import require
+from agents.specs import AgentSpec
+from agents.validation import parse
 from agents.worlds import OWN_QUESTIONS
 from playground.cli.choices import AskingAgent, DocumentPaths
 from playground.cli.options import Bank, Place, PlayDevice, finish, grouped, progress, subcommands
+from playground.workspace import Workspace
 from playground.workspace.assistant import Assistant, Reply
 from playground.workspace.citations import describe_source
 from playground.workspace.inbox import items, separate, summary
 from playground.workspace.models import Models
+from playground.workspace.running_app import post_to_app
 from playground.workspace.session import Sessions
 from playground.workspace.setup import DEFAULT_BANK
 
@@ -34,13 +38,18 @@ def ask(
     device: PlayDevice = "auto",
 ) -> None:
     """Answer a question from a memory bank, products and documents. What it does not know waits in the inbox."""
-    assistant = Assistant(Sessions(place.workspace(), Models(lambda: False, device, _show_download)))
+    workspace = place.workspace()
+    assistant = Assistant(Sessions(workspace, Models(lambda: False, device, _show_download)))
     knowledge = assistant.with_files(assistant.knowledge(bank), products, documents or [])
     (spec := replace(spec, advice=spec.advice or "person")).refuse_unused(OWN_QUESTIONS)
     require(spec.advice != "off", "A typed question needs someone to ask. Leave out --advice off.")
     if keep:
         assistant.keep_knowledge(bank, knowledge)
-    _show(place, assistant.ask(question, bank, product, knowledge, spec))
+    reply = None
+    is_the_apps_agent = spec == AgentSpec(advice="person") and device == "auto"
+    if is_the_apps_agent and bank in workspace.bank_names() and knowledge == assistant.knowledge(bank):
+        reply = _from_app(workspace, "ask", question=question, bank=bank, product=product, follows_latest=True)
+    _show(place, reply or assistant.ask(question, bank, product, knowledge, spec))
 
 
 @inbox.command("list")
@@ -60,21 +69,21 @@ def list_requests(place: Place) -> None:
 def answer(id: Id, text: str, place: Place) -> None:
     """Answer a request, and those that wait as one with it. The answer is remembered, with any lesson from it."""
     require(bool(text.strip()), "The answer is empty. To give none, use `inbox decline`.")
-    _show(place, _assistant(place, id).answer(id, text))
+    _show(place, _resolve(place, "answer", id, text))
 
 
 @inbox.command()
 @grouped
 def decline(id: Id, place: Place) -> None:
     """Take a request out of the inbox without an answer."""
-    _show(place, _assistant(place, id).answer(id, ""))
+    _show(place, _resolve(place, "answer", id, ""))
 
 
 @inbox.command()
 @grouped
 def correct(id: Id, text: str, place: Place) -> None:
     """Give the right answer to a question that has been answered. It holds from now on."""
-    _show(place, _assistant(place, id).correct(id, text))
+    _show(place, _resolve(place, "correct", id, text))
 
 
 @inbox.command("separate")
@@ -90,10 +99,19 @@ def _show_download(status: str) -> None:
         progress(status)
 
 
-def _assistant(place: Place, id: int) -> Assistant:
+def _from_app(workspace: Workspace, call: str, **body: object) -> Reply | None:
+    """Have the running app do the work, since it has the models loaded. Return None if there is no such app."""
+    document = post_to_app(workspace, call, body)
+    return None if document is None else parse(Reply, document)
+
+
+def _resolve(place: Place, call: Literal["answer", "correct"], id: int, text: str) -> Reply:
     workspace = place.workspace()
     workspace.check_not_in_use(id)
-    return Assistant(Sessions(workspace, Models(lambda: False)))
+    if reply := _from_app(workspace, call, id=id, text=text):
+        return reply
+    assistant = Assistant(Sessions(workspace, Models(lambda: False)))
+    return assistant.answer(id, text) if call == "answer" else assistant.correct(id, text)
 
 
 def _show(place: Place, reply: Reply) -> None:

@@ -159,7 +159,7 @@ def _train(place: Place, run: Run, only_prepare: bool) -> None:
     if status.state not in ("finished", "stopped"):
         raise UserError(status.detail or f"The trainer could not start. See {run.log}.")
     text = (
-        f"Held-out success: {before} before, {after} after."
+        f"Success on the evaluation tasks: {before} before, {after} after."
         if after
         else f"Stopped. Go on with --resume {run.folder.name}"
     )

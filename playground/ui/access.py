@@ -18,8 +18,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from agents.errors import UserError
 from agents.proxies import bypass_proxy
+from playground.workspace.running_app import LOGIN_VARIABLE
 
-LOGIN_VARIABLE = "AGILE_LOGIN"
 MAX_UPLOAD_BYTES = 200 * 10**6
 _SHORTEST_PASSWORD = 8
 

@@ -115,6 +115,8 @@ def serve(access: Access, workspace: Workspace, open_browser: bool, device: Devi
             run_history=False,
             state_session_capacity=TABS_KEPT,
             footer_links=[],
+            pwa=True,
+            favicon_path=theme.ICON,
             theme=theme.theme(),
             css_paths=theme.STYLES,
             head=theme.font_faces() + page.script_tags(*(file.read_text(encoding="utf-8") for file in theme.SCRIPTS)),
@@ -123,6 +125,7 @@ def serve(access: Access, workspace: Workspace, open_browser: bool, device: Devi
         raise UserError(
             f"Cannot listen on {access.url}; is the app running already? Choose another --port or --host."
         ) from error
+    workspace.note_address(access.url)
     access.share_url = page.share_url
     shared = ""
     if page.share_url:

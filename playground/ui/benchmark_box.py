@@ -1,11 +1,14 @@
 """A benchmark's files, wherever its world is picked: use a folder, or download, add, replace or remove a copy."""
 
+import contextlib
 import functools
 import json
+import os
 import queue
 import threading
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -30,11 +33,19 @@ _CONFIRM_REMOVING = f"""world => confirm(
 """
 
 
+@dataclass(frozen=True)
+class _LastFolder:
+    """The folder that was last typed for a world. The workspace keeps it."""
+
+    path: str = ""
+
+
 class BenchmarkBox:
     """It is hidden for a world that reads no files."""
 
     def __init__(self, workspace: Workspace) -> None:
         self._datasets, self._allowed = workspace.datasets, workspace.allowed
+        self._kept = workspace.experiments
         self._world = page_value()
         """The one on show. What is typed belongs to it alone."""
         self.changed = page_value()
@@ -54,6 +65,7 @@ class BenchmarkBox:
         self._download.click(self._download_copy, self._world, outputs, **EVENT)
         self._add.click(self._add_copy, [*self.inputs, self._add], outputs, js=_CONFIRM_REPLACING, **EVENT)
         self.path.submit(self._check_folder, self.path, self._fault, **EVENT)
+        gr.on([self.path.submit, self.path.blur], self._remember, self.inputs, **EVENT)
         self._remove.click(self._remove_copy, self._world, outputs, js=_CONFIRM_REMOVING, **EVENT)
 
     def shows(self, world: str, values: Values) -> bool:
@@ -71,9 +83,19 @@ class BenchmarkBox:
         return [f"data={json.dumps(folder, ensure_ascii=False)}"] if (folder := self.folder(values, world)) else []
 
     def show(self, world: str, values: Values) -> Values:
-        """Another world empties the box."""
-        emptied = {} if self.shows(world, values) else {self.path: "", self._fault: ""}
-        return self._views(world) | emptied | {self._world: world}
+        """Another world fills the box with the folder that was last typed for it."""
+        filled = {} if self.shows(world, values) else {self.path: self._last_folder(world), self._fault: ""}
+        return self._views(world) | filled | {self._world: world}
+
+    def _remember(self, world: str, text: str) -> None:
+        path = typed(text)
+        with contextlib.suppress(UserError):  # Using the folder says what is wrong with it.
+            self._allowed.paths(path)
+            if not path or os.path.isdir(os.path.expanduser(path)):  # noqa: PTH111, PTH112  These never raise.
+                self._kept.keep(f"folder/{world}", _LastFolder(path))
+
+    def _last_folder(self, world: str) -> str:
+        return (self._kept.finding(f"folder/{world}", _LastFolder) or _LastFolder()).path
 
     def show_folder(self, world: str, folder: str) -> Values:
         return self._views(world) | {self._world: world, self.path: folder}
@@ -115,6 +137,7 @@ class BenchmarkBox:
             require(bool(path := typed(text)), "Type the path of a folder or an archive first.")
             self._allowed.paths(path)
             self._datasets.add(world, Path(path), progress, replacing=label == _REPLACE)
+            self._remember(world, "")
 
         yield from self._follow(world, add) if world else [gr.skip()]
 

@@ -26,6 +26,8 @@ class _Question:
     bank: str = DEFAULT_BANK
     product: str | None = None
     conversation: str | None = None
+    follows_latest: bool = False
+    """Whether, without a `conversation`, the bank's latest question is the turn before, as on the command line."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,8 @@ def routes(access: Access, workspace: Workspace, assistant: Assistant, answered:
     def ask(body: Any) -> object:
         asked = parse(_Question, body, "The body")
         workspace.bank(asked.bank, create=False)
-        return asdict(assistant.ask(asked.question, asked.bank, asked.product, conversation=asked.conversation or ""))
+        conversation = asked.conversation or (None if asked.follows_latest else "")
+        return asdict(assistant.ask(asked.question, asked.bank, asked.product, conversation=conversation))
 
     def reply(body: Any) -> object:
         return asdict(assistant.reply(parse(_Id, body, "The body").id))

@@ -7,7 +7,8 @@ from starlette.routing import Route
 
 from agents.agile.serving import ServedModel
 from agents.models.chat_replies import answer, refusal
-from playground.ui.access import LOGIN_VARIABLE, Access
+from playground.ui.access import Access
+from playground.workspace.running_app import LOGIN_VARIABLE
 
 
 def chat_api(access: Access, model: ServedModel, name: str) -> Starlette:

@@ -7,7 +7,8 @@ from starlette.routing import Route
 from agents.files import ASSETS
 
 FOLDER = ASSETS / "ui"
-STYLES = [FOLDER / f"{name}.css" for name in ("base", "episode", "worlds", "pages")]
+STYLES = [FOLDER / f"{name}.css" for name in ("base", "episode", "worlds", "pages", "phone")]
+ICON = FOLDER / "icon.svg"
 SCRIPTS = [FOLDER / f"{name}.js" for name in ("replies", "address", "controls", "charts")]
 FONT = "Inter"
 _FONTS = {

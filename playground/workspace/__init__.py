@@ -11,7 +11,7 @@ import regex
 from filelock import FileLock, Timeout
 
 from agents.errors import UserError, require, unknown
-from agents.files import writing
+from agents.files import write_atomically, writing
 from agents.knowledge.documents import document_files
 from agents.memory.bank import MemoryBank
 from agents.models.embedder import Embedder, SentenceEmbedder
@@ -28,6 +28,7 @@ from playground.workspace.setup import DEFAULT_BANK
 from playground.workspace.sweeps import Sweeps
 
 _OPEN_BANKS = 4
+_ADDRESS_FILE = "app.address"
 
 
 def home_folder(home: Path | None) -> Path:
@@ -65,6 +66,7 @@ class Workspace:
         """One app at a time, or two could save over each other's episodes. Commands need no claim."""
         try:
             self._claim = FileLock(self.home / "app.lock").acquire(timeout=0)
+            (self.home / _ADDRESS_FILE).unlink(missing_ok=True)  # Another program may have that port by now.
         except Timeout as error:
             raise UserError(
                 f"Another app is using the workspace {self.home}. Open its page, stop it, or name another --home."
@@ -74,6 +76,24 @@ class Workspace:
                 f"The app cannot write to the workspace {self.home}: {error.strerror}. Copy it to a folder that you "
                 "can write to, and name that with --home."
             ) from error
+
+    def note_address(self, url: str) -> None:
+        """Tell commands where the app that has claimed this workspace listens."""
+        write_atomically(self.home / _ADDRESS_FILE, url)
+
+    def app_address(self) -> str | None:
+        """Return the address of the app that is running on this workspace, if there is one."""
+        file = self.home / _ADDRESS_FILE
+        if file.exists() and self._is_claimed():
+            return file.read_text(encoding="utf-8")
+        return None
+
+    def _is_claimed(self) -> bool:
+        try:
+            FileLock(self.home / "app.lock").acquire(timeout=0).lock.release()
+        except Timeout:
+            return True
+        return False
 
     def bank_names(self) -> list[str]:
         found = sorted(file.parent.name for file in (self.home / "memory").glob("*/entries.sqlite"))
@@ -134,9 +154,5 @@ class Workspace:
 
     def check_not_in_use(self, episode: int) -> None:
         """Refuse a command's change to a game or a stream that the running app holds, since the app would undo it."""
-        if self.episodes.get(episode).setup.is_typed_question:
-            return
-        try:
-            FileLock(self.home / "app.lock").acquire(timeout=0).lock.release()
-        except Timeout as error:
-            raise UserError(f"Episode {episode} belongs to the app, which is running. Use its Inbox.") from error
+        if not self.episodes.get(episode).setup.is_typed_question and self._is_claimed():
+            raise UserError(f"Episode {episode} belongs to the app, which is running. Use its Inbox.")

@@ -1,6 +1,7 @@
 """The models that the app plays with. They load in the background, so that the page never waits for one.
 
 One model's weights are in memory at a time. A second stays only while episodes of both are being played in turn.
+Models that differ only in their adapters, as the starters do, hand the base weights on to each other.
 """
 
 import contextlib
@@ -104,6 +105,17 @@ class Models:
 
             release_memory()
 
+    def hand_over(self, spec: ModelSpec) -> "LanguageModel | None":
+        """Return a loaded model with the adapter of `spec` in place of its own, if one can take it. Drop all others."""
+        with self._lock:
+            residents = list(self._residents)
+        with self._sampling:
+            handed = None
+            for resident in residents:
+                handed = handed or resident.give_up_for(spec)
+            self.unload()
+            return handed
+
     def make_room(self) -> None:
         """While a run is going, drop the models that are on its GPU, and idle ones if memory is short."""
         with self._lock:
@@ -163,8 +175,25 @@ class _Resident(LoadedPlayer):
         self._models = models
         self.used = time.monotonic()
         self._displaced = False
-        models.unload()
-        self._load()
+        self._take_the_place_of_others()
+
+    def give_up_for(self, spec: ModelSpec) -> "LanguageModel | None":
+        """Return this one's model with the adapter of `spec`, and do without it. Return None if it cannot take that."""
+        model = self.model
+        if model is None or self._displaced or self.device != self._models.device:
+            return None
+        with libraries.loading():
+            from agents.models.swapping import swap_adapter
+
+        if not swap_adapter(model, spec):
+            return None
+        self.model = None
+        return model
+
+    def _take_the_place_of_others(self) -> None:
+        self.model, self._displaced = self._models.hand_over(self._spec), False
+        if self.model is None:
+            self._load()
 
     @property
     def on_accelerator(self) -> bool:
@@ -185,8 +214,8 @@ class _Resident(LoadedPlayer):
     def using(self, work: Callable[["LanguageModel"], T], device: Device | None = None) -> T:
         with self._models.turn():
             if self.model is None:
-                self._models.unload()
-            if self.model is None or (self._displaced and not self._models.training()):
+                self._take_the_place_of_others()
+            elif self._displaced and not self._models.training():
                 self._load()
             self.used = time.monotonic()
             return super().using(work, device)

@@ -117,7 +117,8 @@ def table(stored: Stored, found: CreditCheck) -> str:
     names = ("Step", "Chance", "Change, 95% interval", "Verdict", *map(METHOD_LABELS.get, methods))
     head = "".join(f"<th>{name}</th>" for name in names)
     rows = "".join(
-        f"<tr><td>{escape(step_name(stored, step.step))}</td><td>{step.before:.0%} → {step.after:.0%}</td>"
+        f'<tr><td title="{escape(step.action)}">{escape(step_name(stored, step.step))}</td>'
+        f"<td>{step.before:.0%} → {step.after:.0%}</td>"
         f"<td>{step.change:+.0%} ({step.interval[0]:+.0%} to {step.interval[1]:+.0%})</td>"
         f'<td class="verdict {step.verdict}">{step.verdict}</td>'
         f"{''.join(_credit_cell(step.methods[method]) for method in methods)}</tr>"

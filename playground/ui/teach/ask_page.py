@@ -92,7 +92,7 @@ class AskPage:
         self._box = AnswerBox("Your answer")
         self._box.text.max_lines = 6  # An answer for a customer may have several lines.
         with gr.Row(visible=False, elem_id="teach", elem_classes="toolbar") as self._teach_row:
-            self._teach = gr.Textbox(max_lines=6, scale=6)
+            self._teach = gr.Textbox(label="Your advice", max_lines=6, scale=6)
             self._cancel = button("Not now")
         with gr.Row(elem_id="question") as self._question_row:
             self._question = gr.Textbox(label="Question", max_lines=1, submit_btn="Ask", scale=3)

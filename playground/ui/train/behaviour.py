@@ -60,7 +60,7 @@ def _example(earlier: list[Episode], later: list[Episode], direction: int) -> st
     before, after = max(pairs, key=lambda pair: direction * (pair[1].total_score - pair[0].total_score))
     better = sum(second.total_score > first.total_score for first, second in pairs)
     worse = sum(second.total_score < first.total_score for first, second in pairs)
-    how = f"Of the first {len(pairs)} held-out tasks, {better} went better and {worse} worse."
+    how = f"Of the first {len(pairs)} evaluation tasks, {better} went better and {worse} worse."
     how += f" This is one that went {'better' if direction > 0 else 'worse'}." * bool(
         better if direction > 0 else worse
     )

@@ -56,7 +56,8 @@ class GroupView:
         shown = [self._group, self._tree, self._chart, self._rollouts]
         triggers = [self.iteration.change, fold.expand, self._group.input]
         gr.on(triggers, self._show, [self.iteration, self._group], shown, trigger_mode="always_last", **EVENT)
-        went.then(self._show, [self.iteration, self._group], shown, **EVENT)
+        drawn = went.then(self._show, [self.iteration, self._group], shown, **EVENT)
+        drawn.then(None, js="() => agileRevealGroups()")  # Any earlier, the page is too short to scroll that far.
 
     def _go_to_point(self, group: str | None, event: gr.EventData) -> Any:
         with friendly_errors():

@@ -75,7 +75,7 @@ def learning(curves: Sequence[Curve]) -> go.Figure:
         ends = [(x, asdict(each)) for x, each in ((0, curve.before), (curve.iterations, curve.after)) if each]
         during = [(row["iteration"], row["held_out"]) for row in curve.rows if "held_out" in row]
         for name, points, shape in (
-            ("held-out success, 95% interval", ends, "diamond"),
+            ("evaluation, 95% interval", ends, "diamond"),
             ("validation success", during, "diamond-open"),
         ):
             marker = {"color": VIOLET if alone else colour, "size": 10, "symbol": shape}

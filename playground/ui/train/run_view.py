@@ -17,6 +17,7 @@ _RECORDED = (
     '<p class="note">This is a real run, to look around in. Press Start training for your own. On two cores its '
     "first point comes within a minute or so, and it goes on if you close the page or the app.</p>"
 )
+_SAME_HOME = '<p class="note">It is evaluated in the home that it trains in, where goals repeat.</p>'
 HEALTH_NOTE = (
     '<p class="note">A group has a <b>signal</b> when its rollouts end differently. <b>Entropy</b> is how undecided '
     "the model is. The <b>clip fraction</b> and <b>KL</b> say how far an update moved it. If <b>EFCA</b>'s mean weight "
@@ -42,6 +43,8 @@ def describe(run: Run, status: Status, rows: Rows) -> str:
     going = f'<progress value="{len(rows)}" max="{total}"></progress>' * (status.state != "finished")
     before, after, unchanged = run.evaluation("before"), run.evaluation("after"), no_learning(run)
     notes = _RECORDED if run.name == RECORDING else ""
+    if before and run.settings.evaluates_in_its_home:
+        notes += _SAME_HOME
     if unchanged:
         notes += f'<div class="card advice">{escape(unchanged.reason)}</div>'
     elif not (before and after and _change(before, after).low > 0):
@@ -66,23 +69,23 @@ def _change(before: Summary, after: Summary) -> _Change:
         gain = after.total_score - before.total_score
         margins = [margin_with_width(each.total_margin, each.episodes - each.ungraded) for each in (before, after)]
         margin = math.hypot(*(math.inf if each is None else each for each in margins))
-        words = f"The held-out total score went from {before.total_score:.2f} to {after.total_score:.2f}."
+        words = f"The total score went from {before.total_score:.2f} to {after.total_score:.2f}."
         figure = f"{gain:+z.3f} in total score" + f" (± {margin:.3f})" * math.isfinite(margin)
         return _Change(words, figure, gain - margin, gain + margin)
     graded = [(each.success, max(1, each.episodes - each.ungraded)) for each in (after, before)]
     low, high = difference_of_shares(*((round(share * count), count) for share, count in graded))
     figure = f"{100 * (after.success - before.success):+z.0f} points ({100 * low:+z.0f} to {100 * high:+z.0f})"
-    return _Change(f"Held-out success went from {before.success:.0%} to {after.success:.0%}.", figure, low, high)
+    return _Change(f"Success went from {before.success:.0%} to {after.success:.0%}.", figure, low, high)
 
 
 def _result(before: Summary | None, after: Summary | None, active: bool, unchanged: NoLearning | None) -> str:
     """In words, with the held-out figures under them."""
     if not before:
-        words = "It plays held-out tasks first, to see where it starts." if active else "It has no result yet."
+        words = "It plays its evaluation tasks first, to see where it starts." if active else "It has no result yet."
         return f'<h2 class="verdict">{words}</h2>'
-    words, lines = f"Before training it wins {before.success:.0%} of the held-out tasks.", [_row("before", before)]
+    words, lines = f"Before training it wins {before.success:.0%} of the evaluation tasks.", [_row("before", before)]
     if before.ungraded == before.episodes:
-        words = "Its held-out questions have no gold answers, so they cannot be scored."
+        words = "Its evaluation questions have no gold answers, so they cannot be scored."
     elif after:
         change = _change(before, after)
         found = "It learnt." if change.low > 0 else "It got worse." if change.high < 0 else "No clear change."
