@@ -172,3 +172,18 @@ def test_cancel_gives_the_question_back_and_stores_nothing(open_page, app):
         expect(page.locator("#question input").first).to_have_value("Is there a lift?")
     expect(page.locator("#chat .turn")).to_have_count(0)
     assert workspace.episodes.asked_of("cancelled") == []
+
+
+def test_a_request_is_answered_on_a_phone_and_counted_in_the_title(open_page):
+    page = open_page(settings=False)
+    page.set_viewport_size({"width": 390, "height": 700})
+    visit(page, "ask")
+    submit_question(page, "Is there a lift to the second floor?")
+    expect(page).to_have_title(re.compile(r"^\(\d+\) Ask"))
+    expect(button(page, "Answer").filter(visible=True)).to_be_in_viewport(ratio=1)
+    visit(page, "inbox")
+    expect(button(page, "Answer").filter(visible=True)).to_be_in_viewport(ratio=1)
+    expect(button(page, "Let the expert answer").filter(visible=True)).to_have_count(0)
+    for name in ("play", "stay", "runs", "episodes"):
+        visit(page, name)
+        assert page.evaluate("document.documentElement.scrollWidth") == 390

@@ -52,6 +52,15 @@ def test_a_detour_in_a_win_is_found_without_state_keys():
     assert direct == approx([0.289, 0], abs=1e-3) and detour == approx([-0.577, 0, 0.289, 0], abs=1e-3)
 
 
+def test_a_needed_move_that_changes_no_command_is_not_blamed():
+    actions = ("pick red", "pick large", "buy")
+    steps = [
+        Step("model", each, observation="page", admissible=actions, reward=float(each == "buy")) for each in actions
+    ]
+    win = Episode(Task("w", "1", "goal", "kind", "scope"), "page", actions, steps=steps, ending="won"), 0
+    assert advantages(win, win, win) == [[0, 0, 0]] * 3
+
+
 def test_picking_up_and_putting_down_earns_less_than_doing_nothing():
     for cycles in (1, 2, 10):
         farms, idles = lost(*["take", "move"] * cycles), lost(*["look"] * 2 * cycles)

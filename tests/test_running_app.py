@@ -26,10 +26,12 @@ def test_commands_load_no_model_while_the_app_runs(cli, tmp_path, monkeypatch):
     assert Workspace(tmp_path / "home").app_address() is None
 
 
-def test_the_address_of_an_earlier_app_is_never_used(tmp_path):
+def test_the_address_of_an_earlier_app_is_never_used(tmp_path, monkeypatch):
     Workspace(tmp_path).note_address("http://127.0.0.1:7860")
     assert Workspace(tmp_path).app_address() is None
     (starting := Workspace(tmp_path)).claim()
     assert Workspace(tmp_path).app_address() is None
     starting.note_address("http://127.0.0.1:7861")
     assert Workspace(tmp_path).app_address() == "http://127.0.0.1:7861"
+    monkeypatch.setattr("socket.gethostname", lambda: "another computer that mounts the folder")
+    assert Workspace(tmp_path).app_address() is None

@@ -33,7 +33,7 @@ class StagedStep:
     stage: frozenset[str]
     """The kinds of progress that were made before it."""
     state: Hashable
-    """Stands in for a state key: the stage with the valid commands, or with the observation if the world lists none."""
+    """What stands in for a state key, before the step."""
     next_state: Hashable
 
 
@@ -44,11 +44,7 @@ def stage_by_stage(rollout: Rollout) -> list[StagedStep]:
     stages: list[frozenset[str]] = [frozenset()]
     for signal in of_moves:
         stages.append(stages[-1] | {signal.progress} if signal.progress else stages[-1])
-    views = [frozenset(episode.admissible) or episode.observation]
-    views += [frozenset(move.admissible) or move.observation for move in episode.moves]
-    states: list[Hashable] = list(zip(stages, views, strict=True))
-    if episode.ending in ("won", "lost"):
-        states[-1] = WON if episode.ending == "won" else LOST
+    states = _stand_ins(rollout, stages)
 
     staged = []
     move = 0
@@ -58,6 +54,31 @@ def stage_by_stage(rollout: Rollout) -> list[StagedStep]:
         staged.append(StagedStep(signal, stages[move], states[move], states[next_move]))
         move = next_move
     return staged
+
+
+def _stand_ins(rollout: Rollout, stages: Sequence[frozenset[str]]) -> list[Hashable]:
+    """Return what stands in for the state, at the start and after each move.
+
+    That is the stage with the valid commands, or with the observation in a world that lists none. A move that changes
+    neither may still be needed, as is picking a size in a shop. So it leads to a state of its own, unless it failed.
+    """
+    episode = rollout.episode
+    looks = [(stages[0], frozenset(episode.admissible) or episode.observation)]
+    states: list[Hashable] = [looks[0]]
+    for move, credit, stage in zip(episode.moves, rollout.efca.credits, stages[1:], strict=True):
+        look = (stage, frozenset(move.admissible) or move.observation)
+        if look != looks[-1]:
+            states.append(look)
+        elif credit.feedback < 0:
+            states.append(states[-1])
+        else:
+            states.append((look, len(states), move.action))
+        looks.append(look)
+    if episode.ending == "won":
+        states[-1] = WON
+    elif episode.ending == "lost":
+        states[-1] = LOST
+    return states
 
 
 def signals(episode: Episode, credits: Sequence[Credit]) -> list[Signal]:

@@ -29,7 +29,8 @@ def swap_adapter(model: LanguageModel, spec: ModelSpec) -> bool:
     except (OSError, ValueError, TypeError, KeyError, SafetensorError):
         return False
     old = get_peft_model_state_dict(model.network, save_embedding_layers=False)
-    if _form(config, new) != _form(model.network.active_peft_config, old):
+    only_factors = all(".lora_A." in name or ".lora_B." in name for name in old)  # A backend copies other weights.
+    if not only_factors or _form(config, new) != _form(model.network.active_peft_config, old):
         return False
     model.release_cache()
     with torch.no_grad():

@@ -75,7 +75,7 @@ class Status:
 
 
 class Run:
-    """Reads and writes the files of one run. docs/architecture.md lists them."""
+    """Reads and writes the files of one run. docs/architecture.md lists the main ones."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder

@@ -9,6 +9,7 @@ import typer
 from agents.errors import require
 from agents.specs import AgentSpec
 from agents.validation import parse
+from agents.waiting import wait_for
 from agents.worlds import OWN_QUESTIONS
 from playground.cli.choices import AskingAgent, DocumentPaths
 from playground.cli.options import Bank, Place, PlayDevice, finish, grouped, progress, subcommands
@@ -101,14 +102,16 @@ def _show_download(status: str) -> None:
 
 def _from_app(workspace: Workspace, call: str, **body: object) -> Reply | None:
     """Have the running app do the work, since it has the models loaded. Return None if there is no such app."""
-    document = post_to_app(workspace, call, body)
+    document = wait_for(lambda: post_to_app(workspace, call, body), "the running app")
     return None if document is None else parse(Reply, document)
 
 
 def _resolve(place: Place, call: Literal["answer", "correct"], id: int, text: str) -> Reply:
     workspace = place.workspace()
     workspace.check_not_in_use(id)
-    if reply := _from_app(workspace, call, id=id, text=text):
+    agent = workspace.episodes.get(id).setup.agent
+    needs_own_keys = agent.endpoint or agent.adviser_url
+    if not needs_own_keys and (reply := _from_app(workspace, call, id=id, text=text)):
         return reply
     assistant = Assistant(Sessions(workspace, Models(lambda: False)))
     return assistant.answer(id, text) if call == "answer" else assistant.correct(id, text)

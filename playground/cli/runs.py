@@ -83,7 +83,7 @@ def rename(name: RunName, new_name: str, place: Place) -> None:
 @app.command()
 @grouped
 def delete(name: RunName, place: Place) -> None:
-    """Delete a run, with its adapters."""
+    """Delete a run, with its adapters. Episodes that they played can then be read, but not continued."""
     place.workspace().jobs.delete(find_run(place, name))
     finish(place.as_json, {"name": name}, f"Deleted {name}")
 

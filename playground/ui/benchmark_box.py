@@ -1,9 +1,7 @@
 """A benchmark's files, wherever its world is picked: use a folder, or download, add, replace or remove a copy."""
 
-import contextlib
 import functools
 import json
-import os
 import queue
 import threading
 import time
@@ -37,7 +35,7 @@ _CONFIRM_REMOVING = f"""world => confirm(
 class _LastFolder:
     """The folder that was last typed for a world. The workspace keeps it."""
 
-    path: str = ""
+    path: str
 
 
 class BenchmarkBox:
@@ -75,8 +73,10 @@ class BenchmarkBox:
         return self.shows(values[self.changed].rpartition(" ")[0], values)
 
     def folder(self, values: Values, world: str) -> str | None:
-        """What has been typed for this world."""
-        return (typed(values[self.path]) or None) if self.shows(world, values) else None
+        """Return what the box holds for this world, or will hold once it shows it."""
+        if self.shows(world, values):
+            return typed(values[self.path]) or None
+        return self._last_folder(world) or None
 
     def as_setting(self, values: Values, world: str) -> list[str]:
         """The same for a run, as `data=FOLDER`, if anything has been typed."""
@@ -88,14 +88,22 @@ class BenchmarkBox:
         return self._views(world) | filled | {self._world: world}
 
     def _remember(self, world: str, text: str) -> None:
-        path = typed(text)
-        with contextlib.suppress(UserError):  # Using the folder says what is wrong with it.
-            self._allowed.paths(path)
-            if not path or os.path.isdir(os.path.expanduser(path)):  # noqa: PTH111, PTH112  These never raise.
-                self._kept.keep(f"folder/{world}", _LastFolder(path))
+        if self._is_usable(path := typed(text)):
+            self._kept.keep(f"folder/{world}", _LastFolder(path))
 
     def _last_folder(self, world: str) -> str:
-        return (self._kept.finding(f"folder/{world}", _LastFolder) or _LastFolder()).path
+        """Return the folder that was last typed for a world, unless the workspace has a copy of its files."""
+        last = self._kept.finding(f"folder/{world}", _LastFolder)
+        if last and self._is_usable(last.path) and not self._datasets.folder(world):
+            return last.path
+        return ""
+
+    def _is_usable(self, path: str) -> bool:
+        try:
+            self._allowed.paths(path)
+            return bool(path) and Path(path).expanduser().is_dir()
+        except (UserError, OSError, RuntimeError):  # Using the folder says what is wrong with it.
+            return False
 
     def show_folder(self, world: str, folder: str) -> Values:
         return self._views(world) | {self._world: world, self.path: folder}
@@ -137,7 +145,6 @@ class BenchmarkBox:
             require(bool(path := typed(text)), "Type the path of a folder or an archive first.")
             self._allowed.paths(path)
             self._datasets.add(world, Path(path), progress, replacing=label == _REPLACE)
-            self._remember(world, "")
 
         yield from self._follow(world, add) if world else [gr.skip()]
 

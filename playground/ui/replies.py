@@ -2,6 +2,16 @@
 
 Gradio runs an event's `js` before the request, and has no such hook for the reply. So each event replies to one hidden
 component, the mailbox. The mailbox's `change` event runs in the browser only, and it updates the real outputs.
+
+It has three rules, none of which Gradio's own options can keep:
+
+- A control's value is dropped if the person has changed it since the request was sent. Neither `cancels` nor
+  `trigger_mode` keeps the typed text.
+- A property is dropped if a later request has set it, and so is a timer's whole reply. `concurrency_id` would make a
+  quick request wait for a slow one, and `cancels` misses a request that is still on its way.
+- A timer's reply is dropped if it would change the choices of an open list. `cancels` misses a reply that has left.
+
+Events made after `route_replies`, such as those in a `gr.render`, bypass the mailbox.
 """
 
 import copy

@@ -1,12 +1,15 @@
 """What a user has stored, in one folder: episodes, memory banks, benchmarks, uploaded questions and training runs."""
 
 import hashlib
+import json
 import os
 import shutil
+import socket
 import threading
 from pathlib import Path
 
 import platformdirs
+import psutil
 import regex
 from filelock import FileLock, Timeout
 
@@ -79,13 +82,16 @@ class Workspace:
 
     def note_address(self, url: str) -> None:
         """Tell commands where the app that has claimed this workspace listens."""
-        write_atomically(self.home / _ADDRESS_FILE, url)
+        write_atomically(self.home / _ADDRESS_FILE, json.dumps([url, socket.gethostname(), os.getpid()]))
 
     def app_address(self) -> str | None:
-        """Return the address of the app that is running on this workspace, if there is one."""
-        file = self.home / _ADDRESS_FILE
-        if file.exists() and self._is_claimed():
-            return file.read_text(encoding="utf-8")
+        """Return the address of the app that is running on this workspace and on this computer, if there is one."""
+        try:
+            url, computer, process = json.loads((self.home / _ADDRESS_FILE).read_bytes())
+        except (OSError, ValueError):
+            return None
+        if computer == socket.gethostname() and psutil.pid_exists(process) and self._is_claimed():
+            return str(url)
         return None
 
     def _is_claimed(self) -> bool:

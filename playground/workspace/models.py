@@ -191,7 +191,10 @@ class _Resident(LoadedPlayer):
         return model
 
     def _take_the_place_of_others(self) -> None:
-        self.model, self._displaced = self._models.hand_over(self._spec), False
+        if self.device == self._models.device:
+            self.model, self._displaced = self._models.hand_over(self._spec), False
+        else:  # It has had to leave the GPU, where the others may be.
+            self._models.unload()
         if self.model is None:
             self._load()
 

@@ -25,6 +25,8 @@ _HELP = (
     "that contain the query. Change nothing that the task does not ask for."
 )
 _HABITS = ("read_docs", "assumed", "read_on", "met_error", "recovered", "gave_up")
+"""What `eval` measures: whether the agent read any docs, called an app before reading its docs, fetched a second page,
+met an error, called an app successfully after one, and finished right after one."""
 
 
 class AppsWorld(ToolWorld):

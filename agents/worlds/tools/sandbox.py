@@ -1,4 +1,8 @@
-"""Runs a model's Python in Monty, an interpreter in another process that has no files and no network."""
+"""Runs a model's Python in Monty, an interpreter in another process that has no files and no network.
+
+When a block crashes or exceeds its time or memory, the calls that it made stand, and its variables revert. Unlike in
+Python, `zip`, `enumerate` and `reversed` return lists.
+"""
 
 import atexit
 import builtins

@@ -38,7 +38,7 @@ class InboxPage:
                 self._games = gr.HTML(elem_id="unfinished")
         box = self._box
         inputs: set[Any] = {box.key, self._drawn}
-        outputs = [self._drawn, self._list, self._alike, self._games, *box.views]
+        outputs = [self._drawn, self._list, self._alike, self._games, *box.views, box.delegate]
         box.connect()
         route.on_arrival(self._refresh, inputs, outputs)
         route.timer.tick(self._refresh, inputs, outputs, **EVENT)
@@ -75,9 +75,10 @@ class InboxPage:
             self._games: _games(shown, episodes.unfinished_games(_GAMES_LISTED)),
         }
         changed, drawn = changed_views(views, values[self._drawn])
-        updates = {view: views[view] for view in changed} | ({self._drawn: drawn} if changed else {})
+        updates: Values = {view: views[view] for view in changed} | ({self._drawn: drawn} if changed else {})
         if (key := shown.key if shown else "") != (values[self._box.key] or ""):
             updates |= self._box.show_stored(self._sessions, key)
+            updates[self._box.delegate] = gr.update(visible=not (shown and shown.is_typed))  # It has no expert.
         return updates or gr.skip()
 
     def _as_typed(self, request: Request | None) -> str:

@@ -35,6 +35,7 @@ from playground.workspace import Workspace
 from playground.workspace.jobs import launch_run
 from playground.workspace.recording import RECORDING
 
+_CONFIRM_DELETING = "Delete the run “{name}”, with its adapters? Episodes that they played cannot go on then."
 _EXPORTS = {
     "adapter": ("Adapter, with a model card", "adapter"),
     "merged": ("Merged model", "model"),
@@ -104,7 +105,7 @@ class RunsPage:
         self._stop.click(self._stop_run, self._run, **EVENT)
         self._resume.click(self._resume_run, self._run, **EVENT)
         self._new_name.submit(self._rename_run, [self._run, self._new_name], self._new_name, **EVENT)
-        confirmed_click(self._delete, "Delete the run “{name}”, with its adapters?", self._delete_run, self._run)
+        confirmed_click(self._delete, _CONFIRM_DELETING, self._delete_run, self._run)
         export_on_click(self._export, self._export_run, {self._run, self._kind, self._best}, self._file)
         gr.on([self._route.timer.tick, self._run.change, self._others.change], self._refresh, watched, views, **EVENT)
         self._route.on_arrival(self._arrive, watched | self._form.inputs, [*views, *self._form.outputs])
