@@ -136,6 +136,15 @@ def test_a_runaway_ratio_or_a_nan_ends_the_iteration_before_the_weights_change(q
         assert torch.equal(flat(learner.parameters).nan_to_num(), before)
 
 
+def test_the_entropy_bonus_alone_raises_the_entropy(quick):
+    learner, groups = rolled_out(quick("loop.entropy=1", "loop.min_advantage=0", "learning_rate=0.0005", "tasks=8"))
+    for group in groups:
+        group.advantages.steps[:] = [[0.0] * len(row) for row in group.advantages.steps]
+    update(learner, groups, 1)
+    worlds = [open_world(group.episodes[0].task.id) for group in groups]
+    assert rollout_metrics(roll_out(learner, worlds, 1))["entropy"] > 1.1 * rollout_metrics(groups)["entropy"]
+
+
 def test_the_kl_penalty_pulls_towards_the_model_without_its_adapter(quick):
     learner, groups = rolled_out(
         quick(

@@ -102,6 +102,8 @@ class Objective:
         turn_numbers = upload(_numbered(tokens), device)
         old_logprobs = tensor(chain.from_iterable(segment.old_logprobs for segment in part))
         advantages = tensor(self._advantage(segment, step) for segment, step in tokens)
+        if loop.entropy:  # As an advantage, a token's surprise gives the entropy's gradient, on average.
+            advantages += loop.entropy * tensor(chain.from_iterable(segment.surprises for segment in part))
         rollout_lengths = tensor(segment.rollout_choices for segment, _ in tokens)
 
         log_ratio = logprobs - old_logprobs

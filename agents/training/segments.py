@@ -36,6 +36,14 @@ class Segment:
             logprobs += [choice.logprob for choice in turn.choices]
         return logprobs
 
+    @property
+    def surprises(self) -> list[float]:
+        """For each chosen token, -log p less the entropy at its place: how much rarer it was than expected."""
+        surprises = []
+        for turn in self.turns:
+            surprises += [-choice.logprob - choice.entropy for choice in turn.choices]
+        return surprises
+
 
 def training_segments(episode: Episode, rollout: RolloutIndex, sure_above: float = 1.0) -> list[Segment]:
     """Return the contexts of an episode in which the model chose a token, each marked with the index `rollout`.

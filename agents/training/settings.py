@@ -41,6 +41,8 @@ class LoopSettings:
     """Drop the longest rollouts once 90% of those being played, and 4 of each task, have ended."""
     kl: float = 0.0
     """The weight of a penalty for leaving the base model, which is this one with the adapter switched off."""
+    entropy: float = 0.0
+    """The weight of a bonus for the entropy at each chosen token, which keeps the policy exploring."""
     value_weight: float = 0.5
     """The weight of the value head's squared error, in PPO."""
 
@@ -54,6 +56,7 @@ class LoopSettings:
         require(0 < self.sure_above <= 1, "loop.sure_above must be above 0 and at most 1.")
         require(self.max_ratio > 1 + self.clip, "loop.max_ratio must be above 1 + loop.clip.")
         require(self.kl >= 0 and self.value_weight >= 0, "loop.kl and loop.value_weight cannot be negative.")
+        require(self.entropy >= 0, "loop.entropy cannot be negative.")
 
     def least_advantage(self, advantages: Iterable[float]) -> float:
         """Return the size of advantage that a rollout needs at some step to pass the filter, given all of them."""
