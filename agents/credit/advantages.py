@@ -13,7 +13,7 @@ from statistics import fmean, stdev
 
 from agents.credit import tree
 from agents.credit.efca import discounted_returns
-from agents.credit.feedback import stage_by_stage
+from agents.credit.feedback import staged_steps
 from agents.credit.rollout import WON, Rollout, RolloutStep, advantage_over, exceeds_rounding
 from agents.errors import require
 
@@ -227,7 +227,7 @@ def feedback(group: Group) -> Advantages:
     - If a rollout won, GraphGPO's step advantage is added, with stand-ins for the states.
     """
     settings = group.settings
-    paths = [stage_by_stage(rollout) for rollout in group]
+    paths = [staged_steps(rollout) for rollout in group]
     worths: Table = []
     for rollout, path in zip(group, paths, strict=True):
         pay = [settings.progress if each.signal.progress else 0.0 for each in path]

@@ -8,7 +8,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 from agents.credit.efca import Credit
-from agents.credit.rollout import LOST, WON, Rollout
+from agents.credit.rollout import Rollout, with_ending
 from agents.episode import Episode, Step
 
 
@@ -37,14 +37,14 @@ class StagedStep:
     next_state: Hashable
 
 
-def stage_by_stage(rollout: Rollout) -> list[StagedStep]:
+def staged_steps(rollout: Rollout) -> list[StagedStep]:
     """Return a StagedStep for each of a rollout's steps. A request for advice earns nothing and changes no state."""
     episode = rollout.episode
     of_moves = signals(episode, rollout.efca.credits)
     stages: list[frozenset[str]] = [frozenset()]
     for signal in of_moves:
         stages.append(stages[-1] | {signal.progress} if signal.progress else stages[-1])
-    states = _stand_ins(rollout, stages)
+    states = _states_without_keys(rollout, stages)
 
     staged = []
     move = 0
@@ -56,29 +56,25 @@ def stage_by_stage(rollout: Rollout) -> list[StagedStep]:
     return staged
 
 
-def _stand_ins(rollout: Rollout, stages: Sequence[frozenset[str]]) -> list[Hashable]:
+def _states_without_keys(rollout: Rollout, stages: Sequence[frozenset[str]]) -> list[Hashable]:
     """Return what stands in for the state, at the start and after each move.
 
     That is the stage with the valid commands, or with the observation in a world that lists none. A move that changes
     neither may still be needed, as is picking a size in a shop. So it leads to a state of its own, unless it failed.
     """
     episode = rollout.episode
-    looks = [(stages[0], frozenset(episode.admissible) or episode.observation)]
-    states: list[Hashable] = [looks[0]]
+    before = (stages[0], frozenset(episode.admissible) or episode.observation)
+    states: list[Hashable] = [before]
     for move, credit, stage in zip(episode.moves, rollout.efca.credits, stages[1:], strict=True):
-        look = (stage, frozenset(move.admissible) or move.observation)
-        if look != looks[-1]:
-            states.append(look)
+        after = (stage, frozenset(move.admissible) or move.observation)
+        if after != before:
+            states.append(after)
         elif credit.feedback < 0:
             states.append(states[-1])
         else:
-            states.append((look, len(states), move.action))
-        looks.append(look)
-    if episode.ending == "won":
-        states[-1] = WON
-    elif episode.ending == "lost":
-        states[-1] = LOST
-    return states
+            states.append((after, len(states), move.action))
+        before = after
+    return with_ending(episode, states)
 
 
 def signals(episode: Episode, credits: Sequence[Credit]) -> list[Signal]:

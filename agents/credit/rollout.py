@@ -216,10 +216,15 @@ def _states_around_moves(episode: Episode, observations: Sequence[str], keys: Se
     states: list[Hashable] = list(observations)
     if keys:
         states = [text if key is None else key for text, key in zip(observations, keys, strict=True)]
+    return with_ending(episode, states)
+
+
+def with_ending(episode: Episode, states: list[Hashable]) -> list[Hashable]:
+    """Return an episode's states, with WON or LOST in place of the last one if the episode ended so."""
     if episode.ending == "won":
-        states[-1] = WON
-    elif episode.ending == "lost":
-        states[-1] = LOST
+        return [*states[:-1], WON]
+    if episode.ending == "lost":
+        return [*states[:-1], LOST]
     return states
 
 

@@ -18,7 +18,7 @@ from benchmarks.evidence.notebook import Notebook
 
 SEEDS = 24
 _FEWER_SEEDS = 10
-"""For the side questions. Paired differences spread by about 4 points, so this gives about ± 3."""
+"""For the side questions. Paired differences spread by about 4 points, so this gives about ± 3 for one comparison."""
 _FOLDER = Path(test_bed.__file__).parent
 _EVERY_VALID_STEP = _FOLDER / "every-valid-step.toml"
 _PAPERS_PATTERNS = f"patterns={_EVERY_VALID_STEP}"
