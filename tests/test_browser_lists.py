@@ -97,7 +97,7 @@ def test_a_delete_dialog_names_what_it_deletes(app, open_page):
     go_to(page, "runs", names["runs"])
     expect(field(page, "Training run")).to_have_value(re.compile("My"))
     unfold(page, "Export, rename or delete")
-    assert "Delete the run “My $& <b>run · loop+efca, seed" in dismissed_question(page, "Delete the run")
+    assert "Delete the run “My $& <b>run · loop, seed" in dismissed_question(page, "Delete the run")
     go_to(page, "sweeps", names["sweeps"])
     expect(field(page, "Sweep")).to_have_value(names["sweeps"])
     assert f"Delete the sweep “{names['sweeps']}”" in dismissed_question(page, "Delete")

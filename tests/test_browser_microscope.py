@@ -242,6 +242,7 @@ def test_a_point_on_a_curve_leads_to_a_rollout(app, open_page, quick):
     groups = run.groups(3)
     group = max(groups, key=lambda group: len(set(group.scores)) > 1)
     expect(field(page, "Group")).to_have_value(re.compile(f"^{groups.index(group) + 1}. {group.goal}"))
+    expect(page.locator("#group-chart")).to_be_in_viewport(ratio=0.9)
     page.wait_for_timeout(1000)
     assert len(clicks) == 1
     click_point(page, "#group-chart .scatterlayer .point:nth-child(2)")

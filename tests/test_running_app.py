@@ -3,7 +3,6 @@
 import pytest
 
 from playground.workspace import Workspace
-from playground.workspace.running_app import post_to_app
 from tests.browsing import App
 
 
@@ -20,18 +19,18 @@ def test_commands_load_no_model_while_the_app_runs(cli, tmp_path, monkeypatch):
         assert "Type a question first" in cli("ask", " ", code=2).stderr
         assert len(cli("ask", "Where can I park? Do you sell gift cards?", "--json")["parts"]) == 2
         monkeypatch.setenv("AGILE_LOGIN", "me:another password")
-        assert post_to_app(Workspace(tmp_path / "home"), "reply", {"id": request}) is None
+        assert Workspace(tmp_path / "home").app.post("reply", {"id": request}) is None
     finally:
         app.kill()
-    assert Workspace(tmp_path / "home").app_address() is None
+    assert Workspace(tmp_path / "home").app.address() is None
 
 
 def test_the_address_of_an_earlier_app_is_never_used(tmp_path, monkeypatch):
-    Workspace(tmp_path).note_address("http://127.0.0.1:7860")
-    assert Workspace(tmp_path).app_address() is None
-    (starting := Workspace(tmp_path)).claim()
-    assert Workspace(tmp_path).app_address() is None
-    starting.note_address("http://127.0.0.1:7861")
-    assert Workspace(tmp_path).app_address() == "http://127.0.0.1:7861"
+    Workspace(tmp_path).app.note_address("http://127.0.0.1:7860")
+    assert Workspace(tmp_path).app.address() is None
+    (starting := Workspace(tmp_path)).app.claim()
+    assert Workspace(tmp_path).app.address() is None
+    starting.app.note_address("http://127.0.0.1:7861")
+    assert Workspace(tmp_path).app.address() == "http://127.0.0.1:7861"
     monkeypatch.setattr("socket.gethostname", lambda: "another computer that mounts the folder")
-    assert Workspace(tmp_path).app_address() is None
+    assert Workspace(tmp_path).app.address() is None

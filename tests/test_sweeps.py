@@ -39,7 +39,7 @@ def planned(*vary, seeds=1, changes=()):
 
 def test_a_name_shows_the_method_and_whether_efca_is_on():
     for changes, name in (
-        (["advantage.method=gigpo"], "household-gigpo+efca-seed0"),
+        (["efca.strength=0.5", "advantage.method=gigpo"], "household-gigpo+efca-seed0"),
         (["credit=gigpo", "seed=4"], "household-gigpo-seed4"),
         (["efca.strength=0", "credit=loop+efca"], "household-loop+efca-seed0"),
         (["credit=/some/mine.py:rule", "world=/a b/game.py:Game"], "Game-mine.py-rule-seed0"),
@@ -60,7 +60,13 @@ def test_every_combination_is_a_variant():
 
 @pytest.mark.parametrize(
     ("vary", "message"),
-    [("tasks", "KEY=A,B"), ("tasks=2,2", "same settings"), ("seed=1,2", "number of seeds"), ("taks=1,2", "tasks")],
+    [
+        ("tasks", "KEY=A,B"),
+        ("tasks=2,2", "same settings"),
+        ("seed=1,2", "number of seeds"),
+        ("taks=1,2", "tasks"),
+        ("efca.window=3,5", "EFCA is off"),
+    ],
 )
 def test_a_mistake_in_what_to_vary_is_named(vary, message):
     with pytest.raises(UserError, match=message):

@@ -1,6 +1,7 @@
 """Makes it safe to import and use the model libraries."""
 
 import contextlib
+import gc
 import logging
 import os
 import sys
@@ -15,13 +16,25 @@ _lock = threading.RLock()
 @contextlib.contextmanager
 def loading() -> Iterator[None]:
     """Import the libraries and build models inside this. Neither is safe in two threads at once."""
-    with _lock:
+    with _lock, not_collecting():
         if "bitsandbytes" not in sys.modules:
             _import_bitsandbytes()
         from transformers.utils.logging import disable_progress_bar
 
         disable_progress_bar()
         yield
+
+
+@contextlib.contextmanager
+def not_collecting() -> Iterator[None]:
+    """Pause the garbage collector. While a large library is imported it finds nothing, and takes much of the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _import_bitsandbytes() -> None:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+from agents.credit.advantages import ESTIMATORS, FEEDBACK
 from agents.errors import UserError, require
 from agents.training.names import method_name
 from agents.training.presets import CREDIT, parse_value
@@ -25,6 +26,7 @@ _AFTER_THE_START = (
     "learning_rate",
 )
 _METHOD_KEYS = (CREDIT, "advantage.method")
+_BLIND_TO_FEEDBACK = set(ESTIMATORS) - {FEEDBACK}
 _PIECE = re.compile(r"""(?:"[^"]*"|'[^']*'|\[[^\]]*\]|\{[^}]*\}|[^,])+""")
 
 
@@ -72,7 +74,16 @@ def plan_variants(
             require(other.runs[0] != first, f"Two variants have the same settings: {other.changes} and {changes}.")
         name = f"{name} ({len(variants) + 1})" if any(other.name == name for other in variants) else name
         variants.append(Variant(name, changes, [replace(first, seed=first.seed + each) for each in range(seeds)]))
+    _check_efca_is_used(varied, variants)
     return variants
+
+
+def _check_efca_is_used(varied: Mapping[str, object], variants: Sequence[Variant]) -> None:
+    """Refuse to vary EFCA's constants if no variant reads them. The sweep would compare a run with itself."""
+    constants = [key for key in varied if key.startswith("efca.") and key not in ("efca.strength", "efca.gamma")]
+    runs = [variant.runs[0] for variant in variants]
+    if constants and not any(run.efca.strength or run.advantage.method not in _BLIND_TO_FEEDBACK for run in runs):
+        raise UserError(f"EFCA is off in these runs, so {constants[0]} has no effect. Set credit=loop+efca as well.")
 
 
 def labelled(variants: Sequence[Variant], labels: Sequence[str]) -> list[Variant]:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import torch
-from peft import get_peft_model_state_dict, set_peft_model_state_dict
+from peft import set_peft_model_state_dict
 from safetensors import SafetensorError
 from safetensors.torch import load, save_file
 
@@ -42,8 +42,8 @@ def _atomic_folder(folder: Path) -> Iterator[Path]:
 
 
 def _save_weights(learner: Learner, folder: Path, dtype: torch.dtype) -> None:
-    weights = get_peft_model_state_dict(learner.model.network, save_embedding_layers=False)
-    save_file({name: weight.to("cpu", dtype) for name, weight in weights.items()}, folder / ADAPTER_WEIGHTS)
+    weights = {name: weight.to("cpu", dtype) for name, weight in learner.adapter_weights.items()}
+    save_file(weights, folder / ADAPTER_WEIGHTS)
 
 
 def adapter_dtype(learner: Learner) -> torch.dtype:
@@ -89,8 +89,7 @@ def restore_checkpoint(run: Run, learner: Learner) -> int:
     if folder is None:
         return 0
     saved = _load(folder / ADAPTER_WEIGHTS)
-    current = get_peft_model_state_dict(learner.model.network, save_embedding_layers=False)
-    if _shapes(saved) != _shapes(current):
+    if _shapes(saved) != _shapes(learner.adapter_weights):
         raise UserError(
             f"The checkpoint {folder} does not fit the adapter that the run began with, which has been replaced since. "
             f"Copy the earlier one's files into {run.folder / FIRST_ADAPTER}, and resume."

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 import torch
+from peft import get_peft_model_state_dict
 from torch import Tensor
 
 from agents.episode import Quantization
@@ -61,6 +62,8 @@ class Learner:
         for model in self.variants:
             model.recompute_activations(settings.gradient_checkpointing)
         trained = {name: weight for name, weight in self.model.network.named_parameters() if weight.requires_grad}
+        self.adapter_weights = get_peft_model_state_dict(self.model.network, save_embedding_layers=False)
+        """The adapter's tensors, by their names in its file. They share their memory with the parameters."""
         self.value_head: Tensor | None = None
         """For PPO, the bias and then the weights of a linear head on the model's last layer."""
         if settings.method == "loop" and settings.advantage.method == "ppo":

@@ -12,7 +12,7 @@ from benchmarks.evidence.notebook import Notebook
 from benchmarks.evidence.plots import draw
 from playground.workspace.recording import ARCHIVE
 
-SEEDS = (0, 1, 2)
+SEEDS = (3, 4, 5)
 
 
 def ends(run: Run) -> tuple[Summary, Summary]:
@@ -57,8 +57,8 @@ def quick(book: Notebook) -> Iterator[str]:
 
 
 def recording(book: Notebook) -> Iterator[str]:
-    """Replaces the run that the app ships with."""
-    run = book.train("run", "cpu-quick")
+    """Replaces the run that the app ships with. It has EFCA on, so that its steps show different credit."""
+    run = book.train("run", "cpu-quick", "credit=loop+efca")
     files = [*run.folder.glob("*.json"), *run.folder.glob("*.jsonl")]
     files += [
         run.file(kind, iteration) for kind in ("rollouts", "groups") for iteration in (1, 5, run.settings.iterations)

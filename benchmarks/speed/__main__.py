@@ -18,6 +18,8 @@ ROWS = {
     "update_memory": "memory",
     "credit": "iterations",
     "launch": "app",
+    "swap": "app",
+    "second_ask": "app",
     "while_training": "app",
     "longer_episodes": "scaling",
     "longer_bounded": "scaling",

@@ -23,7 +23,7 @@ from benchmarks.speed import plain
 from benchmarks.speed.measuring import against, apart, dtypes, spread, timed
 
 SAME_WORK = ["quantization=none", "loop.epochs=1", "loop.min_advantage=0", "loop.max_ratio=1e9", "learning_rate=1e-6"]
-SAME_WORK += ["loop.min_relative_advantage=0", "minibatch=2"]
+SAME_WORK += ["loop.min_relative_advantage=0", "loop.sure_above=1", "minibatch=2"]
 _ROWS_IN_A_BATCH = 8
 
 

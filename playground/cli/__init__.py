@@ -14,6 +14,7 @@ import typer
 
 from agents.errors import UserError
 from agents.files import file_errors
+from agents.models.libraries import not_collecting
 from agents.models.threads import spin_briefly
 from agents.waiting import watched
 from playground.cli import ask, check, credit, data, doctor, evaluate, memory, play, runs, serving, sweeps, training
@@ -69,14 +70,13 @@ def open_app(
     if context.invoked_subcommand and device != "auto":
         raise UserError(f"Put --device after `{context.invoked_subcommand}`. For training it is --set device={device}.")
     if context.invoked_subcommand is None:
-        gc.disable()  # Collecting while Gradio is imported finds nothing, and takes a sixth of the time.
-        from playground.ui.access import Access
-        from playground.ui.app import serve as serve_app
-        from playground.workspace import Workspace
-        from playground.workspace.allowed_paths import AllowedPaths
+        with not_collecting():
+            from playground.ui.access import Access
+            from playground.ui.app import serve as serve_app
+            from playground.workspace import Workspace
+            from playground.workspace.allowed_paths import AllowedPaths
 
-        gc.freeze()
-        gc.enable()
+            gc.freeze()
         access, allowed = Access(host, port, share), AllowedPaths.offering(world or [], method or [], reward or [])
         file = str(rows.expanduser().resolve()) if rows else None
         allowed = replace(allowed, plugin_data=file, plugin_filters=plugin_filters(where, score))

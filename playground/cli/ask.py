@@ -9,7 +9,6 @@ import typer
 from agents.errors import require
 from agents.specs import AgentSpec
 from agents.validation import parse
-from agents.waiting import wait_for
 from agents.worlds import OWN_QUESTIONS
 from playground.cli.choices import AskingAgent, DocumentPaths
 from playground.cli.options import Bank, Place, PlayDevice, finish, grouped, progress, subcommands
@@ -18,7 +17,6 @@ from playground.workspace.assistant import Assistant, Reply
 from playground.workspace.citations import describe_source
 from playground.workspace.inbox import items, separate, summary
 from playground.workspace.models import Models
-from playground.workspace.running_app import post_to_app
 from playground.workspace.session import Sessions
 from playground.workspace.setup import DEFAULT_BANK
 
@@ -102,7 +100,11 @@ def _show_download(status: str) -> None:
 
 def _from_app(workspace: Workspace, call: str, **body: object) -> Reply | None:
     """Have the running app do the work, since it has the models loaded. Return None if there is no such app."""
-    document = wait_for(lambda: post_to_app(workspace, call, body), "the running app")
+    try:
+        document = workspace.app.post(call, body)
+    except KeyboardInterrupt:
+        progress("The running app has this already, and goes on with it. See its Ask page or `inbox list`.")
+        raise
     return None if document is None else parse(Reply, document)
 
 

@@ -94,7 +94,7 @@ class _ToBanner(logging.Handler):
 
 
 def serve(access: Access, workspace: Workspace, open_browser: bool, device: Device) -> None:
-    workspace.claim()
+    workspace.app.claim()
     models = Models(workspace.jobs.busy, device)
     workspace.allowed = replace(workspace.allowed, confined_to=workspace.home if access.remote else None)
     keep_files_private(workspace.uploads)
@@ -125,7 +125,7 @@ def serve(access: Access, workspace: Workspace, open_browser: bool, device: Devi
         raise UserError(
             f"Cannot listen on {access.url}; is the app running already? Choose another --port or --host."
         ) from error
-    workspace.note_address(access.url)
+    workspace.app.note_address(access.url)
     access.share_url = page.share_url
     shared = ""
     if page.share_url:

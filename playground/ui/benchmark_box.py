@@ -88,7 +88,9 @@ class BenchmarkBox:
         return self._views(world) | filled | {self._world: world}
 
     def _remember(self, world: str, text: str) -> None:
-        if self._is_usable(path := typed(text)):
+        """An emptied box forgets the folder."""
+        path = typed(text)
+        if not path or self._is_usable(path):
             self._kept.keep(f"folder/{world}", _LastFolder(path))
 
     def _last_folder(self, world: str) -> str:

@@ -1,20 +1,16 @@
 """What a user has stored, in one folder: episodes, memory banks, benchmarks, uploaded questions and training runs."""
 
 import hashlib
-import json
 import os
 import shutil
-import socket
 import threading
 from pathlib import Path
 
 import platformdirs
-import psutil
 import regex
-from filelock import FileLock, Timeout
 
 from agents.errors import UserError, require, unknown
-from agents.files import write_atomically, writing
+from agents.files import writing
 from agents.knowledge.documents import document_files
 from agents.memory.bank import MemoryBank
 from agents.models.embedder import Embedder, SentenceEmbedder
@@ -27,11 +23,11 @@ from playground.workspace.experiments import Experiments
 from playground.workspace.jobs import Jobs
 from playground.workspace.library import Library
 from playground.workspace.patterns import PatternFiles
+from playground.workspace.running_app import RunningApp
 from playground.workspace.setup import DEFAULT_BANK
 from playground.workspace.sweeps import Sweeps
 
 _OPEN_BANKS = 4
-_ADDRESS_FILE = "app.address"
 
 
 def home_folder(home: Path | None) -> Path:
@@ -50,6 +46,7 @@ class Workspace:
         self.datasets = datasets_in(home)
         self.uploads = self.home / "uploads"
         self.allowed = AllowedPaths()
+        self.app = RunningApp(self.home)
         self.embedder = embedder or SentenceEmbedder()
         self._chroma = check_url(chroma) if chroma else None
         self._banks: dict[str, MemoryBank] = {}
@@ -64,42 +61,6 @@ class Workspace:
             self.sweeps = Sweeps(self.home / "sweeps", self.jobs)
         except OSError as error:
             raise UserError(f"Cannot use {self.home} as the workspace: {error.strerror}.") from error
-
-    def claim(self) -> None:
-        """One app at a time, or two could save over each other's episodes. Commands need no claim."""
-        try:
-            self._claim = FileLock(self.home / "app.lock").acquire(timeout=0)
-            (self.home / _ADDRESS_FILE).unlink(missing_ok=True)  # Another program may have that port by now.
-        except Timeout as error:
-            raise UserError(
-                f"Another app is using the workspace {self.home}. Open its page, stop it, or name another --home."
-            ) from error
-        except OSError as error:
-            raise UserError(
-                f"The app cannot write to the workspace {self.home}: {error.strerror}. Copy it to a folder that you "
-                "can write to, and name that with --home."
-            ) from error
-
-    def note_address(self, url: str) -> None:
-        """Tell commands where the app that has claimed this workspace listens."""
-        write_atomically(self.home / _ADDRESS_FILE, json.dumps([url, socket.gethostname(), os.getpid()]))
-
-    def app_address(self) -> str | None:
-        """Return the address of the app that is running on this workspace and on this computer, if there is one."""
-        try:
-            url, computer, process = json.loads((self.home / _ADDRESS_FILE).read_bytes())
-        except (OSError, ValueError):
-            return None
-        if computer == socket.gethostname() and psutil.pid_exists(process) and self._is_claimed():
-            return str(url)
-        return None
-
-    def _is_claimed(self) -> bool:
-        try:
-            FileLock(self.home / "app.lock").acquire(timeout=0).lock.release()
-        except Timeout:
-            return True
-        return False
 
     def bank_names(self) -> list[str]:
         found = sorted(file.parent.name for file in (self.home / "memory").glob("*/entries.sqlite"))
@@ -160,5 +121,5 @@ class Workspace:
 
     def check_not_in_use(self, episode: int) -> None:
         """Refuse a command's change to a game or a stream that the running app holds, since the app would undo it."""
-        if not self.episodes.get(episode).setup.is_typed_question and self._is_claimed():
+        if not self.episodes.get(episode).setup.is_typed_question and self.app.is_running():
             raise UserError(f"Episode {episode} belongs to the app, which is running. Use its Inbox.")

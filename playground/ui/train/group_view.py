@@ -10,7 +10,7 @@ from agents.credit.advantages import ESTIMATORS
 from agents.errors import require
 from agents.markup import escape
 from agents.training.run import GroupRecord, Run
-from playground.ui.common import EVENT, chart_clicks, clickable, friendly_errors, picklist
+from playground.ui.common import EVENT, chart_clicks, clickable, friendly_errors, page_value, picklist
 from playground.ui.figures import BLUE, DOWN, GREY, UP, VIOLET, Rows, styled
 from playground.ui.navigation import Navigation, address
 from playground.ui.train import group_steps
@@ -49,7 +49,9 @@ class GroupView:
         """`fold` holds this view. Call it outside of that, since a click on a curve must be heard while it is shut."""
         self._fold, self._target = fold, navigation.target
         clicks = chart_clicks()
-        went = clicks.click(self._go_to_point, self._group, [self.iteration, fold, navigation.target], **EVENT)
+        self._point_has_groups = page_value()
+        outputs = [self.iteration, fold, navigation.target, self._point_has_groups]
+        went = clicks.click(self._go_to_point, self._group, outputs, **EVENT)
         navigation.go_on(
             [self._rollouts.click], lambda values, event: self._keep(values[self._group], int(event.pick)), self._group
         )
@@ -57,12 +59,13 @@ class GroupView:
         triggers = [self.iteration.change, fold.expand, self._group.input]
         gr.on(triggers, self._show, [self.iteration, self._group], shown, trigger_mode="always_last", **EVENT)
         drawn = went.then(self._show, [self.iteration, self._group], shown, **EVENT)
-        drawn.then(None, js="() => agileRevealGroups()")  # Any earlier, the page is too short to scroll that far.
+        # Any earlier, the page is too short to scroll that far.
+        drawn.then(None, self._point_has_groups, js="hasGroups => { if (hasGroups) agileRevealGroups(); }")
 
     def _go_to_point(self, group: str | None, event: gr.EventData) -> Any:
         with friendly_errors():
             if event.chart == "group-chart":
-                return {self._target: self._keep(group, int(event.y))}
+                return {self._target: self._keep(group, int(event.y)), self._point_has_groups: ""}
             run, iteration = self._jobs.get(event.run), round(float(event.x))
             kept = with_groups(run, run.metrics())
             numbers = [row["iteration"] for row in kept]
@@ -71,8 +74,9 @@ class GroupView:
             return {
                 self.iteration: self.offer(run.folder.name, kept, None, iteration),
                 self._fold: gr.update(open=True),
+                self._point_has_groups: "yes",
             }
-        return gr.skip()
+        return {self._point_has_groups: ""}
 
     def _keep(self, group: str | None, rollout: int) -> str:
         """The address at which a copy of that rollout is under the microscope."""
