@@ -224,9 +224,9 @@ def test_checking_one_step_keeps_the_others_and_what_was_typed(open_page):
     steps = page.locator(".step").count()
     link(page, "Under the microscope").click()
     expect(page.locator("#examined .step")).to_have_count(steps)  # Opening an episode fills the form.
-    field(page, "Memory, an entry a line").fill("typed")
+    field(page, "Memory: one entry on each line").fill("typed")
     open_tool(page, "Credit check")
-    field(page, "Win within, steps").fill("33")
+    field(page, "Step limit").fill("33")
     page.locator("#examined [data-pick='1']").click()
     expect(field(page, "Step")).to_have_value(re.compile("^2"))
     choose(page, "Check", "This step")
@@ -240,13 +240,13 @@ def test_checking_one_step_keeps_the_others_and_what_was_typed(open_page):
     button(page, "Check the credit").click()
     expect(page.locator("#checked .verdict")).to_have_count(steps)
     choose(page, "Check", "This step")
-    field(page, "Rollouts from each").fill("8")
+    field(page, "Rollouts from each point").fill("8")
     button(page, "Check the credit").click()
     expect(page.locator("#checked")).to_contain_text("checked again: 8 rollouts")
     expect(page.locator("#checked .verdict")).to_have_count(steps)
     page.get_by_role("tab", name="Fork", exact=True).click()
     page.wait_for_timeout(1000)
-    assert field(page, "Memory, an entry a line").input_value() == "typed"
+    assert field(page, "Memory: one entry on each line").input_value() == "typed"
 
 
 def test_the_heat_map_is_legible_and_the_recordings_rollouts_export(open_page):

@@ -18,7 +18,7 @@ from playground.ui.labels import ACTORS
 
 ABOUT_EFCA = (
     "<b>EFCA</b> weighs each step by the world's reply: above 1 for progress, below 1 for failing or stalling. "
-    "Training multiplies the step's <b>return</b>, the reward that followed it, by that weight."
+    "With EFCA on, training multiplies the step's <b>return</b>, the reward that followed it, by that weight."
 )
 _ALTERNATIVES = 2
 _SIGNS = {1: ("up", "+"), 0: ("flat", "0"), -1: ("down", "−")}

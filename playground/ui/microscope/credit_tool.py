@@ -32,8 +32,8 @@ class CreditTool:
         self._microscope_jobs = microscope_jobs
         with gr.Row():
             self._scope = gr.Dropdown([("Every step", "all"), ("This step", "one")], label="Check", min_width=120)
-            self._rollouts = gr.Number(32, label="Rollouts from each", precision=0, min_width=120)
-            self._within = gr.Number(label="Win within, steps", precision=0, min_width=120)
+            self._rollouts = gr.Number(32, label="Rollouts from each point", precision=0, min_width=120)
+            self._within = gr.Number(label="Step limit", precision=0, min_width=120)
         self._watch = Watch(microscope_jobs.workspace.experiments, "Check the credit")
         self._chart = gr.Plot(show_label=False, visible=False, elem_id="check-chart")
         self._table = gr.HTML(_ABOUT, elem_id="checked")

@@ -25,7 +25,7 @@ class ForkTool:
         with gr.Row():
             self._action = gr.Dropdown([], label="Another action", allow_custom_value=True, min_width=150)
             self._advice = gr.Textbox(label="Or other advice", max_lines=1, min_width=150)
-            self._memory = gr.Textbox(label="Memory, an entry a line", max_lines=3, min_width=180, scale=2)
+            self._memory = gr.Textbox(label="Memory: one entry on each line", max_lines=3, min_width=180, scale=2)
             self._go_on = gr.Checkbox(True, label="Play on to the end", scale=0, min_width=120)
         self._watch = Watch(microscope_jobs.workspace.experiments, "Fork")
         self._branches = gr.HTML()

@@ -23,7 +23,7 @@ class PatternsTool:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         with gr.Row():
-            self._positive = gr.Textbox(label="Progress, +1: a regular expression a line", lines=3, max_lines=6)
+            self._positive = gr.Textbox(label="Progress, +1: one regular expression on each line", lines=3, max_lines=6)
             self._negative = gr.Textbox(label="Failure, −1", lines=3, max_lines=6)
         with gr.Row(elem_classes="toolbar"):
             self.save, self.reset = button("Save for this world", variant="primary"), button("Back to its own")

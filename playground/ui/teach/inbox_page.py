@@ -20,8 +20,8 @@ _LISTED = 100
 _GAMES_LISTED = 5
 _WORDINGS_LISTED = 3
 _EMPTY = (
-    '<div class="empty-state"><h2>No request is waiting</h2><p>Those of every episode and stream come here, and stay '
-    "until they are answered. To get one, press “Make it ask” in Play, or run a stream.</p></div>"
+    '<div class="empty-state"><h2>No request is waiting</h2><p>When the agent does not know, it asks you, and its '
+    "request waits here for your answer. To see one, type a question on the Ask page.</p></div>"
 )
 
 
@@ -129,6 +129,6 @@ def _games(shown: Request | None, answered: list[tuple[int, Result]]) -> str:
         return link("Open in Play", "play", id)
 
     items = "".join(f"<li>#{id} {escape(result.task.goal)} {play(id)}</li>" for id, result in answered)
-    return (f"<p>This request is of episode #{shown.episode}. {play(shown.episode)}</p>" if shown else "") + (
+    return (f"<p>This request comes from episode #{shown.episode}. {play(shown.episode)}</p>" if shown else "") + (
         f'<p class="note">Answered, and ready to go on</p><ul>{items}</ul>' if items else ""
     )

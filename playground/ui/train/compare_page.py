@@ -68,7 +68,7 @@ class ComparePage:
             self._world = picklist("Tasks of", self._worlds, value=DEFAULT_WORLD, scale=2)
             self._where = gr.Textbox(label="Filters", placeholder="size=large kind=heat", max_lines=1, scale=2)
             self._limit = gr.Number(_FIRST_TASKS, label="How many", precision=0, min_width=100)
-            self._max_steps = gr.Number(_FIRST_STEPS, label="Most steps", precision=0, min_width=100)
+            self._max_steps = gr.Number(_FIRST_STEPS, label="Step limit", precision=0, min_width=100)
             self._start = button("Compare", variant="primary", elem_classes="once")
         self._files = BenchmarkBox(self._workspace)
         with gr.Row():
