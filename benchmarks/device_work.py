@@ -54,7 +54,7 @@ def updating(gpu: Device, model: str, rollouts: int) -> Work:
     """One micro-batch, forward and backward, with this many rollouts of one task."""
     changes = [f"model={model}", "tasks=1", f"loop.rollouts={rollouts}", "loop.min_advantage=0", "agent.max_steps=3"]
     settings = load_settings(
-        "cpu-quick", None, [*changes, "loop.min_relative_advantage=0", "micro_batch_tokens=100000"]
+        "cpu-quick", None, [*changes, "loop.min_relative_advantage=0", "loop.sure_above=1", "micro_batch_tokens=100000"]
     )
     learner = Learner(settings, lambda: None)
     worlds = TaskSchedule(settings.task_spec().source(), 1, 0).worlds(1)

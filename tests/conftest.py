@@ -184,6 +184,8 @@ def quick(taught):
             "eval.every=0",
             "spare_steps=3",
             "loop.epochs=2",
+            "loop.sure_above=1",
+            "efca.strength=0.5",
             "learning_rate=0.00015",
         ]
         return load_settings("cpu-quick", None, [f"adapter={taught.adapter()}", *TINY_HOME, *small, *changes])

@@ -114,6 +114,17 @@ def test_small_advantages_are_dropped_and_epochs_reuse_the_stored_logprobs(quick
     assert found["first_ratio_error"] < 1e-3 < found["kl"]
 
 
+def test_only_the_last_turns_that_the_model_was_sure_of_are_left_out(quick):
+    _, groups = rolled_out(quick("tasks=1"))
+    episode = groups[0].episodes[0]
+    for number, chance in enumerate([0.99, 0.5] + [0.99] * (len(episode.steps) - 2)):
+        sample = episode.steps[number].sample
+        choices = tuple(replace(choice, logprob=math.log(chance)) for choice in sample.choices)
+        episode.steps[number] = replace(episode.steps[number], sample=replace(sample, choices=choices))
+    (whole,), (cut,) = (training_segments(episode, (0, 0), sure_above) for sure_above in (1, 0.95))
+    assert whole.turn_steps[:3] == [0, 1, 2] and cut.turn_steps == [0, 1]
+
+
 def test_a_stop_is_heard_while_sampling_and_while_updating(quick):
     def stop():
         raise StopRequested

@@ -16,9 +16,10 @@ _lock = threading.RLock()
 @contextlib.contextmanager
 def loading() -> Iterator[None]:
     """Import the libraries and build models inside this. Neither is safe in two threads at once."""
-    with _lock, not_collecting():
+    with _lock:
         if "bitsandbytes" not in sys.modules:
-            _import_bitsandbytes()
+            with not_collecting():
+                _import_bitsandbytes()
         from transformers.utils.logging import disable_progress_bar
 
         disable_progress_bar()

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from agents.credit.advantages import ESTIMATORS, FEEDBACK
+from agents.credit.advantages import FEEDBACK
 from agents.errors import UserError, require
 from agents.training.names import method_name
 from agents.training.presets import CREDIT, parse_value
@@ -26,7 +26,6 @@ _AFTER_THE_START = (
     "learning_rate",
 )
 _METHOD_KEYS = (CREDIT, "advantage.method")
-_BLIND_TO_FEEDBACK = set(ESTIMATORS) - {FEEDBACK}
 _PIECE = re.compile(r"""(?:"[^"]*"|'[^']*'|\[[^\]]*\]|\{[^}]*\}|[^,])+""")
 
 
@@ -79,11 +78,18 @@ def plan_variants(
 
 
 def _check_efca_is_used(varied: Mapping[str, object], variants: Sequence[Variant]) -> None:
-    """Refuse to vary EFCA's constants if no variant reads them. The sweep would compare a run with itself."""
-    constants = [key for key in varied if key.startswith("efca.") and key not in ("efca.strength", "efca.gamma")]
+    """Refuse to vary EFCA's constants or patterns if no run reads them. The sweep would compare a run with itself."""
+    keys = [key for key in varied if key == "patterns" or key.startswith("efca.")]
+    keys = [key for key in keys if key not in ("efca.strength", "efca.gamma")]
     runs = [variant.runs[0] for variant in variants]
-    if constants and not any(run.efca.strength or run.advantage.method not in _BLIND_TO_FEEDBACK for run in runs):
-        raise UserError(f"EFCA is off in these runs, so {constants[0]} has no effect. Set credit=loop+efca as well.")
+    if keys and not any(map(_may_read_feedback, runs)):
+        remedy = f"Set credit={method_name(runs[0])}+efca as well."
+        raise UserError(f"EFCA is off in these runs, so {keys[0]} has no effect. {remedy}")
+
+
+def _may_read_feedback(settings: Settings) -> bool:
+    """A user's own estimator or reward may read it, and so does `feedback`."""
+    return bool(settings.efca.strength or settings.functions or settings.advantage.method == FEEDBACK)
 
 
 def labelled(variants: Sequence[Variant], labels: Sequence[str]) -> list[Variant]:

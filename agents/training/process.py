@@ -132,7 +132,7 @@ def _train(run: Run, report: Callable[[str], None], only_start: bool = False) ->
     report("Loading the model")
     from agents.models import libraries
 
-    with libraries.loading():
+    with libraries.loading(), libraries.not_collecting():
         from agents.training.trainer import Trainer
 
     Trainer(run, report, only_start).train()

@@ -24,6 +24,7 @@ def check(folder: Path, device: str) -> Iterator[Finding]:
     yield _gain("Imitation", taught)
     for quantization in ("nf4", "int8", "none"):
         changes = [f"adapter={taught.adapter()}", f"quantization={quantization}", "unpack=false", *common, *_LOOP]
+        changes += ["credit=loop+efca", "loop.sure_above=1"]
         run = Run.create(folder / quantization, load_settings("cpu-quick", None, changes))
         with subprocess.Popen([sys.executable, "-m", "agents.training", run.folder]) as process:
             while not run.metrics() and process.poll() is None:

@@ -103,7 +103,7 @@ def _from_app(workspace: Workspace, call: str, **body: object) -> Reply | None:
     try:
         document = workspace.app.post(call, body)
     except KeyboardInterrupt:
-        progress("The running app has this already, and goes on with it. See its Ask page or `inbox list`.")
+        progress("The app may still be working on the request. See its Ask page or `inbox list`.")
         raise
     return None if document is None else parse(Reply, document)
 

@@ -64,6 +64,7 @@ class BenchmarkBox:
         self._add.click(self._add_copy, [*self.inputs, self._add], outputs, js=_CONFIRM_REPLACING, **EVENT)
         self.path.submit(self._check_folder, self.path, self._fault, **EVENT)
         gr.on([self.path.submit, self.path.blur], self._remember, self.inputs, **EVENT)
+        self.path.submit(self._forget_if_empty, self.inputs, **EVENT)
         self._remove.click(self._remove_copy, self._world, outputs, js=_CONFIRM_REMOVING, **EVENT)
 
     def shows(self, world: str, values: Values) -> bool:
@@ -88,10 +89,12 @@ class BenchmarkBox:
         return self._views(world) | filled | {self._world: world}
 
     def _remember(self, world: str, text: str) -> None:
-        """An emptied box forgets the folder."""
-        path = typed(text)
-        if not path or self._is_usable(path):
+        if self._is_usable(path := typed(text)):
             self._kept.keep(f"folder/{world}", _LastFolder(path))
+
+    def _forget_if_empty(self, world: str, text: str) -> None:
+        if not typed(text):
+            self._kept.keep(f"folder/{world}", _LastFolder(""))
 
     def _last_folder(self, world: str) -> str:
         """Return the folder that was last typed for a world, unless the workspace has a copy of its files."""

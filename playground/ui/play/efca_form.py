@@ -24,8 +24,8 @@ class EfcaForm:
                 "beta": slider("beta", "β history", 0, 2),
                 "window": slider("window", "K window", 1, 10, 1),
                 "eta": slider("eta", "η stalling", 0, 1),
-                "min_weight": slider("min_weight", "Least weight", 0, 1),
-                "max_weight": slider("max_weight", "Most weight", 1, 4),
+                "min_weight": slider("min_weight", "Minimum weight", 0, 1),
+                "max_weight": slider("max_weight", "Maximum weight", 1, 4),
             }
         self.fields["novel_only"] = gr.Checkbox(label="Credit a line of feedback only the first time", container=False)
         self.fields["window"].precision = 0  # A typed fraction is rounded.

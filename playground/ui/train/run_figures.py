@@ -95,6 +95,8 @@ def learning(curves: Sequence[Curve]) -> go.Figure:
 def health(curves: Sequence[Curve]) -> go.Figure | None:
     """A small chart for each diagnostic that any of the runs has."""
     panels = {title: keys for title, keys in _PANELS.items() if any(curve.series(keys[0])["x"] for curve in curves)}
+    if all(weight == 1 for curve in curves for weight in curve.series("weight")["y"]):  # EFCA is off.
+        panels = {title: keys for title, keys in panels.items() if keys[0] not in ("weight", "reweighted_spread")}
     if not panels:
         return None
     rows = -(-len(panels) // _COLUMNS)

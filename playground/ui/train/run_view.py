@@ -14,14 +14,14 @@ from playground.ui.figures import Rows
 from playground.workspace.recording import RECORDING
 
 _RECORDED = (
-    '<p class="note">This is a real run, to look around in. Press Start training for your own. On two cores its '
-    "first point comes within a minute or so, and it goes on if you close the page or the app.</p>"
+    '<p class="note">This is a real run, with EFCA on, to look around in. Press Start training for your own. It takes '
+    "a minute or two on two cores, and goes on if you close the page or the app.</p>"
 )
 _SAME_HOME = '<p class="note">It is evaluated in the home that it trains in, where goals repeat.</p>'
 HEALTH_NOTE = (
     '<p class="note">A group has a <b>signal</b> when its rollouts end differently. <b>Entropy</b> is how undecided '
-    "the model is. The <b>clip fraction</b> and <b>KL</b> say how far an update moved it. If <b>EFCA</b>'s mean weight "
-    "and the steps both rise, the agent is farming positive feedback.</p>"
+    "the model is. The <b>clip fraction</b> and <b>KL</b> say how far an update moved it. With <b>EFCA</b> on, if its "
+    "mean weight and the steps both rise, the agent is farming positive feedback.</p>"
 )
 
 
