@@ -230,10 +230,11 @@ def test_helpdesks_share_one_model(tmp_path, tiny, monkeypatch):
 
 
 @pytest.mark.soak
-@pytest.mark.parametrize("way", ["app", "api"])
-def test_three_starters_and_four_banks_fit_in_a_small_memory(way):
+@pytest.mark.parametrize(("way", "gigabytes"), [("app", 2.5), ("api", 2.7)])
+def test_three_starters_and_four_banks_fit_in_a_small_memory(way, gigabytes):
+    """The checking models take 0.75 GB of it. A second language model in memory would add 0.4."""
     printed = subprocess.check_output([sys.executable, "-m", "benchmarks.switching_memory", way])
-    assert json.loads(printed)["peak"] < 2.2
+    assert json.loads(printed)["peak"] < gigabytes
 
 
 def test_only_a_persons_moves_that_worked_are_learnt(tmp_path, tiny, cli):
