@@ -99,10 +99,10 @@ def test_the_model_plays_an_official_game(open_page, games):
         ""
     )  # ALFWorld's folder is not WebShop's.
     page.get_by_label("Official ALFWorld").click()
-    expect(field(page, "Folder or archive of its files")).to_have_value(str(games["put_in_on"]))
+    expect(page.get_by_label("Folder or archive").filter(visible=True)).to_have_value(str(games["put_in_on"]))
     visit(page, "compare")
     choose(page, "Tasks of", "Official ALFWorld")
-    expect(field(page, "Folder or archive of its files")).to_have_value(str(games["put_in_on"]))
+    expect(page.get_by_label("Folder or archive").filter(visible=True)).to_have_value(str(games["put_in_on"]))
 
 
 def test_a_person_shops_by_clicking(open_page):

@@ -2,6 +2,7 @@
 
 import html
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -25,6 +26,7 @@ from agents.models.scoring import context_ids
 from agents.models.spec import ADAPTER_CONFIG, ADAPTER_WEIGHTS, resolve
 from agents.training.own_play import read_demonstrations
 from agents.training.presets import load_settings
+from agents.training.run import Run
 from agents.worlds import task_source
 from playground.api import Helpdesk
 from playground.ui import figures, transcript
@@ -227,6 +229,13 @@ def test_helpdesks_share_one_model(tmp_path, tiny, monkeypatch):
     for bank in ("one", "two"):
         assert Helpdesk(bank, home=tmp_path, model=tiny).ask("Is there parking?").id
     assert len(loads) == 1
+
+
+def test_runs_of_the_same_second_are_listed_newest_first(tmp_path):
+    for age, name in enumerate(["20270101-120000-seed1", "20270101-120000-seed0", "20261231-120000-copied"]):
+        run = Run.create(tmp_path / "runs" / name, load_settings("cpu-quick"))
+        os.utime(run.folder / "settings.json", (age, age))
+    assert [run.name.rpartition("-")[2] for run in Workspace(tmp_path).jobs.runs()] == ["seed0", "seed1", "copied"]
 
 
 @pytest.mark.soak

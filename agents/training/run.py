@@ -1,5 +1,6 @@
 """A run's folder, which is the whole truth about it. The trainer writes it; the app reads it and asks for a stop."""
 
+import contextlib
 import itertools
 import json
 import os
@@ -346,9 +347,13 @@ class Run:
 
 
 def runs_in(folder: Path) -> list[Run]:
-    """Return the runs in a folder in reverse order of name, which is newest first if names begin with the time."""
-    folders = [file.parent for file in folder.glob("*/settings.json")]
-    return [Run(each) for each in sorted(folders, reverse=True)]
+    """Return the runs in a folder, newest first. Names begin with the second, and the files' ages break ties."""
+    found = []
+    for file in folder.glob("*/settings.json"):
+        with contextlib.suppress(FileNotFoundError):  # The run has just been deleted.
+            second = file.parent.name[: len("YYYYMMDD-HHMMSS")]
+            found.append((second, file.stat().st_mtime_ns, file.parent))
+    return [Run(each) for _, _, each in sorted(found, reverse=True)]
 
 
 def active_runs(workspace: Path) -> list[Run]:
