@@ -347,7 +347,10 @@ class Run:
 
 
 def runs_in(folder: Path) -> list[Run]:
-    """Return the runs in a folder, newest first. Names begin with the second, and the files' ages break ties."""
+    """Return the runs in a folder, newest first.
+
+    A run's name begins with the time at which it was made. Runs of the same second are ordered by their files' ages.
+    """
     found = []
     for file in folder.glob("*/settings.json"):
         with contextlib.suppress(FileNotFoundError):  # The run has just been deleted.
