@@ -139,6 +139,19 @@ def write_atomically(path: Path, text: str) -> None:
     scratch.replace(path)
 
 
+def newest_first(parent: Path, file_name: str) -> list[Path]:
+    """Return the folders in `parent` that hold a file of this name, newest first.
+
+    A folder's name begins with the time at which it was made. Those of the same second are ordered by that file's age.
+    """
+    found = []
+    for file in parent.glob(f"*/{file_name}"):
+        with contextlib.suppress(FileNotFoundError):  # It has just been deleted.
+            second = file.parent.name[: len("YYYYMMDD-HHMMSS")]
+            found.append((second, file.stat().st_mtime_ns, file.parent))
+    return [folder for _, _, folder in sorted(found, reverse=True)]
+
+
 def check_format(found: object, supported: int, what: object) -> None:
     """Refuse stored data that a later release wrote."""
     if not isinstance(found, int):

@@ -2,6 +2,7 @@
 
 import csv
 import importlib.metadata
+import os
 import shutil
 import time
 from dataclasses import replace
@@ -80,6 +81,14 @@ def test_a_variant_that_cannot_run_leaves_nothing_behind(tmp_path):
     with pytest.raises(UserError, match="has no effect here"):
         workspace.sweeps.create(planned("warm_start.iterations=0,8"))
     assert workspace.jobs.runs() == workspace.sweeps.all() == []
+
+
+def test_sweeps_of_the_same_second_are_listed_newest_first(tmp_path):
+    sweeps = Workspace(tmp_path).sweeps
+    for age, name in enumerate(["tasks", "credit"]):
+        made = sweeps.create(planned("tasks=2,3")).folder
+        os.utime(made.rename(made.with_name(f"20270101-120000-{name}")) / "sweep.json", (age, age))
+    assert [each.folder.name.rpartition("-")[2] for each in sweeps.all()] == ["credit", "tasks"]
 
 
 def test_a_named_strength_beats_credit():

@@ -12,7 +12,7 @@ from typing import Any, Self
 from filelock import FileLock, Timeout
 
 from agents.errors import UserError, require
-from agents.files import check_format, read_json, write_atomically, writing
+from agents.files import check_format, newest_first, read_json, write_atomically, writing
 from agents.sweeps.plan import checked_labels
 from agents.training.run import Run, State, Status, active_runs, runs_in
 from agents.validation import parse
@@ -224,4 +224,4 @@ def _save(folder: Path, record: _Record) -> None:
 
 def sweeps_in(folder: Path) -> list[Sweep]:
     """Return the sweeps of a folder, newest first."""
-    return [Sweep(file.parent) for file in sorted(folder.glob(f"*/{SWEEP_FILE}"), reverse=True)]
+    return [Sweep(each) for each in newest_first(folder, SWEEP_FILE)]

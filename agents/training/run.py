@@ -1,6 +1,5 @@
 """A run's folder, which is the whole truth about it. The trainer writes it; the app reads it and asks for a stop."""
 
-import contextlib
 import itertools
 import json
 import os
@@ -18,7 +17,7 @@ from filelock import FileLock, Timeout
 from agents.episode import Episode
 from agents.errors import UserError
 from agents.evaluation.scores import Summary
-from agents.files import check_format, read_json, write_atomically, writing
+from agents.files import check_format, newest_first, read_json, write_atomically, writing
 from agents.moved import with_moved_paths, workspace_of
 from agents.registry import Kind
 from agents.tables.records import read_records
@@ -347,16 +346,8 @@ class Run:
 
 
 def runs_in(folder: Path) -> list[Run]:
-    """Return the runs in a folder, newest first.
-
-    A run's name begins with the time at which it was made. Runs of the same second are ordered by their files' ages.
-    """
-    found = []
-    for file in folder.glob("*/settings.json"):
-        with contextlib.suppress(FileNotFoundError):  # The run has just been deleted.
-            second = file.parent.name[: len("YYYYMMDD-HHMMSS")]
-            found.append((second, file.stat().st_mtime_ns, file.parent))
-    return [Run(each) for _, _, each in sorted(found, reverse=True)]
+    """Return the runs in a folder, newest first."""
+    return [Run(each) for each in newest_first(folder, "settings.json")]
 
 
 def active_runs(workspace: Path) -> list[Run]:
