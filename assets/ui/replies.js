@@ -4,6 +4,8 @@ window.agileReplies = (() => {
   const typedAt = new Map();  // By control: when the person last changed it.
   const lastSet = new Map();  // By component and property: when the request that last set it was sent, and answered.
   const deliveries = [];  // The accepted replies that Gradio has not finished drawing, oldest first.
+  const reads = [];  // The requests that wait for their inputs, oldest first.
+  const reader = Promise.withResolvers();
   let clock = 0;
 
   const controlOf = element => CONTROL_IDS[element.closest('.block[id]:not([id=""])')?.id]?.toString();
@@ -52,10 +54,25 @@ window.agileReplies = (() => {
   }
 
   return {
-    // Add the time to a request's values. Its replies bring that back as `sentAt`.
+    // `trigger` runs one of the events that read a request's inputs.
+    readWith: trigger => reader.resolve(trigger),
+
+    async read(name) {
+      const trigger = await reader.promise;
+      return new Promise(resolve => {
+        reads.push({name, resolve});
+        trigger(name);
+      });
+    },
+
+    handOver(name, values) {
+      const [read] = reads.splice(reads.findIndex(each => each.name === name), 1);
+      read.resolve(values);
+    },
+
+    // Make a request of the values and the time. Its replies bring that back as `sentAt`.
     stamp(values) {
-      if (Array.isArray(values)) return [...values, ++clock];
-      return [values, ++clock];
+      return [{values: Array.isArray(values) ? values : [values], sentAt: ++clock}];
     },
 
     // An event that follows another reads its inputs before the other's reply is drawn. This gives it the new values.

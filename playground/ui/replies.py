@@ -11,16 +11,22 @@ It has three rules, none of which Gradio's own options can keep:
   quick request wait for a slow one, and `cancels` misses a request that is still on its way.
 - A timer's reply is dropped if it would change the choices of an open list. `cancels` misses a reply that has left.
 
+Requests go through the mailbox too. Gradio keeps a progress state for every component that has been a request's input,
+and searches the whole page for each of them several times in every later request. That would take half of a core. So an
+event that runs in the browser only reads the inputs, and the request carries them as one value.
+
 Events made after `route_replies`, such as those in a `gr.render`, bypass the mailbox.
 """
 
 import copy
 import json
+from collections.abc import Sequence
 from typing import Any
 
 import gradio as gr
 from gradio.block_function import BlockFunction
 from gradio.components.base import FormComponent
+from gradio.events import EventListener
 
 
 class MailboxBlocks(gr.Blocks):
@@ -35,18 +41,22 @@ class MailboxBlocks(gr.Blocks):
         super().__init__(**options)
         self.live_events: set[int] = set()
         self._as_declared: dict[int, BlockFunction] = {}
+        self._readings: dict[tuple[int, ...], str] = {}
+        with self:  # These two come first, where Gradio's search of the page finds them at once.
+            # A component that is never mounted reports each of its values, however quickly they follow each other.
+            self._mailbox = gr.JSON(visible=False)
+            self._reader = gr.HTML(js_on_load="agileReplies.readWith(trigger);", elem_classes="unseen")
 
     def route_replies(self) -> None:
-        """Make every event reply to the mailbox. Call this last, inside the page's `with` block."""
-        # A component that is never mounted reports each of its values, however quickly they follow each other.
-        mailbox = gr.JSON(visible=False)
-        outputs = {}
-        for event_id, event in self.fns.items():
-            if event.fn and event.outputs:
+        """Make every event use the mailbox. Call this last, inside the page's `with` block."""
+        mailbox, outputs = self._mailbox, {}
+        for event_id, event in list(self.fns.items()):
+            if event.fn:
                 self._as_declared[event_id] = copy.copy(event)
                 outputs.update({output._id: output for output in event.outputs})
-                event.js = f"async (...values) => agileReplies.stamp(await ({_input_hook(event)})(...values))"
-                event.inputs = [*event.inputs, mailbox]
+                values = self._read(event.inputs)
+                event.js = f"async () => agileReplies.stamp(await ({_input_hook(event)})(...{values}))"
+                event.inputs = [mailbox]
                 event.outputs = [mailbox]
             elif event.trigger_after is not None and event.inputs:
                 event.js = _input_hook(event)
@@ -55,6 +65,17 @@ class MailboxBlocks(gr.Blocks):
         delivery = mailbox.change(None, mailbox, list(outputs.values()), js=deliver)
         delivery.success(None, js="() => agileReplies.finishDelivery()")
         delivery.failure(None, js="() => agileReplies.finishDelivery()")
+
+    def _read(self, inputs: Sequence[Any]) -> str:
+        """Return JavaScript that gives these components' values, by an event that requests with equal inputs share."""
+        ids = tuple(component._id for component in inputs)
+        if not ids:
+            return "[]"
+        if ids not in self._readings:
+            name = self._readings[ids] = f"read{len(self._readings)}"
+            hand_over = f"(...values) => agileReplies.handOver('{name}', values)"
+            EventListener(name).listener(self._reader, None, list(inputs), js=hand_over)
+        return f"await agileReplies.read('{self._readings[ids]}')"
 
     def script_tags(self, *scripts: str) -> str:
         """Return the scripts as HTML, after a table by which replies.js finds the control that an element is part of.
@@ -76,7 +97,7 @@ class MailboxBlocks(gr.Blocks):
         if event is None:
             return await super().process_api(block_fn, inputs, *args, **options)
 
-        *values, sent_at = inputs
+        values, sent_at = inputs[0]["values"], inputs[0]["sentAt"]
         options["simple_format"] = True  # Each of a generator's results is then whole, and not an edit of the last.
         result = await super().process_api(event, values, *args, **options)
         trigger = getattr(options.get("event_data"), "target", None)
