@@ -339,3 +339,33 @@ def test_a_turns_alternatives_have_the_probabilities_of_their_lines_and_change_n
         assert each.probability == approx(sum(begun), abs=1e-4)
     taken = next(chance for line, chance in lines.items() if turn.text.startswith(line))
     assert taken + sum(each.probability for each in turn.alternatives) == approx(1, abs=2e-3)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="It reads the memory that glibc has given back.")
+def test_a_server_keeps_few_kernels_however_many_threads_and_shapes_it_has():
+    script = """
+import threading, psutil, torch
+from concurrent.futures import ThreadPoolExecutor
+from agents.models import devices, libraries
+from agents.models.packed.matmul import packed, product
+
+def resident():
+    devices.trim_heap()
+    return psutil.Process().memory_info().rss
+
+def multiply(first):
+    for rows in range(first, first + 600):
+        product(torch.ones(rows, 128, dtype=dtype), weight)
+    together.wait()
+    return resident()
+
+with libraries.loading():
+    dtype = torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+    weight = packed(torch.ones(1024, 128, dtype=dtype))
+together = threading.Barrier(1)
+before = multiply(1)
+together = threading.Barrier(3)
+with ThreadPoolExecutor(3) as pool:
+    print(max(pool.map(multiply, [1, 301, 601])) - before)
+"""
+    assert int(subprocess.check_output([sys.executable, "-c", script], text=True)) < 100e6

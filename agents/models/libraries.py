@@ -10,6 +10,9 @@ from collections.abc import Iterator
 from typing import Any, cast
 
 _NO_COMPILER = "TORCHDYNAMO_DISABLE"
+# oneDNN builds a kernel of about 0.3 MB for each shape of product. By default it keeps 1,024, and PyTorch keeps as many
+# again for every thread, so a server would grow by gigabytes. A thread needs only those of the pass that it is in.
+_KERNELS_KEPT = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": "512", "LRU_CACHE_CAPACITY": "96"}
 _lock = threading.RLock()
 
 
@@ -17,6 +20,8 @@ _lock = threading.RLock()
 def loading() -> Iterator[None]:
     """Import the libraries and build models inside this. Neither is safe in two threads at once."""
     with _lock:
+        for name, count in _KERNELS_KEPT.items():
+            os.environ.setdefault(name, count)
         if "bitsandbytes" not in sys.modules:
             with not_collecting():
                 _import_bitsandbytes()
