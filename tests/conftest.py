@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import tarfile
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -112,12 +113,8 @@ def cli(tmp_path):
     return run
 
 
-@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Two browsers on two cores starve each other, so one worker takes all their tests."""
-    items.sort(key=lambda item: "profile" not in item.fixturenames)  # They take longest, so they begin first.
-    for item in items:
-        item.add_marker(pytest.mark.xdist_group("browser" if "profile" in item.fixturenames else item.path.stem))
+    items.sort(key=lambda item: "profile" not in item.fixturenames)  # A browser's take longest, so they begin first.
 
 
 @pytest.fixture(scope="module")
@@ -191,3 +188,23 @@ def quick(taught):
         return load_settings("cpu-quick", None, [f"adapter={taught.adapter()}", *TINY_HOME, *small, *changes])
 
     return settings
+
+
+@pytest.fixture
+def written(tmp_path):
+    """Writes the code of a class named Tools to a file, and returns its name as a world."""
+
+    def write(code):
+        (file := tmp_path / f"tools{len(list(tmp_path.glob('*.py')))}.py").write_text(textwrap.dedent(code))
+        return f"{file}:Tools"
+
+    return write
+
+
+@pytest.fixture
+def rows(tmp_path):
+    def write(text, name="rows.jsonl"):
+        (tmp_path / name).write_text(text, encoding="utf-8")
+        return tmp_path / name
+
+    return write

@@ -95,14 +95,19 @@ def test_the_model_plays_an_official_game(open_page, games):
     expect(page.locator(".step .observation")).to_contain_text("You arrive at loc")
     page.get_by_label("Official WebShop").click()
     expect(page.locator(".benchmark").filter(visible=True)).to_contain_text("WebShop")
-    expect(page.get_by_label("Folder or archive").filter(visible=True)).to_have_value(
-        ""
-    )  # ALFWorld's folder is not WebShop's.
+    folder = page.get_by_label("Folder or archive").filter(visible=True)
+    expect(folder).to_have_value("")  # ALFWorld's folder is not WebShop's.
     page.get_by_label("Official ALFWorld").click()
-    expect(page.get_by_label("Folder or archive").filter(visible=True)).to_have_value(str(games["put_in_on"]))
+    expect(folder).to_have_value(str(games["put_in_on"]))
     visit(page, "compare")
     choose(page, "Tasks of", "Official ALFWorld")
-    expect(page.get_by_label("Folder or archive").filter(visible=True)).to_have_value(str(games["put_in_on"]))
+    expect(folder).to_have_value(str(games["put_in_on"]))
+
+    submit(page, "Folder or archive of its files", "")  # That forgets it.
+    for world in ("WebShop", "ALFWorld"):
+        choose(page, "Tasks of", f"Official {world}")
+        expect(page.locator(".benchmark").filter(visible=True)).to_contain_text(world)
+    assert folder.input_value() == ""
 
 
 def test_a_person_shops_by_clicking(open_page):

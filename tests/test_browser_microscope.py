@@ -235,6 +235,9 @@ def test_a_point_on_a_curve_leads_to_a_rollout(app, open_page, quick):
     page = open_page()
     visit(page, "runs")
     wait_for_points(page, "reward-chart", "mean reward", 3)
+    click_point(page, "#reward-chart .trace:nth-child(2) .point:first-child")  # The evaluation before training.
+    expect(page.locator(".toast-body")).to_contain_text("That point has no groups. These have: 1, 2, 3.")
+    assert page.evaluate("scrollY") < 500 and not page.locator("#group-chart").is_visible()
     clicks = []
     page.on("request", lambda request: '"reward-chart"' in (request.post_data or "") and clicks.append(request))
     click_point(page, "#reward-chart .trace:first-child .point:last-child")

@@ -92,7 +92,7 @@ def test(context: typer.Context, home: Home = None) -> None:
     root = Path(__file__).resolve().parents[2]
     if not (root / "tests").is_dir():
         raise UserError("The tests come with the source only. Run `python launch.py test` in a clone.")
-    workers = ["--numprocesses", "auto", "--maxprocesses", "4", "--dist", "loadgroup", "--no-loadscope-reorder"]
+    workers = ["--numprocesses", "auto", "--maxprocesses", "4", "--dist", "loadfile", "--no-loadscope-reorder"]
     environment = {"OMP_NUM_THREADS": "1"} | dict(os.environ) | {"PYTHONDONTWRITEBYTECODE": ""}
     raise typer.Exit(
         subprocess.call([sys.executable, "-m", "pytest", *workers, *context.args], cwd=root, env=environment)
