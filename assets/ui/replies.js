@@ -5,7 +5,8 @@ window.agileReplies = (() => {
   const lastSet = new Map();  // By component and property: when the request that last set it was sent, and answered.
   const deliveries = [];  // The accepted replies that Gradio has not finished drawing, oldest first.
   const reads = [];  // The requests that wait for their inputs, oldest first.
-  const reader = Promise.withResolvers();
+  let setReader;
+  const reader = new Promise(resolve => { setReader = resolve; });
   let clock = 0;
 
   const controlOf = element => CONTROL_IDS[element.closest('.block[id]:not([id=""])')?.id]?.toString();
@@ -55,10 +56,10 @@ window.agileReplies = (() => {
 
   return {
     // `trigger` runs one of the events that read a request's inputs.
-    readWith: trigger => reader.resolve(trigger),
+    readWith: trigger => setReader(trigger),
 
     async read(name) {
-      const trigger = await reader.promise;
+      const trigger = await reader;
       return new Promise(resolve => {
         reads.push({name, resolve});
         trigger(name);

@@ -1,4 +1,4 @@
-"""Routes the server's replies through assets/ui/replies.js, which drops the parts that are out of date.
+"""Routes requests and replies through assets/ui/replies.js, which drops the parts of a reply that are out of date.
 
 Gradio runs an event's `js` before the request, and has no such hook for the reply. So each event replies to one hidden
 component, the mailbox. The mailbox's `change` event runs in the browser only, and it updates the real outputs.
@@ -12,8 +12,8 @@ It has three rules, none of which Gradio's own options can keep:
 - A timer's reply is dropped if it would change the choices of an open list. `cancels` misses a reply that has left.
 
 Requests go through the mailbox too. Gradio keeps a progress state for every component that has been a request's input,
-and searches the whole page for each of them several times in every later request. That would take half of a core. So an
-event that runs in the browser only reads the inputs, and the request carries them as one value.
+and searches the whole page for each of them several times in every later request. That would take half of a core. So a
+browser-only event reads the inputs, and the request carries them as one value.
 
 Events made after `route_replies`, such as those in a `gr.render`, bypass the mailbox.
 """
