@@ -3,16 +3,16 @@
 import math
 import zipfile
 from collections.abc import Iterator
-from statistics import fmean
+from statistics import fmean, stdev
 
-from agents.evaluation.intervals import difference_of_shares, margin, wilson
+from agents.evaluation.intervals import difference_of_shares, margin, student_quantile, wilson
 from agents.evaluation.scores import Summary
 from agents.training.run import Run
 from benchmarks.evidence.notebook import Notebook
 from benchmarks.evidence.plots import draw
 from playground.workspace.recording import ARCHIVE
 
-SEEDS = (3, 4, 5)
+SEEDS = range(3, 13)
 
 
 def ends(run: Run) -> tuple[Summary, Summary]:
@@ -49,11 +49,17 @@ def _score(run: Run) -> str:
 
 
 def quick(book: Notebook) -> Iterator[str]:
+    evaluations = []
     for seed in SEEDS:
         run = book.train(f"seed-{seed}", "cpu-quick", f"seed={seed}")
+        evaluations.append(ends(run))
         first = (run.folder / "before.json").stat().st_mtime - (run.folder / "settings.json").stat().st_mtime
         second = first + run.metrics()[0]["seconds"]
         yield f"seed {seed}: {_success(run)}; its first two points came after {first:.0f} and {second:.0f} s"
+    for moment, summaries in zip(("before", "after"), zip(*evaluations, strict=True), strict=True):
+        shares = [each.success for each in summaries]
+        half_width = student_quantile(0.975, len(shares)) * stdev(shares) / math.sqrt(len(shares))
+        yield f"mean {moment}: {fmean(shares):.0%} ± {half_width:.0%}"
 
 
 def recording(book: Notebook) -> Iterator[str]:
