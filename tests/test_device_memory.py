@@ -78,6 +78,43 @@ def test_an_episode_that_is_too_long_by_itself_gets_checkpointing_and_no_smaller
     assert (learner.limits.micro_batch_tokens, learner.limits.gradient_checkpointing) == (16, True)
 
 
+def leave_free(monkeypatch, model, slots):
+    """Main memory has room for a cache of this many slots, and nothing else uses it."""
+    slot_bytes = sum(layer.shape[1:].numel() * layer.itemsize for layer in model.cache.layers)
+
+    def virtual_memory():
+        return SimpleNamespace(available=(slots - len(model.cache.layers[0])) * slot_bytes)
+
+    monkeypatch.setattr(devices, "psutil", SimpleNamespace(virtual_memory=virtual_memory))
+
+
+@cpu_only
+def test_a_run_plays_fewer_episodes_at_once_before_their_contexts_fill_main_memory(quick, monkeypatch):
+    sizes, hidden = [], PackedModel.hidden
+
+    def noting_the_size(model, layout):
+        sizes.append(len(model.cache.layers[0]))
+        return hidden(model, layout)
+
+    monkeypatch.setattr(PackedModel, "hidden", noting_the_size)
+    monkeypatch.setattr("agents.models.packed.cache._FEWEST_SLOTS", 8)
+    learner, groups = rolled_out(quick())
+    room = max(sizes) * 3 // 4
+    sizes.clear()
+    leave_free(monkeypatch, learner.model, room)
+    monkeypatch.setattr("tests.training.Learner", lambda *arguments: learner)
+    again = rolled_out(learner.settings)[1]
+    assert max(sizes) <= room
+    assert [group.advantages for group in again] == [group.advantages for group in groups]
+
+
+def test_play_that_main_memory_cannot_hold_says_what_to_change(tiny, monkeypatch):
+    player = load(ModelSpec(tiny), device="cpu")
+    leave_free(monkeypatch, player.model, slots=10)
+    with pytest.raises(UserError, match=r"cpu device is too small.*fewer episodes side by side"):
+        play_out([start()], player)
+
+
 def test_limits_grow_back_and_wait_longer_after_each_try_that_fails():
     limits, sizes = Limits(1024, 24, gradient_checkpointing=False), []
     for iteration in range(24):

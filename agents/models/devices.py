@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import psutil
 import torch
 from torch import Tensor, cuda
 
@@ -78,6 +79,15 @@ def keep_within_memory(device: torch.device) -> None:
         cuda.set_per_process_memory_fraction(min(1.0, max(0.0, room / total)), device)
 
 
+def require_room(device: torch.device, size: int) -> None:
+    """Raise MemoryError if `size` more bytes would take over half of the main memory that is free.
+
+    A GPU refuses what it cannot hold, and the work is then made smaller. Linux grants it, and later kills the process.
+    """
+    if device.type == "cpu" and size > psutil.virtual_memory().available / 2:
+        raise MemoryError(f"Main memory has no room for another {size / 1e9:.1f} GB.")
+
+
 def is_out_of_memory(error: BaseException) -> bool:
     """Only PyTorch's CUDA allocator has an exception of its own for it. cuBLAS, cuDNN, MPS and the CPU use words."""
     said = any(words in str(error).lower() for words in _OUT_OF_MEMORY)
@@ -106,8 +116,6 @@ def peak_memory(device: torch.device) -> int:
     if device.type == "mps":
         return torch.mps.driver_allocated_memory()
     if sys.platform == "win32":
-        import psutil
-
         return int(psutil.Process().memory_info().peak_wset)
     import resource
 

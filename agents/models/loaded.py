@@ -47,8 +47,9 @@ class LoadedModel:
     def _leave(self, full: str) -> None:
         if full == "cpu" or self.device != "auto":
             raise UserError(
-                f"The memory of the {full} device is too small for {self._spec.model}. Choose a smaller model, NF4 "
-                f"weights or a shorter context{'' if full == 'cpu' else ', or set the device to auto or cpu'}."
+                f"The memory of the {full} device is too small for {self._spec.model}. Choose fewer episodes side by "
+                "side, a smaller model, NF4 weights or a shorter context"
+                f"{'' if full == 'cpu' else ', or set the device to auto or cpu'}."
             )
         self.model, self.device = None, "cpu"
         self._report(f"The GPU's memory is too small for {self._spec.model}. Going on with the CPU.")

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from agents.models.devices import upload
+from agents.models.devices import require_room, upload
 
 _SPARE = 64
 _FEWEST_SLOTS = 2048
@@ -103,6 +103,9 @@ class Cache:
         resizing = slots not in (None, len(self.layers[0]))
         if not (resizing or any(count for _, _, count in moves)):
             return
+        if slots and resizing:
+            slot_bytes = sum(layer.shape[1:].numel() * layer.itemsize for layer in self.layers)
+            require_room(self._device, (slots - len(self.layers[0])) * slot_bytes)
         table = np.concatenate([np.array([[old], [new]]) + np.arange(count) for old, new, count in moves], axis=1)
         sources, targets = upload(table, self._device)
         for number, layer in enumerate(self.layers):
