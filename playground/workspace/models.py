@@ -86,9 +86,14 @@ class Models:
                     self.report("" if aid.name in earlier else earlier)
 
     def watch(self) -> None:
+        """Keep the app small, for ever: make room for a run, and give back the memory that play has freed."""
         while True:
             time.sleep(_WATCH_SECONDS)
             self.make_room()
+            if self._residents:  # Before there is one, this import would load PyTorch.
+                from agents.models.devices import trim_heap
+
+                trim_heap()
 
     def unload(self, keep_latest: bool = False) -> None:
         """Drop all models' weights. With `keep_latest`, those of the one that was used last stay, unless it is idle."""
