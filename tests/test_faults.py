@@ -120,8 +120,9 @@ def test_a_damaged_index_loses_nothing_and_stops_no_episode(tmp_path):
 def test_a_trainer_killed_fifty_times_ends_with_the_same_weights(quick, tmp_path):
     whole, killed = (Run.create(tmp_path / name, quick("iterations=150")) for name in ("whole", "killed"))
     run_training(whole)
-    rng, pace = Random(0), sum(row["seconds"] for row in whole.metrics()) / 150
+    rng = Random(0)
     for _ in range(50):
+        pace = (killed.metrics() or whole.metrics())[-1]["seconds"]  # The machine may have been busier earlier.
         with subprocess.Popen([sys.executable, "-m", "agents.training", killed.folder]) as process:
             since = time.time()
             until(lambda since=since: (now := killed.status()).time > since and now.detail.startswith("Iteration"))
