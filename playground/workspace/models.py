@@ -86,7 +86,7 @@ class Models:
                     self.report("" if aid.name in earlier else earlier)
 
     def watch(self) -> None:
-        """Keep the app small, for ever: make room for a run, and give back the memory that play has freed."""
+        """Every few seconds, make room for a run and give freed memory back to the system. This never returns."""
         while True:
             time.sleep(_WATCH_SECONDS)
             self.make_room()
